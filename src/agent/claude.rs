@@ -1,0 +1,167 @@
+//! Claude Code: its command line, and what each way of ending means.
+
+use std::env;
+use std::ffi::OsString;
+
+use serde_json::Value;
+
+use super::stream::{Stream, text};
+use super::{Call, Report, cut_short, last_words};
+use crate::domain::run::{Ending, Outcome, Output, Settings};
+use crate::domain::task::Mode;
+use crate::os::host;
+use crate::sandbox::environment;
+use crate::sandbox::step::Standing;
+
+const PROGRAM: &str = "claude";
+const INSTALL: &str =
+    "install it with `npm install -g @anthropic-ai/claude-code`, or use --agent-command";
+/// Its own settings, but no credentials, and nothing that a Claude Code around this one has set.
+const VARIABLES: &str = "
+    CLAUDE_CONFIG_DIR ANTHROPIC_BASE_URL ANTHROPIC_DEFAULT_* API_TIMEOUT_MS IS_SANDBOX
+    CLAUDE_CODE_MAX_RETRIES CLAUDE_CODE_MAX_OUTPUT_TOKENS BASH_DEFAULT_TIMEOUT_MS BASH_MAX_TIMEOUT_MS
+    CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC DISABLE_AUTOUPDATER DISABLE_TELEMETRY DISABLE_ERROR_REPORTING";
+const BAD_KEY: &str = "authentication_failed";
+/// Claude Code would retry a bad key for three minutes. One retry may renew a login.
+const BAD_KEY_RETRIES: u64 = 2;
+
+pub fn unavailable(settings: &Settings) -> Option<String> {
+    if host::find_program(PROGRAM, &env::var_os("PATH").unwrap_or_default()).is_none() {
+        return Some(format!("`{PROGRAM}` is not on the PATH; {INSTALL}"));
+    }
+    (settings.mode == Mode::Yolo && host::is_root() && host::variable("IS_SANDBOX").is_none()).then(
+        || "Claude Code refuses yolo mode as root; run as another user, or in another mode".into(),
+    )
+}
+
+pub fn variables() -> Vec<(String, OsString)> {
+    let mut variables = environment::select(VARIABLES.split_ascii_whitespace());
+    // A command in the background would hold the process for ten minutes after its answer.
+    variables.push(("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS".into(), "1".into()));
+    variables
+}
+
+/// Each value is joined to its flag, so that none can be taken for a flag, or swallowed by one.
+pub fn argv(call: &Call, allowed_tools: &str) -> Vec<OsString> {
+    let always = [
+        PROGRAM,
+        "--print",
+        "--output-format=stream-json",
+        "--verbose",
+        "--include-partial-messages",
+    ];
+    let permissions = match call.settings.mode {
+        Mode::Supervised => "--permission-mode=default",
+        Mode::Autonomous => "--permission-mode=acceptEdits",
+        Mode::Yolo => "--dangerously-skip-permissions",
+    };
+    let spend_cap = call.spend_cap.map(|cap| cap.usd().to_string());
+    let valued = [
+        ("model", Some(&*call.settings.model)),
+        ("allowedTools", Some(allowed_tools)),
+        ("disallowedTools", call.disallowed_tools),
+        ("resume", call.resume),
+        ("json-schema", call.answer_schema),
+        ("max-budget-usd", spend_cap.as_deref()),
+    ];
+    let valued = valued.into_iter().filter_map(|(flag, value)| {
+        value.filter(|value| !value.is_empty()).map(|value| format!("--{flag}={value}").into())
+    });
+    always.into_iter().chain([permissions]).map(Into::into).chain(valued).collect()
+}
+
+pub fn standing(stream: &Stream) -> Standing {
+    match &stream.result {
+        Some(_) => Standing::Answered,
+        None if has_bad_key(stream) => Standing::Hopeless,
+        None => Standing::Working,
+    }
+}
+
+fn has_bad_key(stream: &Stream) -> bool {
+    stream.api_error.as_deref() == Some(BAD_KEY) && stream.retries >= BAD_KEY_RETRIES
+}
+
+pub fn report(stream: Stream, output: &Output) -> Report {
+    let (cost, is_estimate) = stream.cost();
+    let is_aborted = |result: &Value| text(&result["terminal_reason"]).starts_with("aborted");
+    let is_lost = stream.result.as_ref().is_some_and(is_unknown_conversation);
+    let (outcome, answer) = match (&stream.result, cut_short(output.ending)) {
+        _ if has_bad_key(&stream) => unusable("the API rejects its credentials", BAD_KEY),
+        _ if is_lost => (Outcome::Interrupted, "the conversation to resume is gone".into()),
+        (Some(result), _) if !is_aborted(result) => judge(result, &stream),
+        (_, Some(outcome)) => (outcome, last_words(output)),
+        // It never got as far as a conversation: a flag that it does not know, or a broken install.
+        (None, None)
+            if stream.conversation.is_none() && matches!(output.ending, Ending::Exited(_)) =>
+        {
+            (
+                Outcome::Unavailable,
+                format!("Claude Code cannot start: {}; {INSTALL}", last_words(output)),
+            )
+        }
+        (Some(_), None) => (Outcome::Failed, "it was interrupted".into()),
+        (None, None) => (Outcome::Failed, format!("it gave no result: {}", last_words(output))),
+    };
+    Report {
+        outcome,
+        answer,
+        conversation: stream.conversation.filter(|_| !is_lost),
+        turns: stream.turns,
+        denied_tools: stream.denied_tools.into_iter().collect(),
+        cost: Some(cost),
+        is_estimate,
+    }
+}
+
+fn is_unknown_conversation(result: &Value) -> bool {
+    said(result).starts_with("No conversation found") && result["is_error"] == true
+}
+
+fn said(result: &Value) -> String {
+    let errors = || {
+        result["errors"].as_array().into_iter().flatten().map(text).collect::<Vec<_>>().join("; ")
+    };
+    result["result"].as_str().map_or_else(errors, Into::into)
+}
+
+/// API failures have the subtype `success`. Only `is_error` tells.
+fn judge(result: &Value, stream: &Stream) -> (Outcome, String) {
+    let said = said(result);
+    if result["is_error"] == false {
+        return match &result["structured_output"] {
+            Value::Null if result["num_turns"] == 0 => {
+                (Outcome::Failed, format!("no model was asked: {said}"))
+            }
+            Value::Null => (Outcome::Completed, said),
+            structured => (Outcome::Completed, structured.to_string()),
+        };
+    }
+    let error = stream.api_error.as_deref().unwrap_or_default();
+    let is_first_turn = result["num_turns"].as_u64() <= Some(1);
+    match (error, text(&result["terminal_reason"])) {
+        (BAD_KEY | "billing_error", _) => unusable(&said, error),
+        _ if stream.is_over_usage_limit || is_usage_limit(&said) => unusable(&said, "usage_limit"),
+        _ if result["api_error_status"] == 404 => (Outcome::Rejected, said),
+        (_, "prompt_too_long") if is_first_turn => (Outcome::Rejected, said),
+        (_, "budget_exhausted") => (Outcome::Rejected, said),
+        _ => (Outcome::Failed, said),
+    }
+}
+
+/// A subscription's limit, which lasts for hours. A plain 429 passes in seconds.
+fn is_usage_limit(said: &str) -> bool {
+    ["hit your", "out of extra usage", "limit reached"].iter().any(|words| said.contains(words))
+}
+
+fn unusable(said: &str, error: &str) -> (Outcome, String) {
+    let remedy = match error {
+        BAD_KEY => "log in with `claude /login`, or set ANTHROPIC_API_KEY to a valid key",
+        "billing_error" => "add credit to the account",
+        _ => "wait until the limit is lifted",
+    };
+    (Outcome::Unavailable, format!("Claude Code cannot work: {said}; {remedy}"))
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,182 @@
+//! Claude Code's `stream-json` output, folded line by line.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::domain::limits;
+use crate::domain::money::MicroUsd;
+use crate::domain::text::{ends, headline};
+use crate::os::disk::if_present;
+use crate::os::files::Tail;
+
+/// List prices in US dollars for a million tokens in and out, for a call that was killed before it
+/// could state its cost. The first name that a model's contains counts, and the last fits any.
+const PRICES: [(&str, f64, f64); 3] = [("haiku", 0.1, 0.5), ("sonnet", 2.0, 10.0), ("", 4.0, 20.0)];
+/// Each token count, and its price as a share of that of input.
+const INPUTS: [(&str, f64); 3] = [
+    ("input_tokens", 1.0),
+    ("cache_read_input_tokens", 0.1),
+    ("cache_creation_input_tokens", 1.25),
+];
+/// The inputs that say best what a tool call does.
+const TOOL_SUBJECTS: [&str; 6] = ["command", "file_path", "pattern", "url", "query", "description"];
+const ACTIVITY_CHARS: usize = 200;
+
+#[derive(Debug, Default)]
+pub struct Stream {
+    pub conversation: Option<String>,
+    /// The last result, unless the agent has gone on since.
+    pub result: Option<Value>,
+    /// The kind of the last API error, as Claude Code names it.
+    pub api_error: Option<String>,
+    /// How often that error has been retried.
+    pub retries: u64,
+    pub is_over_usage_limit: bool,
+    pub turns: Option<u32>,
+    pub denied_tools: BTreeSet<String>,
+    stated_usd: f64,
+    /// The model and usage of each message that no result has accounted for.
+    unstated: BTreeMap<String, (String, Value)>,
+}
+
+/// A finished call's stream, and its transcript without the token-by-token events.
+pub fn read(stdout: &Path) -> io::Result<(Stream, String)> {
+    let (mut stream, mut transcript) = (Stream::default(), String::new());
+    let Some(mut tail) = if_present(Tail::open(stdout, limits::OUTPUT_LINE_BYTES))? else {
+        return Ok((stream, transcript));
+    };
+    while let Some(line) = tail.line()?.or_else(|| tail.rest()) {
+        stream.take(&line);
+        if !line.starts_with(r#"{"type":"stream_event""#) {
+            transcript.push_str(&line);
+        }
+        if transcript.len() > 2 * limits::OUTPUT_BYTES {
+            transcript = ends(&transcript, limits::OUTPUT_BYTES);
+        }
+    }
+    Ok((stream, ends(&transcript, limits::OUTPUT_BYTES)))
+}
+
+impl Stream {
+    /// Takes in one line, and returns what a person would want to see of it.
+    pub fn take(&mut self, line: &str) -> Vec<String> {
+        let Ok(line) = serde_json::from_str::<Value>(line) else { return Vec::new() };
+        if let Some(id) = line["session_id"].as_str().filter(|id| id.len() <= limits::NAME_BYTES) {
+            self.conversation = Some(id.into());
+        }
+        match (text(&line["type"]), text(&line["subtype"])) {
+            ("assistant", _) => return self.take_message(&line),
+            ("stream_event", _) => self.take_event(&line),
+            ("result", _) => self.take_result(line),
+            ("rate_limit_event", _) => {
+                self.is_over_usage_limit = line["rate_limit_info"]["status"] == "rejected";
+            }
+            ("system", "api_retry") => {
+                self.api_error = Some(text(&line["error"]).into());
+                self.retries = line["attempt"].as_u64().unwrap_or_default();
+                return vec![format!("retrying after an API error ({})", text(&line["error"]))];
+            }
+            ("system", "permission_denied") => {
+                self.deny(&line);
+                return vec![format!("denied: {}", text(&line["tool_name"]))];
+            }
+            _ => {}
+        }
+        Vec::new()
+    }
+
+    /// The cost so far, and whether part of it was worked out from tokens.
+    pub fn cost(&self) -> (MicroUsd, bool) {
+        let worked_out: f64 =
+            self.unstated.values().map(|(model, usage)| price(model, usage)).sum();
+        (MicroUsd::from_usd(self.stated_usd + worked_out).unwrap_or_default(), worked_out > 0.0)
+    }
+
+    fn take_message(&mut self, line: &Value) -> Vec<String> {
+        self.result = None;
+        (self.api_error, self.retries) = (line["error"].as_str().map(Into::into), 0);
+        self.note_usage(&line["message"]);
+        let blocks = line["message"]["content"].as_array().into_iter().flatten();
+        let describe = |block: &Value| match text(&block["type"]) {
+            "text" => Some(text(&block["text"]).trim().to_owned()),
+            "tool_use" => {
+                let subject = TOOL_SUBJECTS.iter().find_map(|key| block["input"][key].as_str());
+                let subject = headline(subject.unwrap_or_default(), ACTIVITY_CHARS);
+                Some(format!("{}: {subject}", text(&block["name"])))
+            }
+            _ => None,
+        };
+        blocks.filter_map(describe).collect()
+    }
+
+    fn take_event(&mut self, line: &Value) {
+        let event = &line["event"];
+        match text(&event["type"]) {
+            "message_start" => {
+                (self.api_error, self.retries) = (None, 0);
+                self.note_usage(&event["message"]);
+            }
+            "message_delta" => {
+                if let Some((_, usage)) = self.unstated.get_mut(text(&line["api_message_id"])) {
+                    usage["output_tokens"] = event["usage"]["output_tokens"].clone();
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Each block of a message repeats the usage with which it opened.
+    fn note_usage(&mut self, message: &Value) {
+        if message["usage"].is_object() {
+            let opening = || (text(&message["model"]).into(), message["usage"].clone());
+            self.unstated.entry(text(&message["id"]).into()).or_insert_with(opening);
+        }
+    }
+
+    fn take_result(&mut self, result: Value) {
+        // The total includes earlier processes of a resumed conversation. Versions without the
+        // increment count only this process in it.
+        match result["model_usage_since_last_result"].as_object() {
+            Some(models) => {
+                self.stated_usd +=
+                    models.values().filter_map(|model| model["costUSD"].as_f64()).sum::<f64>();
+            }
+            None => self.stated_usd = result["total_cost_usd"].as_f64().unwrap_or(self.stated_usd),
+        }
+        self.unstated.clear();
+        let turns = result["num_turns"].as_u64().and_then(|turns| u32::try_from(turns).ok());
+        self.turns = turns.map(|turns| turns.saturating_add(self.turns.unwrap_or_default()));
+        result["permission_denials"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .for_each(|denial| self.deny(denial));
+        // Interrupting an agent that lingers takes nothing from the answer that it gave.
+        if self.result.is_none() || !text(&result["terminal_reason"]).starts_with("aborted") {
+            self.result = Some(result);
+        }
+    }
+
+    fn deny(&mut self, denial: &Value) {
+        if self.denied_tools.len() < limits::DENIED_TOOLS {
+            let name =
+                denial["tool_name"].as_str().map(|name| headline(name, limits::TOOL_NAME_CHARS));
+            self.denied_tools.extend(name);
+        }
+    }
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn price(model: &str, usage: &Value) -> f64 {
+    let (_, input, output) =
+        PRICES.into_iter().find(|(name, ..)| model.contains(name)).unwrap_or_default();
+    let count = |key: &str| usage[key].as_f64().unwrap_or_default();
+    let inputs: f64 = INPUTS.iter().map(|(key, share)| count(key) * share).sum();
+    (inputs * input + count("output_tokens") * output) / 1e6
+}

@@ -1,0 +1,141 @@
+//! One task, for a person: where it stands, and what to type next.
+
+use super::story;
+use super::style::{Page, Span, Tone, quoted};
+use crate::domain::id::{Commit, TaskId};
+use crate::domain::task::{Status, Verdict};
+use crate::domain::text::{counted, ends};
+use crate::verbs::view::TaskView;
+
+const ANSWER_BYTES: usize = 1200;
+
+pub fn state(task: &TaskView) -> Span {
+    match (task.status, task.verdict) {
+        (_, Some(verdict @ Verdict::Unverified)) => Tone::Caution.of(format!("done, {verdict}")),
+        (_, Some(verdict)) => Tone::Good.of(format!("done, {verdict}")),
+        (Status::Todo, _) if !task.blocked_by.is_empty() => "blocked".into(),
+        (Status::Todo, _) => "queued".into(),
+        (Status::InProgress, _) => Tone::Strong.of("running"),
+        (Status::Failed, _) => Tone::Bad.of("failed"),
+        (status, _) => Tone::Caution.of(status.to_string()),
+    }
+}
+
+pub fn heading(page: &mut Page, task: &TaskView) {
+    page.line([
+        Tone::Strong.of(task.id.as_str()),
+        "  ".into(),
+        state(task),
+        "  ".into(),
+        (&task.title).into(),
+    ]);
+}
+
+/// What came of it. `in_full` adds what was asked.
+pub fn card(page: &mut Page, task: &TaskView, program: &str, in_full: bool) {
+    heading(page, task);
+    let mut rows = if in_full { request(task) } else { Vec::new() };
+    rows.extend(result(task));
+    rows.push(("next", Some(next(task, program).join("\n"))));
+    let rows = rows.into_iter().filter_map(|(name, value)| {
+        Some(vec![Tone::Faint.of(name), value.filter(|value| !value.is_empty())?.into()])
+    });
+    page.table("  ", rows.collect());
+}
+
+type Rows = Vec<(&'static str, Option<String>)>;
+
+fn request(task: &TaskView) -> Rows {
+    let project = task.project.as_ref().zip(task.project_path.as_ref());
+    let base = task.base.as_ref().map(|base| {
+        let parts = [base.branch.as_deref(), base.commit.as_ref().map(Commit::short)];
+        parts.into_iter().flatten().collect::<Vec<_>>().join(" at ")
+    });
+    let created = story::local(task.created_at, "%Y-%m-%d %H:%M");
+    vec![
+        ("prompt", task.prompt.clone().filter(|prompt| prompt.trim() != task.title)),
+        ("project", project.map(|(name, path)| format!("{name} ({})", path.display()))),
+        ("base", base),
+        ("validate", task.validate.clone()),
+        ("agent", task.agent.clone()),
+        (
+            "created",
+            Some(format!("{created}, through the {}, priority {}", task.source, task.priority)),
+        ),
+        ("depends on", Some(joined(&task.depends_on))),
+        ("holder", task.claim.as_ref().map(|claim| claim.holder.clone())),
+    ]
+}
+
+fn result(task: &TaskView) -> Rows {
+    let verdict = task.verdict.map(|verdict| {
+        let meaning = match verdict {
+            Verdict::Proven => "validation failed on the base, and passes on this commit",
+            Verdict::Passed => {
+                "validation passes, with no failing base and change of code to set against it"
+            }
+            Verdict::Unverified => "the task has no validation",
+            Verdict::Waived => "a person overrode the gate",
+        };
+        format!("{verdict}: {meaning}")
+    });
+    let at =
+        task.commit.as_ref().map(|commit| format!(" at {}", commit.short())).unwrap_or_default();
+    let kept = task.kept_worktrees.iter().map(|path| path.display().to_string());
+    let has_spent = task.iterations > 0 || task.cost_usd != Some(0.0);
+    vec![
+        ("waits for", Some(joined(&task.blocked_by))),
+        ("verdict", verdict),
+        (
+            "failure",
+            task.failure.as_ref().map(|failure| format!("{}: {}", failure.class, failure.reason)),
+        ),
+        ("note", task.note.clone()),
+        ("branch", task.branch.as_ref().map(|branch| format!("{branch}{at}"))),
+        ("folder", task.folder.as_ref().map(|folder| format!("{} (in place)", folder.display()))),
+        ("diff", task.diff.map(|diff| diff.to_string())),
+        (
+            "cost",
+            has_spent
+                .then(|| format!("{}, in {}", task.spend, counted(task.iterations, "iteration"))),
+        ),
+        ("denied", Some(task.denied_tools.join(", "))),
+        ("kept", Some(kept.collect::<Vec<_>>().join("\n"))),
+        (
+            "answer",
+            task.answer
+                .as_ref()
+                .filter(|_| task.verdict.is_some())
+                .map(|it| ends(it, ANSWER_BYTES)),
+        ),
+    ]
+}
+
+fn next(task: &TaskView, program: &str) -> Vec<String> {
+    let verb = |verb: &str| format!("{program} {verb} {}", task.id);
+    let has_changes = task.diff.is_some_and(|diff| diff.files > 0);
+    match task.status {
+        Status::Todo | Status::AwaitingApproval => vec![format!("{program} run")],
+        Status::InProgress => vec![verb("output --follow")],
+        Status::Done if has_changes => {
+            let here = std::env::current_dir().unwrap_or_default();
+            let elsewhere = task.root.as_ref().filter(|root| !here.starts_with(root));
+            let place = elsewhere.map(|root| format!(" -C {}", quoted(&root.to_string_lossy())));
+            vec![
+                verb("diff"),
+                format!("git{} merge {}", place.unwrap_or_default(), task.id.branch()),
+            ]
+        }
+        Status::Done => vec![verb("output")],
+        Status::Failed | Status::Review | Status::Canceled if task.iterations == 0 => {
+            vec![verb("retry")]
+        }
+        Status::Failed | Status::Review | Status::Canceled => {
+            vec![verb("output"), format!("{} -m \"what to do differently\"", verb("retry"))]
+        }
+    }
+}
+
+fn joined(ids: &[TaskId]) -> String {
+    ids.iter().map(TaskId::as_str).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,152 @@
+//! The terminal: results on standard output, progress and errors on standard error.
+
+use std::cell::Cell;
+use std::io::{self, IsTerminal, Write};
+use std::path::Path;
+use std::process::{self, ExitCode};
+
+use serde::Serialize;
+
+use super::style::{self, Page, Span, Tone};
+use super::{render, story};
+use crate::domain::error::Error;
+use crate::domain::event::Record;
+use crate::domain::money::Spend;
+use crate::engine::notice::Notice;
+use crate::os::host;
+use crate::verbs::reply::Reply;
+
+const ERASE_LINE: &str = "\r\x1b[2K";
+const PIPED_COLUMNS: usize = 200;
+
+pub struct Console {
+    json: bool,
+    /// How the next command starts, in advice.
+    program: String,
+    /// Whether progress is about many tasks, and so names the time and the task.
+    is_engine: bool,
+    /// Whether the last thing on the terminal is a line that the next replaces.
+    has_live_line: Cell<bool>,
+}
+
+impl Console {
+    pub fn new(json: bool, dir: Option<&Path>, is_engine: bool) -> Self {
+        let dir = dir.map(|dir| format!(" --dir {}", style::quoted(&dir.to_string_lossy())));
+        let program = format!("nightsmith{}", dir.unwrap_or_default());
+        Self { json, program, is_engine, has_live_line: Cell::new(false) }
+    }
+
+    pub fn notice(&self, notice: &Notice) {
+        match *notice {
+            Notice::Note(ref note) => self.say([Tone::Faint.of("note: "), note.into()]),
+            Notice::Warning(ref warning) => {
+                self.say([Tone::Caution.of("warning: "), warning.into()]);
+            }
+            Notice::Progress(record) => self.progress(record),
+            Notice::Activity { task, doing, spend } => self.activity(task.as_str(), doing, spend),
+            Notice::Output(line) if self.json => {
+                self.print_json(&serde_json::json!({ "line": line }));
+            }
+            Notice::Output(line) => self.print(|page| page.plain(line)),
+            Notice::Event(line) if self.json => self.write(format!("{}\n", line.text).as_bytes()),
+            Notice::Event(line) => self.print(|page| page.line(story::entry(line))),
+        }
+    }
+
+    pub fn finish(&self, reply: &Reply) -> ExitCode {
+        match reply {
+            Reply::Streamed => {}
+            _ if self.json => self.print_json(reply),
+            Reply::Diff(diff) if !io::stdout().is_terminal() => self.write(&diff.exact_patch),
+            _ => self.print(|page| render::reply(page, reply, &self.program)),
+        }
+        if let Reply::Shift(shift) = reply
+            && let Some(reason) = &shift.unavailable
+        {
+            self.say([
+                Tone::Bad.of("error: "),
+                format!("stopped, with tasks left in the queue: {reason}").into(),
+            ]);
+        }
+        ExitCode::from(u8::from(!reply.is_success()))
+    }
+
+    pub fn fail(&self, error: &Error) -> ExitCode {
+        if self.json {
+            self.write_error(&format!("{}\n", serde_json::json!({ "error": error })));
+        } else {
+            self.say([Tone::Bad.of("error: "), (&error.message).into()]);
+            error.hint.iter().for_each(|hint| self.say([Tone::Faint.of("hint: "), hint.into()]));
+        }
+        ExitCode::from(error.kind.exit_code())
+    }
+
+    fn progress(&self, record: &Record) {
+        let Some(sentence) = story::progress(record) else { return };
+        if self.is_engine {
+            let task = record.task.as_ref().map(|task| format!("{task}  ")).unwrap_or_default();
+            let time = Tone::Faint.of(story::local(record.time, "%H:%M:%S "));
+            self.say([time, Tone::Strong.of(task), sentence]);
+        } else {
+            self.say([sentence]);
+        }
+    }
+
+    fn activity(&self, task: &str, doing: &str, spend: Spend) {
+        let cost = spend.usd().map(|_| format!("{spend}  ")).unwrap_or_default();
+        let Some(columns) = host::terminal_columns() else {
+            return self.say([style::fitted(&format!("    {cost}{doing}"), PIPED_COLUMNS).into()]);
+        };
+        let mut page = page_for(&io::stderr());
+        page.line([
+            Tone::Faint.of(style::fitted(&format!("    {task}  {cost}{doing}"), columns - 1))
+        ]);
+        self.write_error(page.text.trim_end_matches('\n'));
+        self.has_live_line.set(true);
+    }
+
+    fn say(&self, spans: impl IntoIterator<Item = Span>) {
+        let mut page = page_for(&io::stderr());
+        page.line(spans);
+        self.write_error(&page.text);
+    }
+
+    fn print(&self, fill: impl FnOnce(&mut Page)) {
+        let mut page = page_for(&io::stdout());
+        fill(&mut page);
+        self.write(page.text.as_bytes());
+    }
+
+    fn print_json(&self, value: &impl Serialize) {
+        match serde_json::to_string(value) {
+            Ok(json) => self.write((json + "\n").as_bytes()),
+            Err(cause) => self.give_up(&cause.into()),
+        }
+    }
+
+    fn write(&self, bytes: &[u8]) {
+        self.write_error("");
+        match io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()) {
+            Ok(()) => {}
+            // The reader, such as `head`, has seen enough.
+            Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => process::exit(0),
+            Err(cause) => self.give_up(&cause),
+        }
+    }
+
+    fn give_up(&self, cause: &io::Error) -> ! {
+        self.fail(&Error::failed(format!("cannot print the result: {cause}")));
+        process::exit(1)
+    }
+
+    /// A terminal that has gone is no reason to stop working.
+    fn write_error(&self, text: &str) {
+        let erase = if self.has_live_line.replace(false) { ERASE_LINE } else { "" };
+        let _ = io::stderr().write_all([erase, text].concat().as_bytes());
+    }
+}
+
+fn page_for(stream: &impl IsTerminal) -> Page {
+    let is_dumb = || host::variable("TERM").is_some_and(|term| term == "dumb");
+    Page::new(stream.is_terminal() && host::variable("NO_COLOR").is_none() && !is_dumb())
+}

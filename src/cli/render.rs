@@ -1,0 +1,161 @@
+//! Replies as text for people.
+
+use super::style::{Page, Span, Tone};
+use super::{card, story};
+use crate::domain::text::{counted, headline};
+use crate::store::Audit;
+use crate::verbs::reply::{IterationOutput, Overview, Reply, Runner, Workers};
+use crate::verbs::view::TaskView;
+
+const TITLE_CHARS: usize = 60;
+
+pub fn reply(page: &mut Page, reply: &Reply, program: &str) {
+    match reply {
+        Reply::Shown(task) => card::card(page, task, program, true),
+        Reply::Listed(tasks) if tasks.is_empty() => page.plain("no tasks"),
+        Reply::Listed(tasks) => list(page, tasks),
+        Reply::Changed(tasks) => tasks.all().iter().for_each(|task| card::heading(page, task)),
+        Reply::Worked(tasks) => {
+            for task in tasks.all() {
+                page.plain("");
+                card::card(page, task, program, false);
+            }
+        }
+        Reply::Shift(shift) if shift.tasks.is_empty() => page.plain("ran no tasks"),
+        Reply::Shift(shift) => list(page, &shift.tasks),
+        Reply::Status(overview) => status(page, overview),
+        Reply::Workers(found) => workers(page, found, program),
+        Reply::Diff(diff) => patch(page, &diff.patch),
+        Reply::Output(iteration) => output(page, iteration),
+        Reply::Verified(audit) => verified(page, audit),
+        Reply::Rebuilt { events } => {
+            page.plain(format!("rebuilt from {}", counted(*events, "event")));
+        }
+        Reply::Streamed => {}
+    }
+}
+
+fn table(page: &mut Page, headings: &[&str], rows: impl Iterator<Item = Vec<Span>>) {
+    let headings = headings.iter().map(|heading| Tone::Faint.of(heading)).collect();
+    page.table("", [headings].into_iter().chain(rows).collect());
+}
+
+fn list(page: &mut Page, tasks: &[TaskView]) {
+    let row = |task: &TaskView| {
+        vec![
+            task.id.as_str().into(),
+            card::state(task),
+            task.priority.to_string().into(),
+            headline(task.project.as_deref().unwrap_or("-"), TITLE_CHARS).into(),
+            task.iterations.to_string().into(),
+            task.spend.to_string().into(),
+            headline(&task.title, TITLE_CHARS).into(),
+        ]
+    };
+    table(
+        page,
+        &["ID", "STATE", "PRIORITY", "PROJECT", "ITER", "COST", "TITLE"],
+        tasks.iter().map(row),
+    );
+}
+
+fn status(page: &mut Page, overview: &Overview) {
+    let engine = match &*overview.engines {
+        [] => "not running; `nightsmith run` starts it".into(),
+        pids => format!(
+            "running, as process {}",
+            pids.iter().map(u32::to_string).collect::<Vec<_>>().join(" and ")
+        ),
+    };
+    let counts = overview.tasks.iter().filter(|(_, count)| **count > 0);
+    let counts: Vec<_> = counts.map(|(status, count)| format!("{count} {status}")).collect();
+    let rows = [
+        ("workspace", overview.workspace.display().to_string()),
+        ("engine", engine),
+        ("tasks", if counts.is_empty() { "none".into() } else { counts.join(", ") }),
+        ("inbox", format!("{} waiting, {} rejected", overview.inbox, overview.rejected)),
+        ("spent", overview.spend.to_string()),
+    ];
+    page.table("", rows.map(|(name, value)| vec![Tone::Faint.of(name), value.into()]).into());
+    if !overview.running.is_empty() {
+        page.plain("");
+        runners(page, &overview.running);
+    }
+}
+
+fn runners(page: &mut Page, runners: &[Runner]) {
+    let row = |runner: &Runner| {
+        vec![
+            runner.task.as_str().into(),
+            if runner.alive { "alive".into() } else { Tone::Bad.of("dead") },
+            story::local(runner.since, "%H:%M:%S").into(),
+            runner.iteration.to_string().into(),
+            runner.step.map_or("-".into(), |step| step.to_string()).into(),
+            runner.worktree.as_ref().map_or("-".into(), |path| path.display().to_string()).into(),
+        ]
+    };
+    table(page, &["TASK", "RUNNER", "SINCE", "ITER", "STEP", "WORKTREE"], runners.iter().map(row));
+}
+
+fn workers(page: &mut Page, found: &Workers, program: &str) {
+    if found.runners.is_empty() {
+        page.plain("no runners");
+    } else {
+        runners(page, &found.runners);
+    }
+    if found.runners.iter().any(|runner| !runner.alive) {
+        page.plain(format!("`{program} run` resumes the tasks of dead runners"));
+    }
+    for leftover in &found.leftovers {
+        let what = format!("the {} {}", leftover.kind, leftover.path.display());
+        page.plain(match &leftover.kept {
+            Some(reason) => format!("keeping {what}: {reason}"),
+            None if found.removed => format!("removed {what}"),
+            None => format!("would remove {what}"),
+        });
+    }
+}
+
+fn patch(page: &mut Page, patch: &str) {
+    for line in patch.lines() {
+        let tone = match line.as_bytes() {
+            [b'd', ..] | [b'+', b'+', b'+', ..] | [b'-', b'-', b'-', ..] => Tone::Strong,
+            [b'+', ..] => Tone::Good,
+            [b'-', ..] => Tone::Bad,
+            [b'@', ..] => Tone::Faint,
+            _ => Tone::Plain,
+        };
+        page.line([tone.of(line)]);
+    }
+}
+
+fn output(page: &mut Page, output: &IterationOutput) {
+    for step in &output.steps {
+        let command = step.command.as_ref().map(|it| format!(" `{}`", headline(it, TITLE_CHARS)));
+        let ending = step.ending.map_or("is running".into(), |ending| ending.to_string());
+        let (iteration, kind, command) = (output.iteration, step.kind, command.unwrap_or_default());
+        page.line([Tone::Strong.of(format!("== iteration {iteration}: {kind}{command} {ending}"))]);
+        step.lines
+            .iter()
+            .map(String::as_str)
+            .chain(step.stderr.lines())
+            .for_each(|line| page.plain(line));
+    }
+}
+
+fn verified(page: &mut Page, audit: &Audit) {
+    let (events, blobs) = (counted(audit.events, "event"), counted(audit.blobs, "blob"));
+    let snapshot = match audit.snapshot_seq {
+        0 => String::new(),
+        seq => format!(", and the snapshot at line {seq} matches a replay"),
+    };
+    page.line([
+        Tone::Good.of("ok: "),
+        format!("{events} and {blobs} match their hashes{snapshot}").into(),
+    ]);
+    if audit.torn_tail {
+        page.plain(
+            "the log ends in an unfinished write, which the next writer will save aside and cut",
+        );
+    }
+}

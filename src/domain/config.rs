@@ -1,0 +1,114 @@
+//! The config file. Every field is optional, so that layers merge; `rules::settings` has the
+//! defaults. A `Reserved` key is one of TaskSmith's that is accepted and has no effect.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::input::{Concurrency, Iterations, List, Minutes, Name, Seconds, Switch, Word};
+use super::task::{Mode, Priority};
+
+type Reserved = Option<Value>;
+
+/// Nightsmith's configuration: `config/nightsmith.yaml` in a workspace.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Config {
+    pub workspace: WorkspaceConfig,
+    pub engine: EngineConfig,
+    pub task_defaults: TaskDefaults,
+    /// Command agents, by name.
+    pub agents: BTreeMap<String, AgentConfig>,
+    /// Settings for the tasks of one project, by the project's name.
+    pub projects: BTreeMap<String, ProjectConfig>,
+    /// Only `providers.claude_code.config.defaultAllowedTools` is read, as `engine.allowedTools`.
+    pub models: Option<Value>,
+    #[serde(rename = "$schema")]
+    schema: Reserved,
+    system: Reserved,
+    memory: Reserved,
+    scheduling: Reserved,
+    schedules: Reserved,
+    communication: Reserved,
+    plugins: Reserved,
+    file_sharing: Reserved,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[expect(clippy::struct_field_names, reason = "the keys are TaskSmith's")]
+pub struct WorkspaceConfig {
+    /// A folder whose subfolders are projects.
+    pub projects_dir: Option<PathBuf>,
+    global_config_dir: Reserved,
+    templates_dir: Reserved,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct EngineConfig {
+    /// How many tasks one `run` works at once.
+    pub concurrency: Option<Concurrency>,
+    pub permission_mode: Option<Word<Mode>>,
+    /// The tools that Claude may use without asking.
+    pub allowed_tools: Option<List>,
+    /// Environment variables that agents, set-up and validation get beyond the built-in list.
+    pub pass_env: Option<List>,
+    pub worktree: WorktreeConfig,
+    dashboard_interval_minutes: Reserved,
+    approval_gates: Reserved,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct WorktreeConfig {
+    /// False makes tasks run in place unless they say `worktree: true`.
+    pub enabled: Option<Switch>,
+    pub dir: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct TaskDefaults {
+    pub agent: Option<Name>,
+    pub model: Option<Name>,
+    pub priority: Option<Word<Priority>>,
+    pub max_iterations: Option<Iterations>,
+    /// The pause between iterations.
+    pub cooldown_seconds: Option<Seconds>,
+    /// The limit on one agent call.
+    pub timeout_minutes: Option<Minutes>,
+    /// The limit on one validation or set-up.
+    pub validation_timeout_minutes: Option<Minutes>,
+    /// How long an agent may print nothing.
+    pub silence_minutes: Option<Minutes>,
+    /// How long an agent may stay after its result.
+    pub linger_seconds: Option<Seconds>,
+    notify_on_complete: Reserved,
+    notify_on_failure: Reserved,
+    budget: Reserved,
+    circuit_breaker: Reserved,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct AgentConfig {
+    /// Runs under `sh -c` in the worktree, with the prompt on standard input.
+    pub command: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct ProjectConfig {
+    /// The project's folder, where it is not under `projects/` or `workspace.projectsDir`.
+    pub path: Option<PathBuf>,
+    /// The validation of coding tasks that name none.
+    pub validate: Option<String>,
+    /// The command that makes a fresh checkout usable. Empty for none.
+    pub setup: Option<String>,
+    /// Globs of untracked files to copy into each checkout.
+    pub copy: Option<List>,
+}

@@ -1,0 +1,104 @@
+//! The one error type: what kind of trouble it is, what happened, and what to do next.
+
+use std::fmt;
+use std::path::Path;
+
+use serde::Serialize;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A stable code for scripts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ErrorKind {
+    /// The request is well formed, and the state of things forbids it.
+    Refused,
+    /// Git, a process or a file outside the store failed.
+    Failed,
+    /// Bad usage or a bad input file.
+    Invalid,
+    /// The writer's claim has ended.
+    Fenced,
+    /// A step was stopped on request.
+    Interrupted,
+    /// Another process has held the log's lock for too long.
+    Busy,
+    /// The store cannot be read or written.
+    Unavailable,
+    /// The store holds something other than what was written.
+    Damaged,
+}
+
+impl ErrorKind {
+    pub fn exit_code(self) -> u8 {
+        match self {
+            Self::Refused | Self::Failed | Self::Fenced | Self::Interrupted => 1,
+            Self::Invalid => 2,
+            Self::Busy | Self::Unavailable | Self::Damaged => 4,
+        }
+    }
+
+    pub fn concerns_store(self) -> bool {
+        self.exit_code() == 4
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Error {
+    #[serde(rename = "code")]
+    pub kind: ErrorKind,
+    pub message: String,
+    /// The next step.
+    pub hint: Option<String>,
+}
+
+impl Error {
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), hint: None }
+    }
+
+    pub fn refused(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Refused, message)
+    }
+
+    pub fn failed(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Failed, message)
+    }
+
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Invalid, message)
+    }
+
+    pub fn hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+
+    pub fn of_kind(self, kind: ErrorKind) -> Self {
+        Self { kind, ..self }
+    }
+
+    /// Puts the thing that the error is about in front of its message.
+    pub fn about(self, thing: impl fmt::Display) -> Self {
+        Self { message: format!("{thing}: {}", self.message), ..self }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)?;
+        self.hint.iter().try_for_each(|hint| write!(f, "; {hint}"))
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Names the action and the path in an I/O error.
+pub trait Attempt<T> {
+    fn cannot(self, action: &str, path: &Path) -> Result<T>;
+}
+
+impl<T> Attempt<T> for std::io::Result<T> {
+    fn cannot(self, action: &str, path: &Path) -> Result<T> {
+        self.map_err(|cause| Error::failed(format!("cannot {action} {}: {cause}", path.display())))
+    }
+}

@@ -1,0 +1,266 @@
+//! The facts that the log holds. These types are its format: a field may be added, as an `Option`
+//! or with a default, and never changed or removed.
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use strum::{IntoStaticStr, VariantNames};
+
+use super::id::{Commit, TaskId};
+use super::money::MicroUsd;
+use super::run::{AfterStop, DiffSize, Outcome, Output, Protocol, Purpose, Ruling, Settings, Step};
+use super::task::{EdgeKind, Failure, Spec, Verdict};
+use super::text::{Blob, Text};
+use super::time::Time;
+
+/// An event at its place in the log.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Record {
+    pub seq: u64,
+    pub time: Time,
+    pub task: Option<TaskId>,
+    pub actor: String,
+    /// The idempotency key of the request that made it.
+    pub key: Option<String>,
+    pub event: Event,
+}
+
+#[derive(
+    Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, IntoStaticStr, VariantNames,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+#[schemars(tag = "event", content = "data")]
+pub enum Event {
+    /// Line 1.
+    StoreCreated {
+        store: String,
+    },
+    /// Bytes that no one was ever told of were cut from the end of the log.
+    TailCut {
+        offset: u64,
+        saved: Blob,
+    },
+    /// A file in the inbox was not a task.
+    FileRejected {
+        file: Text,
+        reason: Text,
+    },
+
+    TaskCreated(Box<Spec>),
+    /// `from` now stands to this task as `kind` says.
+    EdgeAdded {
+        kind: EdgeKind,
+        from: TaskId,
+    },
+    /// The line's `seq` is the claim's fencing token.
+    TaskClaimed {
+        holder: String,
+        /// Absent where the claim lasts as long as its runner lives.
+        expires_at: Option<Time>,
+        /// Present where the engine holds the claim.
+        dispatcher: Option<Dispatcher>,
+    },
+    /// The holder is gone: its lease ran out, or its runner died.
+    ClaimExpired {
+        token: u64,
+    },
+    /// The holder gave the task back.
+    TaskReleased {
+        /// Why the task's agent cannot be used, where that is the reason.
+        unavailable: Option<Text>,
+    },
+    StopRequested {
+        then: AfterStop,
+    },
+    ReviewRequested {
+        reason: Text,
+    },
+    TaskResolved {
+        verdict: Verdict,
+        commit: Option<Commit>,
+    },
+    TaskFailed(Failure),
+    TaskCanceled {
+        reason: Option<Text>,
+    },
+    TaskRetried {
+        message: Option<Text>,
+        /// Whether work starts again from the base, and not from the branch.
+        fresh: bool,
+        model: Option<String>,
+        max_iterations: Option<u32>,
+    },
+
+    RunStarted(Box<RunStarted>),
+    /// A worktree is about to be made, and the branch too if the task has none.
+    WorktreeAssigned {
+        path: PathBuf,
+        branch: String,
+    },
+    WorktreeRemoved {
+        path: PathBuf,
+    },
+    /// A worktree holds work that its branch does not.
+    WorktreeKept {
+        path: PathBuf,
+        reason: Text,
+    },
+    /// Written before the step may act.
+    StepStarted(Step),
+    /// A set-up or validation was cut short, and says nothing.
+    StepAbandoned {
+        step: String,
+    },
+    SetupFinished {
+        command: Text,
+        output: Box<Output>,
+    },
+    IterationStarted {
+        iteration: u32,
+        protocol: Protocol,
+        model: String,
+        prompt: Text,
+    },
+    AgentFinished(Box<AgentFinished>),
+    CostRecorded {
+        /// The agent call that spent it. A call is charged once.
+        step: String,
+        /// Absent where nobody reported one.
+        micro_usd: Option<MicroUsd>,
+        /// Whether it was worked out from token counts, the agent having been killed.
+        estimated: bool,
+    },
+    WorkCommitted {
+        iteration: u32,
+        commit: Commit,
+        /// From the base.
+        diff: DiffSize,
+        /// Nested repositories, which no commit can hold; one a line.
+        left_out: Option<Text>,
+    },
+    ValidationFinished {
+        /// 0 for the base.
+        iteration: u32,
+        /// Absent for a task that runs in place.
+        commit: Option<Commit>,
+        command: Text,
+        output: Box<Output>,
+    },
+    IterationFinished {
+        iteration: u32,
+        #[serde(flatten)]
+        ruling: Ruling,
+    },
+}
+
+/// The `run` or `do` that made a claim.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Dispatcher {
+    pub host: String,
+    pub pid: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RunStarted {
+    pub purpose: Purpose,
+    /// Absent for a task that runs in place.
+    pub base: Option<Commit>,
+    /// Present for a task that runs in place.
+    pub folder: Option<PathBuf>,
+    /// Who pays for the agent, where that is known.
+    pub account: Option<String>,
+    pub settings: Settings,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct AgentFinished {
+    pub iteration: u32,
+    pub outcome: Outcome,
+    /// Its last words, or what went wrong.
+    pub answer: Text,
+    /// The agent's id for the conversation, by which it can be resumed.
+    pub conversation: Option<String>,
+    pub turns: Option<u32>,
+    #[serde(default)]
+    pub denied_tools: Vec<String>,
+    pub output: Output,
+}
+
+impl Event {
+    pub fn name(&self) -> &'static str {
+        self.into()
+    }
+
+    /// Whether a version that does not know the event may go on writing after it.
+    pub fn is_optional(&self) -> bool {
+        matches!(self, Self::TailCut { .. } | Self::FileRejected { .. })
+    }
+
+    pub fn ends_claim(&self) -> bool {
+        matches!(
+            self,
+            Self::ClaimExpired { .. }
+                | Self::TaskReleased { .. }
+                | Self::ReviewRequested { .. }
+                | Self::TaskResolved { .. }
+                | Self::TaskFailed(_)
+                | Self::TaskCanceled { .. }
+        )
+    }
+
+    /// The fields that may move to a blob.
+    pub fn texts_mut(&mut self) -> Vec<&mut Text> {
+        match self {
+            Self::TaskCreated(spec) => spec.texts_mut(),
+            Self::FileRejected { file, reason } => vec![file, reason],
+            Self::TaskReleased { unavailable: text }
+            | Self::TaskCanceled { reason: text }
+            | Self::TaskRetried { message: text, .. }
+            | Self::WorkCommitted { left_out: text, .. } => text.iter_mut().collect(),
+            Self::ReviewRequested { reason: text }
+            | Self::TaskFailed(Failure { reason: text, .. })
+            | Self::WorktreeKept { reason: text, .. }
+            | Self::IterationStarted { prompt: text, .. }
+            | Self::IterationFinished { ruling: Ruling::NeedsPerson { reason: text }, .. } => {
+                vec![text]
+            }
+            Self::IterationFinished { ruling: Ruling::Retry { reason, feedback, .. }, .. } => {
+                vec![reason, feedback]
+            }
+            Self::RunStarted(run) => {
+                let Settings { agent_command, setup, allowed_tools, .. } = &mut run.settings;
+                agent_command.iter_mut().chain(setup).chain([allowed_tools]).collect()
+            }
+            Self::SetupFinished { command, output }
+            | Self::ValidationFinished { command, output, .. } => {
+                vec![command, &mut output.stdout, &mut output.stderr]
+            }
+            Self::AgentFinished(agent) => {
+                vec![&mut agent.answer, &mut agent.output.stdout, &mut agent.output.stderr]
+            }
+            Self::StoreCreated { .. }
+            | Self::TailCut { .. }
+            | Self::EdgeAdded { .. }
+            | Self::TaskClaimed { .. }
+            | Self::ClaimExpired { .. }
+            | Self::StopRequested { .. }
+            | Self::TaskResolved { .. }
+            | Self::WorktreeAssigned { .. }
+            | Self::WorktreeRemoved { .. }
+            | Self::StepStarted(_)
+            | Self::StepAbandoned { .. }
+            | Self::CostRecorded { .. }
+            | Self::IterationFinished { ruling: Ruling::Pass { .. } | Ruling::Void, .. } => vec![],
+        }
+    }
+
+    /// Every blob that the event names.
+    pub fn into_blobs(mut self) -> Vec<Blob> {
+        if let Self::TailCut { saved, .. } = self {
+            return vec![saved];
+        }
+        self.texts_mut().into_iter().filter_map(|text| text.blob().cloned()).collect()
+    }
+}

@@ -1,0 +1,104 @@
+//! Identifiers of tasks and commits.
+
+use std::fmt;
+use std::str::FromStr;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::limits;
+
+/// ASCII letters, digits, `.`, `_` and `-`, starting with a letter or digit; unique ignoring case.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub struct TaskId(String);
+
+impl TaskId {
+    pub fn random(rng: &mut fastrand::Rng) -> Self {
+        Self(format!("T-{}", random_word(rng, 10)))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn branch(&self) -> String {
+        format!("nightsmith/{self}")
+    }
+}
+
+/// Lower-case letters and digits, without those that are easily misread.
+pub fn random_word(rng: &mut fastrand::Rng, length: usize) -> String {
+    const ALPHABET: &[u8] = b"0123456789abcdefghjkmnpqrstvwxyz";
+    (0..length).map(|_| char::from(ALPHABET[rng.usize(..ALPHABET.len())])).collect()
+}
+
+impl TryFrom<String> for TaskId {
+    type Error = String;
+
+    fn try_from(id: String) -> Result<Self, String> {
+        let fault = if id.len() > limits::ID_CHARS {
+            return Err(format!("an id has at most {} characters", limits::ID_CHARS));
+        } else if !id.starts_with(|c: char| c.is_ascii_alphanumeric()) {
+            "it must start with a letter or a digit"
+        } else if !id.bytes().all(|b| b.is_ascii_alphanumeric() || b"._-".contains(&b)) {
+            "only ASCII letters, digits, `.`, `_` and `-` are allowed"
+        } else if id.contains("..") || matches!(id.rsplit_once('.'), Some((_, "" | "lock"))) {
+            "git allows no `..` in a branch name, and no `.` or `.lock` at its end"
+        } else {
+            return Ok(Self(id));
+        };
+        Err(format!("{id:?} is not a valid id: {fault}"))
+    }
+}
+
+impl FromStr for TaskId {
+    type Err = String;
+
+    fn from_str(id: &str) -> Result<Self, String> {
+        id.to_owned().try_into()
+    }
+}
+
+impl AsRef<str> for TaskId {
+    fn as_ref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for TaskId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+/// The full name of a git commit.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Commit(pub String);
+
+impl Commit {
+    pub fn short(&self) -> &str {
+        self.0.get(..10).unwrap_or(&self.0)
+    }
+}
+
+impl fmt::Display for Commit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_id_is_safe_as_a_file_name_and_as_a_branch() {
+        for good in ["T-k3f9x2m7qa", "deploy.build", "7", "a_b-", &"x".repeat(100)] {
+            assert!(good.parse::<TaskId>().is_ok(), "{good}");
+        }
+        for bad in ["", "-x", ".x", "a b", "a/b", "a..b", "a.", "a.lock", "é", &"x".repeat(101)] {
+            assert!(bad.parse::<TaskId>().is_err(), "{bad}");
+        }
+    }
+}

@@ -1,0 +1,236 @@
+//! Field types for what people type. Each accepts the usual spellings and holds its own checks, so
+//! a flag, a task file, the config and a JSON caller all meet the same rule.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::marker::PhantomData;
+use std::str::FromStr;
+use std::time::Duration;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::de::value::SeqAccessDeserializer;
+use serde::{Deserialize, Deserializer, Serialize, de};
+use strum::VariantNames;
+
+use super::limits;
+
+/// The known word that `word` is most likely a slip for.
+pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let plain = |word: &str| word.to_lowercase().replace(['_', '-'], "");
+    let word = plain(word.get(..limits::NAME_BYTES).unwrap_or(word));
+    known
+        .into_iter()
+        .map(|candidate| (strsim::jaro_winkler(&word, &plain(candidate)), candidate))
+        .filter(|(likeness, _)| *likeness > 0.84)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, candidate)| candidate)
+}
+
+/// Reads any scalar through `FromStr`, so that `5` and `"5"` are the same.
+struct Scalar<T>(&'static str, PhantomData<T>);
+
+impl<T: FromStr<Err = String>> Scalar<T> {
+    fn read<'de, D: Deserializer<'de>>(from: D, expected: &'static str) -> Result<T, D::Error> {
+        from.deserialize_any(Self(expected, PhantomData))
+    }
+}
+
+impl<T: FromStr<Err = String>> de::Visitor<'_> for Scalar<T> {
+    type Value = T;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0)
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
+        text.trim().parse().map_err(E::custom)
+    }
+
+    fn visit_bool<E: de::Error>(self, value: bool) -> Result<T, E> {
+        self.visit_str(&value.to_string())
+    }
+
+    fn visit_u64<E: de::Error>(self, value: u64) -> Result<T, E> {
+        self.visit_str(&value.to_string())
+    }
+
+    fn visit_i64<E: de::Error>(self, value: i64) -> Result<T, E> {
+        self.visit_str(&value.to_string())
+    }
+
+    fn visit_f64<E: de::Error>(self, value: f64) -> Result<T, E> {
+        self.visit_str(&value.to_string())
+    }
+}
+
+/// One of an enum's words, in any case.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
+#[serde(transparent)]
+pub struct Word<T>(pub T);
+
+impl<T: FromStr + VariantNames> FromStr for Word<T> {
+    type Err = String;
+
+    fn from_str(word: &str) -> Result<Self, String> {
+        let parsed = word.to_lowercase().replace(['-', ' '], "_").parse();
+        parsed.map(Self).map_err(|_| format!("{word:?} is not one of {}", T::VARIANTS.join(", ")))
+    }
+}
+
+impl<'de, T: FromStr + VariantNames> Deserialize<'de> for Word<T> {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        Scalar::read(from, "a word")
+    }
+}
+
+/// A whole number from 1 to `MAX`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
+#[schemars(inline)]
+pub struct Count<const MAX: u32>(#[schemars(range(min = 1, max = MAX))] pub u32);
+
+pub type Iterations = Count<{ limits::ITERATIONS }>;
+pub type Concurrency = Count<{ limits::CONCURRENCY }>;
+
+impl<const MAX: u32> FromStr for Count<MAX> {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let count = text.parse().ok().filter(|count| (1..=MAX).contains(count));
+        count.map(Self).ok_or_else(|| format!("{text:?} is not a whole number from 1 to {MAX}"))
+    }
+}
+
+impl<'de, const MAX: u32> Deserialize<'de> for Count<MAX> {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        Scalar::read(from, "a whole number")
+    }
+}
+
+/// A length of time, in units of `UNIT` seconds. Fractions are allowed.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
+#[schemars(inline)]
+pub struct Span<const UNIT: u32>(#[schemars(range(min = 0))] f64);
+
+pub type Seconds = Span<1>;
+pub type Minutes = Span<60>;
+
+impl<const UNIT: u32> Span<UNIT> {
+    pub fn millis(self) -> u64 {
+        super::time::millis(Duration::from_secs_f64(self.0 * f64::from(UNIT)))
+    }
+}
+
+impl<const UNIT: u32> FromStr for Span<UNIT> {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let unit = if UNIT == 1 { "seconds" } else { "minutes" };
+        let span = text.parse().ok().filter(|span| (0.0..=1e7).contains(span));
+        span.map(Self).ok_or_else(|| format!("{text:?} is not a number of {unit}, from 0 up"))
+    }
+}
+
+impl<'de, const UNIT: u32> Deserialize<'de> for Span<UNIT> {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        Scalar::read(from, "a number")
+    }
+}
+
+/// True or false.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
+#[schemars(inline)]
+pub struct Switch(pub bool);
+
+impl FromStr for Switch {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.to_lowercase().as_str() {
+            "true" | "yes" | "on" => Ok(Self(true)),
+            "false" | "no" | "off" => Ok(Self(false)),
+            _ => Err(format!("{text:?} is neither true nor false")),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Switch {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        Scalar::read(from, "true or false")
+    }
+}
+
+/// A short name, on one line.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(inline)]
+pub struct Name(pub String);
+
+impl TryFrom<String> for Name {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        name.parse()
+    }
+}
+
+impl FromStr for Name {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let name = name.trim();
+        if (1..=limits::NAME_BYTES).contains(&name.len()) && !name.contains(char::is_control) {
+            return Ok(Self(name.to_owned()));
+        }
+        Err(format!("a name is one line of 1 to {} bytes", limits::NAME_BYTES))
+    }
+}
+
+/// A list of strings, for which one string may stand.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct List(pub Vec<String>);
+
+impl FromStr for List {
+    type Err = String;
+
+    fn from_str(item: &str) -> Result<Self, String> {
+        Ok(Self(if item.is_empty() { Vec::new() } else { vec![item.to_owned()] }))
+    }
+}
+
+impl<'de> Deserialize<'de> for List {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        from.deserialize_any(ListVisitor)
+    }
+}
+
+struct ListVisitor;
+
+impl<'de> de::Visitor<'de> for ListVisitor {
+    type Value = List;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list, or one item")
+    }
+
+    fn visit_str<E: de::Error>(self, item: &str) -> Result<List, E> {
+        item.trim().parse().map_err(E::custom)
+    }
+
+    fn visit_u64<E: de::Error>(self, item: u64) -> Result<List, E> {
+        self.visit_str(&item.to_string())
+    }
+
+    fn visit_seq<A: de::SeqAccess<'de>>(self, items: A) -> Result<List, A::Error> {
+        Vec::deserialize(SeqAccessDeserializer::new(items)).map(List)
+    }
+}
+
+impl JsonSchema for List {
+    fn schema_name() -> Cow<'static, str> {
+        "List".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({ "type": ["array", "string"], "items": { "type": "string" } })
+    }
+}

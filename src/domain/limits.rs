@@ -1,0 +1,42 @@
+//! Every bound on size and count. `docs/tasks.md` states those that a user can meet.
+
+use std::time::Duration;
+
+const KIB: usize = 1024;
+const MIB: usize = 1024 * KIB;
+
+pub const LINE_BYTES: usize = 3 * KIB;
+pub const ID_CHARS: usize = 100;
+/// Actors, models, agents, idempotency keys and other one-line names.
+pub const NAME_BYTES: usize = 200;
+pub const TITLE_CHARS: usize = 500;
+pub const DERIVED_TITLE_CHARS: usize = 72;
+pub const PROMPT_BYTES: usize = MIB;
+/// Linux refuses a single argument of 128 KiB.
+pub const COMMAND_BYTES: usize = 64 * KIB;
+pub const FILE_BYTES: usize = 16 * MIB;
+pub const ITERATIONS: u32 = 1000;
+pub const CONCURRENCY: u32 = 256;
+
+/// How much of one output stream is kept, half from each end.
+pub const OUTPUT_BYTES: usize = 8 * MIB;
+/// The longest line of an agent's stream that is read as one.
+pub const OUTPUT_LINE_BYTES: usize = 4 * MIB;
+/// How much of each stream of a failed step the agent is shown.
+pub const FEEDBACK_BYTES: usize = 12 * KIB;
+/// How much of a step's output a reason quotes.
+pub const REASON_BYTES: usize = 600;
+pub const LINES_PER_LOOK: usize = 4096;
+pub const DENIED_TOOLS: usize = 20;
+pub const TOOL_NAME_CHARS: usize = 80;
+pub const ANSWER_BYTES: usize = 256 * KIB;
+/// Shorter values are not masked: they would match ordinary words and numbers.
+pub const SECRET_MIN_BYTES: usize = 8;
+
+pub const LOCK_WAIT: Duration = Duration::from_secs(10);
+/// Events that a command replays before it folds them into the recent snapshot.
+pub const TAIL_EVENTS: u64 = 48;
+/// Events that the recent snapshot gathers before it is folded into the main one.
+pub const RECENT_EVENTS: u64 = 2048;
+/// Runners that may die in a row, with no step finished, before their task fails.
+pub const RUNNER_DEATHS: u32 = 10;

@@ -1,0 +1,14 @@
+//! The vocabulary that every other layer shares. Nothing here does I/O.
+
+pub mod caller;
+pub mod config;
+pub mod error;
+pub mod event;
+pub mod id;
+pub mod input;
+pub mod limits;
+pub mod money;
+pub mod run;
+pub mod task;
+pub mod text;
+pub mod time;

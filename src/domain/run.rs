@@ -1,0 +1,207 @@
+//! What a run is made of: its settings, its steps, and how each can end.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use strum::Display;
+
+use super::task::{FailureClass, Mode, Verdict};
+use super::text::{Text, counted};
+
+/// Stands for the root of a checkout in stored feedback, which may be read in another worktree.
+pub const WORKTREE: &str = "<worktree>";
+
+/// What a run is for. An agent learns it as its role.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Purpose {
+    Build,
+}
+
+/// The protocol that an agent speaks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Protocol {
+    Claude,
+    Command,
+}
+
+/// The settings that one run used: the task's own, then the engine's flags, then the config.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Settings {
+    pub agent: String,
+    /// Absent for a built-in agent.
+    pub agent_command: Option<Text>,
+    pub model: String,
+    pub mode: Mode,
+    /// Separated by commas.
+    pub allowed_tools: Text,
+    pub max_iterations: u32,
+    pub cooldown_ms: u64,
+    pub timers: Timers,
+    /// Whether the base is validated before the first iteration.
+    pub baseline: bool,
+    /// Absent where the lockfile decides; empty for none.
+    pub setup: Option<Text>,
+    pub copy: Vec<String>,
+}
+
+impl Settings {
+    pub fn protocol(&self) -> Protocol {
+        if self.agent_command.is_some() { Protocol::Command } else { Protocol::Claude }
+    }
+}
+
+/// Time that the machine spends asleep does not count. Zero turns a timer off.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[expect(clippy::struct_field_names, reason = "the log names its units")]
+pub struct Timers {
+    pub agent_ms: u64,
+    /// For set-up too.
+    pub validation_ms: u64,
+    pub silence_ms: u64,
+    /// How long an agent may stay after its result.
+    pub linger_ms: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum StepKind {
+    Setup,
+    Agent,
+    Validation,
+}
+
+/// A process, told apart from any that later gets its PID.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ProcessId {
+    pub boot: String,
+    pub pid: u32,
+    /// Its start time, in the system's own terms.
+    pub started: String,
+}
+
+/// One command of a run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Step {
+    /// Unique in the store. While the step runs, `runs/<step>/` holds its output.
+    #[serde(rename = "step")]
+    pub id: String,
+    pub kind: StepKind,
+    /// The process under which the command and all its descendants run.
+    pub process: ProcessId,
+}
+
+/// How a step's command ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    Exited(i32),
+    Signaled(i32),
+    TimedOut,
+    /// It printed nothing for too long.
+    Silent,
+    /// It was told to stop, or its runner died.
+    Stopped,
+}
+
+impl Ending {
+    pub fn is_success(self) -> bool {
+        self == Self::Exited(0)
+    }
+
+    /// The shell's codes for a command that is not there, or not executable.
+    pub fn is_not_found(self) -> bool {
+        matches!(self, Self::Exited(126 | 127))
+    }
+}
+
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Exited(code) => write!(f, "exited with code {code}"),
+            Self::Signaled(signal) => write!(f, "was killed by signal {signal}"),
+            Self::TimedOut => f.write_str("ran out of time"),
+            Self::Silent => f.write_str("was silent for too long"),
+            Self::Stopped => f.write_str("was stopped"),
+        }
+    }
+}
+
+/// What a finished step left.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Output {
+    pub ending: Ending,
+    /// Absent where the runner died before it could tell.
+    pub duration_ms: Option<u64>,
+    pub stdout: Text,
+    pub stderr: Text,
+}
+
+/// What came of an agent call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Completed,
+    /// Another iteration may go better.
+    Failed,
+    TimedOut,
+    /// No iteration of this task can go better.
+    Rejected,
+    /// No task can use this agent until a person acts. The iteration does not count.
+    Unavailable,
+    /// Cut short from outside. The iteration does not count.
+    Interrupted,
+}
+
+impl Outcome {
+    pub fn counts(self) -> bool {
+        !matches!(self, Self::Unavailable | Self::Interrupted)
+    }
+}
+
+/// What follows from an iteration.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "ruling", rename_all = "snake_case")]
+pub enum Ruling {
+    Pass {
+        verdict: Verdict,
+    },
+    Retry {
+        class: FailureClass,
+        reason: Text,
+        feedback: Text,
+    },
+    NeedsPerson {
+        reason: Text,
+    },
+    /// The agent did not get its turn, and the iteration is run again.
+    Void,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct DiffSize {
+    pub files: u64,
+    pub insertions: u64,
+    pub deletions: u64,
+}
+
+impl fmt::Display for DiffSize {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.files == 0 {
+            return f.write_str("no changes");
+        }
+        write!(f, "{}, +{} -{}", counted(self.files, "file"), self.insertions, self.deletions)
+    }
+}
+
+/// What becomes of a task once its runner has stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum AfterStop {
+    Queue,
+    Cancel,
+}

@@ -1,0 +1,269 @@
+//! What a task is, as it was handed over.
+
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, VariantNames};
+
+use super::id::Commit;
+use super::text::Text;
+
+/// Who may take a task. A task of no kind is untriaged, and nobody does.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Display,
+    EnumString,
+    VariantNames,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Kind {
+    /// Any agent.
+    Afk,
+    /// A person, so never the engine.
+    Hitl,
+}
+
+/// In the order that tasks are picked.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Display,
+    EnumString,
+    VariantNames,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Priority {
+    Urgent,
+    High,
+    Medium,
+    #[default]
+    Normal,
+    Low,
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Display,
+    EnumString,
+    VariantNames,
+    strum::VariantArray,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Status {
+    Todo,
+    AwaitingApproval,
+    InProgress,
+    /// A person must look.
+    Review,
+    Done,
+    Failed,
+    Canceled,
+}
+
+/// How far a done task is known to be right.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Verdict {
+    /// The code changed, and validation failed on the base and passes on this commit.
+    Proven,
+    /// Validation passes, without that contrast.
+    Passed,
+    /// The task has no validation.
+    Unverified,
+    /// A person overrode the gate.
+    Waived,
+}
+
+/// A task's place on the board.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema, Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Column {
+    Triage,
+    InProgress,
+    NeedsChanges,
+    ReadyToMerge,
+    Done,
+    CleanupBlocked,
+    Removed,
+}
+
+/// The way that a task came in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Source {
+    Cli,
+    Inbox,
+}
+
+/// How much the agent may do without asking.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Display,
+    EnumString,
+    VariantNames,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Mode {
+    /// The allowed tools.
+    #[default]
+    Supervised,
+    /// The allowed tools, and any edit inside the worktree.
+    Autonomous,
+    /// Everything.
+    Yolo,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum FailureClass {
+    /// The work could not be tried: git, set-up, or a command that is not there.
+    Infra,
+    /// Validation stayed red.
+    Test,
+    Timeout,
+    /// The agent itself failed.
+    Agent,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Failure {
+    pub class: FailureClass,
+    pub reason: Text,
+}
+
+/// Where a task's code is.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Project {
+    pub name: String,
+    /// The repository's main checkout, or the folder itself where there is no repository.
+    pub root: PathBuf,
+    /// The project's folder inside `root`, where it is not `root` itself.
+    pub subfolder: Option<PathBuf>,
+    pub git: bool,
+}
+
+impl Project {
+    /// The project's folder in a checkout of its repository.
+    pub fn folder_in(&self, checkout: &Path) -> PathBuf {
+        self.subfolder.as_ref().map_or_else(|| checkout.to_owned(), |inner| checkout.join(inner))
+    }
+
+    pub fn folder(&self) -> PathBuf {
+        self.folder_in(&self.root)
+    }
+}
+
+/// Where a task's work starts, and where it is meant to land.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Base {
+    pub branch: Option<String>,
+    /// A fixed starting point. Without one, work starts from the branch as it then stands.
+    pub commit: Option<Commit>,
+}
+
+/// A task's own settings. The config fills in, at each run, those that it leaves out.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Options {
+    pub template: Option<String>,
+    pub validate: Option<Text>,
+    pub agent: Option<String>,
+    pub agent_command: Option<Text>,
+    pub model: Option<String>,
+    pub mode: Option<Mode>,
+    pub max_iterations: Option<u32>,
+    pub cooldown_ms: Option<u64>,
+    pub agent_timeout_ms: Option<u64>,
+    pub validation_timeout_ms: Option<u64>,
+    pub silence_ms: Option<u64>,
+    pub baseline: Option<bool>,
+    pub setup: Option<Text>,
+    pub copy: Option<Vec<String>>,
+    /// Separated by commas.
+    pub allowed_tools: Option<Text>,
+    /// Separated by commas.
+    pub disallowed_tools: Option<Text>,
+    pub notify: Option<Vec<String>>,
+    /// The params that have no field of their own, as the text of a JSON object.
+    pub params: Option<Text>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Spec {
+    pub title: Text,
+    pub prompt: Text,
+    pub kind: Option<Kind>,
+    pub priority: Priority,
+    pub source: Source,
+    /// A task without one runs in an empty folder of its own.
+    pub project: Option<Project>,
+    /// A task without one runs in place: it has no worktree and no branch.
+    pub base: Option<Base>,
+    pub options: Options,
+}
+
+impl Spec {
+    /// The user's folder that the task works in directly, if it does.
+    pub fn shared_folder(&self) -> Option<PathBuf> {
+        self.project.as_ref().filter(|_| self.base.is_none()).map(Project::folder)
+    }
+
+    pub fn texts_mut(&mut self) -> Vec<&mut Text> {
+        let options = &mut self.options;
+        let optional = [
+            &mut options.validate,
+            &mut options.agent_command,
+            &mut options.setup,
+            &mut options.allowed_tools,
+            &mut options.disallowed_tools,
+            &mut options.params,
+        ];
+        let always = [&mut self.title, &mut self.prompt];
+        always.into_iter().chain(optional.into_iter().flatten()).collect()
+    }
+}
+
+/// What one task is to another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum EdgeKind {
+    /// It must be done first.
+    Blocks,
+}

@@ -1,0 +1,148 @@
+//! Text of any length, in a log whose lines are short.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::de::value::MapAccessDeserializer;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+/// A file in `blobs/`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Blob {
+    /// The BLAKE3 hash of the content, which is also the file's name.
+    #[serde(rename = "blob")]
+    pub hash: String,
+    pub bytes: u64,
+}
+
+/// Anyone may make it inline; the store moves it to a blob where the line needs the room.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Text {
+    Inline(String),
+    Blob(Blob),
+}
+
+impl Text {
+    pub fn inline(&self) -> Option<&str> {
+        match self {
+            Self::Inline(text) => Some(text),
+            Self::Blob(_) => None,
+        }
+    }
+
+    pub fn blob(&self) -> Option<&Blob> {
+        match self {
+            Self::Inline(_) => None,
+            Self::Blob(blob) => Some(blob),
+        }
+    }
+}
+
+impl<T: Into<String>> From<T> for Text {
+    fn from(text: T) -> Self {
+        Self::Inline(text.into())
+    }
+}
+
+// JSON tells the two forms apart by their shape. The snapshot's format cannot, and takes a pair.
+impl Serialize for Text {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        match self {
+            _ if !to.is_human_readable() => {
+                (self.inline().unwrap_or_default(), self.blob()).serialize(to)
+            }
+            Self::Inline(text) => text.serialize(to),
+            Self::Blob(blob) => blob.serialize(to),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Text {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        if from.is_human_readable() {
+            return from.deserialize_any(TextVisitor);
+        }
+        let (text, blob) = <(String, Option<Blob>)>::deserialize(from)?;
+        Ok(blob.map_or(Self::Inline(text), Self::Blob))
+    }
+}
+
+struct TextVisitor;
+
+impl<'de> de::Visitor<'de> for TextVisitor {
+    type Value = Text;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("text or a blob")
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Text, E> {
+        Ok(text.into())
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<Text, A::Error> {
+        Blob::deserialize(MapAccessDeserializer::new(map)).map(Text::Blob)
+    }
+}
+
+impl JsonSchema for Text {
+    fn schema_name() -> Cow<'static, str> {
+        "Text".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        json_schema!({ "oneOf": [{ "type": "string" }, generator.subschema_for::<Blob>()] })
+    }
+}
+
+/// The first line of `text` that says something, cut to `max_chars`.
+pub fn headline(text: &str, max_chars: usize) -> String {
+    let line = text.lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or_default();
+    if line.chars().nth(max_chars).is_none() {
+        return line.to_owned();
+    }
+    line.chars().take(max_chars - 1).chain(['…']).collect()
+}
+
+/// `text`, or where it is over `max_bytes` its head and its longer tail, cut at line ends if it can be.
+pub fn ends(text: &str, max_bytes: usize) -> String {
+    if text.len() <= max_bytes {
+        return text.into();
+    }
+    let head = &text[..text.floor_char_boundary(max_bytes / 3)];
+    let tail = &text[text.ceil_char_boundary(text.len() - max_bytes * 2 / 3)..];
+    let head = head
+        .rsplit_once('\n')
+        .filter(|(_, cut)| cut.len() < max_bytes / 12)
+        .map_or(head, |it| it.0);
+    let tail =
+        tail.split_once('\n').filter(|(cut, _)| cut.len() < max_bytes / 12).map_or(tail, |it| it.1);
+    format!("{head}\n[{} bytes left out]\n{tail}", text.len() - head.len() - tail.len())
+}
+
+/// `text` without the escape sequences and control characters by which it could drive a terminal.
+pub fn printable(text: &str) -> String {
+    let mut result = String::with_capacity(text.len());
+    let mut chars = text.chars().peekable();
+    while let Some(c) = chars.next() {
+        match c {
+            '\x1b' if chars.next_if_eq(&'[').is_some() => {
+                _ = chars.find(|c| ('@'..='~').contains(c));
+            }
+            '\n' | '\t' => result.push(c),
+            '\r' if chars.peek() != Some(&'\n') => result.push('\n'),
+            // The rest of these reorder the text around them.
+            '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {}
+            _ if c.is_control() => {}
+            _ => result.push(c),
+        }
+    }
+    result
+}
+
+/// `1 file`, `2 files`.
+pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
+    let count = count.try_into().unwrap_or_default();
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,365 @@
+//! Claims ready tasks and starts a runner for each. It keeps nothing that the log does not, so it
+//! may die, or share the workspace with others.
+
+use std::collections::{BTreeSet, HashSet};
+use std::rc::Rc;
+use std::time::Duration;
+use std::{fs, process, thread};
+
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc::{self, Sender};
+
+use super::inbox::{self, Inbox};
+use super::notice::{Notice, Notices};
+use super::presence::{self, Presence};
+use super::progress::Progress;
+use super::{recovery, spawn};
+use crate::domain::caller::Caller;
+use crate::domain::config::Config;
+use crate::domain::error::{Attempt, Error, ErrorKind, Result};
+use crate::domain::event::{self, Event};
+use crate::domain::id::TaskId;
+use crate::domain::run::AfterStop;
+use crate::domain::task::Mode;
+use crate::domain::text::Text;
+use crate::os::watch::Watch;
+use crate::os::{files, host};
+use crate::projections::state::State;
+use crate::projections::task::Task;
+use crate::rules::admission::admit;
+use crate::rules::decision::Decision;
+use crate::rules::{claims, lifecycle, settings};
+use crate::sandbox::step;
+use crate::store::{LOG_FILE, Sentinel};
+use crate::workspace::Workspace;
+
+/// Notifications can be lost, so it looks this often all the same.
+const RESCAN: Duration = Duration::from_secs(5);
+
+pub struct Orders {
+    pub slots: usize,
+    pub mode: Option<Mode>,
+    pub until_idle: bool,
+    /// Work only these, until they have ended. Otherwise: any task, and the inbox.
+    pub only: Option<Vec<TaskId>>,
+    /// The log is reported from here on.
+    pub after_seq: u64,
+}
+
+pub struct Shift {
+    /// The tasks that it started or took over.
+    pub ran: BTreeSet<TaskId>,
+    /// Why tasks were left in the queue, where their agent could not be used.
+    pub unavailable: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    Taking,
+    /// After the first Ctrl-C.
+    Draining,
+    Stopping,
+}
+
+/// An agent by its name and command, or nothing for one that the config lacks.
+type Agent = Option<(String, Option<Text>)>;
+
+struct Dispatcher<'a> {
+    workspace: &'a mut Workspace,
+    caller: &'a Caller,
+    config: Config,
+    notices: Notices<'a>,
+    orders: Orders,
+    phase: Phase,
+    wake: Sender<()>,
+    /// The tokens of the claims whose end will wake it.
+    watched: HashSet<u64>,
+    /// Those of the runners that it started, or took over from a dispatcher that died.
+    own: HashSet<u64>,
+    unusable: Vec<Agent>,
+    progress: Progress,
+    last_trouble: Option<Error>,
+    shift: Shift,
+}
+
+pub fn identity() -> event::Dispatcher {
+    event::Dispatcher { host: host::name(), pid: process::id() }
+}
+
+/// Works until its orders are met. `claimed` are claims that the caller has just made for it.
+pub fn run(
+    workspace: &mut Workspace,
+    caller: &Caller,
+    notices: Notices,
+    _presence: &Presence,
+    orders: Orders,
+    claimed: Vec<Sentinel>,
+) -> Result<Shift> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.cannot("start the engine in", &workspace.dir)?;
+    let mut interrupts = runtime
+        .block_on(async { signal(SignalKind::interrupt()) })
+        .cannot("catch Ctrl-C in", &workspace.dir)?;
+    let (wake, mut woken) = mpsc::channel(1);
+    let watches = watch(workspace, &wake, orders.only.is_none());
+    let rescan = if watches.iter().all(Watch::is_active) { RESCAN } else { Watch::POLL };
+    let mut dispatcher = Dispatcher {
+        config: workspace.config().unwrap_or_default(),
+        workspace,
+        caller,
+        notices,
+        orders,
+        phase: Phase::Taking,
+        wake,
+        watched: HashSet::new(),
+        own: HashSet::new(),
+        unusable: Vec::new(),
+        progress: Progress::default(),
+        last_trouble: None,
+        shift: Shift { ran: BTreeSet::new(), unavailable: None },
+    };
+    claimed.into_iter().try_for_each(|sentinel| dispatcher.start(&sentinel))?;
+    loop {
+        let pause = match dispatcher.turn() {
+            Ok(Some(pause)) => pause.min(rescan),
+            Ok(None) => return Ok(dispatcher.shift),
+            Err(error) if error.kind == ErrorKind::Busy => dispatcher.put_up_with(error),
+            Err(error) => return Err(error),
+        };
+        let is_interrupted = runtime.block_on(async {
+            tokio::select! {
+                _ = interrupts.recv() => true,
+                _ = tokio::time::timeout(pause, woken.recv()) => false,
+            }
+        });
+        if is_interrupted {
+            dispatcher.interrupt()?;
+        }
+    }
+}
+
+fn watch(workspace: &Workspace, wake: &Sender<()>, with_inbox: bool) -> Vec<Watch> {
+    let waker = || {
+        let wake = wake.clone();
+        move || _ = wake.try_send(())
+    };
+    let log = Watch::new(&workspace.dir, |path| path.ends_with(LOG_FILE), waker());
+    let inbox = with_inbox.then(|| {
+        let _ = crate::workspace::create_dir(&workspace.inbox());
+        Watch::new(&workspace.inbox(), inbox::is_candidate, waker())
+    });
+    [log].into_iter().chain(inbox).collect()
+}
+
+impl Dispatcher<'_> {
+    /// Does all that is due. Returns how long it may then wait, or nothing when it is finished.
+    fn turn(&mut self) -> Result<Option<Duration>> {
+        let is_engine = self.orders.only.is_none();
+        let is_file_due = is_engine && self.phase == Phase::Taking && self.scan_inbox()?;
+        self.follow_claims()?;
+        let running = self.running()?;
+        self.report()?;
+        let own = running.iter().filter(|task| self.is_own(task)).count();
+        if self.phase != Phase::Taking && own == 0 {
+            return Ok(None);
+        }
+        if self.phase == Phase::Taking && self.claim(self.orders.slots.saturating_sub(own))? {
+            return Ok(Some(Duration::ZERO));
+        }
+        let is_idle = running.is_empty() && !is_file_due && !self.awaits_others()?;
+        if is_idle && (self.orders.until_idle || self.shift.unavailable.is_some()) {
+            return Ok(None);
+        }
+        if !is_engine {
+            self.progress.report(self.workspace, &running, self.notices);
+            return Ok(Some(step::TICK));
+        }
+        Ok(Some(if is_file_due { inbox::QUIET / 4 } else { RESCAN }))
+    }
+
+    fn scan_inbox(&mut self) -> Result<bool> {
+        let (actor, notices) = (&self.caller.actor, self.notices);
+        match (Inbox { workspace: self.workspace, actor, notices }).scan() {
+            Err(error) if !error.kind.concerns_store() => {
+                self.put_up_with(error);
+                Ok(false)
+            }
+            scanned => scanned,
+        }
+    }
+
+    /// Says it once, and returns how long to wait before trying again.
+    fn put_up_with(&mut self, trouble: Error) -> Duration {
+        if self.last_trouble.as_ref() != Some(&trouble) {
+            (self.notices)(Notice::Warning(trouble.to_string()));
+        }
+        self.last_trouble = Some(trouble);
+        step::TICK
+    }
+
+    fn concerns(&self, id: &TaskId) -> bool {
+        self.orders.only.as_ref().is_none_or(|only| only.contains(id))
+    }
+
+    fn is_own(&self, task: &Task) -> bool {
+        task.token().is_some_and(|token| self.own.contains(&token))
+    }
+
+    fn running(&mut self) -> Result<Vec<Rc<Task>>> {
+        let mut tasks = recovery::claimed(self.workspace)?;
+        tasks.retain(|task| self.concerns(&task.id));
+        Ok(tasks)
+    }
+
+    /// Whether a task of its own is held up by one that is running elsewhere, and may yet start.
+    fn awaits_others(&mut self) -> Result<bool> {
+        let Some(only) = self.orders.only.clone().filter(|_| self.shift.unavailable.is_none())
+        else {
+            return Ok(false);
+        };
+        let is_busy = !recovery::claimed(self.workspace)?.is_empty();
+        let has_ended = |state: &State| {
+            Ok(only.iter().all(|id| state.task(id).is_none_or(|task| task.has_ended())))
+        };
+        Ok(is_busy && !self.workspace.store.read(has_ended)?)
+    }
+
+    /// Buries the runners that have died, and watches the others.
+    fn follow_claims(&mut self) -> Result<()> {
+        let claimed = recovery::claimed(self.workspace)?;
+        for task in &claimed {
+            let Some(claim) = &task.claim else { continue };
+            if recovery::is_dead(self.workspace, task)? {
+                let complaints = spawn::complaints(self.workspace, claim.token);
+                let said = fs::read_to_string(&complaints).unwrap_or_default();
+                if !said.trim().is_empty() {
+                    (self.notices)(Notice::Warning(format!(
+                        "the runner of {} gave up: {}",
+                        task.id,
+                        said.trim()
+                    )));
+                }
+                recovery::bury(self.workspace, self.caller, task)?;
+                let _ = fs::remove_file(complaints);
+                continue;
+            }
+            let is_orphan = || {
+                claim
+                    .dispatcher
+                    .as_ref()
+                    .is_some_and(|it| !presence::is_alive(self.workspace, it.pid))
+            };
+            if self.concerns(&task.id) && !self.is_own(task) && is_orphan() {
+                self.own.insert(claim.token);
+                self.shift.ran.insert(task.id.clone());
+            }
+            if self.watched.insert(claim.token) {
+                let sentinel = self.workspace.store.sentinel_path(&task.id);
+                self.wake_after(move || _ = files::wait_until_unlocked(&sentinel));
+            }
+        }
+        let is_claimed = |token: &u64| claimed.iter().any(|task| task.token() == Some(*token));
+        self.watched.retain(is_claimed);
+        self.own.retain(is_claimed);
+        Ok(())
+    }
+
+    fn wake_after(&self, wait: impl FnOnce() + Send + 'static) {
+        let wake = self.wake.clone();
+        thread::spawn(move || {
+            wait();
+            let _ = wake.try_send(());
+        });
+    }
+
+    /// Passes on what has happened, and learns from it which agents cannot be used.
+    fn report(&mut self) -> Result<()> {
+        let mut lines = Vec::new();
+        self.workspace.store.lines_after(self.orders.after_seq, &mut |line| lines.push(line))?;
+        self.orders.after_seq = lines.last().map_or(self.orders.after_seq, |line| line.seq);
+        for record in lines.into_iter().filter_map(|line| line.record) {
+            let Some(id) = record.task.as_ref().filter(|id| self.concerns(id)) else { continue };
+            (self.notices)(Notice::Progress(&record));
+            if let Event::TaskReleased { unavailable: Some(reason) } = &record.event
+                && self.shift.ran.contains(id)
+            {
+                let task = self.workspace.task(id)?;
+                self.unusable.push(settings::agent(&task.spec.options, &self.config).ok());
+                self.shift.unavailable = Some(self.workspace.store.text(reason)?);
+            }
+        }
+        Ok(())
+    }
+
+    /// Claims and starts up to `count` tasks. False if there was none.
+    fn claim(&mut self, count: usize) -> Result<bool> {
+        let (only, unusable, config) = (&self.orders.only, &self.unusable, &self.config);
+        let reported_seq = self.orders.after_seq;
+        let first_ready = |state: &State| {
+            let is_ready = |task: &Rc<Task>| {
+                admit(state, task).is_ok()
+                    && (task.stop.is_some() || !unusable.contains(&settings::agent(&task.spec.options, config).ok()))
+                    // What has not been reported yet may show that its agent cannot be used.
+                    && (task.note.is_none() || task.history.last() <= Some(&reported_seq))
+            };
+            match only {
+                Some(only) => only.iter().filter_map(|id| state.task(id)).find(is_ready),
+                None => state.queue().find(is_ready),
+            }
+        };
+        if count == 0 || self.workspace.store.read(|state| Ok(first_ready(state).is_none()))? {
+            return Ok(false);
+        }
+        let identity = identity();
+        let claim = |decision: &mut Decision| {
+            for _ in 0..count {
+                let Some(task) = first_ready(&decision.state) else { break };
+                claims::claim(decision, &task.id, &identity)?;
+            }
+            Ok(())
+        };
+        let sentinels = self.workspace.transact(self.caller, claim)?.sentinels;
+        sentinels.into_iter().try_for_each(|sentinel| self.start(&sentinel)).map(|()| true)
+    }
+
+    fn start(&mut self, sentinel: &Sentinel) -> Result<()> {
+        let mut runner = spawn::start(self.workspace, self.caller, sentinel, self.orders.mode)?;
+        self.wake_after(move || _ = runner.wait());
+        self.watched.insert(sentinel.token);
+        self.own.insert(sentinel.token);
+        self.shift.ran.insert(sentinel.task.clone());
+        Ok(())
+    }
+
+    fn interrupt(&mut self) -> Result<()> {
+        let mut running = self.running()?;
+        running.retain(|task| self.is_own(task));
+        let ids = running.iter().map(|task| task.id.as_str()).collect::<Vec<_>>().join(", ");
+        let note = match self.phase {
+            Phase::Taking if self.orders.only.is_none() => {
+                self.phase = Phase::Draining;
+                format!(
+                    "taking no more tasks; still running: {ids}. Ctrl-C again stops them, to resume later"
+                )
+            }
+            Phase::Taking | Phase::Draining => {
+                self.phase = Phase::Stopping;
+                let stop = |decision: &mut Decision| {
+                    running
+                        .iter()
+                        .try_for_each(|task| lifecycle::stop(decision, &task.id, AfterStop::Queue))
+                };
+                self.workspace.transact(self.caller, stop)?;
+                format!("stopping {ids} and saving the work; `nightsmith run` resumes it")
+            }
+            Phase::Stopping => {
+                let message = format!("left {ids} to stop in the background");
+                return Err(Error::new(ErrorKind::Interrupted, message));
+            }
+        };
+        if !running.is_empty() {
+            (self.notices)(Notice::Note(note));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,299 @@
+//! From a draft to a task: all that must be seen of the world before one can be created.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::{env, process};
+
+use super::notice::{Notice, Notices};
+use super::project::{self, Found};
+use crate::domain::config::Config;
+use crate::domain::error::{Error, Result};
+use crate::domain::input::{List, Minutes, Seconds, nearest};
+use crate::domain::limits;
+use crate::domain::task::{Base, Kind, Mode, Options, Source, Spec};
+use crate::domain::text::{Text, counted, headline};
+use crate::formats::task_file::Draft;
+use crate::gate::usual;
+use crate::git::{Repo, commit};
+use crate::prompt::TEMPLATES;
+use crate::rules::lifecycle::NewTask;
+use crate::rules::settings;
+
+pub const YOLO_WARNING: &str = "yolo mode: the agent may run any command as you, and asks nothing";
+
+pub struct Intake<'a> {
+    pub workspace: &'a Path,
+    pub config: &'a Config,
+    pub source: Source,
+    /// Where relative paths start, and the project of a draft that names none.
+    pub here: &'a Path,
+    /// False where `here` is not the user's choice, and counts only if it is in a repository.
+    pub may_work_here: bool,
+    pub notices: Notices<'a>,
+}
+
+/// What is the same for every draft of one request is looked up, and said, once.
+#[derive(Default)]
+struct Seen {
+    projects: HashMap<Option<String>, Option<Found>>,
+    bases: HashMap<(PathBuf, Option<String>, bool), Base>,
+    said: Vec<String>,
+}
+
+impl Intake<'_> {
+    pub fn tasks(&self, drafts: Vec<Draft>) -> Result<Vec<NewTask>> {
+        let (mut seen, is_list) = (Seen::default(), drafts.len() > 1);
+        let each = drafts.into_iter().zip(1..).map(|(draft, number)| {
+            let task = self.task(draft, &mut seen);
+            task.map_err(
+                |error| if is_list { error.about(format!("task {number}")) } else { error },
+            )
+        });
+        each.collect()
+    }
+
+    fn task(&self, draft: Draft, seen: &mut Seen) -> Result<NewTask> {
+        let prompt = draft.prompt.as_deref().filter(|prompt| !prompt.trim().is_empty());
+        let missing =
+            || Error::invalid("the task has no prompt").hint("say what the agent is to do");
+        let prompt = bounded("the prompt", prompt.ok_or_else(missing)?, limits::PROMPT_BYTES)?;
+        let mut options = options(&draft)?;
+        settings::agent(&options, self.config)?;
+        let mut found = self.project(&draft, seen)?;
+        let base = self.base(&draft, found.as_ref(), seen)?;
+        if let (Some(found), None) = (&mut found, &base)
+            && let Some(repo) = &found.repo
+        {
+            found.project.root.clone_from(&repo.root);
+        }
+        if let Some(command) = self.validation(&draft, &options, found.as_ref(), seen)? {
+            let root = found.as_ref().filter(|_| base.is_some()).map(|it| it.project.root.join(""));
+            if root.is_some_and(|root| command.contains(&*root.to_string_lossy())) {
+                let warning = "the validation names a path in your checkout, and so may test that and not the task's branch";
+                self.say(seen, Notice::Warning, warning.into());
+            }
+            options.validate = Some(bounded("the validation", &command, limits::COMMAND_BYTES)?);
+        }
+        if options.mode == Some(Mode::Yolo) {
+            self.say(seen, Notice::Warning, YOLO_WARNING.into());
+        }
+        let title = match draft.title.as_deref().filter(|title| !title.trim().is_empty()) {
+            Some(title) => headline(title, limits::TITLE_CHARS),
+            None => headline(prompt.inline().unwrap_or_default(), limits::DERIVED_TITLE_CHARS),
+        };
+        let priority = draft.priority.or(self.config.task_defaults.priority);
+        let spec = Spec {
+            title: title.into(),
+            prompt,
+            kind: Some(Kind::Afk),
+            priority: priority.map(|word| word.0).unwrap_or_default(),
+            source: self.source,
+            project: found.map(|found| found.project),
+            base,
+            options,
+        };
+        Ok(NewTask { id: draft.id, spec, depends_on: draft.depends_on.unwrap_or_default().0 })
+    }
+
+    fn project(&self, draft: &Draft, seen: &mut Seen) -> Result<Option<Found>> {
+        let name = draft.project.clone().or(draft.params.working_dir.clone());
+        let name = name.filter(|name| !name.trim().is_empty());
+        if let Some(found) = seen.projects.get(&name) {
+            return Ok(found.clone());
+        }
+        let found = match &name {
+            Some(name) => Some(project::named(name, self.here, self.workspace, self.config)?),
+            None if self.may_work_here => Some(project::around(self.here, self.config)?),
+            None if env::home_dir().is_some_and(|home| home == self.here) => None,
+            None => Some(project::around(self.here, self.config)?).filter(|it| it.repo.is_some()),
+        };
+        seen.projects.insert(name, found.clone());
+        Ok(found)
+    }
+
+    /// Nothing for a task that runs in place.
+    fn base(&self, draft: &Draft, found: Option<&Found>, seen: &mut Seen) -> Result<Option<Base>> {
+        let name = draft.base.clone().map(|name| name.0);
+        let include_dirty = draft.include_dirty.is_some_and(|switch| switch.0);
+        let worktree = draft.params.worktree.or(self.config.engine.worktree.enabled);
+        let repo = found.and_then(|found| found.repo.as_ref());
+        let Some((found, repo)) =
+            found.zip(repo).filter(|_| worktree.is_none_or(|switch| switch.0))
+        else {
+            let place = match found {
+                Some(found) if repo.is_some() => format!(
+                    "worktrees are off, so it runs in place in {}",
+                    found.folder().display()
+                ),
+                Some(found) => format!(
+                    "{} is not a git repository, so it runs in place there",
+                    found.folder().display()
+                ),
+                None => "the task names no project, so it runs in place in an empty folder".into(),
+            };
+            if name.is_some() {
+                return Err(Error::invalid(format!("a base makes no sense: {place}")));
+            }
+            self.say(seen, Notice::Note, format!("{place}, with no branch and one task at a time"));
+            return Ok(None);
+        };
+        let key = (repo.root.clone(), name.clone(), include_dirty);
+        if !seen.bases.contains_key(&key) {
+            let mut base = project::base(repo, name.as_deref())?;
+            self.weigh_dirt(draft, found, repo, &mut base)?;
+            seen.bases.insert(key.clone(), base);
+        }
+        Ok(seen.bases.get(&key).cloned())
+    }
+
+    fn weigh_dirt(&self, draft: &Draft, found: &Found, repo: &Repo, base: &mut Base) -> Result<()> {
+        let include_dirty = draft.include_dirty.is_some_and(|switch| switch.0);
+        if draft.base.is_some()
+            && (base.commit.is_some() || base.branch != repo.current_branch()?)
+        {
+            let clash =
+                Error::invalid("uncommitted changes cannot be brought along to another base");
+            return if include_dirty {
+                Err(clash.hint("leave out --base or --include-dirty"))
+            } else {
+                Ok(())
+            };
+        }
+        let globs = draft.params.copy.clone().or(settings::project_config(
+            Some(&found.project),
+            self.config,
+        )
+        .copy);
+        let copied = Repo::untracked(&found.folder(), &globs.unwrap_or_default().0)?;
+        let mut dirty = repo.dirty_paths()?;
+        dirty.retain(|path| {
+            !copied.contains(path) && !self.workspace.starts_with(repo.root.join(path))
+        });
+        let Some(first) = dirty.first() else { return Ok(()) };
+        let changes = format!(
+            "{} ({}{})",
+            counted(dirty.len(), "uncommitted change"),
+            first.display(),
+            if dirty.len() > 1 { ", …" } else { "" }
+        );
+        if include_dirty {
+            let index = env::temp_dir().join(format!(
+                "nightsmith-{}-{}.index",
+                process::id(),
+                fastrand::u64(..)
+            ));
+            base.commit = Some(commit::snapshot(repo, &copied, &index)?);
+            (self.notices)(Notice::Note(format!("bringing along {changes}")));
+        } else {
+            let warning =
+                format!("the task will not see {changes}; --include-dirty brings them along");
+            (self.notices)(Notice::Warning(warning));
+        }
+        Ok(())
+    }
+
+    fn validation(
+        &self,
+        draft: &Draft,
+        options: &Options,
+        found: Option<&Found>,
+        seen: &mut Seen,
+    ) -> Result<Option<String>> {
+        let declined = draft.no_validate.is_some_and(|switch| switch.0);
+        match &draft.params.validation_command {
+            Some(command) if command.trim().is_empty() => {
+                return Err(
+                    Error::invalid("the validation is empty").hint("for none, pass --no-validate")
+                );
+            }
+            Some(_) if declined => {
+                return Err(Error::invalid("the task has a validation, and declines one"));
+            }
+            Some(command) => return Ok(Some(command.clone())),
+            None => {}
+        }
+        let template =
+            TEMPLATES.iter().find(|(name, _)| Some(*name) == options.template.as_deref());
+        let Some(found) = found.filter(|_| !declined && template.is_none_or(|(_, codes)| *codes))
+        else {
+            return Ok(None);
+        };
+        let configured = settings::project_config(Some(&found.project), self.config).validate;
+        let configured = configured.filter(|command| !command.trim().is_empty());
+        let origin = if configured.is_some() { "from the config" } else { "detected" };
+        let command = configured.or_else(|| usual::test_command(&found.folder()));
+        let note = match &command {
+            Some(command) => {
+                format!("validating with `{command}` ({origin}; --no-validate declines)")
+            }
+            None => "found no test command, so the result will be unverified; --validate gives one"
+                .into(),
+        };
+        self.say(seen, Notice::Note, note);
+        Ok(command)
+    }
+
+    fn say(&self, seen: &mut Seen, as_what: fn(String) -> Notice<'static>, text: String) {
+        if !seen.said.contains(&text) {
+            seen.said.push(text.clone());
+            (self.notices)(as_what(text));
+        }
+    }
+}
+
+/// All but the validation.
+fn options(draft: &Draft) -> Result<Options> {
+    let params = &draft.params;
+    let command = |what, text: Option<&String>| {
+        text.map(|text| bounded(what, text, limits::COMMAND_BYTES)).transpose()
+    };
+    let tools = |what, tools: &Option<List>| {
+        command(what, tools.as_ref().map(|tools| tools.0.join(",")).as_ref())
+    };
+    if draft.agent_command.as_ref().is_some_and(|command| command.trim().is_empty()) {
+        return Err(Error::invalid("the agent's command is empty"));
+    }
+    let others = (!params.others.is_empty())
+        .then(|| serde_json::Value::from(params.others.clone()).to_string());
+    Ok(Options {
+        template: draft.template.as_ref().map(|name| template(&name.0)).transpose()?,
+        validate: None,
+        agent: draft.agent.clone().map(|name| name.0),
+        agent_command: command("the agent's command", draft.agent_command.as_ref())?,
+        model: draft.model.clone().map(|name| name.0),
+        mode: params.permission_mode.map(|word| word.0),
+        max_iterations: params.max_iterations.map(|count| count.0),
+        cooldown_ms: params.cooldown_seconds.map(Seconds::millis),
+        agent_timeout_ms: params.timeout_minutes.map(Minutes::millis),
+        validation_timeout_ms: params.validation_timeout_minutes.map(Minutes::millis),
+        silence_ms: params.silence_minutes.map(Minutes::millis),
+        baseline: params.baseline.map(|switch| switch.0),
+        setup: command("the set-up", params.setup.as_ref())?,
+        copy: params.copy.clone().map(|globs| globs.0),
+        allowed_tools: tools("allowed_tools", &params.allowed_tools)?,
+        disallowed_tools: tools("disallowed_tools", &params.disallowed_tools)?,
+        notify: draft.notify.clone().map(|targets| targets.0),
+        params: others.map(|json| bounded("params", &json, limits::PROMPT_BYTES)).transpose()?,
+    })
+}
+
+fn template(name: &str) -> Result<String> {
+    let (name, known) = (name.to_lowercase().replace('_', "-"), TEMPLATES.map(|(name, _)| name));
+    if known.contains(&name.as_str()) {
+        return Ok(name);
+    }
+    let hint = nearest(&name, known).map_or(format!("there are {}", known.join(", ")), |meant| {
+        format!("did you mean `{meant}`?")
+    });
+    Err(Error::invalid(format!("there is no template {name:?}")).hint(hint))
+}
+
+fn bounded(what: &str, text: &str, max_bytes: usize) -> Result<Text> {
+    if text.len() > max_bytes {
+        return Err(Error::invalid(format!("{what} is over {} KiB", max_bytes / 1024)));
+    }
+    if text.contains('\0') {
+        return Err(Error::invalid(format!("{what} holds a NUL character")));
+    }
+    Ok(text.into())
+}

@@ -1,0 +1,148 @@
+//! What no runner is using any more, and removing it.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{presence, recovery, worktrees};
+use crate::domain::caller::Caller;
+use crate::domain::config::Config;
+use crate::domain::error::Result;
+use crate::domain::event::Event;
+use crate::domain::id::TaskId;
+use crate::gate::checkout::Checkout;
+use crate::os::files;
+use crate::projections::task::Task;
+use crate::sandbox::{Host, Sandbox};
+use crate::workspace::Workspace;
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Leftover {
+    pub kind: LeftoverKind,
+    pub task: Option<TaskId>,
+    pub path: PathBuf,
+    /// Why it must stay, if it must.
+    pub kept: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum LeftoverKind {
+    /// A dead runner's claim, and any processes that it left.
+    Claim,
+    Worktree,
+    /// One of the gate's, with its warm build.
+    Checkout,
+    /// Files of a step that the log has taken in.
+    Files,
+}
+
+impl Leftover {
+    fn new(kind: LeftoverKind, task: Option<&Task>, path: PathBuf) -> Self {
+        Self { kind, task: task.map(|task| task.id.clone()), path, kept: None }
+    }
+}
+
+/// Finds the leftovers, and removes those that may go if `remove` says so.
+pub fn sweep(workspace: &mut Workspace, caller: &Caller, remove: bool) -> Result<Vec<Leftover>> {
+    let config = workspace.config()?;
+    let mut sweep =
+        Sweep { workspace, caller, sandbox: &Host::new(&config), remove, found: Vec::new() };
+    if sweep.workspace.has_log() {
+        sweep.claims()?;
+        sweep.worktrees()?;
+        sweep.checkouts(&config)?;
+        sweep.files()?;
+    }
+    Ok(sweep.found)
+}
+
+struct Sweep<'a> {
+    workspace: &'a mut Workspace,
+    caller: &'a Caller,
+    sandbox: &'a dyn Sandbox,
+    remove: bool,
+    found: Vec<Leftover>,
+}
+
+impl Sweep<'_> {
+    fn tasks(&mut self, is_wanted: fn(&Task) -> bool) -> Result<Vec<Rc<Task>>> {
+        self.workspace
+            .store
+            .read(|state| Ok(state.tasks().filter(|task| is_wanted(task)).collect()))
+    }
+
+    fn claims(&mut self) -> Result<()> {
+        for task in recovery::claimed(self.workspace)? {
+            if recovery::is_dead(self.workspace, &task)? {
+                let sentinel = self.workspace.store.sentinel_path(&task.id);
+                self.found.push(Leftover::new(LeftoverKind::Claim, Some(&task), sentinel));
+                if self.remove {
+                    recovery::bury(self.workspace, self.caller, &task)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn worktrees(&mut self) -> Result<()> {
+        for task in self.tasks(|task| task.claim.is_none() && !task.work.worktrees.is_empty())? {
+            let Some(project) = &task.spec.project else { continue };
+            for worktree in &task.work.worktrees {
+                let mut kept = worktrees::reason_to_keep(&task, worktree).map(String::from);
+                if self.remove && kept.is_none() {
+                    let event = worktrees::retire(self.sandbox, &task, project, worktree);
+                    if let Event::WorktreeKept { reason, .. } = &event {
+                        kept = reason.inline().map(Into::into);
+                    }
+                    self.workspace
+                        .transact(self.caller, |it| Ok(it.emit(&task.id, event.clone())))?;
+                }
+                let found =
+                    Leftover::new(LeftoverKind::Worktree, Some(&task), worktree.path.clone());
+                self.found.push(Leftover { kept, ..found });
+            }
+        }
+        Ok(())
+    }
+
+    fn checkouts(&mut self, config: &Config) -> Result<()> {
+        let Ok(pool) = self.workspace.worktrees(config)?.canonicalize() else { return Ok(()) };
+        for checkout in Checkout::idle(self.sandbox, &pool)? {
+            self.found.push(Leftover::new(
+                LeftoverKind::Checkout,
+                None,
+                checkout.site.root.clone(),
+            ));
+            if self.remove {
+                self.sandbox.discard(&checkout.site)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn files(&mut self) -> Result<()> {
+        // Listed before the log is read, so that whatever is listed and in use is known to be.
+        let paths = files::entries(&self.workspace.runs());
+        let tasks = self.tasks(|task| task.claim.is_some() || task.work.step.is_some())?;
+        let tokens = tasks.iter().filter_map(|task| task.token()).map(|token| token.to_string());
+        let steps = tasks.iter().filter_map(|task| Some(task.work.step.as_ref()?.id.clone()));
+        let in_use: HashSet<_> = tokens.chain(steps).chain([presence::FOLDER.into()]).collect();
+        for path in paths {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            if !in_use.contains(&*name)
+                && !in_use.contains(name.split('-').next().unwrap_or_default())
+            {
+                if self.remove {
+                    let _ = files::remove_tree(&path);
+                }
+                self.found.push(Leftover::new(LeftoverKind::Files, None, path));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,45 @@
+//! What the running steps of some tasks are doing just now.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use super::notice::{Notice, Notices};
+use crate::agent::Live;
+use crate::domain::run::{Protocol, StepKind};
+use crate::projections::task::Task;
+use crate::sandbox::step::Files;
+use crate::workspace::Workspace;
+
+#[derive(Default)]
+pub struct Progress {
+    /// By step.
+    followed: HashMap<String, Live>,
+}
+
+impl Progress {
+    pub fn report(&mut self, workspace: &Workspace, tasks: &[Rc<Task>], notices: Notices) {
+        let mut followed = HashMap::new();
+        for task in tasks {
+            let (Some(step), Some((_, run))) = (&task.work.step, &task.work.run) else { continue };
+            if step.kind != StepKind::Agent {
+                continue;
+            }
+            let protocol: Protocol = run.settings.protocol();
+            let new = || Live::new(protocol, Files::of(workspace, &step.id));
+            let mut live = self.followed.remove(&step.id).unwrap_or_else(new);
+            let mut news = live.news();
+            // A command's output may be a flood, of which only the latest says what it is doing.
+            news.retain(|doing| !doing.is_empty());
+            news.drain(
+                ..news.len().saturating_sub(if protocol == Protocol::Claude { 10 } else { 3 }),
+            );
+            let mut spend = task.spend;
+            spend.add(live.cost(), live.cost().is_some());
+            for doing in &news {
+                notices(Notice::Activity { task: &task.id, doing, spend });
+            }
+            followed.insert(step.id.clone(), live);
+        }
+        self.followed = followed;
+    }
+}

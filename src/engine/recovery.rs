@@ -1,0 +1,35 @@
+//! Noticing that a runner has died. Picking up its work is the next runner's ordinary business.
+
+use std::rc::Rc;
+
+use crate::domain::caller::Caller;
+use crate::domain::config::Config;
+use crate::domain::error::Result;
+use crate::domain::task::Status;
+use crate::projections::task::Task;
+use crate::rules::claims;
+use crate::sandbox::{Host, Sandbox, step};
+use crate::workspace::Workspace;
+
+/// The tasks that runners have claimed, alive or not.
+pub fn claimed(workspace: &mut Workspace) -> Result<Vec<Rc<Task>>> {
+    let is_runners =
+        |task: &Rc<Task>| task.claim.as_ref().is_some_and(|claim| claim.dispatcher.is_some());
+    workspace
+        .store
+        .read(|state| Ok(state.with_status(Status::InProgress).filter(is_runners).collect()))
+}
+
+pub fn is_dead(workspace: &mut Workspace, task: &Task) -> Result<bool> {
+    // A runner lets go only after it has logged its end, so the log is asked second.
+    Ok(!workspace.store.is_held(&task.id)? && workspace.task(&task.id)?.token() == task.token())
+}
+
+/// Ends what a dead runner left running, and then its claim.
+pub fn bury(workspace: &mut Workspace, caller: &Caller, task: &Task) -> Result<()> {
+    let Some(token) = task.token() else { return Ok(()) };
+    let step = workspace.task(&task.id)?.work.step.clone();
+    let mark = step::claim_mark(&workspace.store_id()?, token);
+    Host::new(&Config::default()).stop_all(&mark, step.as_ref().map(|step| &step.process))?;
+    workspace.transact(caller, |decision| claims::expire(decision, &task.id, token)).map(drop)
+}

@@ -1,0 +1,91 @@
+//! A task's branch and worktrees: where they start, and when they may go.
+
+use std::path::{Path, PathBuf};
+
+use crate::domain::error::{Error, Result};
+use crate::domain::event::Event;
+use crate::domain::id::Commit;
+use crate::domain::task::{Base, Project};
+use crate::git::{Repo, commit, worktree};
+use crate::os::files;
+use crate::projections::task::Task;
+use crate::projections::work::Worktree;
+use crate::prompt::NEW_PROJECT;
+use crate::sandbox::{Sandbox, Site};
+
+/// The ref which says that a task's branch is this store's.
+pub fn deed(store: &str, task: &Task) -> String {
+    format!("refs/nightsmith/{store}/{}", task.id)
+}
+
+/// The commit that a task's work starts from. Work that starts over leaves its branch behind.
+pub fn base(repo: &Repo, store: &str, task: &Task, base: &Base) -> Result<Commit> {
+    let branch = task.id.branch();
+    repo.refuse_foreign(&branch, &deed(store, task))?;
+    if let Some(commit) = &task.work.base {
+        return Ok(commit.clone());
+    }
+    let commit = match (&base.commit, &base.branch) {
+        (Some(commit), _) => commit.clone(),
+        (None, Some(name)) => match repo.tip(name)? {
+            Some(tip) => tip,
+            None if repo.current_branch()?.as_ref() == Some(name) => commit::empty_root(repo)?,
+            None => return Err(Error::failed(format!("the base branch {name} no longer exists"))),
+        },
+        (None, None) => return Err(Error::failed("the task has no base")),
+    };
+    if let Some(old) = repo.tip(&branch)? {
+        repo.refuse_checked_out(&branch)?;
+        repo.keep(&old)?;
+        repo.set_ref(&format!("refs/heads/{branch}"), &commit)?;
+    }
+    Ok(commit)
+}
+
+/// Whether there is nothing yet that set-up or validation could be expected to work on.
+pub fn is_new_project(task: &Task, base: Option<&Commit>, folder: Option<&Path>) -> Result<bool> {
+    let names: Vec<PathBuf> = match (&task.spec.project, base, folder) {
+        (Some(project), Some(base), _) => {
+            Repo::at(&project.root)?.names_in(base, project.subfolder.as_deref())?
+        }
+        (.., Some(folder)) => files::entries(folder),
+        _ => Vec::new(),
+    };
+    let is_boilerplate = |path: &PathBuf| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        [".git", ".nightsmith", "readme", "licen"].iter().any(|start| name.starts_with(start))
+    };
+    Ok(task.spec.options.template.as_deref() == Some(NEW_PROJECT)
+        || names.iter().all(is_boilerplate))
+}
+
+/// What a worktree holds that its branch does not.
+pub fn reason_to_keep(task: &Task, tree: &Worktree) -> Option<&'static str> {
+    if task.work.is_unsaved(tree) {
+        return Some("its work is not committed yet; the task's next run does that");
+    }
+    let has_nested = tree.left_out.is_some() && tree.path.exists();
+    has_nested.then_some("its branch lacks the nested git repositories in it; delete it when done")
+}
+
+/// Removes a worktree whose work is all on its branch, or else keeps it. Returns what it did.
+pub fn retire(sandbox: &dyn Sandbox, task: &Task, project: &Project, tree: &Worktree) -> Event {
+    let path = tree.path.clone();
+    let reason = match reason_to_keep(task, tree) {
+        Some(reason) if task.work.is_unsaved(tree) => {
+            return Event::WorktreeKept { path, reason: reason.into() };
+        }
+        Some(reason) => reason.into(),
+        None => match sandbox.discard(&Site::checkout(path.clone(), project)) {
+            Ok(()) => return Event::WorktreeRemoved { path },
+            Err(error) => error.to_string(),
+        },
+    };
+    // If this fails, a retry finds the branch checked out, and says so.
+    if let (Ok(repo), Some(commit)) =
+        (Repo::at(&project.root), task.work.commit.as_ref().or(task.work.base.as_ref()))
+    {
+        let _ = worktree::detach(&repo, &path, commit);
+    }
+    Event::WorktreeKept { path, reason: reason.into() }
+}

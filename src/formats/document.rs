@@ -1,0 +1,76 @@
+//! YAML or JSON, with errors that say where and why.
+
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+use serde_saphyr::{MessageFormatter, UserMessageFormatter};
+
+use crate::domain::error::{Error, Result};
+use crate::domain::input::nearest;
+use crate::domain::limits;
+
+/// Each document of a file. `path` chooses the syntax, and names the file in errors.
+pub fn parse<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<Vec<T>> {
+    let is_json = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
+    let documents = decode(bytes).and_then(|text| if is_json { json(&text) } else { yaml(&text) });
+    documents.map_err(|error| error.about(path.display()))
+}
+
+fn decode(bytes: &[u8]) -> Result<String> {
+    if bytes.len() > limits::FILE_BYTES {
+        return Err(Error::invalid(format!("it is over {} MiB", limits::FILE_BYTES >> 20)));
+    }
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    let Some(at) = text.find(|c| c == '\0' || malformed && c == char::REPLACEMENT_CHARACTER) else {
+        return Ok(text.into_owned());
+    };
+    let before = &text[..at];
+    let column = before.rsplit('\n').next().unwrap_or_default().chars().count() + 1;
+    let error = located(before.matches('\n').count() as u64 + 1, column as u64, "it is not UTF-8");
+    Err(error.hint("save the file as UTF-8"))
+}
+
+fn json<T: DeserializeOwned>(text: &str) -> Result<Vec<T>> {
+    let documents = serde_json::Deserializer::from_str(text).into_iter();
+    documents.collect::<serde_json::Result<_>>().map_err(|error| {
+        let (line, column) = (error.line() as u64, error.column() as u64);
+        let message = error.to_string();
+        let cause = message.trim_end_matches(&format!(" at line {line} column {column}"));
+        match cause.strip_prefix("unknown field `").and_then(|rest| rest.split_once("`, ")) {
+            Some((key, known)) => {
+                unknown_key(line, column, key, known.split('`').skip(1).step_by(2))
+            }
+            None => located(line, column, cause),
+        }
+    })
+}
+
+fn yaml<T: DeserializeOwned>(text: &str) -> Result<Vec<T>> {
+    let options = serde_saphyr::options! { with_snippet: false, strict_booleans: true };
+    serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
+        let (line, column) = error.location().map_or((1, 1), |at| (at.line(), at.column()));
+        match &error {
+            serde_saphyr::Error::SerdeUnknownField { field, expected, .. } => {
+                unknown_key(line, column, field, expected.iter().copied())
+            }
+            _ => located(line, column, &UserMessageFormatter.format_message(&error)),
+        }
+    })
+}
+
+fn unknown_key<'a>(
+    line: u64,
+    column: u64,
+    key: &str,
+    known: impl Iterator<Item = &'a str>,
+) -> Error {
+    let error = located(line, column, &format!("unknown key `{key}`"));
+    match nearest(key, known) {
+        Some(meant) => error.hint(format!("did you mean `{meant}`?")),
+        None => error.hint("docs/tasks.md and docs/configuration.md list the keys"),
+    }
+}
+
+fn located(line: u64, column: u64, cause: &str) -> Error {
+    Error::invalid(format!("line {line}, column {column}: {cause}"))
+}

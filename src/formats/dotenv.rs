@@ -1,0 +1,32 @@
+//! The values in a `.env` file. They are read only to be masked, so too many is better than too few.
+
+pub fn values(bytes: &[u8]) -> Vec<String> {
+    let text = encoding_rs::UTF_8.decode(bytes).0;
+    let lines = text.lines().map(str::trim).filter(|line| !line.starts_with('#'));
+    lines.map(value).filter(|value| !value.is_empty()).map(Into::into).collect()
+}
+
+/// A line that assigns nothing is part of a value that spans lines, such as a key in PEM form.
+fn value(line: &str) -> &str {
+    let assigned = line.split_once('=').map(|(_, value)| value.trim());
+    let value = assigned.filter(|value| !value.trim_matches(['=', '"']).is_empty()).unwrap_or(line);
+    match value.chars().next() {
+        Some(quote @ ('"' | '\'' | '`')) => {
+            value[1..].rsplit_once(quote).map_or(&value[1..], |v| v.0)
+        }
+        _ => value.split(" #").next().unwrap_or(value).trim_end_matches(['"', '\'', ' ']),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn quotes_comments_and_line_endings_are_no_part_of_a_value() {
+        let file = "\u{feff}# keys\r\nA=one # first\r\nexport B = \"t#o\" # second\r\nC='x=y'\r\n\
+                    D=\"BEGIN\r\nbW9yZQ==\r\nEND\"\r\n";
+        assert_eq!(
+            super::values(file.as_bytes()),
+            ["one", "t#o", "x=y", "BEGIN", "bW9yZQ==", "END"]
+        );
+    }
+}

@@ -1,0 +1,156 @@
+//! A task's `params`: free-form, but for the keys that the engine reads.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{self, DeserializeSeed, IntoDeserializer, MapAccess};
+use serde::{Deserialize, Deserializer};
+use serde_json::{Map, Value};
+
+use crate::domain::error::{Error, Result};
+use crate::domain::input::{Iterations, List, Minutes, Seconds, Switch, Word};
+use crate::domain::task::Mode;
+
+const VALIDATION_KEYS: [&str; 2] = ["validation_command", "validate"];
+/// Keys whose values are text even where they look like a number or a boolean.
+const TEXT_KEYS: [&str; 5] = ["validation_command", "validate", "setup", "copy", "working_dir"];
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Params {
+    #[serde(alias = "validate")]
+    pub validation_command: Option<String>,
+    pub permission_mode: Option<Word<Mode>>,
+    pub allowed_tools: Option<List>,
+    pub disallowed_tools: Option<List>,
+    pub cooldown_seconds: Option<Seconds>,
+    pub timeout_minutes: Option<Minutes>,
+    pub validation_timeout_minutes: Option<Minutes>,
+    pub silence_minutes: Option<Minutes>,
+    #[serde(alias = "max_retries")]
+    pub max_iterations: Option<Iterations>,
+    pub working_dir: Option<String>,
+    pub worktree: Option<Switch>,
+    pub baseline: Option<Switch>,
+    pub setup: Option<String>,
+    pub copy: Option<List>,
+    #[serde(flatten)]
+    pub others: Map<String, Value>,
+}
+
+impl Params {
+    /// From `key=value` flags.
+    pub fn from_flags(flags: &[String]) -> Result<Self> {
+        let mut map = Map::new();
+        for flag in flags {
+            let fault =
+                |cause: &dyn fmt::Display| Error::invalid(format!("--param {flag}: {cause}"));
+            let (key, text) = flag.split_once('=').ok_or_else(|| fault(&"expected KEY=VALUE"))?;
+            let value = match serde_json::from_str(text) {
+                Ok(value @ (Value::Bool(_) | Value::Number(_))) if !TEXT_KEYS.contains(&key) => {
+                    value
+                }
+                _ => text.into(),
+            };
+            let alone = Map::from_iter([(key.to_owned(), value)]);
+            checked(Value::Object(alone.clone())).map_err(|cause| fault(&cause))?;
+            map.extend(alone);
+        }
+        Self::deserialize(map).map_err(|cause| Error::invalid(format!("--param: {cause}")))
+    }
+
+    /// These params, with `lower` filling the gaps.
+    pub fn over(self, mut lower: Self) -> Self {
+        lower.others.extend(self.others);
+        Self {
+            validation_command: self.validation_command.or(lower.validation_command),
+            permission_mode: self.permission_mode.or(lower.permission_mode),
+            allowed_tools: self.allowed_tools.or(lower.allowed_tools),
+            disallowed_tools: self.disallowed_tools.or(lower.disallowed_tools),
+            cooldown_seconds: self.cooldown_seconds.or(lower.cooldown_seconds),
+            timeout_minutes: self.timeout_minutes.or(lower.timeout_minutes),
+            validation_timeout_minutes: (self.validation_timeout_minutes)
+                .or(lower.validation_timeout_minutes),
+            silence_minutes: self.silence_minutes.or(lower.silence_minutes),
+            max_iterations: self.max_iterations.or(lower.max_iterations),
+            working_dir: self.working_dir.or(lower.working_dir),
+            worktree: self.worktree.or(lower.worktree),
+            baseline: self.baseline.or(lower.baseline),
+            setup: self.setup.or(lower.setup),
+            copy: self.copy.or(lower.copy),
+            others: lower.others,
+        }
+    }
+}
+
+/// Reads params, and refuses any key that looks meant to be the validation.
+pub fn checked<'de, D: Deserializer<'de>>(from: D) -> Result<Params, D::Error> {
+    from.deserialize_any(Visitor)
+}
+
+struct Visitor;
+
+impl<'de> de::Visitor<'de> for Visitor {
+    type Value = Params;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a map of params")
+    }
+
+    fn visit_unit<E>(self) -> Result<Params, E> {
+        Ok(Params::default())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Params, A::Error> {
+        Params::deserialize(MapAccessDeserializer::new(CheckedKeys(map)))
+    }
+}
+
+struct CheckedKeys<A>(A);
+
+impl<'de, A: MapAccess<'de>> MapAccess<'de> for CheckedKeys<A> {
+    type Error = A::Error;
+
+    fn next_key_seed<K: DeserializeSeed<'de>>(
+        &mut self,
+        seed: K,
+    ) -> Result<Option<K::Value>, A::Error> {
+        let key = self.0.next_key::<Key>()?;
+        key.map(|key| seed.deserialize(key.0.into_deserializer())).transpose()
+    }
+
+    fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, A::Error> {
+        self.0.next_value_seed(seed)
+    }
+}
+
+struct Key(String);
+
+impl<'de> Deserialize<'de> for Key {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let key = String::deserialize(from)?;
+        if !VALIDATION_KEYS.contains(&key.as_str()) && resembles_validation(&key) {
+            return Err(de::Error::unknown_field(&key, &["validation_command"]));
+        }
+        Ok(Self(key))
+    }
+}
+
+fn resembles_validation(key: &str) -> bool {
+    const MEANINGS: [&str; 8] = [
+        "validationcommand",
+        "validatecommand",
+        "validationcmd",
+        "validatecmd",
+        "validation",
+        "validate",
+        "testcommand",
+        "verifycommand",
+    ];
+    let key: String = key.to_lowercase().chars().filter(char::is_ascii_alphanumeric).collect();
+    MEANINGS.iter().any(|meaning| {
+        let slips = meaning.len() / 7;
+        key.len().abs_diff(meaning.len()) <= slips && strsim::osa_distance(&key, meaning) <= slips
+    })
+}

@@ -1,0 +1,237 @@
+//! Task files: one task or a list of them, with TaskSmith's keys.
+
+use std::fmt;
+use std::path::Path;
+
+use schemars::JsonSchema;
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::{Deserialize, Deserializer, de};
+use serde_json::Value;
+
+use super::document;
+use super::params::{self, Params};
+use crate::domain::error::{Error, Result};
+use crate::domain::id::TaskId;
+use crate::domain::input::{Iterations, List, Name, Switch, Word};
+use crate::domain::task::{Mode, Priority};
+
+/// What TaskSmith wrote into a task's file as it ran. Accepted, so that such a file can be run again.
+type Written = Option<Value>;
+
+/// A task as it was asked for, before the config and its project have had their say.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, expecting = "a task: keys such as `prompt` and `validate`")]
+pub struct Draft {
+    /// What the agent is to do.
+    pub prompt: Option<String>,
+    /// The command that must pass. Short for `params.validation_command`.
+    #[serde(alias = "validation_command")]
+    pub validate: Option<String>,
+    /// Declines the project's usual test command.
+    pub no_validate: Option<Switch>,
+    pub id: Option<TaskId>,
+    /// By default, the prompt's first line.
+    pub title: Option<String>,
+    pub template: Option<Name>,
+    /// A project's name, or a path.
+    #[serde(alias = "working_dir")]
+    pub project: Option<String>,
+    /// The branch or commit to start from.
+    pub base: Option<Name>,
+    /// Whether the checkout's uncommitted changes come along.
+    pub include_dirty: Option<Switch>,
+    pub agent: Option<Name>,
+    pub agent_command: Option<String>,
+    pub model: Option<Name>,
+    #[serde(alias = "permission_mode")]
+    pub mode: Option<Word<Mode>>,
+    pub priority: Option<Word<Priority>>,
+    #[serde(alias = "maxIterations", alias = "max_retries")]
+    pub max_iterations: Option<Iterations>,
+    /// False works in the project's own folder.
+    pub worktree: Option<Switch>,
+    /// False leaves the base unvalidated.
+    pub baseline: Option<Switch>,
+    /// The command that makes a fresh checkout usable. Empty for none.
+    pub setup: Option<String>,
+    /// Globs of untracked files to copy into each checkout.
+    pub copy: Option<List>,
+    /// Tasks that must be done first.
+    #[serde(alias = "dependsOn")]
+    pub depends_on: Option<List>,
+    pub notify: Option<List>,
+    #[serde(deserialize_with = "params::checked")]
+    pub params: Params,
+
+    #[serde(alias = "dagId")]
+    dag_id: Written,
+    tasks: Written,
+    iterations: Option<u32>,
+    status: Written,
+    result: Written,
+    error: Written,
+    diagnostics: Written,
+    source_file: Written,
+    retry_of: Written,
+    #[serde(alias = "createdAt")]
+    created_at: Written,
+    #[serde(alias = "startedAt")]
+    started_at: Written,
+    #[serde(alias = "completedAt")]
+    completed_at: Written,
+    #[serde(rename = "_checkpoint_cost")]
+    checkpoint_cost: Written,
+    #[serde(rename = "$schema")]
+    schema: Written,
+}
+
+pub fn parse(path: &Path, bytes: &[u8]) -> Result<Vec<Draft>> {
+    let documents = document::parse::<Drafts>(path, bytes)?;
+    let drafts = documents.into_iter().flat_map(|drafts| drafts.0).map(Draft::settle);
+    let drafts = drafts.collect::<Result<Vec<_>>>().map_err(|error| error.about(path.display()))?;
+    if drafts.is_empty() {
+        let empty = Error::invalid(format!("{}: it holds no task", path.display()));
+        return Err(empty.hint("a task needs at least `prompt:`"));
+    }
+    Ok(drafts)
+}
+
+impl Draft {
+    /// Gathers in `params` each setting that may be written in two places.
+    fn settle(mut self) -> Result<Self> {
+        if self.tasks.is_some() {
+            let graph =
+                Error::invalid("a file with `tasks:` is a graph, which this version cannot run");
+            return Err(graph.hint("write the tasks as a list, with `depends_on`"));
+        }
+        // In a file that has run, it is a count. In any other, it means what `--iterations` does.
+        let limit = self.iterations.take().filter(|count| *count > 0 && self.status.is_none());
+        let limit =
+            limit.map(|count| count.to_string().parse().map_err(Error::invalid)).transpose()?;
+        let params = &mut self.params;
+        let validate = self.validate.take().filter(|command| !command.trim().is_empty());
+        params.validation_command.take_if(|command| command.trim().is_empty());
+        either("validate", validate, &mut params.validation_command)?;
+        either("mode", self.mode.take(), &mut params.permission_mode)?;
+        either("max_iterations", self.max_iterations.take().or(limit), &mut params.max_iterations)?;
+        either("worktree", self.worktree.take(), &mut params.worktree)?;
+        either("baseline", self.baseline.take(), &mut params.baseline)?;
+        either("setup", self.setup.take(), &mut params.setup)?;
+        either("copy", self.copy.take(), &mut params.copy)?;
+        Ok(self)
+    }
+}
+
+fn either<T: PartialEq>(key: &str, short: Option<T>, param: &mut Option<T>) -> Result<()> {
+    if short.is_some() && param.is_some() && short != *param {
+        let message = format!("`{key}` is given twice, the second time under `params`");
+        return Err(Error::invalid(message).hint("keep one"));
+    }
+    *param = short.or(param.take());
+    Ok(())
+}
+
+struct Drafts(Vec<Draft>);
+
+impl<'de> Deserialize<'de> for Drafts {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        from.deserialize_any(DraftsVisitor).map(Self)
+    }
+}
+
+struct DraftsVisitor;
+
+impl<'de> de::Visitor<'de> for DraftsVisitor {
+    type Value = Vec<Draft>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a task, with keys such as `prompt`, or a list of tasks")
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<Vec<Draft>, A::Error> {
+        Ok(vec![Draft::deserialize(MapAccessDeserializer::new(map))?])
+    }
+
+    fn visit_seq<A: de::SeqAccess<'de>>(self, list: A) -> Result<Vec<Draft>, A::Error> {
+        Vec::deserialize(SeqAccessDeserializer::new(list))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(name: &str, text: &str) -> Result<Vec<Draft>, String> {
+        parse(Path::new(name), text.as_bytes()).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn every_spelling_gives_the_same_task() {
+        let clean =
+            "prompt: fix\nvalidate: make\npriority: high\nmax_iterations: 5\ncopy: [.env]\n";
+        let expected = read("t.yaml", clean).unwrap();
+        let json = r#"{"prompt":"fix","params":{"validation_command":"make","copy":".env"},
+            "priority":"High","maxIterations":"5"}"#;
+        for (name, text) in [
+            ("t.YML", format!("\u{feff}{}", clean.replace('\n', "\r\n"))),
+            ("t.yaml", format!("---\n{clean}model:\nparams:\n")),
+            ("t.yaml", clean.replace("max_iterations", "iterations").replace("[.env]", ".env")),
+            ("t.yaml", format!("- {}", clean.trim_end().replace('\n', "\n  "))),
+            ("t.JSON", json.into()),
+            ("t.json", format!("\u{feff}[{json}]")),
+        ] {
+            assert_eq!(read(name, &text).as_ref(), Ok(&expected), "{text}");
+        }
+        let utf16 = format!("\u{feff}{clean}");
+        let utf16: Vec<_> = utf16.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        assert_eq!(parse(Path::new("t.yaml"), &utf16).unwrap(), expected);
+    }
+
+    #[test]
+    fn text_stays_as_it_was_typed() {
+        let drafts =
+            read("t.yaml", "prompt: no\nparams: {validate: true}\n---\nprompt: 1.10").unwrap();
+        assert_eq!(drafts[0].prompt.as_deref(), Some("no"));
+        assert_eq!(drafts[0].params.validation_command.as_deref(), Some("true"));
+        assert_eq!(drafts[1].prompt.as_deref(), Some("1.10"));
+    }
+
+    #[test]
+    fn a_fault_is_named_with_its_place() {
+        for (name, text, place, cause) in [
+            ("t.yaml", "prompt: x\nvalidat: make", "line 2, column 1", "did you mean `validate`?"),
+            ("t.json", "{\"prompt\": \"x\",\n\"promt\": 1}", "line 2, ", "did you mean `prompt`?"),
+            (
+                "t.yaml",
+                "prompt: x\nparams:\n  a: 1\n  validation_comand: m",
+                "line 4, ",
+                "mean `validation_command`",
+            ),
+            (
+                "t.json",
+                "{\"params\":\n{\"validationCommand\": 1}}",
+                "line 2, ",
+                "mean `validation_command`",
+            ),
+            ("t.yaml", "prompt: x\nparams:\n  test_command: m", "line 3, ", "validation_command"),
+            ("t.yaml", "prompt: x\npriority: soon", "line 2, ", "not one of urgent, high"),
+            ("t.yaml", "prompt: x\nmax_iterations: 0", "line 2, ", "from 1 to 1000"),
+            ("t.yaml", "prompt: x\nid: a/b", "line 2, ", "not a valid id"),
+            ("t.yaml", "prompt: x\nprompt: y", "line 2, ", "duplicate"),
+            ("t.yaml", "prompt: \"x\n", "line ", "quot"),
+            ("t.yaml", "prompt: x\nvalidate: a\nparams: {validate: b}", "", "given twice"),
+            ("t.yaml", "# nothing\n", "", "holds no task"),
+            ("t.yaml", "just words", "line 1, ", "expected a task"),
+        ] {
+            let error = read(name, text).unwrap_err();
+            assert!(error.starts_with(&format!("{name}: {place}")), "{error}");
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+
+    #[test]
+    fn other_params_are_free_form() {
+        let text = "prompt: x\nparams: {github_issue: 42, validator: strict, validation_set: a}";
+        assert_eq!(read("t.yaml", text).unwrap()[0].params.others.len(), 3);
+    }
+}

@@ -1,0 +1,77 @@
+//! The gate's checkouts: a pool for each repository, in which no agent ever works.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::domain::error::{Attempt, Result};
+use crate::domain::task::Project;
+use crate::os::files;
+use crate::sandbox::{Sandbox, Site};
+use crate::workspace;
+
+/// No task's folder starts so, since no id does.
+const PREFIX: &str = "_gate-";
+const PROJECT: &str = ".nightsmith-project";
+/// Holds the mark of the claim that is using the checkout, or died using it.
+const USER: &str = ".nightsmith-user";
+
+/// One that is the caller's alone, until it is dropped.
+pub struct Checkout {
+    pub site: Site,
+    dir: PathBuf,
+    _lock: File,
+}
+
+impl Checkout {
+    pub fn take(
+        sandbox: &dyn Sandbox,
+        worktrees: &Path,
+        project: &Project,
+        mark: &str,
+    ) -> Result<Self> {
+        let pool = xxh3_64(project.root.as_os_str().as_encoded_bytes()) >> 32;
+        let mut number = 0;
+        loop {
+            number += 1;
+            let dir = worktrees.join(format!("{PREFIX}{pool:08x}-{number}"));
+            workspace::create_dir(&dir)?;
+            if let Some(checkout) = Self::lock(sandbox, dir, project)? {
+                let dir = &checkout.dir;
+                let json = serde_json::to_vec(project).unwrap_or_default();
+                let noted = fs::write(dir.join(PROJECT), json)
+                    .and_then(|()| fs::write(dir.join(USER), mark));
+                return noted.cannot("write in", dir).map(|()| checkout);
+            }
+        }
+    }
+
+    /// Those that nobody is using.
+    pub fn idle(sandbox: &dyn Sandbox, worktrees: &Path) -> Result<Vec<Self>> {
+        let entries = fs::read_dir(worktrees).into_iter().flatten().flatten();
+        let pooled =
+            entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX));
+        let take = |dir: PathBuf| {
+            let project = serde_json::from_slice(&fs::read(dir.join(PROJECT)).ok()?).ok()?;
+            Self::lock(sandbox, dir, &project).transpose()
+        };
+        pooled.filter_map(|entry| take(entry.path())).collect()
+    }
+
+    fn lock(sandbox: &dyn Sandbox, dir: PathBuf, project: &Project) -> Result<Option<Self>> {
+        let Some(lock) = files::try_lock(&dir).cannot("lock", &dir)? else { return Ok(None) };
+        if let Some(mark) =
+            fs::read_to_string(dir.join(USER)).ok().filter(|mark| mark.ends_with('-'))
+        {
+            sandbox.stop_all(&mark, None)?;
+        }
+        Ok(Some(Self { site: Site::checkout_in(&dir, project), dir, _lock: lock }))
+    }
+}
+
+impl Drop for Checkout {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(self.dir.join(USER));
+    }
+}

@@ -1,0 +1,34 @@
+//! Putting a failed command into words: at length for the agent, and in a line for a person.
+
+use crate::domain::limits;
+use crate::domain::run::Output;
+use crate::domain::text::{Text, ends, headline, printable};
+
+const COMMAND_CHARS: usize = 80;
+const LAST_LINE_CHARS: usize = 200;
+
+/// The head and the tail of both streams: the first error is at one end, and the summary at the other.
+pub fn feedback(what: &str, command: &str, output: &Output) -> String {
+    let streams = [("stdout", &output.stdout), ("stderr", &output.stderr)];
+    let quoted = streams.into_iter().filter_map(|(name, text)| {
+        let text = ends(plain(text).trim_end(), limits::FEEDBACK_BYTES);
+        (!text.is_empty()).then(|| format!("\n\n{name}:\n{text}"))
+    });
+    format!("The {what} command `{command}` {}.{}", output.ending, quoted.collect::<String>())
+}
+
+pub fn reason(what: &str, command: &str, output: &Output) -> String {
+    let reason = format!("{what} `{}` {}", headline(command, COMMAND_CHARS), output.ending);
+    let said = plain(&output.stdout) + "\n" + &plain(&output.stderr);
+    let mut lines = said.lines().map(str::trim).filter(|line| !line.is_empty());
+    let is_telling = |line: &&str| {
+        let line = line.to_lowercase();
+        ["error", "fail", "not ok", "not found"].iter().any(|word| line.contains(word))
+    };
+    let line = lines.clone().find(is_telling).or_else(|| lines.next_back());
+    line.map_or(reason.clone(), |line| format!("{reason}: {}", headline(line, LAST_LINE_CHARS)))
+}
+
+fn plain(text: &Text) -> String {
+    printable(text.inline().unwrap_or_default())
+}

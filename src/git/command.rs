@@ -1,0 +1,151 @@
+//! One git command, shielded from the hooks and habits of the user's own.
+
+use std::ffi::{OsStr, OsString};
+use std::io::Write;
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+use std::thread;
+
+use crate::domain::error::{Error, Result};
+use crate::domain::id::Commit;
+
+/// The setting under which objects and refs are on disk when git returns.
+pub const DURABLE: (&str, &str) = ("core.fsync", "committed");
+
+const SETTINGS: [(&str, &str); 11] = [
+    DURABLE,
+    ("core.fsyncMethod", "batch"),
+    ("core.hooksPath", "/dev/null"),
+    ("core.fsmonitor", "false"),
+    ("core.sparseCheckout", "false"),
+    ("core.splitIndex", "false"),
+    ("core.ignoreStat", "false"),
+    ("core.safecrlf", "false"),
+    ("submodule.recurse", "false"),
+    ("user.useConfigOnly", "true"),
+    ("worktree.useRelativePaths", "false"),
+];
+
+/// Set inside a git hook or alias, where they would aim every command at the user's checkout.
+const AIMING_VARIABLES: [&str; 7] = [
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_COMMON_DIR",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_NAMESPACE",
+    "GIT_PREFIX",
+];
+
+pub struct Git {
+    command: Command,
+    /// For errors.
+    verb: String,
+    input: Option<Vec<u8>>,
+}
+
+impl Git {
+    pub fn new(dir: &Path) -> Self {
+        let mut command = Command::new("git");
+        for (key, value) in SETTINGS {
+            command.arg("-c").arg(format!("{key}={value}"));
+        }
+        for name in AIMING_VARIABLES {
+            command.env_remove(name);
+        }
+        command.arg("-C").arg(dir).env("GIT_OPTIONAL_LOCKS", "0").env("LC_ALL", "C");
+        // In a group of its own, Ctrl-C cannot cut it off half way.
+        command.process_group(0).stdin(Stdio::null());
+        Self { command, verb: String::new(), input: None }
+    }
+
+    pub fn args(mut self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
+        for arg in args {
+            if self.verb.is_empty() && !arg.as_ref().as_encoded_bytes().starts_with(b"-") {
+                self.verb = arg.as_ref().to_string_lossy().into();
+            }
+            self.command.arg(arg);
+        }
+        self
+    }
+
+    pub fn arg(self, arg: impl AsRef<OsStr>) -> Self {
+        self.args([arg])
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
+    pub fn input(mut self, bytes: impl Into<Vec<u8>>) -> Self {
+        self.command.stdin(Stdio::piped());
+        Self { input: Some(bytes.into()), ..self }
+    }
+
+    /// Keeps a file open, and so its lock held, for as long as git runs.
+    pub fn holding(mut self, lock: std::fs::File) -> Self {
+        self.command.stdin(lock);
+        self
+    }
+
+    pub fn bytes(mut self) -> Result<Vec<u8>> {
+        let output = self.output()?;
+        if output.status.success() { Ok(output.stdout) } else { Err(self.failure(&output)) }
+    }
+
+    pub fn run(self) -> Result<()> {
+        self.bytes().map(drop)
+    }
+
+    pub fn text(self) -> Result<String> {
+        self.bytes().map(|bytes| line(&bytes))
+    }
+
+    pub fn commit(self) -> Result<Commit> {
+        self.text().map(Commit)
+    }
+
+    /// For a question, to which exit code 1 is the answer "none".
+    pub fn optional(mut self) -> Result<Option<String>> {
+        let output = self.output()?;
+        match output.status.code() {
+            Some(0) => Ok(Some(line(&output.stdout))),
+            Some(1) => Ok(None),
+            _ => Err(self.failure(&output)),
+        }
+    }
+
+    /// For a command with `-z`.
+    pub fn paths(self) -> Result<Vec<PathBuf>> {
+        let bytes = self.bytes()?;
+        let paths = bytes.split(|byte| *byte == 0).filter(|path| !path.is_empty());
+        Ok(paths.map(|path| OsString::from_vec(path.to_vec()).into()).collect())
+    }
+
+    fn output(&mut self) -> Result<Output> {
+        let cannot = |cause| Error::failed(format!("cannot run git: {cause}")).hint("install git");
+        let command = self.command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = command.spawn().map_err(cannot)?;
+        let feed = child.stdin.take().zip(self.input.as_deref());
+        thread::scope(|scope| {
+            if let Some((mut stdin, input)) = feed {
+                // If git stops reading, its exit status says why.
+                scope.spawn(move || _ = stdin.write_all(input));
+            }
+            child.wait_with_output().map_err(cannot)
+        })
+    }
+
+    fn failure(&self, output: &Output) -> Error {
+        let said = line(&output.stderr);
+        let cause = if said.is_empty() { output.status.to_string() } else { said };
+        Error::failed(format!("git {} failed: {cause}", self.verb))
+    }
+}
+
+fn line(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).trim_end_matches('\n').to_owned()
+}

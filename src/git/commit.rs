@@ -1,0 +1,250 @@
+//! Turning a folder of files into a commit.
+//!
+//! The files are the truth. Whatever the agent did to the index, to `HEAD` or to the branch, the
+//! commit is made from an index of its own, and has every commit that might hold work as an ancestor.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::{Git, Repo, worktree};
+use crate::domain::error::{Attempt, Result};
+use crate::domain::id::Commit;
+use crate::os::files;
+
+/// Never work, even where the project forgot to ignore them.
+const PRODUCTS: [&str; 5] =
+    ["node_modules/", ".venv/", "__pycache__/", ".pytest_cache/", "/.nightsmith"];
+/// What an unfinished git command leaves, and the commit has overtaken.
+const UNFINISHED: [&str; 7] = [
+    "index.lock",
+    "MERGE_HEAD",
+    "CHERRY_PICK_HEAD",
+    "REVERT_HEAD",
+    "rebase-merge",
+    "rebase-apply",
+    "sequencer",
+];
+
+pub struct Request<'a> {
+    pub worktree: &'a Path,
+    pub branch: &'a str,
+    /// The last commit that the log names for this work.
+    pub recorded: &'a Commit,
+    /// Files that must not be committed, from the worktree's root.
+    pub private: &'a [PathBuf],
+    pub message: &'a str,
+    /// A free path for a temporary index.
+    pub index: &'a Path,
+}
+
+pub struct Saved {
+    pub commit: Commit,
+    /// Nested repositories whose content no commit of this one holds.
+    pub left_out: Vec<PathBuf>,
+}
+
+/// Commits a worktree to its branch, even if nothing changed, and puts it back on that branch.
+pub fn save(repo: &Repo, request: &Request) -> Result<Saved> {
+    let tip = repo.tip(request.branch)?;
+    let head = head_of(repo, request.worktree);
+    let start = head.as_ref().or(tip.as_ref()).unwrap_or(request.recorded);
+    let (tree, left_out) = write_tree(repo, request, start)?;
+    let parents = parents(repo, request, [tip.as_ref(), head.as_ref()].into_iter().flatten())?;
+    let commit = commit_tree(repo, &tree, &parents, request.message)?;
+    repo.set_ref(&format!("refs/heads/{}", request.branch), &commit)?;
+    worktree::attach(repo, request.worktree, request.branch)?;
+    adopt_index(repo, request)?;
+    Ok(Saved { commit, left_out })
+}
+
+/// A commit of the user's checkout as it stands, on no branch. Its index is not touched.
+pub fn snapshot(repo: &Repo, private: &[PathBuf], index: &Path) -> Result<Commit> {
+    let head = repo.resolve("HEAD")?;
+    let start = head.clone().map_or_else(|| empty_root(repo), Ok)?;
+    let stage = Stage::new(repo, &repo.root, index, &start)?;
+    stage.add_all(private)?;
+    let tree = stage.git().arg("write-tree").text()?;
+    let _ = fs::remove_file(index);
+    let commit = commit_tree(repo, &tree, head.as_slice(), "Include uncommitted changes")?;
+    repo.keep(&commit).map(|()| commit)
+}
+
+/// Somewhere to start, for a repository without commits.
+pub fn empty_root(repo: &Repo) -> Result<Commit> {
+    let tree = repo.git().arg("mktree").text()?;
+    let commit = commit_tree(repo, &tree, &[], "Start the repository")?;
+    repo.keep(&commit).map(|()| commit)
+}
+
+fn head_of(repo: &Repo, path: &Path) -> Option<Commit> {
+    let own = worktree::git_dir(repo, path)?;
+    let git = Git::new(&own).env("GIT_DIR", &own);
+    git.args(["rev-parse", "--verify", "HEAD^{commit}"]).commit().ok()
+}
+
+fn write_tree(repo: &Repo, request: &Request, start: &Commit) -> Result<(String, Vec<PathBuf>)> {
+    let path = request.worktree;
+    let is_gone = !path.exists();
+    fs::create_dir_all(path).cannot("create", path)?;
+    let stage = Stage::new(repo, path, request.index, start)?;
+    if is_gone {
+        stage.git().args(["checkout-index", "--all"]).run()?;
+    }
+    let mut left_out = Vec::new();
+    let recorded_links = repo.gitlinks(request.recorded)?;
+    for (inner, pinned) in repo.gitlinks(start)? {
+        let place = path.join(&inner);
+        let recorded = recorded_links.iter().find(|link| link.0 == inner).map(|link| &link.1);
+        match repo.submodule(&inner)?.filter(|sub| worktree::git_dir(sub, &place).is_some()) {
+            Some(submodule) if place.join(".git").is_file() => {
+                let index = request.index.with_added_extension("inner");
+                let recorded = recorded.unwrap_or(&pinned);
+                let request =
+                    Request { worktree: &place, recorded, index: &index, private: &[], ..*request };
+                let nested = save_submodule(&submodule, &request)?;
+                left_out.extend(nested.iter().map(|nested| inner.join(nested)));
+            }
+            _ if holds_work(&place, recorded) => left_out.push(inner),
+            _ => {}
+        }
+    }
+    left_out.extend(stage.add_all(request.private)?);
+    Ok((stage.git().arg("write-tree").text()?, left_out))
+}
+
+/// Gives a submodule's work a branch in the user's copy of it, unless there is none.
+fn save_submodule(repo: &Repo, request: &Request) -> Result<Vec<PathBuf>> {
+    let head = head_of(repo, request.worktree).unwrap_or_else(|| request.recorded.clone());
+    let (tree, left_out) = write_tree(repo, request, &head)?;
+    let is_clean = repo.git().args(["rev-parse", &format!("{head}^{{tree}}")]).text()? == tree;
+    let commit = if is_clean { head } else { commit_tree(repo, &tree, &[head], request.message)? };
+    if commit != *request.recorded {
+        // The parent's history names this commit for good, wherever the branch goes next.
+        repo.keep(&commit)?;
+        repo.set_ref(&format!("refs/heads/{}", request.branch), &commit)?;
+        worktree::detach(repo, request.worktree, &commit)?;
+    }
+    adopt_index(repo, request).map(|()| left_out)
+}
+
+/// Whether a submodule's folder, which no repository of the user's stands behind, has anything new.
+fn holds_work(place: &Path, recorded: Option<&Commit>) -> bool {
+    if !place.join(".git").exists() {
+        return fs::read_dir(place).is_ok_and(|mut entries| entries.next().is_some());
+    }
+    let is_untouched = |repo: Repo| {
+        Ok(repo.resolve("HEAD")?.as_ref() == recorded && repo.dirty_paths()?.is_empty())
+    };
+    !Repo::at(place).and_then(is_untouched).unwrap_or(false)
+}
+
+/// The recorded commit, and any of `others` that goes beyond it without holding a private file.
+fn parents<'a>(
+    repo: &Repo,
+    request: &Request<'a>,
+    others: impl Iterator<Item = &'a Commit>,
+) -> Result<Vec<Commit>> {
+    let mut parents = vec![request.recorded.clone()];
+    for other in others {
+        if !parents.contains(other) && !holds_private(repo, request, other)? {
+            parents.push(other.clone());
+        }
+    }
+    if parents.len() > 1 {
+        let git = repo.git().args(["merge-base", "--independent"]);
+        let independent = git.args(parents.iter().map(|parent| &parent.0)).text()?;
+        parents.retain(|parent| independent.contains(&parent.0));
+    }
+    Ok(parents)
+}
+
+fn holds_private(repo: &Repo, request: &Request, commit: &Commit) -> Result<bool> {
+    if request.private.is_empty() {
+        return Ok(false);
+    }
+    let mut input = format!("{commit}\n^{}\n--\n", request.recorded).into_bytes();
+    input.extend(joined(request.private, b'\n'));
+    let git =
+        repo.git().args(["--literal-pathspecs", "rev-list", "--full-history", "-1", "--stdin"]);
+    Ok(!git.input(input).text()?.is_empty())
+}
+
+fn commit_tree(repo: &Repo, tree: &str, parents: &[Commit], message: &str) -> Result<Commit> {
+    let mut git = repo.git().args(["commit-tree", "--no-gpg-sign", tree]);
+    for role in ["AUTHOR", "COMMITTER"] {
+        if repo.git().args(["var", &format!("GIT_{role}_IDENT")]).run().is_err() {
+            git = git.env(&format!("GIT_{role}_NAME"), "Nightsmith");
+            git = git.env(&format!("GIT_{role}_EMAIL"), "nightsmith@localhost");
+        }
+    }
+    git.args(parents.iter().flat_map(|parent| ["-p", &parent.0]))
+        .input(message.replace('\0', ""))
+        .commit()
+}
+
+/// Leaves the worktree looking as if the agent had made the commit itself.
+fn adopt_index(repo: &Repo, request: &Request) -> Result<()> {
+    if let Some(own) = worktree::git_dir(repo, request.worktree) {
+        for leftover in UNFINISHED.map(|name| own.join(name)) {
+            let _ = files::remove_tree(&leftover);
+        }
+        fs::copy(request.index, own.join("index")).cannot("replace the index in", &own)?;
+        let link = request.worktree.join(".git");
+        if !link.is_dir() {
+            fs::write(&link, format!("gitdir: {}\n", own.display())).cannot("write", &link)?;
+        }
+    }
+    fs::remove_file(request.index).cannot("remove", request.index)
+}
+
+fn joined(paths: &[PathBuf], separator: u8) -> Vec<u8> {
+    let each = paths.iter().map(|path| path.as_os_str().as_encoded_bytes());
+    each.flat_map(|path| path.iter().copied().chain([separator])).collect()
+}
+
+/// A temporary index over a folder.
+struct Stage<'a> {
+    repo: &'a Repo,
+    folder: &'a Path,
+    index: &'a Path,
+}
+
+impl<'a> Stage<'a> {
+    fn new(repo: &'a Repo, folder: &'a Path, index: &'a Path, start: &Commit) -> Result<Self> {
+        let _ = fs::remove_file(index);
+        let _ = fs::remove_file(index.with_added_extension("lock"));
+        let stage = Self { repo, folder, index };
+        stage.git().args(["read-tree", &start.0]).run().map(|()| stage)
+    }
+
+    fn git(&self) -> Git {
+        let git = Git::new(self.folder).env("GIT_DIR", &self.repo.common);
+        git.env("GIT_WORK_TREE", self.folder).env("GIT_INDEX_FILE", self.index)
+    }
+
+    /// Stages every change but `private`, and returns the nested repositories that it passed over.
+    fn add_all(&self, private: &[PathBuf]) -> Result<Vec<PathBuf>> {
+        let update = |flag, paths: &[PathBuf]| match paths {
+            [] => Ok(()),
+            _ => self
+                .git()
+                .args(["update-index", flag, "--replace", "-z", "--stdin"])
+                .input(joined(paths, 0))
+                .run(),
+        };
+        update("--force-remove", private)?;
+        self.git().args(["add", "--update"]).run()?;
+        let git = self.git().args(["ls-files", "--others", "--exclude-standard", "-z"]);
+        let mut new = git.args(PRODUCTS.map(|pattern| format!("--exclude={pattern}"))).paths()?;
+        // Cargo, among others, marks its output so.
+        let tags = new.iter().filter(|path| path.ends_with("CACHEDIR.TAG"));
+        let caches = tags.filter_map(|tag| tag.parent().filter(|dir| dir.file_name().is_some()));
+        let caches: Vec<_> = caches.map(Path::to_owned).collect();
+        new.retain(|path| {
+            !private.contains(path) && !caches.iter().any(|dir| path.starts_with(dir))
+        });
+        let is_nested = |path: &mut PathBuf| path.as_os_str().as_encoded_bytes().ends_with(b"/");
+        let nested = new.extract_if(.., is_nested).collect();
+        update("--add", &new).map(|()| nested)
+    }
+}

@@ -1,0 +1,9 @@
+//! Git, through its command line. Nothing here writes to the user's checkout, index, stash or config.
+
+mod command;
+pub mod commit;
+mod repo;
+pub mod worktree;
+
+pub use command::{DURABLE, Git};
+pub use repo::Repo;

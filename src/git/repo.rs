@@ -1,0 +1,166 @@
+//! A repository: its commits, its branches, and what its checkout holds.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::Git;
+use crate::domain::error::{Attempt, Error, Result};
+use crate::domain::id::Commit;
+use crate::domain::run::DiffSize;
+use crate::os::files;
+
+#[derive(Clone, Debug)]
+pub struct Repo {
+    /// One of the user's checkouts.
+    pub root: PathBuf,
+    /// The git folder that all its worktrees share.
+    pub(super) common: PathBuf,
+}
+
+impl Repo {
+    /// The repository around a folder. One that git cannot open is an error, and not "none".
+    pub fn around(folder: &Path) -> Result<Option<Self>> {
+        folder.ancestors().find(|dir| dir.join(".git").exists()).map(Self::at).transpose()
+    }
+
+    /// Never a repository further up, which git would take if the one at `root` had gone.
+    pub fn at(root: &Path) -> Result<Self> {
+        let git = Git::new(root).env("GIT_CEILING_DIRECTORIES", root.parent().unwrap_or(root));
+        let common = git.args(["rev-parse", "--path-format=absolute", "--git-common-dir"]).text();
+        let common = common.map_err(|error| error.about(root.display()))?;
+        Ok(Self { root: root.to_owned(), common: common.into() })
+    }
+
+    pub fn git(&self) -> Git {
+        Git::new(&self.root)
+    }
+
+    /// The checkout that outlasts the linked ones.
+    pub fn main_checkout(&self) -> &Path {
+        self.common.parent().filter(|_| self.common.ends_with(".git")).unwrap_or(&self.root)
+    }
+
+    pub fn resolve(&self, name: &str) -> Result<Option<Commit>> {
+        let git = self.git().args(["rev-parse", "--verify", "--quiet", "--end-of-options"]);
+        Ok(git.arg(format!("{name}^{{commit}}")).optional()?.map(Commit))
+    }
+
+    pub fn tip(&self, branch: &str) -> Result<Option<Commit>> {
+        self.resolve(&format!("refs/heads/{branch}"))
+    }
+
+    /// Nothing where the checkout is detached.
+    pub fn current_branch(&self) -> Result<Option<String>> {
+        let name = self.git().args(["symbolic-ref", "--quiet", "HEAD"]).optional()?;
+        Ok(name.and_then(|name| name.strip_prefix("refs/heads/").map(Into::into)))
+    }
+
+    /// Only for a ref that is the caller's alone, so that a lock on it is one that a kill left.
+    pub fn set_ref(&self, name: &str, commit: &Commit) -> Result<()> {
+        let _ = fs::remove_file(self.common.join(format!("{name}.lock")));
+        self.git().args(["update-ref", name, &commit.0]).run()
+    }
+
+    /// Makes `branch` at `start` unless it exists, and returns its tip. The ref `deed` is made
+    /// before it, and says that the branch is the caller's: one without that is never adopted.
+    pub fn own_branch(&self, branch: &str, deed: &str, start: &Commit) -> Result<Commit> {
+        let _lock = self.lock()?;
+        let tip = self.tip(branch)?;
+        self.refuse_foreign(branch, deed)?;
+        if tip.is_none() {
+            self.set_ref(deed, start)?;
+            self.set_ref(&format!("refs/heads/{branch}"), start)?;
+        }
+        Ok(tip.unwrap_or_else(|| start.clone()))
+    }
+
+    pub fn refuse_foreign(&self, branch: &str, deed: &str) -> Result<()> {
+        if self.tip(branch)?.is_none() || self.resolve(deed)?.is_some() {
+            return Ok(());
+        }
+        let message = format!("the branch {branch} exists, and this workspace did not make it");
+        Err(Error::failed(message).hint("rename it, or submit the task under another id"))
+    }
+
+    /// Fails where moving `branch` would change what a checkout stands on.
+    pub fn refuse_checked_out(&self, branch: &str) -> Result<()> {
+        let git = self.git().args(["for-each-ref", "--format=%(worktreepath)"]);
+        let place = git.arg(format!("refs/heads/{branch}")).text()?;
+        if place.is_empty() {
+            return Ok(());
+        }
+        let message = format!("the branch {branch} is checked out in {place}");
+        Err(Error::failed(message).hint("switch that checkout to another branch, and retry"))
+    }
+
+    /// Keeps a commit that no branch holds from being collected.
+    pub fn keep(&self, commit: &Commit) -> Result<()> {
+        self.git().args(["update-ref", &format!("refs/nightsmith/kept/{commit}"), &commit.0]).run()
+    }
+
+    /// The checkout's paths that differ from its commit, untracked ones too.
+    pub fn dirty_paths(&self) -> Result<Vec<PathBuf>> {
+        let git = self.git().args(["status", "--porcelain", "-z", "--no-renames"]);
+        let entries = git.args(["--untracked-files=normal", "--", ".", ":!.nightsmith"]).paths()?;
+        Ok(entries.iter().filter_map(|entry| Some(entry.to_str()?.get(3..)?.into())).collect())
+    }
+
+    pub fn ignores(&self, path: &Path) -> Result<bool> {
+        Ok(self.git().args(["check-ignore", "--quiet", "--"]).arg(path).optional()?.is_some())
+    }
+
+    /// The files that git does not track and that match `globs` in `folder`, from the root.
+    pub fn untracked(folder: &Path, globs: &[String]) -> Result<Vec<PathBuf>> {
+        if globs.is_empty() || !folder.is_dir() {
+            return Ok(Vec::new());
+        }
+        let git = Git::new(folder).args(["ls-files", "--others", "--full-name", "-z", "--"]);
+        git.args(globs.iter().map(|glob| format!(":(glob){glob}"))).paths()
+    }
+
+    /// The names in one folder of a commit.
+    pub fn names_in(&self, commit: &Commit, folder: Option<&Path>) -> Result<Vec<PathBuf>> {
+        let git =
+            self.git().args(["--literal-pathspecs", "ls-tree", "-z", "--name-only", &commit.0]);
+        git.arg("--").args(folder.map(|folder| folder.join(""))).paths()
+    }
+
+    pub fn diff_size(&self, from: &Commit, to: &Commit) -> Result<DiffSize> {
+        let git = self.git().args(["diff-tree", "-r", "-M", "--numstat", &from.0, &to.0]);
+        let mut size = DiffSize::default();
+        for row in git.text()?.lines() {
+            // A binary file has dashes for its counts.
+            let mut counts = row.split('\t').map(|count| count.parse().unwrap_or(0));
+            size.files += 1;
+            size.insertions += counts.next().unwrap_or(0);
+            size.deletions += counts.next().unwrap_or(0);
+        }
+        Ok(size)
+    }
+
+    pub fn patch(&self, from: &Commit, to: &Commit) -> Result<Vec<u8>> {
+        self.git().args(["diff-tree", "-p", "-M", "--binary", &from.0, &to.0]).bytes()
+    }
+
+    /// Git's own handling of worktrees is not safe from two processes at once.
+    pub(super) fn lock(&self) -> Result<fs::File> {
+        files::lock(&self.common).cannot("lock", &self.common)
+    }
+
+    /// The submodules in a commit, each with the commit that it is at.
+    pub(super) fn gitlinks(&self, commit: &Commit) -> Result<Vec<(PathBuf, Commit)>> {
+        let entries = self.git().args(["ls-tree", "-r", "-d", "-z", &commit.0]).paths()?;
+        let gitlink = |entry: &PathBuf| {
+            let (commit, path) =
+                entry.to_str()?.strip_prefix("160000 commit ")?.split_once('\t')?;
+            Some((path.into(), Commit(commit.into())))
+        };
+        Ok(entries.iter().filter_map(gitlink).collect())
+    }
+
+    /// The submodule at `path`, where the user's checkout has it.
+    pub(super) fn submodule(&self, path: &Path) -> Result<Option<Self>> {
+        let root = self.root.join(path);
+        root.join(".git").exists().then(|| Self::at(&root)).transpose()
+    }
+}

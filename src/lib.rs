@@ -1,0 +1,24 @@
+//! Nightsmith runs coding agents unattended, and leaves a branch with proof that the tests pass.
+//!
+//! The library is the program: it exports only [`main`]. `docs/architecture.md` is the map.
+
+mod agent;
+mod cli;
+mod domain;
+mod engine;
+mod formats;
+mod gate;
+mod git;
+mod os;
+mod projections;
+mod prompt;
+mod rules;
+mod sandbox;
+mod store;
+mod verbs;
+mod workspace;
+
+/// Runs the command line of this process.
+pub fn main() -> std::process::ExitCode {
+    cli::main(&std::env::args_os().collect::<Vec<_>>())
+}

@@ -1,0 +1,41 @@
+//! Time that has passed while the machine was awake.
+
+use std::time::{Duration, Instant};
+
+/// The most that one lap can count. Its owner looks many times a second, so a longer gap is sleep.
+const LONGEST_LAP: Duration = Duration::from_secs(2);
+
+/// Whether `Instant` runs during a suspend is unspecified, so this does not rely on it.
+pub struct Stopwatch {
+    last: Instant,
+    total: Duration,
+}
+
+impl Stopwatch {
+    pub fn start() -> Self {
+        Self { last: Instant::now(), total: Duration::ZERO }
+    }
+
+    pub fn elapsed(&mut self) -> Duration {
+        self.lap(Instant::now())
+    }
+
+    fn lap(&mut self, now: Instant) -> Duration {
+        self.total += (now - self.last).min(LONGEST_LAP);
+        self.last = now;
+        self.total
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_night_of_sleep_does_not_count() {
+        let mut watch = Stopwatch::start();
+        let start = watch.last;
+        assert_eq!(watch.lap(start + Duration::from_secs(1)), Duration::from_secs(1));
+        assert_eq!(watch.lap(start + Duration::from_hours(8)), Duration::from_secs(3));
+    }
+}

@@ -1,0 +1,117 @@
+//! Files outside the store.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::unix::fs::{FileExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::disk::{DiskFile, if_present};
+pub use super::system::is_open_for_writing;
+
+/// A file's bytes, or one more than `limit` of them, so that the caller can refuse it quickly.
+pub fn read_up_to(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(limit as u64 + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// A file's text. Of one over `limit` bytes, the two ends, and a line that says what is missing.
+pub fn read_ends(path: &Path, limit: usize) -> io::Result<String> {
+    let file = File::open(path)?;
+    let len = file.metadata()?.len();
+    let Some(missing @ 1..) = len.checked_sub(limit as u64) else {
+        return Ok(String::from_utf8_lossy(&read_up_to(path, limit)?).into_owned());
+    };
+    let end = |offset| {
+        let mut bytes = vec![0; limit / 2];
+        file.read_exact_at(&mut bytes, offset)
+            .map(|()| String::from_utf8_lossy(&bytes).into_owned())
+    };
+    Ok(format!("{}\n[{missing} bytes left out]\n{}", end(0)?, end(len - limit as u64 / 2)?))
+}
+
+pub fn write_durably(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut file = File::create(path)?;
+    file.write_all(bytes).and_then(|()| file.sync_data())
+}
+
+/// Takes the exclusive lock on a file or folder if it is free, until the result is dropped.
+pub fn try_lock(path: &Path) -> io::Result<Option<File>> {
+    let file = File::open(path)?;
+    Ok(DiskFile::lock(&file, Duration::ZERO)?.then_some(file))
+}
+
+/// Whether anyone holds the exclusive lock on a file.
+pub fn is_locked(path: &Path) -> bool {
+    File::open(path).and_then(|file| file.is_locked()).unwrap_or(false)
+}
+
+/// Waits for the exclusive lock on a file or folder, which lasts until the result is dropped.
+pub fn lock(path: &Path) -> io::Result<File> {
+    let file = File::open(path)?;
+    fs2::FileExt::lock_exclusive(&file)?;
+    Ok(file)
+}
+
+/// Returns once nobody holds the exclusive lock on the file.
+pub fn wait_until_unlocked(path: &Path) -> io::Result<()> {
+    if_present(File::open(path))?.map_or(Ok(()), |file| fs2::FileExt::lock_shared(&file))
+}
+
+/// What a folder holds, in the order of the names. One that cannot be read holds nothing.
+pub fn entries(dir: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(dir).into_iter().flatten().flatten();
+    let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
+}
+
+/// Removes whatever is at `path`, with any read-only folders that a build left in it.
+pub fn remove_tree(path: &Path) -> io::Result<()> {
+    match if_present(path.symlink_metadata())? {
+        None => Ok(()),
+        Some(meta) if !meta.is_dir() => fs::remove_file(path),
+        Some(_) => fs::remove_dir_all(path)
+            .or_else(|_| make_writable(path).and_then(|()| fs::remove_dir_all(path))),
+    }
+}
+
+fn make_writable(dir: &Path) -> io::Result<()> {
+    fs::set_permissions(dir, Permissions::from_mode(0o700))?;
+    for entry in fs::read_dir(dir)? {
+        let entry = entry?;
+        if entry.file_type()?.is_dir() {
+            make_writable(&entry.path())?;
+        }
+    }
+    Ok(())
+}
+
+/// Reads the lines of a file that another process is still writing.
+pub struct Tail {
+    reader: BufReader<File>,
+    partial: Vec<u8>,
+    max_line_bytes: usize,
+}
+
+impl Tail {
+    /// A line longer than `max_line_bytes` comes in pieces.
+    pub fn open(path: &Path, max_line_bytes: usize) -> io::Result<Self> {
+        Ok(Self { reader: BufReader::new(File::open(path)?), partial: Vec::new(), max_line_bytes })
+    }
+
+    /// The next whole line, with its newline, if one has been written.
+    pub fn line(&mut self) -> io::Result<Option<String>> {
+        let room = self.max_line_bytes - self.partial.len();
+        (&mut self.reader).take(room as u64).read_until(b'\n', &mut self.partial)?;
+        let whole = self.partial.ends_with(b"\n") || self.partial.len() == self.max_line_bytes;
+        Ok(if whole { self.rest() } else { None })
+    }
+
+    /// What follows the last newline, for when the writer has ended.
+    pub fn rest(&mut self) -> Option<String> {
+        let bytes = std::mem::take(&mut self.partial);
+        (!bytes.is_empty()).then(|| String::from_utf8_lossy(&bytes).into_owned())
+    }
+}

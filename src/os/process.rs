@@ -1,0 +1,152 @@
+//! Finding processes and ending them. A process is only ever signalled by PID and start time.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use rustix::process::Signal;
+
+use super::system;
+pub use super::system::{adopt_orphans, boot_id, own_program};
+
+/// Each signal, and how long it gets to work. On SIGINT an agent still reports its cost.
+const LADDER: [(Signal, Duration); 3] = [
+    (Signal::INT, Duration::from_secs(5)),
+    (Signal::TERM, Duration::from_secs(3)),
+    (Signal::KILL, Duration::from_secs(30)),
+];
+pub const POLL: Duration = Duration::from_millis(10);
+
+/// A live process.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Process {
+    pub pid: u32,
+    pub parent: u32,
+    /// Its start time, in the system's own terms.
+    pub started: String,
+    /// Bit `n - 1` is set where it ignores signal `n`.
+    pub(super) ignored_signals: u64,
+}
+
+impl Process {
+    pub fn find(pid: u32) -> Option<Self> {
+        system::process(pid)
+    }
+
+    fn heeds(&self, signal: Signal) -> bool {
+        self.ignored_signals >> (signal.as_raw() - 1) & 1 == 0
+    }
+}
+
+/// The processes that belong to something: by ancestry, or by a mark in their environment.
+pub struct Family {
+    /// A PID and its start time. Its descendants belong, and it does not.
+    pub ancestor: Option<(u32, String)>,
+    /// The start of a `NAME=value` entry. Those who carry it belong, and their descendants.
+    pub mark: String,
+}
+
+impl Family {
+    /// Ends them all, gently first, and returns when none is left.
+    pub fn end(&self) -> io::Result<()> {
+        // Those seen once are remembered: a child outlives the parent that identified it.
+        let mut known = HashSet::new();
+        for (signal, grace) in LADDER {
+            let deadline = Instant::now() + grace;
+            let mut told = HashSet::new();
+            loop {
+                let members = self.members(&mut known)?;
+                if members.is_empty() {
+                    return Ok(());
+                }
+                for member in members.iter().filter(|member| told.insert(member.pid)) {
+                    system::signal(member, signal);
+                }
+                if Instant::now() > deadline || !members.iter().any(|m| m.heeds(signal)) {
+                    break;
+                }
+                thread::sleep(POLL);
+            }
+        }
+        let left: Vec<_> = self.members(&mut known)?.iter().map(|member| member.pid).collect();
+        Err(io::Error::other(format!("the processes {left:?} survive SIGKILL")))
+    }
+
+    fn members(&self, known: &mut HashSet<(u32, String)>) -> io::Result<Vec<Process>> {
+        let mut members = Vec::new();
+        let mut parents = HashSet::new();
+        let mut others = Vec::new();
+        for (process, marked) in system::processes(&self.mark)? {
+            let identity = (process.pid, process.started.clone());
+            if self.ancestor.as_ref() == Some(&identity) {
+                parents.insert(process.pid);
+            } else if process.pid != std::process::id() {
+                others.push((process, marked || known.contains(&identity)));
+            }
+        }
+        loop {
+            let joins =
+                |(p, belongs): &mut (Process, bool)| *belongs || parents.contains(&p.parent);
+            let joined: Vec<_> = others.extract_if(.., joins).map(|(process, _)| process).collect();
+            if joined.is_empty() {
+                return Ok(members);
+            }
+            parents.extend(joined.iter().map(|process| process.pid));
+            known.extend(joined.iter().map(|process| (process.pid, process.started.clone())));
+            members.extend(joined);
+        }
+    }
+}
+
+/// Leaves the terminal, so that Ctrl-C and hang-ups there no longer reach this process.
+pub fn detach() {
+    // It fails only for a group leader, which no spawned child is.
+    let _ = rustix::process::setsid();
+}
+
+/// Moves standard input to a descriptor that children do not inherit.
+pub fn take_stdin() -> io::Result<OwnedFd> {
+    let taken = io::stdin().as_fd().try_clone_to_owned()?;
+    rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+    Ok(taken)
+}
+
+/// How a child ended.
+#[derive(Clone, Copy, Debug)]
+pub enum Reaped {
+    Exited(i32),
+    Signaled(i32),
+}
+
+/// Waits for any child to end. Nothing once there are no children.
+pub fn reap_any() -> Option<(u32, Reaped)> {
+    let wait = || rustix::process::wait(rustix::process::WaitOptions::empty());
+    let (pid, status) = rustix::io::retry_on_intr(wait).ok()??;
+    let signaled = || Reaped::Signaled(status.terminating_signal().unwrap_or_default());
+    let ending = status.exit_status().map_or_else(signaled, Reaped::Exited);
+    Some((pid.as_raw_nonzero().get().cast_unsigned(), ending))
+}
+
+pub(super) fn to_pid(pid: u32) -> Option<rustix::process::Pid> {
+    rustix::process::Pid::from_raw(pid.try_into().ok()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::process::ExitStatusExt;
+    use std::process::Command;
+
+    use super::*;
+
+    #[test]
+    fn a_reused_pid_is_not_signalled() {
+        let mut child = Command::new("sleep").arg("60").spawn().unwrap();
+        let real = Process::find(child.id()).unwrap();
+        system::signal(&Process { started: "earlier".into(), ..real.clone() }, Signal::KILL);
+        system::signal(&real, Signal::TERM);
+        assert_eq!(child.wait().unwrap().signal(), Some(Signal::TERM.as_raw()));
+    }
+}

@@ -1,0 +1,43 @@
+//! Hints that a folder has changed. They can be lost, so whoever waits for one also polls.
+
+use std::path::Path;
+use std::time::Duration;
+
+use notify::event::{AccessKind, AccessMode};
+use notify::{Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher};
+
+/// Watches until dropped.
+pub struct Watch {
+    watcher: Option<RecommendedWatcher>,
+}
+
+impl Watch {
+    /// How often to look where a watch is not active.
+    pub const POLL: Duration = Duration::from_millis(200);
+
+    /// Calls `wake`, on another thread, when an entry of `dir` for which `matters` holds changes.
+    pub fn new(dir: &Path, matters: fn(&Path) -> bool, wake: impl Fn() + Send + 'static) -> Self {
+        let handler = move |event: notify::Result<Event>| {
+            if event.map_or(true, |event| is_change(&event, matters)) {
+                wake();
+            }
+        };
+        let watcher = notify::recommended_watcher(handler).and_then(|mut watcher| {
+            watcher.watch(dir, RecursiveMode::NonRecursive).map(|()| watcher)
+        });
+        Self { watcher: watcher.ok() }
+    }
+
+    /// False where the system has run out of watches, and polling is all there is.
+    pub fn is_active(&self) -> bool {
+        self.watcher.is_some()
+    }
+}
+
+fn is_change(event: &Event, matters: fn(&Path) -> bool) -> bool {
+    match event.kind {
+        // Readers would wake themselves.
+        EventKind::Access(access) if access != AccessKind::Close(AccessMode::Write) => false,
+        _ => event.need_rescan() || event.paths.iter().any(|path| matters(path)),
+    }
+}

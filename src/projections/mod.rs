@@ -1,0 +1,10 @@
+//! Events folded into ordered tables. Nothing here reads a file, the config or the clock.
+
+mod fold;
+pub mod state;
+pub mod tables;
+pub mod task;
+pub mod work;
+
+/// Changes with the source of this module and of `domain`. See `build.rs`.
+pub const VERSION: &str = env!("PROJECTIONS_VERSION");

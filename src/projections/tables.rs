@@ -1,0 +1,117 @@
+//! Sorted rows: recent changes in memory, over any number of stored layers.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::iter;
+use std::ops::Bound;
+use std::rc::Rc;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// A key and its encoded row. An empty row says that the key was removed.
+pub type Encoded = (String, Vec<u8>);
+pub type Rows<'a, T = Encoded> = Box<dyn Iterator<Item = T> + 'a>;
+
+/// Rows that were stored earlier. One that finds itself unreadable answers as if it were empty,
+/// and says so through `is_sound`; whatever was worked out from it is then thrown away.
+pub trait Layer {
+    fn get(&self, key: &str) -> Option<Vec<u8>>;
+    /// In key order, from `key` on.
+    fn rows_from(&self, key: &str) -> Rows<'_>;
+    fn is_sound(&self) -> bool;
+}
+
+#[derive(Clone)]
+pub struct Tables<Row> {
+    changes: BTreeMap<String, Option<Row>>,
+    /// The newest comes first.
+    layers: Vec<Rc<dyn Layer>>,
+    undecodable: Rc<Cell<bool>>,
+}
+
+impl<Row: Clone + Serialize + DeserializeOwned> Tables<Row> {
+    pub fn over(layers: Vec<Rc<dyn Layer>>) -> Self {
+        Self { changes: BTreeMap::new(), layers, undecodable: Rc::default() }
+    }
+
+    pub fn is_sound(&self) -> bool {
+        !self.undecodable.get() && self.layers.iter().all(|layer| layer.is_sound())
+    }
+
+    pub fn get(&self, key: &str) -> Option<Row> {
+        self.changes.get(key).map_or_else(|| self.stored(key), Clone::clone)
+    }
+
+    /// Takes a row out to be changed and put back, which spares a copy of it.
+    pub fn take(&mut self, key: &str) -> Option<Row> {
+        match self.changes.get_mut(key) {
+            Some(row) => row.take(),
+            None => self.stored(key),
+        }
+    }
+
+    pub fn put(&mut self, key: String, row: Row) {
+        self.changes.insert(key, Some(row));
+    }
+
+    pub fn remove(&mut self, key: String) {
+        if self.layers.is_empty() {
+            self.changes.remove(&key);
+        } else {
+            self.changes.insert(key, None);
+        }
+    }
+
+    /// The rows whose keys start with `prefix`, in key order.
+    pub fn scan(&self, prefix: String) -> impl Iterator<Item = Row> {
+        let changed = self.changes.range::<str, _>((Bound::Included(&*prefix), Bound::Unbounded));
+        let changed = changed.map(|(key, row)| (key.clone(), Ok(row.clone())));
+        let stored = stacked(&self.layers, &prefix).map(|(key, bytes)| (key, Err(bytes)));
+        merge(changed, stored)
+            .take_while(move |(key, _)| key.starts_with(&prefix))
+            .filter_map(|(_, row)| row.unwrap_or_else(|bytes| self.decode(&bytes)))
+    }
+
+    /// The changes together with all but the oldest `kept` layers, as one new layer.
+    pub fn flatten(&self, kept: usize) -> impl Iterator<Item = Encoded> {
+        let encode = |row| postcard::to_stdvec(row).expect("rows are plain data");
+        let changed = self.changes.iter();
+        let changed = changed.map(move |(key, row)| (key.clone(), row.as_ref().map(encode)));
+        let changed = changed.map(|(key, bytes)| (key, bytes.unwrap_or_default()));
+        let rows = merge(changed, stacked(&self.layers[..self.layers.len() - kept], ""));
+        rows.filter(move |(_, bytes)| kept > 0 || !bytes.is_empty())
+    }
+
+    fn stored(&self, key: &str) -> Option<Row> {
+        self.decode(&self.layers.iter().find_map(|layer| layer.get(key))?)
+    }
+
+    fn decode(&self, bytes: &[u8]) -> Option<Row> {
+        if bytes.is_empty() {
+            return None;
+        }
+        postcard::from_bytes(bytes).inspect_err(|_| self.undecodable.set(true)).ok()
+    }
+}
+
+fn stacked<'a>(layers: &'a [Rc<dyn Layer>], from: &str) -> Rows<'a> {
+    let each = layers.iter().map(|layer| layer.rows_from(from));
+    each.reduce(|upper, lower| Box::new(merge(upper, lower))).unwrap_or(Box::new(iter::empty()))
+}
+
+/// Two sorted runs as one. Where both have a key, `upper` wins.
+fn merge<T>(
+    upper: impl Iterator<Item = (String, T)>,
+    lower: impl Iterator<Item = (String, T)>,
+) -> impl Iterator<Item = (String, T)> {
+    let (mut upper, mut lower) = (upper.peekable(), lower.peekable());
+    iter::from_fn(move || {
+        let Some((key, _)) = upper.peek() else { return lower.next() };
+        lower.next_if(|(other, _)| other < key).or_else(|| {
+            let row = upper.next()?;
+            lower.next_if(|(other, _)| *other == row.0);
+            Some(row)
+        })
+    })
+}

@@ -1,0 +1,205 @@
+//! How far the work on a task has come: all that a runner needs in order to go on.
+
+use std::mem;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::domain::event::{AgentFinished, Event, RunStarted};
+use crate::domain::id::Commit;
+use crate::domain::run::{DiffSize, Outcome, Output, Ruling, Step};
+use crate::domain::task::{Failure, Verdict};
+use crate::domain::text::Text;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Work {
+    /// The latest run, and the token of the claim under which it started.
+    pub run: Option<(u64, Box<RunStarted>)>,
+    pub base: Option<Commit>,
+    pub branch: Option<String>,
+    pub commit: Option<Commit>,
+    pub diff: DiffSize,
+    /// Those that may still be on disk, oldest first.
+    pub worktrees: Vec<Worktree>,
+    /// Whether validation passed on the base, once that is known.
+    pub base_passed: Option<bool>,
+    /// The step that has started and not finished.
+    pub step: Option<Step>,
+    /// Those that have finished and count.
+    pub iterations: u32,
+    /// How many of them came before the latest retry.
+    pub earlier_iterations: u32,
+    pub current: Option<Box<Iteration>>,
+    /// Why the latest iteration did not pass.
+    pub setback: Option<Box<Setback>>,
+    pub conclusion: Option<Conclusion>,
+    /// What people said when they retried the task.
+    pub messages: Vec<Text>,
+    /// The conversation that was cut short, for the next agent call to resume.
+    pub interrupted: Option<String>,
+    /// The agent's last words.
+    pub answer: Option<Text>,
+    pub denied_tools: Vec<String>,
+    /// Runners that have died since an agent or a validation last finished.
+    pub deaths: u32,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Worktree {
+    pub path: PathBuf,
+    /// Nested repositories in it, which its branch lacks; one a line.
+    pub left_out: Option<Text>,
+    /// Why it was not removed.
+    pub kept: Option<Text>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Iteration {
+    pub outcome: Option<Outcome>,
+    pub committed: bool,
+    pub validation: Option<Output>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Setback {
+    pub failure: Failure,
+    pub feedback: Text,
+}
+
+/// How a run is to end.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Conclusion {
+    Done(Verdict),
+    Review(Text),
+    Failed(Failure),
+    /// The agent cannot be used, for this reason.
+    Unavailable(Text),
+    /// As its stop request says.
+    Stopped,
+}
+
+impl Work {
+    pub fn has_changes(&self) -> bool {
+        self.diff.files > 0
+    }
+
+    /// The number of the iteration that is running, or would be next.
+    pub fn iteration(&self) -> u32 {
+        self.iterations + 1
+    }
+
+    /// The number of the last iteration that the latest run allows.
+    pub fn last_iteration(&self) -> Option<u32> {
+        let (_, run) = self.run.as_ref()?;
+        Some(self.earlier_iterations.saturating_add(run.settings.max_iterations))
+    }
+
+    /// Whether the worktree holds an agent's work that is yet to be committed.
+    pub fn is_unsaved(&self, worktree: &Worktree) -> bool {
+        self.current.as_ref().is_some_and(|current| !current.committed)
+            && self.worktrees.last().is_some_and(|last| last.path == worktree.path)
+    }
+
+    pub fn kept(&self) -> impl Iterator<Item = &Worktree> {
+        self.worktrees.iter().filter(|worktree| worktree.kept.is_some())
+    }
+
+    pub(super) fn apply(&mut self, event: &Event, token: Option<u64>) {
+        match event {
+            Event::RunStarted(run) => {
+                self.base.clone_from(&run.base);
+                self.run = token.map(|token| (token, run.clone()));
+            }
+            Event::WorktreeAssigned { path, branch } => {
+                self.branch = Some(branch.clone());
+                self.worktrees.push(Worktree { path: path.clone(), left_out: None, kept: None });
+            }
+            Event::WorktreeRemoved { path } => self.worktrees.retain(|tree| tree.path != *path),
+            Event::WorktreeKept { path, reason } => {
+                let trees = self.worktrees.iter_mut().filter(|tree| tree.path == *path);
+                trees.for_each(|tree| tree.kept = Some(reason.clone()));
+            }
+            Event::StepStarted(step) => self.step = Some(step.clone()),
+            Event::StepAbandoned { .. } | Event::SetupFinished { .. } => self.step = None,
+            Event::IterationStarted { .. } => self.current = Some(Box::default()),
+            Event::AgentFinished(agent) => self.finish_agent(agent),
+            Event::WorkCommitted { commit, diff, left_out, .. } => {
+                (self.commit, self.diff) = (Some(commit.clone()), *diff);
+                self.current.iter_mut().for_each(|current| current.committed = true);
+                if let Some(worktree) = self.worktrees.last_mut() {
+                    (worktree.left_out, worktree.kept) = (left_out.clone(), None);
+                }
+            }
+            Event::ValidationFinished { iteration, output, .. } => {
+                (self.step, self.deaths) = (None, 0);
+                if *iteration == 0 {
+                    self.base_passed = Some(output.ending.is_success());
+                } else if let Some(current) = &mut self.current {
+                    current.validation = Some((**output).clone());
+                }
+            }
+            Event::IterationFinished { ruling, .. } => self.finish_iteration(ruling),
+            Event::ClaimExpired { .. } => self.deaths += 1,
+            Event::TaskReleased { .. } => {
+                self.conclusion.take_if(|ending| matches!(ending, Conclusion::Unavailable(_)));
+            }
+            Event::TaskRetried { message, fresh, .. } => self.retry(message.as_ref(), *fresh),
+            _ => {}
+        }
+    }
+
+    fn finish_agent(&mut self, agent: &AgentFinished) {
+        self.step = None;
+        self.current.get_or_insert_default().outcome = Some(agent.outcome);
+        self.answer = Some(agent.answer.clone());
+        self.interrupted = agent.conversation.clone().filter(|_| !agent.outcome.counts());
+        if agent.outcome.counts() {
+            self.deaths = 0;
+        }
+        self.denied_tools.extend(agent.denied_tools.iter().cloned());
+        self.denied_tools.sort();
+        self.denied_tools.dedup();
+    }
+
+    fn finish_iteration(&mut self, ruling: &Ruling) {
+        let outcome = self.current.take().and_then(|current| current.outcome);
+        if *ruling != Ruling::Void {
+            self.iterations += 1;
+            self.setback = None;
+        }
+        self.conclusion = match ruling.clone() {
+            Ruling::Pass { verdict } => Some(Conclusion::Done(verdict)),
+            Ruling::NeedsPerson { reason } => Some(Conclusion::Review(reason)),
+            Ruling::Retry { class, reason, feedback } => {
+                let failure = Failure { class, reason };
+                self.setback = Some(Box::new(Setback { failure: failure.clone(), feedback }));
+                (outcome == Some(Outcome::Rejected)).then_some(Conclusion::Failed(failure))
+            }
+            Ruling::Void => {
+                let reason = self.answer.clone().filter(|_| outcome == Some(Outcome::Unavailable));
+                reason.map(Conclusion::Unavailable)
+            }
+        };
+    }
+
+    fn retry(&mut self, message: Option<&Text>, fresh: bool) {
+        let old = mem::take(self);
+        // Work that no commit holds yet is saved first, whichever kind of retry this is.
+        let unsaved = old.current.filter(|current| !current.committed);
+        *self = Self {
+            branch: old.branch,
+            worktrees: old.worktrees,
+            step: old.step,
+            current: unsaved,
+            iterations: old.iterations,
+            earlier_iterations: old.iterations,
+            messages: old.messages.into_iter().chain(message.cloned()).collect(),
+            run: old.run,
+            ..Self::default()
+        };
+        if !fresh && (old.commit.is_some() || old.iterations > 0 || self.current.is_some()) {
+            (self.base, self.commit, self.diff) = (old.base, old.commit, old.diff);
+            (self.base_passed, self.setback) = (old.base_passed, old.setback);
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! Compiling what an agent is told.
+
+use std::path::Path;
+
+use crate::domain::run::WORKTREE;
+
+/// The templates that a task may name, and whether each is one that changes code.
+pub const TEMPLATES: [(&str, bool); 7] = [
+    ("ralph-loop", true),
+    ("bug-hunt", true),
+    ("code-review", false),
+    ("research", false),
+    (NEW_PROJECT, false),
+    ("doc-gen", false),
+    ("heartbeat", false),
+];
+pub const NEW_PROJECT: &str = "project-init";
+
+pub struct Brief<'a> {
+    pub task: &'a str,
+    pub template: Option<&'a str>,
+    /// What people said when they retried the task.
+    pub messages: &'a [String],
+    pub validate: Option<&'a str>,
+    pub root: &'a Path,
+    pub has_branch: bool,
+    pub iteration: u32,
+    pub last_iteration: u32,
+    /// Why the previous iteration did not pass.
+    pub feedback: Option<&'a str>,
+    pub failed_setup: Option<&'a str>,
+    pub was_interrupted: bool,
+}
+
+/// The task's own words never come first: Claude Code would run a leading `/word` as a command.
+pub fn compile(brief: &Brief) -> String {
+    let mut parts = vec![situation(brief), tagged("task", brief.task)];
+    parts.extend(brief.template.map(|template| format!("The kind of task is: {template}.")));
+    parts.extend(brief.messages.iter().map(|message| tagged("follow_up", message)));
+    if let Some(command) = brief.validate {
+        let place = if brief.has_branch { " in a clean checkout of your work" } else { "" };
+        parts.push(format!(
+            "When you stop, this command is run{place}, and the task is done only if it succeeds. \
+             Run it yourself first. Make it pass by doing the task, never by weakening a test."
+        ));
+        parts.push(tagged("validation_command", command));
+    }
+    let located = |text: &str| text.replace(WORKTREE, &brief.root.to_string_lossy());
+    parts.extend(brief.failed_setup.map(|failure| tagged("setup_error", &located(failure))));
+    if let Some(feedback) = brief.feedback {
+        parts.push("The previous iteration did not pass. Its changes are still in place.".into());
+        parts.push(tagged("previous_error", &located(feedback)));
+    }
+    parts.join("\n\n") + "\n"
+}
+
+fn situation(brief: &Brief) -> String {
+    let mut sentences = vec![format!(
+        "You are working unattended, on iteration {} of at most {}. Nobody can answer a question, \
+         so decide for yourself and finish the task.",
+        brief.iteration, brief.last_iteration
+    )];
+    if brief.has_branch {
+        sentences.push(
+            "The current folder is in a git worktree of your own: change nothing outside it. Your \
+             changes are committed for you, except files that git ignores."
+                .into(),
+        );
+    }
+    if brief.was_interrupted {
+        let root = brief.root.display();
+        sentences
+            .push(format!("You were interrupted. Your work so far is in {root}: go on there."));
+    }
+    sentences.join(" ")
+}
+
+fn tagged(tag: &str, text: &str) -> String {
+    format!("<{tag}>\n{}\n</{tag}>", text.trim_end())
+}

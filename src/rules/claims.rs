@@ -1,0 +1,72 @@
+//! Taking a task, writing as its holder, and losing it.
+
+use super::admission::admit;
+use super::decision::Decision;
+use crate::domain::error::{Error, Result};
+use crate::domain::event::{Dispatcher, Event};
+use crate::domain::id::TaskId;
+use crate::domain::limits;
+use crate::domain::run::AfterStop;
+use crate::domain::task::{Failure, FailureClass};
+use crate::projections::work::Conclusion;
+
+/// Claims a task for a runner. The claim lasts for as long as that runner lives.
+pub fn claim(decision: &mut Decision, id: &TaskId, dispatcher: &Dispatcher) -> Result<()> {
+    admit(&decision.state, &*decision.task(id)?)
+        .map_err(|obstacle| Error::refused(format!("{id} cannot start: {obstacle}")))?;
+    let holder = decision.occasion.caller.actor.clone();
+    let dispatcher = Some(dispatcher.clone());
+    decision.emit(id, Event::TaskClaimed { holder, expires_at: None, dispatcher });
+    Ok(())
+}
+
+/// Records what a holder did. False where its claim has ended, and only its costs were taken.
+pub fn record(decision: &mut Decision, id: &TaskId, token: u64, events: &[Event]) -> Result<bool> {
+    let task = decision.task(id)?;
+    let holds = task.token() == Some(token);
+    for event in events {
+        let accepted = match event {
+            Event::CostRecorded { step, .. } => !task.charged_steps.contains(step),
+            _ => holds,
+        };
+        if accepted {
+            decision.emit(id, event.clone());
+        }
+    }
+    Ok(holds)
+}
+
+/// Ends a run, and its claim. False where the claim had ended already.
+pub fn conclude(
+    decision: &mut Decision,
+    id: &TaskId,
+    token: u64,
+    conclusion: &Conclusion,
+) -> Result<bool> {
+    let task = decision.task(id)?;
+    let event = match conclusion.clone() {
+        Conclusion::Done(verdict) => {
+            Event::TaskResolved { verdict, commit: task.work.commit.clone() }
+        }
+        _ if task.stop == Some(AfterStop::Cancel) => Event::TaskCanceled { reason: None },
+        Conclusion::Review(reason) => Event::ReviewRequested { reason },
+        Conclusion::Failed(failure) => Event::TaskFailed(failure),
+        Conclusion::Unavailable(reason) => Event::TaskReleased { unavailable: Some(reason) },
+        Conclusion::Stopped => Event::TaskReleased { unavailable: None },
+    };
+    record(decision, id, token, &[event])
+}
+
+/// Ends a claim whose runner was seen dead, if it still stands.
+pub fn expire(decision: &mut Decision, id: &TaskId, token: u64) -> Result<()> {
+    if decision.task(id)?.token() != Some(token) {
+        return Ok(());
+    }
+    decision.emit(id, Event::ClaimExpired { token });
+    let deaths = decision.task(id)?.work.deaths;
+    if deaths >= limits::RUNNER_DEATHS {
+        let reason = format!("its runner died {deaths} times in a row").into();
+        decision.emit(id, Event::TaskFailed(Failure { class: FailureClass::Infra, reason }));
+    }
+    Ok(())
+}

@@ -1,0 +1,71 @@
+//! A transaction in the making.
+
+use std::rc::Rc;
+
+use crate::domain::caller::Caller;
+use crate::domain::error::{Error, Result};
+use crate::domain::event::{Event, Record};
+use crate::domain::id::TaskId;
+use crate::domain::time::Time;
+use crate::projections::state::State;
+use crate::projections::task::Task;
+
+/// All that a decision may depend on besides the state. The same inputs give the same events.
+#[derive(Clone, Debug)]
+pub struct Occasion {
+    pub caller: Caller,
+    pub now: Time,
+    /// New ids are drawn from it.
+    pub seed: u64,
+}
+
+/// The events decided so far, and the state as they would leave it.
+pub struct Decision<'a> {
+    pub state: State,
+    pub occasion: &'a Occasion,
+    rng: fastrand::Rng,
+    records: Vec<Record>,
+}
+
+impl<'a> Decision<'a> {
+    pub fn new(state: State, occasion: &'a Occasion) -> Self {
+        Self { state, occasion, rng: fastrand::Rng::with_seed(occasion.seed), records: Vec::new() }
+    }
+
+    /// Returns the event's `seq`.
+    pub fn emit(&mut self, task: &TaskId, event: Event) -> u64 {
+        self.emit_keyed(Some(task), None, event)
+    }
+
+    /// Emits an event by which the request with this idempotency key is later known.
+    pub fn emit_keyed(&mut self, task: Option<&TaskId>, key: Option<&str>, event: Event) -> u64 {
+        let record = Record {
+            seq: self.state.seq + 1,
+            time: self.occasion.now,
+            task: task.cloned(),
+            actor: self.occasion.caller.actor.clone(),
+            key: key.map(Into::into),
+            event,
+        };
+        self.state.apply(&record);
+        self.records.push(record);
+        self.state.seq
+    }
+
+    pub fn task(&self, id: &TaskId) -> Result<Rc<Task>> {
+        self.state.task(id).ok_or_else(|| Error::refused(format!("there is no task {id}")))
+    }
+
+    pub fn new_id(&mut self) -> TaskId {
+        loop {
+            let id = TaskId::random(&mut self.rng);
+            if self.state.task(&id).is_none() {
+                return id;
+            }
+        }
+    }
+
+    pub fn into_records(self) -> Vec<Record> {
+        self.records
+    }
+}

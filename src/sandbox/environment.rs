@@ -1,0 +1,104 @@
+//! The variables that a command gets: an allow-list, with nothing that leads to the user's checkout.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use super::{Site, venv};
+use crate::domain::config::Config;
+use crate::os::host;
+
+/// Separated by white space. A name that ends in `*` stands for all that start so.
+const ALLOWED: &str = "
+    PATH HOME USER LOGNAME SHELL TERM TMPDIR TZ LANG LANGUAGE LC_* XDG_*
+    HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy
+    SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE
+    CARGO_HOME CARGO_HTTP_CAINFO RUSTUP_HOME RUSTUP_TOOLCHAIN
+    GOPATH GOROOT GOPROXY GOCACHE GOMODCACHE JAVA_HOME DOTNET_ROOT SDKROOT DEVELOPER_DIR
+    NVM_DIR PNPM_HOME VOLTA_HOME COREPACK_HOME NPM_CONFIG_REGISTRY npm_config_registry
+    PYENV_ROOT PYENV_VERSION VIRTUAL_ENV CONDA_PREFIX PIP_INDEX_URL PIP_CERT UV_DEFAULT_INDEX UV_INDEX_URL
+    ASDF_DIR ASDF_DATA_DIR MISE_DATA_DIR RBENV_ROOT GEM_HOME GEM_PATH LD_LIBRARY_PATH PKG_CONFIG_PATH";
+
+/// The names that the config adds.
+pub fn passed(config: &Config) -> Vec<String> {
+    config.engine.pass_env.clone().unwrap_or_default().0
+}
+
+/// Those of this process's variables that `patterns` name.
+pub fn select<'a>(patterns: impl IntoIterator<Item = &'a str>) -> Vec<(String, OsString)> {
+    let patterns: Vec<_> = patterns.into_iter().collect();
+    let is_named = |name: &str| {
+        let matches = |pattern: &&str| {
+            pattern.strip_suffix('*').map_or(name == *pattern, |start| name.starts_with(start))
+        };
+        patterns.iter().any(matches)
+    };
+    let variables =
+        env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value)));
+    variables.filter(|(name, _)| is_named(name)).collect()
+}
+
+/// The values of this process's variables whose names say that they are secret.
+pub fn secrets() -> impl Iterator<Item = String> {
+    const WORDS: [&str; 7] =
+        ["KEY", "APIKEY", "TOKEN", "SECRET", "PASSWORD", "PASS", "CREDENTIALS"];
+    let is_secret = |name: &str| WORDS.contains(&name.rsplit('_').next().unwrap_or(name));
+    let variables =
+        select(["*"]).into_iter().filter(move |(name, _)| is_secret(&name.to_uppercase()));
+    variables.filter_map(|(_, value)| value.into_string().ok())
+}
+
+/// The shell of set-up and validation. People write those for the one they type in.
+pub fn shell() -> OsString {
+    let bash = host::find_program("bash", &env::var_os("PATH").unwrap_or_default());
+    bash.map_or("sh".into(), Into::into)
+}
+
+pub(super) fn of(site: &Site, passed: &[String]) -> BTreeMap<String, OsString> {
+    let names = ALLOWED.split_ascii_whitespace().chain(passed.iter().map(String::as_str));
+    let mut variables = BTreeMap::from_iter(select(names));
+    let Some(origin) = &site.origin else { return variables };
+    let moved = |path: PathBuf| {
+        path.strip_prefix(&origin.root).map_or(path.clone(), |inner| site.root.join(inner))
+    };
+    let list = |variables: &BTreeMap<_, OsString>, name| {
+        variables.get(name).iter().flat_map(env::split_paths).collect::<Vec<_>>()
+    };
+    let (mut path, mut python_path) = (list(&variables, "PATH"), list(&variables, "PYTHONPATH"));
+    // Tools that are installed in the user's home stay, even where that is a repository.
+    if env::home_dir().is_none_or(|home| !home.starts_with(&origin.root)) {
+        path = path.into_iter().map(moved).collect();
+        python_path = python_path.into_iter().map(moved).collect();
+    }
+    if let Some(own) = venv::of(site) {
+        let users = variables.insert("VIRTUAL_ENV".into(), own.clone().into());
+        path.retain(|dir| users.as_ref().is_none_or(|users| !dir.starts_with(users)));
+        path.insert(0, own.join("bin"));
+    } else if venv::is_package(&site.folder) {
+        // An editable install outside any virtual environment leads to the user's checkout.
+        let source = site.folder.join("src");
+        python_path.insert(0, if source.is_dir() { source } else { site.folder.clone() });
+    }
+    for (name, dirs) in [("PATH", path), ("PYTHONPATH", python_path)] {
+        if let (false, Ok(joined)) = (dirs.is_empty(), env::join_paths(dirs)) {
+            variables.insert(name.into(), joined);
+        }
+    }
+    variables.extend(own_build_folders(site).into_iter().map(|(name, value)| (name.into(), value)));
+    variables
+}
+
+/// Overrides any config that would have checkouts share a folder.
+fn own_build_folders(site: &Site) -> Vec<(&'static str, OsString)> {
+    let mut variables = vec![
+        ("CARGO_BUILD_BUILD_DIR", "{workspace-root}/target".into()),
+        ("POETRY_VIRTUALENVS_IN_PROJECT", "true".into()),
+    ];
+    let has = |dir: &&Path, file| dir.join(file).exists();
+    let crate_root = site.folders().find(|dir| has(dir, "Cargo.lock"));
+    let crate_root =
+        crate_root.or_else(|| site.folders().filter(|dir| has(dir, "Cargo.toml")).last());
+    variables.extend(crate_root.map(|dir| ("CARGO_TARGET_DIR", dir.join("target").into())));
+    variables
+}

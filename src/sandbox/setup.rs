@@ -1,0 +1,145 @@
+//! Making a fresh checkout usable: the task's `setup`, or the install that its lockfile calls for.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::step::{self, Script};
+use super::{Sandbox, Site, venv};
+use crate::domain::error::{Attempt, Result};
+use crate::domain::event::Event;
+use crate::domain::run::{Output, Settings, StepKind};
+use crate::git::worktree;
+use crate::os::files;
+use crate::workspace::holder::Holder;
+
+const NODE: &str = "node_modules";
+const PYTHON: &str = ".venv";
+/// In the folder that an install fills, so that it goes when that does.
+const STAMP: &str = ".nightsmith-setup";
+
+/// A lockfile, the folder that it fills, and how. The first match for each folder counts.
+const INSTALLS: [(&str, &str, &str); 6] = [
+    ("pnpm-lock.yaml", NODE, "pnpm install --frozen-lockfile"),
+    ("yarn.lock", NODE, "yarn install --frozen-lockfile"),
+    ("package-lock.json", NODE, "npm ci"),
+    ("npm-shrinkwrap.json", NODE, "npm ci"),
+    ("uv.lock", PYTHON, "uv sync --frozen"),
+    ("poetry.lock", PYTHON, "poetry install --no-interaction"),
+];
+const UNLOCKED_NODE: &str = "npm install --no-package-lock";
+
+/// A set-up command that did not succeed.
+pub struct Failed {
+    pub command: String,
+    pub output: Output,
+}
+
+struct Install {
+    command: &'static str,
+    dir: PathBuf,
+    fills: &'static str,
+    /// Of all that decides what it installs.
+    fingerprint: String,
+}
+
+/// Runs whatever set-up is due. `is_cleaned` says that all but the build folders go between uses.
+pub fn ensure(
+    holder: &mut Holder,
+    sandbox: &dyn Sandbox,
+    site: &Site,
+    settings: &Settings,
+    is_cleaned: bool,
+) -> Result<Option<Failed>> {
+    let own = holder.optional_text(settings.setup.as_ref())?;
+    let installs = if site.origin.is_some() { installs(site) } else { Vec::new() };
+    if own.is_some() || !installs.iter().any(|install| install.fills == PYTHON) {
+        venv::borrow(site)?;
+    }
+    let mut run = |command: &str, dir: &Path| -> Result<_> {
+        let limit_ms = settings.timers.validation_ms;
+        let script = Script { kind: StepKind::Setup, command, site, dir, limit_ms };
+        let finished = |output: &Output| {
+            vec![Event::SetupFinished { command: command.into(), output: Box::new(output.clone()) }]
+        };
+        let output = step::run_script(holder, sandbox, &script, finished)?;
+        Ok((!output.ending.is_success()).then(|| Failed { command: command.into(), output }))
+    };
+    if let Some(command) = own {
+        let fingerprint: String = installs.iter().map(|install| &*install.fingerprint).collect();
+        let stamp = site.origin.is_some().then(|| site.record("setup")).filter(|_| !is_cleaned);
+        if command.trim().is_empty()
+            || stamp.as_ref().is_some_and(|stamp| says(stamp, &fingerprint))
+        {
+            return Ok(None);
+        }
+        let failed = run(&command, &site.folder)?;
+        if let (None, Some(stamp)) = (&failed, stamp) {
+            fs::write(&stamp, fingerprint).cannot("write", &stamp)?;
+        }
+        return Ok(failed);
+    }
+    drop_stale(site, &installs)?;
+    for Install { command, dir, fills, fingerprint } in installs {
+        let stamp = dir.join(fills).join(STAMP);
+        if says(&stamp, &fingerprint) {
+            continue;
+        }
+        let strays = || is_cleaned.then(|| worktree::strays(&site.root)).transpose();
+        let before = strays()?;
+        let _ = fs::remove_file(&stamp);
+        if let Some(failed) = run(command, &dir)? {
+            return Ok(Some(failed));
+        }
+        // What an install's scripts make elsewhere is cleaned away, so then it must run each time.
+        let fingerprint = if strays()? == before { fingerprint } else { String::new() };
+        let written =
+            fs::create_dir_all(dir.join(fills)).and_then(|()| fs::write(&stamp, fingerprint));
+        written.cannot("write", &stamp)?;
+    }
+    Ok(None)
+}
+
+fn says(stamp: &Path, fingerprint: &str) -> bool {
+    fs::read_to_string(stamp).is_ok_and(|text| text == fingerprint)
+}
+
+/// Removes what was installed for another commit, where this one installs nothing.
+fn drop_stale(site: &Site, installs: &[Install]) -> Result<()> {
+    let folders = site.folders().flat_map(|dir| [dir.join(NODE), dir.join(PYTHON)]);
+    let is_wanted = |folder: &Path| installs.iter().any(|it| it.dir.join(it.fills) == folder);
+    let mut stale = folders.filter(|folder| folder.join(STAMP).exists() && !is_wanted(folder));
+    stale.try_for_each(|folder| files::remove_tree(&folder).cannot("remove", &folder))
+}
+
+fn installs(site: &Site) -> Vec<Install> {
+    let install = |fills, manifest| {
+        let locked = site.folders().find_map(|dir| {
+            let mut known = INSTALLS.iter().filter(|install| install.1 == fills);
+            known.find(|install| dir.join(install.0).exists()).map(|it| (dir, it.0, it.2))
+        });
+        let unlocked = (fills == NODE && has_dependencies(&site.folder.join(manifest)))
+            .then_some((&*site.folder, manifest, UNLOCKED_NODE));
+        let (dir, lockfile, command) = locked.or(unlocked)?;
+        let mut hasher = blake3::Hasher::new();
+        for file in [dir.join(lockfile), dir.join(manifest), site.folder.join(manifest)] {
+            hasher.update(&fs::read(file).unwrap_or_default());
+        }
+        Some(Install {
+            command,
+            dir: dir.into(),
+            fills,
+            fingerprint: hasher.finalize().to_string(),
+        })
+    };
+    [install(NODE, "package.json"), install(PYTHON, "pyproject.toml")]
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+fn has_dependencies(package: &Path) -> bool {
+    let json = fs::read(package).ok().and_then(|json| serde_json::from_slice(&json).ok());
+    let package: serde_json::Value = json.unwrap_or_default();
+    let lists = ["dependencies", "devDependencies"].map(|key| package[key].as_object());
+    lists.into_iter().flatten().any(|list| !list.is_empty())
+}

@@ -1,0 +1,214 @@
+//! One command of a run: logged before it may act, timed, and ended with all that it started.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+use std::{fs, thread};
+
+use super::{Job, Sandbox, Site, environment};
+use crate::domain::error::{Attempt, Error, ErrorKind, Result};
+use crate::domain::event::Event;
+use crate::domain::limits;
+use crate::domain::run::{Ending, Output, ProcessId, Step, StepKind};
+use crate::domain::time::millis;
+use crate::os::clock::Stopwatch;
+use crate::os::disk::if_present;
+use crate::os::files;
+use crate::os::process::{self, Process};
+use crate::workspace::holder::Holder;
+use crate::workspace::{self, Workspace};
+
+/// The variable by which a claim's processes are known after their ancestors have died.
+pub const MARK: &str = "NIGHTSMITH_MARK";
+/// How often a running step's timers, output and stop request are looked at.
+pub const TICK: Duration = Duration::from_millis(100);
+
+/// The start of the mark of every process of one claim.
+pub fn claim_mark(store: &str, token: u64) -> String {
+    format!("{store}.{token}-")
+}
+
+/// `runs/<step>/`. Output goes to files, so that it outlives a runner.
+pub struct Files {
+    pub dir: PathBuf,
+}
+
+impl Files {
+    pub fn of(workspace: &Workspace, step: &str) -> Self {
+        Self { dir: workspace.runs().join(step) }
+    }
+
+    pub fn stdin(&self) -> PathBuf {
+        self.dir.join("stdin")
+    }
+
+    pub fn stdout(&self) -> PathBuf {
+        self.dir.join("stdout")
+    }
+
+    pub fn stderr(&self) -> PathBuf {
+        self.dir.join("stderr")
+    }
+
+    pub(super) fn ending(&self) -> PathBuf {
+        self.dir.join("ending")
+    }
+
+    /// What the step left, as its warden saw it end.
+    pub fn output(&self) -> Result<Output> {
+        let read = |path: PathBuf| {
+            let text = if_present(files::read_ends(&path, limits::OUTPUT_BYTES));
+            text.cannot("read", &path).map(|text| text.unwrap_or_default().into())
+        };
+        let ending =
+            fs::read(self.ending()).ok().and_then(|json| serde_json::from_slice(&json).ok());
+        Ok(Output {
+            ending: ending.unwrap_or(Ending::Stopped),
+            duration_ms: None,
+            stdout: read(self.stdout())?,
+            stderr: read(self.stderr())?,
+        })
+    }
+
+    /// For when the log holds all that matters in them. `workers --cleanup` takes any that stay.
+    pub fn remove(&self) {
+        let _ = files::remove_tree(&self.dir);
+    }
+
+    fn create(&self, stdin: &str) -> Result<()> {
+        self.remove();
+        workspace::create_dir(&self.dir)?;
+        let contents = [(self.stdin(), stdin), (self.stdout(), ""), (self.stderr(), "")];
+        contents.iter().try_for_each(|(path, text)| fs::write(path, text).cannot("write", path))
+    }
+
+    fn printed_bytes(&self) -> u64 {
+        let len = |path: PathBuf| path.metadata().map_or(0, |meta| meta.len());
+        len(self.stdout()) + len(self.stderr())
+    }
+}
+
+/// What a step's output says about it so far.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Standing {
+    Working,
+    /// It has given its result, and should exit.
+    Answered,
+    /// Waiting longer is of no use.
+    Hopeless,
+}
+
+/// How a step is announced and timed. A timer of zero is off.
+pub struct Plan<'a> {
+    pub id: &'a str,
+    pub kind: StepKind,
+    pub stdin: &'a str,
+    /// Logged in one transaction with its start.
+    pub announcement: Option<Event>,
+    pub limit_ms: u64,
+    pub silence_ms: u64,
+    pub linger_ms: u64,
+}
+
+/// Runs a job to its end. The caller records that, and then removes the step's files.
+pub fn run(
+    holder: &mut Holder,
+    sandbox: &dyn Sandbox,
+    job: &Job,
+    mut plan: Plan,
+    standing: &mut dyn FnMut() -> Standing,
+) -> Result<Output> {
+    let files = Files::of(&holder.workspace, plan.id);
+    files.create(plan.stdin)?;
+    let mark = format!("{}.{}.", holder.workspace.store_id()?, plan.id);
+    let mut warden = sandbox.spawn(job, &files, &mark)?;
+    let lost = || Error::failed("a step's process died before it could start");
+    let (mut leash, found) =
+        warden.stdin.take().zip(Process::find(warden.id())).ok_or_else(lost)?;
+    let process = ProcessId { boot: process::boot_id(), pid: found.pid, started: found.started };
+    let started = Event::StepStarted(Step { id: plan.id.into(), kind: plan.kind, process });
+    holder.record(plan.announcement.take().into_iter().chain([started]).collect::<Vec<_>>())?;
+    // A warden that has died shows below.
+    let _ = leash.write_all(b"\n");
+
+    let (sender, exited) = mpsc::channel();
+    thread::spawn(move || sender.send(warden.wait().is_ok_and(|status| status.success())));
+    let (mut leash, mut timer) = (Some(leash), None);
+    let (mut stopwatch, mut printed, mut last_heard_ms) = (Stopwatch::start(), 0, 0);
+    let is_tidy = loop {
+        match exited.recv_timeout(TICK) {
+            Err(RecvTimeoutError::Timeout) => {}
+            status => break status == Ok(true),
+        }
+        let now_ms = millis(stopwatch.elapsed());
+        if files.printed_bytes() != printed {
+            (printed, last_heard_ms) = (files.printed_bytes(), now_ms);
+        }
+        if leash.is_some() {
+            timer = plan.ending(standing(), now_ms, now_ms - last_heard_ms);
+            leash.take_if(|_| timer.is_some() || holder.must_stop());
+        }
+    };
+    if !is_tidy {
+        sandbox.stop_all(&mark, None)?;
+    }
+    let output = files.output()?;
+    let ending = match output.ending {
+        // Nobody asked, so someone killed the warden.
+        Ending::Stopped if leash.is_some() => Ending::Signaled(signal_hook::consts::SIGKILL),
+        Ending::Stopped => timer.unwrap_or(Ending::Stopped),
+        own => own,
+    };
+    Ok(Output { ending, duration_ms: Some(millis(stopwatch.elapsed())), ..output })
+}
+
+impl Plan<'_> {
+    fn ending(&self, standing: Standing, elapsed_ms: u64, quiet_ms: u64) -> Option<Ending> {
+        let is_over = |ms, limit_ms| limit_ms > 0 && ms >= limit_ms;
+        match standing {
+            Standing::Hopeless => Some(Ending::Stopped),
+            Standing::Answered if is_over(quiet_ms, self.linger_ms) => Some(Ending::Stopped),
+            _ if is_over(elapsed_ms, self.limit_ms) => Some(Ending::TimedOut),
+            _ => is_over(quiet_ms, self.silence_ms).then_some(Ending::Silent),
+        }
+    }
+}
+
+/// A set-up or a validation.
+pub struct Script<'a> {
+    pub kind: StepKind,
+    pub command: &'a str,
+    pub site: &'a Site,
+    pub dir: &'a Path,
+    pub limit_ms: u64,
+}
+
+/// Runs a script, and records the events that `finished` makes of its output.
+pub fn run_script(
+    holder: &mut Holder,
+    sandbox: &dyn Sandbox,
+    script: &Script,
+    finished: impl FnOnce(&Output) -> Vec<Event>,
+) -> Result<Output> {
+    let Script { kind, command, site, dir, limit_ms } = *script;
+    let id = holder.new_step();
+    let argv = vec![environment::shell(), "-c".into(), command.into()];
+    let job = Job { site, dir, argv, variables: Vec::new() };
+    let plan = Plan {
+        id: &id,
+        kind,
+        stdin: "",
+        announcement: None,
+        limit_ms,
+        silence_ms: 0,
+        linger_ms: 0,
+    };
+    let mut output = run(holder, sandbox, &job, plan, &mut || Standing::Working)?;
+    holder.mask_output(&mut output);
+    let is_stopped = output.ending == Ending::Stopped;
+    let abandoned = || vec![Event::StepAbandoned { step: id.clone() }];
+    holder.record(if is_stopped { abandoned() } else { finished(&output) })?;
+    Files::of(&holder.workspace, &id).remove();
+    if is_stopped { Err(Error::new(ErrorKind::Interrupted, "stopped")) } else { Ok(output) }
+}

@@ -1,0 +1,145 @@
+//! A checkout's own copy of the user's Python virtual environment.
+//!
+//! The original will not do: an editable install in it imports the user's checkout, whichever
+//! branch is under test. In the copy, each path to the original or to that checkout is rewritten.
+
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use super::Site;
+use crate::domain::error::{Attempt, Result};
+use crate::os::{files, host};
+
+const FOLDER: &str = ".venv";
+const STAMP: &str = ".nightsmith-copy";
+
+/// The site's own virtual environment, if it has one.
+pub fn of(site: &Site) -> Option<PathBuf> {
+    site.folders().map(|dir| dir.join(FOLDER)).find(|dir| is_venv(dir))
+}
+
+pub fn is_package(folder: &Path) -> bool {
+    ["pyproject.toml", "setup.py"].iter().any(|file| folder.join(file).exists())
+}
+
+/// Gives the site a copy of the environment that the user works in, unless it has a current one.
+pub fn borrow(site: &Site) -> Result<()> {
+    let Some((origin, original)) = site.origin.as_ref().zip(users(site)) else { return Ok(()) };
+    let copy = site.folder.join(FOLDER);
+    let stamp = stamp(&original);
+    if fs::read_to_string(copy.join(STAMP)).is_ok_and(|old| old == stamp) {
+        return Ok(());
+    }
+    let text = |path: &Path| path.to_string_lossy().into_owned();
+    let moves = [(text(&original), text(&copy)), (text(&origin.root), text(&site.root))];
+    files::remove_tree(&copy)
+        .and_then(|()| copy_tree(&original, &copy, &moves))
+        .and_then(|()| fs::write(copy.join(STAMP), stamp))
+        .cannot("copy the virtual environment", &original)
+}
+
+fn users(site: &Site) -> Option<PathBuf> {
+    let origin = site.origin.as_ref()?;
+    let is_python = |dir: &Path| {
+        let files = fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path());
+        let has_python =
+            files.into_iter().any(|file| file.extension().is_some_and(|ext| ext == "py"));
+        has_python
+            || ["pyproject.toml", "setup.cfg", "requirements.txt"]
+                .iter()
+                .any(|file| dir.join(file).exists())
+    };
+    let active = host::variable("VIRTUAL_ENV").map(PathBuf::from);
+    let active =
+        active.filter(|venv| venv.starts_with(&origin.root) || site.folders().any(is_python));
+    let folders = [origin.folder(), origin.root.clone()];
+    let own = folders.iter().flat_map(|dir| [dir.join(FOLDER), dir.join("venv")]);
+    // The project's own comes first: one engine serves many projects, whichever is active.
+    let (inside, outside): (Vec<_>, _) =
+        active.into_iter().partition(|venv| venv.starts_with(&origin.root));
+    inside.into_iter().chain(own).chain::<Vec<_>>(outside).find(|venv| is_venv(venv))
+}
+
+fn is_venv(dir: &Path) -> bool {
+    dir.join("pyvenv.cfg").is_file()
+}
+
+/// Changes whenever a package is installed or removed.
+fn stamp(venv: &Path) -> String {
+    let versions = fs::read_dir(venv.join("lib")).into_iter().flatten().flatten();
+    let changed = versions
+        .filter_map(|dir| dir.path().join("site-packages").metadata().ok()?.modified().ok());
+    format!("{} {:?}", venv.display(), changed.max())
+}
+
+fn copy_tree(from: &Path, to: &Path, moves: &[(String, String)]) -> io::Result<()> {
+    fs::create_dir_all(to)?;
+    for entry in fs::read_dir(from)? {
+        let entry = entry?;
+        let (from, to, kind) = (entry.path(), to.join(entry.file_name()), entry.file_type()?);
+        if kind.is_symlink() {
+            symlink(moved(&fs::read_link(&from)?.to_string_lossy(), moves), &to)?;
+        } else if kind.is_dir() {
+            copy_tree(&from, &to, moves)?;
+        } else if kind.is_file() {
+            fs::copy(&from, &to)?;
+            if let Some(text) =
+                may_hold_paths(&from).then(|| fs::read_to_string(&from).ok()).flatten()
+            {
+                fs::write(&to, runnable(moved(&text, moves)))?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn may_hold_paths(file: &Path) -> bool {
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    file.parent().is_some_and(|dir| dir.ends_with("bin"))
+        || file.extension().is_some_and(|extension| extension == "pth" || extension == "egg-link")
+        || name.contains("editable") && file.extension().is_some_and(|extension| extension == "py")
+        || name == "direct_url.json"
+}
+
+/// Replaces whole paths only, so that `/code/api` leaves `/code/api-client` alone.
+fn moved(text: &str, moves: &[(String, String)]) -> String {
+    let (mut rest, mut result) = (text, String::new());
+    while let Some(first) = rest.chars().next() {
+        let ends_path =
+            |after: &&str| after.is_empty() || after.starts_with(['/', '\'', '"', '\n', '\r']);
+        let found = moves
+            .iter()
+            .find_map(|(old, new)| Some((rest.strip_prefix(old).filter(ends_path)?, new.as_str())));
+        let (after, piece) =
+            found.unwrap_or((&rest[first.len_utf8()..], &rest[..first.len_utf8()]));
+        result.push_str(piece);
+        rest = after;
+    }
+    result
+}
+
+/// A `#!` line cannot hold a space, or be long. This form, which pip also writes, can.
+fn runnable(script: String) -> String {
+    match script.strip_prefix("#!").and_then(|rest| rest.split_once('\n')) {
+        Some((python, rest))
+            if python.contains(FOLDER) && (python.contains(' ') || python.len() > 120) =>
+        {
+            format!("#!/bin/sh\n'''exec' \"{python}\" \"$0\" \"$@\"\n' '''\n{rest}")
+        }
+        _ => script,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_path_is_moved_once_and_only_whole() {
+        let moves =
+            [("/a/.venv", "/a/w/.venv"), ("/a", "/a/w")].map(|(old, new)| (old.into(), new.into()));
+        assert_eq!(
+            super::moved("/a/.venv/bin '/a' /ab /a", &moves),
+            "/a/w/.venv/bin '/a/w' /ab /a/w"
+        );
+    }
+}

@@ -1,0 +1,44 @@
+//! Long text, in files named after their content.
+
+use std::io;
+
+use super::Folder;
+use crate::domain::error::{Error, ErrorKind, Result};
+use crate::domain::text::Blob;
+
+pub const FOLDER: &str = "blobs";
+
+pub fn name(bytes: &[u8]) -> Blob {
+    Blob { hash: blake3::hash(bytes).to_hex().to_string(), bytes: bytes.len() as u64 }
+}
+
+/// Makes them all durable.
+pub fn put(folder: &Folder, contents: &[Vec<u8>]) -> Result<()> {
+    if contents.is_empty() {
+        return Ok(());
+    }
+    folder.try_to("create", FOLDER, |disk, path| disk.create_dir(path))?;
+    for content in contents {
+        let blob = name(content);
+        if get(folder, &blob).is_err() {
+            folder.publish(&format!("{FOLDER}/{}", blob.hash), |file| file.append(content))?;
+        }
+    }
+    // Also for those that were there: whoever put them may have died before this.
+    [FOLDER, ""]
+        .iter()
+        .try_for_each(|dir| folder.try_to("sync", dir, |disk, dir| disk.sync_dir(dir)))
+}
+
+pub fn get(folder: &Folder, blob: &Blob) -> Result<Vec<u8>> {
+    let file_name = format!("{FOLDER}/{}", blob.hash);
+    let damage = |cause| {
+        let message = format!("{} {cause}", folder.path(&file_name).display());
+        Error::new(ErrorKind::Damaged, message).hint("restore it from a backup")
+    };
+    let file = folder.open(&file_name)?.ok_or_else(|| damage("is missing"))?;
+    let content = folder.try_to("read", &file_name, |_, _| {
+        file.read(0, usize::try_from(file.stat()?.len).map_err(io::Error::other)?)
+    })?;
+    if name(&content) == *blob { Ok(content) } else { Err(damage("does not match its hash")) }
+}

@@ -1,0 +1,305 @@
+//! The log as one file, with its lock.
+
+use std::rc::Rc;
+use std::sync::mpsc::{self, Receiver};
+use std::time::Duration;
+use std::{io, process, thread};
+
+use super::head::{self, Head};
+use super::line::{self, Line, Position};
+use super::log::{Log, Rest};
+use super::{Folder, LOG_FILE, blobs, snapshot};
+use crate::domain::error::{Error, ErrorKind, Result};
+use crate::domain::limits;
+use crate::os::disk::{DiskFile, Open};
+use crate::os::watch::Watch;
+
+const LOCK_FILE: &str = "lock";
+const HOLDER_BYTES: usize = 256;
+const CHUNK_BYTES: usize = 256 * 1024;
+
+/// The right to write, until it is dropped.
+pub type Lock = Box<dyn DiskFile>;
+
+#[derive(Clone)]
+pub struct FileLog {
+    folder: Folder,
+    watch: Option<Rc<(Watch, Receiver<()>)>>,
+}
+
+/// Where reading stopped short of the end of the file.
+struct Fault {
+    seq: u64,
+    cause: String,
+    /// Whether an unfinished write could look like this.
+    may_be_torn: bool,
+}
+
+impl FileLog {
+    pub fn new(folder: Folder) -> Self {
+        Self { folder, watch: None }
+    }
+
+    pub fn lock(&self, holder: &str) -> Result<Lock> {
+        let (lock, taken) = self.take_lock(limits::LOCK_WAIT)?;
+        if taken {
+            let holder =
+                format!("{:HOLDER_BYTES$}", format!("process {} ({holder})", process::id()));
+            // The name only serves the message below, and a full disk must not stop a reader.
+            let _ = lock.write_start(holder.as_bytes());
+            return Ok(lock);
+        }
+        let holder = lock.read(0, HOLDER_BYTES).unwrap_or_default();
+        let message = format!(
+            "{} has held the lock on {} for over {} seconds",
+            String::from_utf8_lossy(holder.trim_ascii()),
+            self.folder.path(LOG_FILE).display(),
+            limits::LOCK_WAIT.as_secs()
+        );
+        Err(Error::new(ErrorKind::Busy, message).hint("if it is stopped, resume it or end it"))
+    }
+
+    pub fn try_lock(&self) -> Result<Option<Lock>> {
+        self.take_lock(Duration::ZERO).map(|(lock, taken)| taken.then_some(lock))
+    }
+
+    fn take_lock(&self, wait: Duration) -> Result<(Lock, bool)> {
+        self.folder.try_to("lock", LOCK_FILE, |disk, path| {
+            let file = disk.open(path, Open::Overwrite)?;
+            file.lock(wait).map(|taken| (file, taken))
+        })
+    }
+
+    /// Whether the log has a line that ends at `position`, with its hash.
+    pub fn passes_through(&self, position: &Position) -> Result<bool> {
+        let Some(start) = position.offset.checked_sub(line::ENDING_BYTES as u64) else {
+            return Ok(position.seq == 0);
+        };
+        let found = self.with_file(|file| file.read(start, line::ENDING_BYTES))?;
+        Ok(found == line::ending(&position.hash).as_bytes())
+    }
+
+    /// Whether the last thing to touch the file was a write that ran to its end.
+    pub fn is_as_left(&self) -> Result<bool> {
+        let stamp = self.with_file(|file| Ok(file.stat()?.stamp))?;
+        Ok(Head::read(&self.folder).is_some_and(|head| head.stamp == stamp))
+    }
+
+    /// Records that the log is sound up to `end`.
+    pub fn set_head(&self, end: &Position) -> Result<()> {
+        Head::write(&self.folder, end, self.with_file(|file| Ok(file.stat()?.stamp))?)
+    }
+
+    pub fn bytes_after(&self, position: &Position) -> Result<Vec<u8>> {
+        self.with_file(|file| {
+            let len = file.stat()?.len.saturating_sub(position.offset);
+            file.read(position.offset, usize::try_from(len).map_err(io::Error::other)?)
+        })
+    }
+
+    pub fn cut_after(&self, position: &Position) -> Result<()> {
+        self.folder.try_to("cut", LOG_FILE, |disk, path| {
+            let file = disk.open(path, Open::Append)?;
+            file.truncate(position.offset).and_then(|()| file.sync())
+        })
+    }
+
+    pub fn line(&self, seq: u64) -> Result<Line> {
+        self.find(seq).map(|(line, _)| line)
+    }
+
+    pub fn position_at(&self, seq: u64) -> Result<Position> {
+        if seq == 0 { Ok(Position::default()) } else { self.find(seq).map(|(_, end)| end) }
+    }
+
+    /// Bisects the file, whose lines are in the order of their numbers.
+    fn find(&self, seq: u64) -> Result<(Line, Position)> {
+        let found = self.with_file(|file| {
+            // The line starts somewhere in `low..high`.
+            let (mut low, mut high) = (0, file.stat()?.len);
+            while low < high {
+                let middle = low.midpoint(high);
+                match first_line_from(file, middle)? {
+                    Some((line, end)) if line.seq == seq => return Ok(Some((line, end))),
+                    Some((line, end)) if line.seq < seq => low = end.offset,
+                    _ => high = middle,
+                }
+            }
+            Ok(None)
+        })?;
+        found.ok_or_else(|| self.damage(seq, "it is missing or unreadable", seq - 1))
+    }
+
+    /// A missing file reads as an empty one.
+    fn with_file<T: Default>(
+        &self,
+        read: impl FnOnce(&dyn DiskFile) -> io::Result<T>,
+    ) -> Result<T> {
+        let Some(file) = self.folder.open(LOG_FILE)? else { return Ok(T::default()) };
+        self.folder.try_to("read", LOG_FILE, |_, _| read(&*file))
+    }
+
+    fn damage(&self, seq: u64, cause: &str, sound_lines: u64) -> Error {
+        let log = self.folder.path(LOG_FILE);
+        let message = format!("{} is damaged at line {seq}: {cause}", log.display());
+        let hint = format!(
+            "restore it from a backup; or, to go on with the sound part, copy the file aside, \
+             keep only its first {sound_lines} lines, delete {} and run `nightsmith rebuild`",
+            self.folder.path(head::FILE).display()
+        );
+        Error::new(ErrorKind::Damaged, message).hint(hint)
+    }
+
+    /// Without a log, a store is either new or has lost everything.
+    fn without_file(&self) -> Result<Rest> {
+        let names = self.folder.list("")?;
+        let traces = [head::FILE, snapshot::FILE, blobs::FOLDER];
+        if !names.iter().any(|name| traces.contains(&name.as_str())) {
+            return Ok(Rest::Nothing);
+        }
+        let message = format!("{} is missing", self.folder.path(LOG_FILE).display());
+        let hint = format!(
+            "restore it from a backup; or, to start an empty store, delete these beside it: {}",
+            traces.join(", ")
+        );
+        Ok(Rest::Damaged(Error::new(ErrorKind::Damaged, message).hint(hint)))
+    }
+
+    /// Tells damage from a write that was never acknowledged.
+    fn judge(&self, end: &Position, fault: Option<Fault>, head: &Position) -> Result<Rest> {
+        let damage = |seq, cause: &str| Rest::Damaged(self.damage(seq, cause, end.seq));
+        let acknowledged = head.seq;
+        Ok(match fault {
+            Some(fault) if fault.may_be_torn && end.seq >= acknowledged => {
+                if is_one_write(&self.bytes_after(end)?) {
+                    Rest::Torn
+                } else {
+                    damage(fault.seq, &fault.cause)
+                }
+            }
+            Some(fault) => damage(fault.seq, &fault.cause),
+            None if end.seq < acknowledged => damage(
+                end.seq + 1,
+                &format!("the file ends here, but {acknowledged} lines were acknowledged"),
+            ),
+            None if end != head && !self.passes_through(head)? => {
+                damage(acknowledged, "it is not the line that was acknowledged")
+            }
+            None => Rest::Nothing,
+        })
+    }
+}
+
+impl Log for FileLog {
+    fn read_after(&self, position: &mut Position, each: &mut dyn FnMut(Line)) -> Result<Rest> {
+        // Read first, so that it cannot be ahead of the lines.
+        let head = Head::read(&self.folder).map(|head| head.position).unwrap_or_default();
+        let Some(file) = self.folder.open(LOG_FILE)? else { return self.without_file() };
+        let fault = self.folder.try_to("read", LOG_FILE, |_, _| {
+            let len = file.stat()?.len;
+            // Their writer may have died before it synced them.
+            if len > head.offset.max(position.offset) {
+                file.sync()?;
+            }
+            scan(&*file, len, position, each)
+        })?;
+        self.judge(position, fault, &head)
+    }
+
+    fn append(&self, expected: &Position, lines: &[u8], end: &Position) -> Result<bool> {
+        let file = self.folder.try_to("append to", LOG_FILE, |disk, path| {
+            let file = disk.open(path, Open::Append)?;
+            if file.stat()?.len != expected.offset {
+                return Ok(None);
+            }
+            if expected.seq == 0 {
+                path.ancestors().skip(1).take(2).try_for_each(|dir| disk.sync_dir(dir))?;
+            }
+            file.append(lines).map(|()| Some(file))
+        })?;
+        let Some(file) = file else { return Ok(false) };
+        // Never tried again: the kernel may have dropped the pages, and would then report success.
+        self.folder.try_to("sync", LOG_FILE, |_, _| file.sync()).map_err(|error| {
+            error.about("outcome unknown").hint("check the disk; with --key a repeat is safe")
+        })?;
+        // The write stands without it, and the next writer sees that it is old.
+        let _ = file.stat().map(|stat| Head::write(&self.folder, end, stat.stamp));
+        Ok(true)
+    }
+
+    fn wait(&mut self, seq: u64, timeout: Duration) {
+        let watch = self.watch.get_or_insert_with(|| {
+            let (wake, woken) = mpsc::sync_channel(1);
+            let wake = move || _ = wake.try_send(());
+            Rc::new((Watch::new(&self.folder.dir, |path| path.ends_with(LOG_FILE), wake), woken))
+        });
+        if Head::read(&self.folder).is_some_and(|head| head.position.seq > seq) {
+            return;
+        }
+        if watch.0.is_active() {
+            let _ = watch.1.recv_timeout(timeout);
+        } else {
+            thread::sleep(timeout.min(Watch::POLL));
+        }
+    }
+}
+
+fn scan(
+    file: &dyn DiskFile,
+    len: u64,
+    position: &mut Position,
+    each: &mut dyn FnMut(Line),
+) -> io::Result<Option<Fault>> {
+    let (mut cursor, mut transaction) = (position.clone(), Vec::new());
+    let fault = |at: &Position, cause: String, may_be_torn| {
+        Ok(Some(Fault { seq: at.seq + 1, cause, may_be_torn }))
+    };
+    while cursor.offset < len {
+        let wanted = usize::try_from(len - cursor.offset).unwrap_or(usize::MAX).min(CHUNK_BYTES);
+        let chunk = file.read(cursor.offset, wanted)?;
+        let mut start = 0;
+        for newline in memchr::memchr_iter(b'\n', &chunk) {
+            let bytes = &chunk[start..newline];
+            let (line, next) = match cursor.read_next(bytes) {
+                Ok(read) => read,
+                // A power cut leaves zeros where a block of the last write should be.
+                Err(cause) => return fault(&cursor, cause, bytes.contains(&0)),
+            };
+            let more = line.more;
+            transaction.push(line);
+            (cursor, start) = (next, newline + 1);
+            if !more {
+                transaction.drain(..).for_each(&mut *each);
+                position.clone_from(&cursor);
+            }
+        }
+        if start == 0 {
+            return fault(&cursor, "it is cut short".into(), true);
+        }
+    }
+    if transaction.is_empty() {
+        return Ok(None);
+    }
+    fault(&cursor, "it is missing, and its transaction incomplete".into(), true)
+}
+
+/// Whether the bytes could all be from one transaction: none ends before their last line.
+fn is_one_write(bytes: &[u8]) -> bool {
+    let mut lines = bytes.strip_suffix(b"\n").unwrap_or(bytes).split(|byte| *byte == b'\n');
+    lines.next_back();
+    lines.filter_map(Line::decode).all(|line| line.more)
+}
+
+/// The first whole line that starts at or after `offset`.
+fn first_line_from(file: &dyn DiskFile, offset: u64) -> io::Result<Option<(Line, Position)>> {
+    let from = offset.saturating_sub(1);
+    let bytes = file.read(from, 2 * limits::LINE_BYTES + 1)?;
+    let mut newlines = memchr::memchr_iter(b'\n', &bytes);
+    let start = if offset == 0 { Some(0) } else { newlines.next().map(|newline| newline + 1) };
+    Ok(start.zip(newlines.next()).and_then(|(start, end)| {
+        let (line, (_, hash)) =
+            Line::decode(&bytes[start..end]).zip(line::split(&bytes[start..end]))?;
+        let position = Position { seq: line.seq, offset: from + end as u64 + 1, hash: hash.into() };
+        Some((line, position))
+    }))
+}

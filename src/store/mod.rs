@@ -1,0 +1,206 @@
+//! The log, its blobs, its snapshot and its claim sentinels. `docs/storage.md` argues through each
+//! crash case.
+
+mod audit;
+mod blobs;
+mod btree;
+mod file_log;
+mod head;
+pub mod line;
+mod log;
+mod sentinels;
+mod snapshot;
+#[cfg(test)]
+mod tests;
+mod write;
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::time::Duration;
+
+pub use self::audit::Audit;
+use self::file_log::FileLog;
+use self::line::{Line, Position};
+use self::log::{Log, Rest};
+pub use self::sentinels::Sentinel;
+use self::snapshot::Snapshot;
+pub use self::write::Committed;
+use crate::domain::error::{Attempt, ErrorKind, Result};
+use crate::domain::limits;
+use crate::domain::text::Text;
+use crate::os::disk::{Disk, DiskFile, Open, if_present};
+use crate::projections::state::State;
+
+pub const LOG_FILE: &str = "events.jsonl";
+
+/// The store's folder, on some disk.
+#[derive(Clone)]
+struct Folder {
+    disk: Rc<dyn Disk>,
+    dir: PathBuf,
+}
+
+impl Folder {
+    fn path(&self, name: &str) -> PathBuf {
+        self.dir.join(name)
+    }
+
+    /// Does something to the file `name`. A failure makes the store unavailable.
+    fn try_to<T>(
+        &self,
+        action: &str,
+        name: &str,
+        attempt: impl FnOnce(&dyn Disk, &Path) -> io::Result<T>,
+    ) -> Result<T> {
+        let path = self.path(name);
+        let result = attempt(&*self.disk, &path).cannot(action, &path);
+        result.map_err(|error| error.of_kind(ErrorKind::Unavailable))
+    }
+
+    fn open(&self, name: &str) -> Result<Option<Box<dyn DiskFile>>> {
+        self.try_to("open", name, |disk, path| if_present(disk.open(path, Open::Read)))
+    }
+
+    fn remove(&self, name: &str) -> Result<()> {
+        self.try_to("remove", name, |disk, path| if_present(disk.remove(path)).map(drop))
+    }
+
+    fn list(&self, name: &str) -> Result<Vec<String>> {
+        let names = self.try_to("list", name, |disk, path| if_present(disk.list(path)))?;
+        Ok(names.unwrap_or_default())
+    }
+
+    /// Makes `name` appear whole or not at all. Only the holder of the log's lock may.
+    fn publish(
+        &self,
+        name: &str,
+        write: impl FnOnce(&dyn DiskFile) -> io::Result<()>,
+    ) -> Result<()> {
+        self.try_to("write", name, |disk, path| {
+            let temporary = path.with_file_name(".unfinished");
+            if_present(disk.remove(&temporary))?;
+            let file = disk.open(&temporary, Open::CreateNew)?;
+            let written = write(&*file).and_then(|()| file.sync());
+            written.and_then(|()| disk.rename(&temporary, path)).inspect_err(|_| {
+                let _ = disk.remove(&temporary);
+            })
+        })
+    }
+}
+
+/// One process's view of a store. Opening it touches nothing, and the first write creates it.
+pub struct Store {
+    folder: Folder,
+    /// What puts lines in order.
+    log: Box<dyn Log>,
+    /// Those lines, on this machine.
+    file: FileLog,
+    snapshot: Snapshot,
+    state: State,
+    /// How far `state` has followed the log, once it has been loaded.
+    position: Option<Position>,
+}
+
+impl Store {
+    pub fn open(disk: Rc<dyn Disk>, dir: PathBuf) -> Self {
+        let folder = Folder { disk, dir };
+        let file = FileLog::new(folder.clone());
+        let (snapshot, state) = (Snapshot::default(), State::default());
+        Self { folder, log: Box::new(file.clone()), file, snapshot, state, position: None }
+    }
+
+    /// Puts a question to the latest state. It may be put twice.
+    pub fn read<T>(&mut self, question: impl Fn(&State) -> Result<T>) -> Result<T> {
+        if let Rest::Damaged(_) = self.catch_up()? {
+            // A writer may have been cutting a torn tail just then.
+            let _lock = self.file.lock("a reader")?;
+            self.position = None;
+            self.catch_up()?.unless_damaged()?;
+        }
+        if self.state.seq - self.snapshot.seq() > 2 * limits::TAIL_EVENTS {
+            self.tend_snapshot_if_free();
+        }
+        let answer = question(&self.state);
+        if self.state.is_sound() {
+            return answer;
+        }
+        self.start_over();
+        self.read(question)
+    }
+
+    /// Passes on the lines after `seq`, in whole transactions, up to the end or the first damage.
+    pub fn lines_after(&self, seq: u64, each: &mut dyn FnMut(Line)) -> Result<()> {
+        let mut position = self.file.position_at(seq)?;
+        if let Rest::Damaged(_) = self.log.read_after(&mut position, each)? {
+            let _lock = self.file.lock("a reader")?;
+            self.log.read_after(&mut position, each)?.unless_damaged()?;
+        }
+        Ok(())
+    }
+
+    /// The lines with these numbers.
+    pub fn lines(&self, seqs: &[u64]) -> Result<Vec<Line>> {
+        seqs.iter().map(|seq| self.file.line(*seq)).collect()
+    }
+
+    /// Returns when there may be lines after `seq`, or `timeout` has passed.
+    pub fn wait(&mut self, seq: u64, timeout: Duration) {
+        self.log.wait(seq, timeout);
+    }
+
+    pub fn text(&self, text: &Text) -> Result<String> {
+        match text {
+            Text::Inline(text) => Ok(text.clone()),
+            Text::Blob(blob) => {
+                Ok(String::from_utf8_lossy(&blobs::get(&self.folder, blob)?).into())
+            }
+        }
+    }
+
+    fn catch_up(&mut self) -> Result<Rest> {
+        let mut position = match self.position.take() {
+            Some(position) if self.file.passes_through(&position)? => position,
+            _ => {
+                self.snapshot = Snapshot::open(&self.folder, &self.file);
+                self.state = self.snapshot.state();
+                self.snapshot.position()
+            }
+        };
+        let rest = self.log.read_after(&mut position, &mut |line| line.apply(&mut self.state))?;
+        self.position = Some(position);
+        Ok(rest)
+    }
+
+    /// Goes on without the snapshot.
+    fn start_over(&mut self) {
+        let _ = Snapshot::remove(&self.folder);
+        (self.snapshot, self.state) = (Snapshot::default(), State::default());
+        self.position = Some(Position::default());
+    }
+
+    /// Spares the next reader a long replay, unless that would mean waiting for a writer.
+    fn tend_snapshot_if_free(&mut self) {
+        if let Ok(Some(_lock)) = self.file.try_lock() {
+            self.tend_snapshot();
+        }
+    }
+
+    /// Folds a long tail into the snapshot. That only saves time, so a failure changes nothing.
+    fn tend_snapshot(&mut self) {
+        let Some(position) = self.position.clone() else { return };
+        if position.seq - self.snapshot.seq() <= limits::TAIL_EVENTS {
+            return;
+        }
+        let mut newest = Snapshot::open(&self.folder, &self.file);
+        if newest.position() == self.snapshot.position() {
+            let _ = self.snapshot.save(&self.folder, &mut self.state, &position);
+            newest = Snapshot::open(&self.folder, &self.file);
+        }
+        let (mut state, mut position) = (newest.state(), newest.position());
+        let followed = self.log.read_after(&mut position, &mut |line| line.apply(&mut state));
+        if followed.is_ok() && state.seq >= self.state.seq {
+            (self.snapshot, self.state, self.position) = (newest, state, Some(position));
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! The one write path: lock, catch up, decide, append, sync, answer.
+
+use std::mem;
+
+use super::line::{self, Position};
+use super::log::Rest;
+use super::{Sentinel, Store, blobs, sentinels};
+use crate::domain::error::{Error, ErrorKind, Result};
+use crate::domain::event::{Event, Record};
+use crate::domain::id::random_word;
+use crate::domain::limits;
+use crate::domain::text::Text;
+use crate::rules::decision::{Decision, Occasion};
+
+/// About what the name of a blob takes in a line. Moving shorter text there gains nothing.
+const BLOB_NAME_BYTES: usize = 96;
+
+pub struct Committed<T> {
+    pub answer: T,
+    /// One for each claim that was made.
+    pub sentinels: Vec<Sentinel>,
+}
+
+impl Store {
+    /// Appends the events that `decide` emits, all or none. `decide` may be called more than once.
+    /// The `occasion` is taken under the lock, so that times follow the order of the lines.
+    pub fn transact<T>(
+        &mut self,
+        occasion: &dyn Fn() -> Occasion,
+        decide: impl Fn(&mut Decision) -> Result<T>,
+    ) -> Result<Committed<T>> {
+        let _lock = self.file.lock(&occasion().caller.actor)?;
+        loop {
+            let occasion = &occasion();
+            self.make_writable(occasion)?;
+            let mut decision = Decision::new(self.state.clone(), occasion);
+            let answer = decide(&mut decision);
+            if !self.state.is_sound() {
+                self.start_over();
+                continue;
+            }
+            let answer = answer?;
+            if let Some(sentinels) = self.commit(decision.into_records())? {
+                self.tend_snapshot();
+                return Ok(Committed { answer, sentinels });
+            }
+        }
+    }
+
+    /// Catches up, and deals with whatever an earlier writer left. The lock must be held.
+    pub(super) fn make_writable(&mut self, occasion: &Occasion) -> Result<()> {
+        let rest = self.catch_up()?.unless_damaged()?;
+        let end = self.position.clone().unwrap_or_default();
+        // After a crash or an edit, the lines under the snapshot are checked too.
+        if !self.file.is_as_left()? && end.seq > 0 {
+            let checked = self.log.read_after(&mut Position::default(), &mut drop)?;
+            checked.unless_damaged().inspect_err(|_| self.start_over())?;
+            self.file.set_head(&end)?;
+        }
+        if let Some(seq) = self.state.totals.unknown_seq {
+            let message = format!("line {seq} of the log is from a later version of Nightsmith");
+            return Err(Error::new(ErrorKind::Unavailable, message).hint("upgrade to write to it"));
+        }
+        let mut events = Vec::new();
+        if end.seq == 0 {
+            let store = random_word(&mut fastrand::Rng::with_seed(!occasion.seed), 12);
+            events.push(Event::StoreCreated { store });
+        }
+        if let Rest::Torn = rest {
+            let torn = [self.file.bytes_after(&end)?];
+            blobs::put(&self.folder, &torn)?;
+            self.file.cut_after(&end)?;
+            events.push(Event::TailCut { offset: end.offset, saved: blobs::name(&torn[0]) });
+        }
+        if events.is_empty() {
+            return Ok(());
+        }
+        let mut decision = Decision::new(self.state.clone(), occasion);
+        for event in events {
+            decision.emit_keyed(None, None, event);
+        }
+        self.commit(decision.into_records()).map(drop)
+    }
+
+    /// Nothing where the log has moved on since the records were decided.
+    fn commit(&mut self, mut records: Vec<Record>) -> Result<Option<Vec<Sentinel>>> {
+        if records.is_empty() {
+            return Ok(Some(Vec::new()));
+        }
+        let start = self.position.clone().unwrap_or_default();
+        let (mut end, mut lines, mut contents) = (start.clone(), String::new(), Vec::new());
+        let last_seq = start.seq + records.len() as u64;
+        for record in &mut records {
+            let body = fit(record, record.seq < last_seq, &mut contents)?;
+            end = end.after(body.as_bytes());
+            lines.extend([body, line::ending(&end.hash)]);
+        }
+        blobs::put(&self.folder, &contents)?;
+        let claims =
+            records.iter().filter(|record| matches!(record.event, Event::TaskClaimed { .. }));
+        let sentinels = claims
+            .filter_map(|claim| {
+                Some(sentinels::create(&self.folder, claim.task.as_ref()?, claim.seq))
+            })
+            .collect::<Result<_>>()?;
+        if !self.log.append(&start, lines.as_bytes(), &end)? {
+            return Ok(None);
+        }
+        for record in &records {
+            self.state.apply(record);
+        }
+        self.position = Some(end);
+        let ended = records.iter().filter(|record| record.event.ends_claim());
+        for task in ended.filter_map(|record| self.state.task(record.task.as_ref()?)) {
+            if task.claim.is_none() {
+                // One that stays is replaced by the next claim.
+                let _ = sentinels::remove(&self.folder, &task.id);
+            }
+        }
+        Ok(Some(sentinels))
+    }
+}
+
+/// The record's line up to its hash, after its longest texts have gone to `contents` to make room.
+fn fit(record: &mut Record, more: bool, contents: &mut Vec<Vec<u8>>) -> Result<String> {
+    let name = record.event.name();
+    let length = |text: &Text| text.inline().map_or(0, str::len);
+    loop {
+        if record.event.texts_mut().iter().all(|text| length(text) < limits::LINE_BYTES) {
+            let body = line::body(record, more)
+                .map_err(|cause| Error::invalid(format!("cannot record {name}: {cause}")))?;
+            if body.len() + line::ENDING_BYTES <= limits::LINE_BYTES {
+                return Ok(body);
+            }
+        }
+        let longest = record.event.texts_mut().into_iter().max_by_key(|text| length(text));
+        let Some(text) = longest.filter(|text| length(text) > BLOB_NAME_BYTES) else {
+            let limit = limits::LINE_BYTES;
+            let message = format!("cannot record {name}: its paths and lists exceed {limit} bytes");
+            return Err(Error::invalid(message).hint("shorten them"));
+        };
+        let blob = blobs::name(text.inline().unwrap_or_default().as_bytes());
+        if let Text::Inline(content) = mem::replace(text, Text::Blob(blob)) {
+            contents.push(content.into_bytes());
+        }
+    }
+}

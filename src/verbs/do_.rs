@@ -1,0 +1,61 @@
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::reply::Reply;
+use super::submit::Submit;
+use super::view::TaskView;
+use super::{Context, Verb};
+use crate::domain::error::Result;
+use crate::domain::task::Mode;
+use crate::engine::dispatcher::{self, Orders};
+use crate::engine::intake::YOLO_WARNING;
+use crate::engine::notice::Notice;
+use crate::engine::presence::Presence;
+use crate::rules::admission::admit;
+use crate::rules::decision::Decision;
+use crate::rules::{claims, lifecycle, settings};
+
+#[derive(clap::Args, Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct Do {
+    #[command(flatten)]
+    pub task: Submit,
+}
+
+impl Verb for Do {
+    fn run(self, context: &mut Context) -> Result<Reply> {
+        let tasks = self.task.tasks(context)?;
+        let Context { workspace, caller, notices } = context;
+        if settings::configured_mode(&workspace.config()?) == Mode::Yolo
+            && tasks.iter().any(|task| task.spec.options.mode.is_none())
+        {
+            notices(Notice::Warning(YOLO_WARNING.into()));
+        }
+        let (presence, identity) = (Presence::announce(workspace, false)?, dispatcher::identity());
+        // In one transaction, so that an engine elsewhere cannot take the task first.
+        let submit_and_claim = |decision: &mut Decision| {
+            let after_seq = decision.state.seq;
+            let ids = lifecycle::submit(decision, &tasks, self.task.key())?;
+            if let Some(first) = ids.first()
+                && admit(&decision.state, &*decision.task(first)?).is_ok()
+            {
+                claims::claim(decision, first, &identity)?;
+            }
+            Ok((ids, after_seq))
+        };
+        let committed = workspace.transact(caller, submit_and_claim)?;
+        let (ids, after_seq) = committed.answer;
+        if let ([id], []) = (&*ids, &*committed.sentinels) {
+            let task = workspace.task(id)?;
+            if let (false, Err(obstacle)) =
+                (task.has_ended(), workspace.store.read(|state| Ok(admit(state, &task)))?)
+            {
+                notices(Notice::Note(format!("{id} cannot start yet: {obstacle}")));
+            }
+        }
+        let orders =
+            Orders { slots: 1, mode: None, until_idle: true, only: Some(ids.clone()), after_seq };
+        dispatcher::run(workspace, caller, *notices, &presence, orders, committed.sentinels)?;
+        Ok(Reply::Worked(TaskView::all(workspace, ids)?.into()))
+    }
+}

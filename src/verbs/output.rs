@@ -1,0 +1,147 @@
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::reply::{IterationOutput, Reply, StepOutput};
+use super::{Context, Verb};
+use crate::agent::{self, Live};
+use crate::domain::caller::Access;
+use crate::domain::error::{Error, Result};
+use crate::domain::event::Event;
+use crate::domain::run::{self, Protocol, StepKind};
+use crate::domain::text::Text;
+use crate::engine::notice::Notice;
+use crate::projections::task::Task;
+use crate::sandbox::step::{self, Files};
+use crate::store::Store;
+
+#[derive(clap::Args, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Output {
+    /// A task's id, or the start of it
+    id: String,
+    /// Which iteration; 0 is the validation of the base [default: the latest]
+    #[arg(long, value_name = "N")]
+    iteration: Option<u32>,
+    /// Go on printing until the task, or that iteration, has ended
+    #[arg(short, long)]
+    #[serde(default)]
+    follow: bool,
+}
+
+impl Verb for Output {
+    const ACCESS: Access = Access::Read;
+
+    fn run(self, context: &mut Context) -> Result<Reply> {
+        let task = context.workspace.find(&self.id)?;
+        let (mut steps, latest) = finished(&context.workspace.store, &task, 0)?;
+        let iteration = self.iteration.unwrap_or(latest);
+        if self.follow {
+            return self.follow(context, iteration).map(|()| Reply::Streamed);
+        }
+        steps.retain(|(number, _)| *number == iteration);
+        let mut steps: Vec<_> = steps.into_iter().map(|(_, step)| step).collect();
+        if let Some(running) = task.work.step.as_ref().filter(|_| iteration == latest) {
+            let output = Files::of(&context.workspace, &running.id).output()?;
+            let step = step(
+                &context.workspace.store,
+                running.kind,
+                protocol(&task, running.kind),
+                None,
+                &output,
+            )?;
+            steps.push(StepOutput { ending: None, ..step });
+        }
+        if steps.is_empty() {
+            let what =
+                self.iteration.map_or("yet".into(), |number| format!("for iteration {number}"));
+            return Err(Error::refused(format!("{} has no output {what}", task.id)));
+        }
+        Ok(Reply::Output(IterationOutput { id: task.id.clone(), iteration, steps }))
+    }
+}
+
+impl Output {
+    fn follow(&self, context: &mut Context, first: u32) -> Result<()> {
+        let Context { workspace, notices, .. } = context;
+        let is_wanted = |number| self.iteration.map_or(number >= first, |wanted| number == wanted);
+        // The running step, and how many of its lines have been printed.
+        let (mut seen, mut live): (_, Option<(String, Live, usize)>) = (0, None);
+        loop {
+            let task = workspace.find(&self.id)?;
+            let (steps, latest) = finished(&workspace.store, &task, seen)?;
+            seen = task.history.last().copied().unwrap_or_default();
+            for (_, step) in steps.iter().filter(|(number, _)| is_wanted(*number)) {
+                let printed = live.take().map_or(0, |(.., printed)| printed);
+                let rest = step.lines.iter().skip(printed).map(String::as_str);
+                rest.chain(step.stderr.lines()).for_each(|line| notices(Notice::Output(line)));
+            }
+            if task.has_ended() || self.iteration.is_some_and(|wanted| latest > wanted) {
+                return Ok(());
+            }
+            if let Some(running) = task.work.step.as_ref().filter(|_| is_wanted(latest)) {
+                live.take_if(|(step, ..)| *step != running.id);
+                let (_, live, printed) = live.get_or_insert_with(|| {
+                    let files = Files::of(workspace, &running.id);
+                    (running.id.clone(), Live::new(protocol(&task, running.kind), files), 0)
+                });
+                for line in live.news() {
+                    notices(Notice::Output(&line));
+                    *printed += 1;
+                }
+            }
+            std::thread::sleep(step::TICK);
+        }
+    }
+}
+
+/// The steps that finished after `after_seq`, each with its iteration; and the latest iteration.
+fn finished(store: &Store, task: &Task, after_seq: u64) -> Result<(Vec<(u32, StepOutput)>, u32)> {
+    let latest = task.work.iterations + u32::from(task.work.current.is_some());
+    if task.history.last() <= Some(&after_seq) {
+        return Ok((Vec::new(), latest));
+    }
+    let (mut steps, mut number, mut protocol) = (Vec::new(), 0, Protocol::Command);
+    for record in store.lines(&task.history)?.into_iter().filter_map(|line| line.record) {
+        let (kind, command, output) = match &record.event {
+            Event::IterationStarted { iteration, protocol: spoken, .. } => {
+                (number, protocol) = (*iteration, *spoken);
+                continue;
+            }
+            Event::AgentFinished(agent) => (StepKind::Agent, None, &agent.output),
+            Event::SetupFinished { command, output } => (StepKind::Setup, Some(command), &**output),
+            Event::ValidationFinished { iteration, command, output, .. } => {
+                number = *iteration;
+                (StepKind::Validation, Some(command), &**output)
+            }
+            _ => continue,
+        };
+        if record.seq > after_seq {
+            let protocol = if kind == StepKind::Agent { protocol } else { Protocol::Command };
+            steps.push((number, step(store, kind, protocol, command, output)?));
+        }
+    }
+    Ok((steps, latest.max(number)))
+}
+
+fn protocol(task: &Task, kind: StepKind) -> Protocol {
+    let run = task.work.run.as_ref().filter(|_| kind == StepKind::Agent);
+    run.map_or(Protocol::Command, |(_, run)| run.settings.protocol())
+}
+
+fn step(
+    store: &Store,
+    kind: StepKind,
+    protocol: Protocol,
+    command: Option<&Text>,
+    output: &run::Output,
+) -> Result<StepOutput> {
+    let stdout = store.text(&output.stdout)?;
+    Ok(StepOutput {
+        kind,
+        command: command.map(|command| store.text(command)).transpose()?,
+        ending: Some(output.ending),
+        lines: agent::describe(protocol, &stdout),
+        stdout,
+        stderr: store.text(&output.stderr)?,
+    })
+}

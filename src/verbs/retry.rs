@@ -1,0 +1,58 @@
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::reply::Reply;
+use super::view::TaskView;
+use super::{Context, Verb, submit};
+use crate::domain::caller::Access;
+use crate::domain::error::{Error, Result};
+use crate::domain::event::Event;
+use crate::domain::input::{Iterations, Name};
+use crate::domain::limits;
+use crate::rules::lifecycle;
+
+#[derive(clap::Args, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Retry {
+    /// A task's id, or the start of it
+    id: String,
+    /// Something more to tell the agent
+    #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
+    message: Option<String>,
+    /// Start again from the base; the old commits stay under refs/nightsmith/kept/
+    #[arg(long)]
+    #[serde(default)]
+    fresh: bool,
+    /// Use this model from now on
+    #[arg(long)]
+    model: Option<Name>,
+    /// The most further iterations to try
+    #[arg(long, value_name = "N")]
+    iterations: Option<Iterations>,
+}
+
+impl Verb for Retry {
+    const ACCESS: Access = Access::Write;
+
+    fn run(self, context: &mut Context) -> Result<Reply> {
+        if self.message.as_ref().is_some_and(|message| message.len() > limits::PROMPT_BYTES) {
+            return Err(Error::invalid(format!(
+                "the message is over {} KiB",
+                limits::PROMPT_BYTES / 1024
+            )));
+        }
+        let retried = Event::TaskRetried {
+            message: self.message.filter(|message| !message.trim().is_empty()).map(Into::into),
+            fresh: self.fresh,
+            model: self.model.map(|name| name.0),
+            max_iterations: self.iterations.map(|count| count.0),
+        };
+        let id = context
+            .workspace
+            .transact(&context.caller, |it| lifecycle::retry(it, &self.id, &retried))?
+            .answer;
+        let tasks = TaskView::all(&mut context.workspace, [id])?;
+        submit::warn_if_no_engine(context, &tasks);
+        Ok(Reply::Changed(tasks.into()))
+    }
+}

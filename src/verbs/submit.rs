@@ -1,0 +1,183 @@
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::reply::Reply;
+use super::view::TaskView;
+use super::{Context, Verb};
+use crate::domain::error::{Attempt, Error, ErrorKind, Result};
+use crate::domain::id::TaskId;
+use crate::domain::input::{Iterations, Name, Switch, Word};
+use crate::domain::limits;
+use crate::domain::task::{Mode, Priority, Status};
+use crate::engine::intake::Intake;
+use crate::engine::presence;
+use crate::formats::params::Params;
+use crate::formats::task_file::{self, Draft};
+use crate::os::files;
+use crate::rules::lifecycle::{self, NewTask};
+use crate::workspace::locate;
+
+#[derive(clap::Args, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Submit {
+    /// What the agent is to do
+    #[arg(value_name = "PROMPT")]
+    #[serde(skip)]
+    pub words: Option<String>,
+    /// The prompt, as a flag
+    #[arg(short, long, allow_hyphen_values = true)]
+    pub prompt: Option<String>,
+    /// A YAML or JSON file with one task or a list (- for standard input); flags override it
+    #[arg(short, long)]
+    pub file: Option<PathBuf>,
+    /// The command that must pass [default: the project's usual test command]
+    #[arg(long, value_name = "COMMAND")]
+    pub validate: Option<String>,
+    /// Run no validation; the result is unverified
+    #[arg(long)]
+    pub no_validate: bool,
+    /// Do not validate the base first
+    #[arg(long)]
+    pub no_baseline: bool,
+    /// A project's name, or a path [default: the current repository]
+    #[arg(long)]
+    pub project: Option<String>,
+    /// The branch or commit to start from [default: the current branch]
+    #[arg(long, value_name = "REF")]
+    pub base: Option<Name>,
+    /// Bring the checkout's uncommitted changes along
+    #[arg(long)]
+    pub include_dirty: bool,
+    /// claude, or an agent from the config [default: claude]
+    #[arg(long, value_name = "NAME")]
+    pub agent: Option<Name>,
+    /// Use this command as the agent; it gets the prompt on standard input
+    #[arg(long, value_name = "COMMAND")]
+    pub agent_command: Option<String>,
+    /// [default: sonnet]
+    #[arg(long)]
+    pub model: Option<Name>,
+    /// supervised, autonomous or yolo [default: the engine's]
+    #[arg(long)]
+    pub mode: Option<Word<Mode>>,
+    /// The most iterations to try [default: 5]
+    #[arg(long, value_name = "N")]
+    pub iterations: Option<Iterations>,
+    /// urgent, high, medium, normal or low [default: normal]
+    #[arg(long)]
+    pub priority: Option<Word<Priority>>,
+    /// The kind of task, such as bug-hunt or research [default: ralph-loop]
+    #[arg(short, long)]
+    pub template: Option<Name>,
+    /// Set one of the task's params, such as worktree=false or copy=.env
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub param: Vec<String>,
+    /// The task's id [default: a random one]
+    #[arg(long)]
+    pub id: Option<TaskId>,
+    /// An idempotency key: repeating a request with it creates nothing new
+    #[arg(long)]
+    pub key: Option<Name>,
+}
+
+impl Verb for Submit {
+    fn run(self, context: &mut Context) -> Result<Reply> {
+        let (tasks, key) = (self.tasks(context)?, self.key());
+        let ids = context
+            .workspace
+            .transact(&context.caller, |it| lifecycle::submit(it, &tasks, key))?
+            .answer;
+        let tasks = TaskView::all(&mut context.workspace, ids)?;
+        warn_if_no_engine(context, &tasks);
+        Ok(Reply::Changed(tasks.into()))
+    }
+}
+
+pub fn warn_if_no_engine(context: &Context, tasks: &[TaskView]) {
+    let is_waiting = tasks.iter().any(|task| task.status == Status::Todo);
+    if is_waiting && presence::engines(&context.workspace).is_empty() {
+        context.note("no engine is running; start one with `nightsmith run`");
+    }
+}
+
+impl Submit {
+    pub fn key(&self) -> Option<&str> {
+        self.key.as_ref().map(|key| key.0.as_str())
+    }
+
+    /// None for a request that has been carried out before, whatever has changed since.
+    pub fn tasks(&self, context: &mut Context) -> Result<Vec<NewTask>> {
+        if let Some(key) = self.key()
+            && context.workspace.store.read(|state| Ok(state.request(key).is_some()))?
+        {
+            context.note(format!("the key {key:?} has been used, so nothing new is created"));
+            return Ok(Vec::new());
+        }
+        let drafts = self.file.as_deref().map_or(Ok(vec![Draft::default()]), read)?;
+        if drafts.len() > 1 && self.id.is_some() {
+            return Err(Error::invalid("--id names one task, and the file holds several"));
+        }
+        let drafts = drafts.into_iter().map(|draft| self.over(draft)).collect::<Result<_>>()?;
+        let intake = Intake {
+            workspace: &context.workspace.dir,
+            config: &context.workspace.config()?,
+            source: context.caller.source,
+            here: &locate::current_dir()?,
+            may_work_here: true,
+            notices: context.notices,
+        };
+        intake.tasks(drafts).map_err(|error| match &self.file {
+            Some(file) => error.about(file.display()),
+            None => error,
+        })
+    }
+
+    fn over(&self, mut draft: Draft) -> Result<Draft> {
+        if self.words.is_some() && self.prompt.is_some() {
+            return Err(Error::invalid("the prompt is given twice")
+                .hint("put all of it in one pair of quotes"));
+        }
+        let flags = Params {
+            validation_command: self.validate.clone(),
+            permission_mode: self.mode,
+            max_iterations: self.iterations,
+            baseline: self.no_baseline.then_some(Switch(false)),
+            ..Params::default()
+        };
+        let flags = flags.over(Params::from_flags(&self.param)?);
+        if self.no_validate {
+            (draft.no_validate, draft.params.validation_command) = (Some(Switch(true)), None);
+        } else if flags.validation_command.is_some() {
+            draft.no_validate = None;
+        }
+        if self.agent.is_some() || self.agent_command.is_some() {
+            (draft.agent, draft.agent_command) = (self.agent.clone(), self.agent_command.clone());
+        }
+        draft.params = flags.over(draft.params);
+        draft.prompt = self.words.clone().or(self.prompt.clone()).or(draft.prompt);
+        draft.project = self.project.clone().or(draft.project);
+        draft.base = self.base.clone().or(draft.base);
+        draft.include_dirty = self.include_dirty.then_some(Switch(true)).or(draft.include_dirty);
+        draft.model = self.model.clone().or(draft.model);
+        draft.priority = self.priority.or(draft.priority);
+        draft.template = self.template.clone().or(draft.template);
+        draft.id = self.id.clone().or(draft.id);
+        Ok(draft)
+    }
+}
+
+fn read(file: &Path) -> Result<Vec<Draft>> {
+    let bytes = if file == "-" {
+        let mut bytes = Vec::new();
+        io::stdin().take(limits::FILE_BYTES as u64 + 1).read_to_end(&mut bytes).map(|_| bytes)
+    } else {
+        files::read_up_to(file, limits::FILE_BYTES)
+    };
+    task_file::parse(
+        file,
+        &bytes.cannot("read", file).map_err(|error| error.of_kind(ErrorKind::Invalid))?,
+    )
+}

@@ -1,0 +1,168 @@
+//! A task as callers see it.
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::reply::Runner;
+use crate::domain::error::Result;
+use crate::domain::id::{Commit, TaskId};
+use crate::domain::money::Spend;
+use crate::domain::run::DiffSize;
+use crate::domain::task::{
+    Base, Column, FailureClass, Kind, Priority, Project, Source, Status, Verdict,
+};
+use crate::domain::text::Text;
+use crate::domain::time::Time;
+use crate::engine::recovery;
+use crate::projections::task::Task;
+use crate::store::Store;
+use crate::workspace::Workspace;
+
+#[derive(Serialize, JsonSchema)]
+pub struct TaskView {
+    pub id: TaskId,
+    pub title: String,
+    /// Left out of lists.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prompt: Option<String>,
+    pub kind: Option<Kind>,
+    pub status: Status,
+    pub verdict: Option<Verdict>,
+    pub column: Column,
+    pub priority: Priority,
+    pub project: Option<String>,
+    pub project_path: Option<PathBuf>,
+    pub source: Source,
+    pub depends_on: Vec<TaskId>,
+    pub blocked_by: Vec<TaskId>,
+    pub claim: Option<ClaimView>,
+    pub validate: Option<String>,
+    pub agent: Option<String>,
+    pub model: Option<String>,
+    /// Where its work starts. Null for a task that runs in place.
+    pub base: Option<Base>,
+    /// Where it runs in place.
+    pub folder: Option<PathBuf>,
+    pub branch: Option<String>,
+    pub commit: Option<Commit>,
+    pub diff: Option<DiffSize>,
+    pub iterations: u32,
+    /// Null where no agent reported one.
+    pub cost_usd: Option<f64>,
+    /// False where part of the cost is unknown, or was worked out from tokens.
+    pub cost_is_exact: bool,
+    pub failure: Option<FailureView>,
+    /// Why it is in review, was canceled, or went back to the queue.
+    pub note: Option<String>,
+    /// The agent's last words.
+    pub answer: Option<String>,
+    pub denied_tools: Vec<String>,
+    /// Worktrees that hold work which the branch does not.
+    pub kept_worktrees: Vec<PathBuf>,
+    pub created_at: Time,
+    pub updated_at: Time,
+    #[serde(skip)]
+    pub spend: Spend,
+    /// The root of its repository.
+    #[serde(skip)]
+    pub root: Option<PathBuf>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct ClaimView {
+    pub holder: String,
+    pub token: u64,
+    /// Null where the claim lasts as long as its runner lives.
+    pub expires_at: Option<Time>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct FailureView {
+    pub class: FailureClass,
+    pub reason: String,
+}
+
+impl TaskView {
+    pub fn all(
+        workspace: &mut Workspace,
+        ids: impl IntoIterator<Item: AsRef<str>>,
+    ) -> Result<Vec<Self>> {
+        ids.into_iter().map(|id| Self::of(workspace, id.as_ref())).collect()
+    }
+
+    pub fn of(workspace: &mut Workspace, name: &str) -> Result<Self> {
+        let task = workspace.find(name)?;
+        let prompt = Some(workspace.store.text(&task.spec.prompt)?);
+        Ok(Self { prompt, ..Self::brief(&workspace.store, &task)? })
+    }
+
+    pub fn brief(store: &Store, task: &Task) -> Result<Self> {
+        let Task { spec, work, .. } = task;
+        let text = |text: Option<&Text>| text.map(|text| store.text(text)).transpose();
+        let run = work.run.as_ref().map(|(_, run)| run);
+        let failure = task.failure.as_ref().zip(text(task.failure.as_ref().map(|it| &it.reason))?);
+        let started = |base: &Base| Base {
+            commit: work.base.clone().or(base.commit.clone()),
+            ..base.clone()
+        };
+        Ok(Self {
+            id: task.id.clone(),
+            title: store.text(&spec.title)?,
+            prompt: None,
+            kind: spec.kind,
+            status: task.status,
+            verdict: task.verdict,
+            column: task.column(),
+            priority: spec.priority,
+            project: spec.project.as_ref().map(|project| project.name.clone()),
+            project_path: spec.project.as_ref().map(Project::folder),
+            source: spec.source,
+            depends_on: task.depends_on.clone(),
+            blocked_by: task.blocked_by.clone(),
+            claim: task.claim.clone().map(|it| ClaimView {
+                holder: it.holder,
+                token: it.token,
+                expires_at: it.expires_at,
+            }),
+            validate: text(spec.options.validate.as_ref())?,
+            agent: run.map(|run| run.settings.agent.clone()).or(spec.options.agent.clone()),
+            model: run.map(|run| run.settings.model.clone()).or(spec.options.model.clone()),
+            base: spec.base.as_ref().map(started),
+            folder: run.and_then(|run| run.folder.clone()).or(spec.shared_folder()),
+            branch: work.branch.clone(),
+            commit: work.commit.clone(),
+            diff: work.commit.is_some().then_some(work.diff),
+            iterations: work.iterations + u32::from(work.current.is_some()),
+            cost_usd: task.spend.usd(),
+            cost_is_exact: task.spend.is_exact(),
+            failure: failure.map(|(failure, reason)| FailureView { class: failure.class, reason }),
+            note: text(task.note.as_ref())?,
+            answer: text(work.answer.as_ref())?,
+            denied_tools: work.denied_tools.clone(),
+            kept_worktrees: work.kept().map(|worktree| worktree.path.clone()).collect(),
+            created_at: task.created,
+            updated_at: task.updated,
+            spend: task.spend,
+            root: spec.project.as_ref().map(|project| project.root.clone()),
+        })
+    }
+}
+
+pub fn runners(workspace: &mut Workspace) -> Result<Vec<Runner>> {
+    let mut runners = Vec::new();
+    for task in recovery::claimed(workspace)? {
+        let Some(claim) = &task.claim else { continue };
+        runners.push(Runner {
+            task: task.id.clone(),
+            holder: claim.holder.clone(),
+            alive: !recovery::is_dead(workspace, &task)?,
+            since: claim.since,
+            iteration: task.work.iteration(),
+            step: task.work.step.as_ref().map(|step| step.kind),
+            worktree: task.work.worktrees.last().map(|worktree| worktree.path.clone()),
+        });
+    }
+    Ok(runners)
+}

@@ -1,0 +1,42 @@
+//! The config's layers: the home workspace's file, then this workspace's.
+
+use std::path::{Path, PathBuf};
+
+use super::locate;
+use crate::domain::config::Config;
+use crate::domain::error::{Attempt, ErrorKind, Result};
+use crate::domain::limits;
+use crate::formats::config_file;
+use crate::os::files;
+
+pub fn load(workspace: &Path) -> Result<Config> {
+    let home = locate::home_workspace().ok().filter(|home| home != workspace);
+    let mut layers = Vec::new();
+    for dir in home.as_deref().into_iter().chain([workspace]) {
+        let Some(file) = file_in(dir) else { continue };
+        let bytes = files::read_up_to(&file, limits::FILE_BYTES).cannot("read", &file);
+        let bytes = bytes.map_err(|error| error.of_kind(ErrorKind::Invalid))?;
+        for mut layer in config_file::parse(&file, &bytes)? {
+            let base = dir.parent().unwrap_or(dir);
+            expand_paths(&mut layer, base).map_err(|error| error.about(file.display()))?;
+            layers.push(layer);
+        }
+    }
+    config_file::merge(&layers)
+}
+
+fn file_in(workspace: &Path) -> Option<PathBuf> {
+    let stems = ["config/nightsmith", "nightsmith", "config/tasksmith", "tasksmith"];
+    let names =
+        stems.iter().flat_map(|stem| ["yaml", "yml", "json"].map(|ext| format!("{stem}.{ext}")));
+    names.map(|name| workspace.join(name)).find(|file| file.exists())
+}
+
+fn expand_paths(config: &mut Config, base: &Path) -> Result<()> {
+    let projects = config.projects.values_mut().map(|project| &mut project.path);
+    let others = [&mut config.workspace.projects_dir, &mut config.engine.worktree.dir];
+    for path in projects.chain(others).flatten() {
+        *path = locate::expand(path, base)?;
+    }
+    Ok(())
+}

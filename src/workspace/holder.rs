@@ -1,0 +1,100 @@
+//! The workspace as the holder of one claim sees it: every write is fenced and masked.
+
+use std::rc::Rc;
+
+use super::Workspace;
+use super::secrets::Secrets;
+use crate::domain::caller::Caller;
+use crate::domain::error::{Error, ErrorKind, Result};
+use crate::domain::event::Event;
+use crate::domain::id::TaskId;
+use crate::domain::run::Output;
+use crate::domain::text::Text;
+use crate::projections::task::Task;
+use crate::projections::work::Conclusion;
+use crate::rules::claims;
+use crate::rules::decision::Decision;
+
+pub struct Holder {
+    pub workspace: Workspace,
+    pub id: TaskId,
+    pub token: u64,
+    pub secrets: Secrets,
+    caller: Caller,
+    steps: u32,
+}
+
+impl Holder {
+    pub fn new(workspace: Workspace, caller: Caller, id: TaskId, token: u64) -> Self {
+        Self { workspace, id, token, secrets: Secrets::default(), caller, steps: 0 }
+    }
+
+    /// The task as it now stands, while the claim does.
+    pub fn task(&mut self) -> Result<Rc<Task>> {
+        let task = self.workspace.task(&self.id)?;
+        if task.token() == Some(self.token) { Ok(task) } else { Err(self.fenced()) }
+    }
+
+    /// A store that cannot be read just now is no reason to stop paid work.
+    pub fn must_stop(&mut self) -> bool {
+        self.task().map_or_else(|error| error.kind == ErrorKind::Fenced, |task| task.stop.is_some())
+    }
+
+    pub fn text(&self, text: &Text) -> Result<String> {
+        self.workspace.store.text(text)
+    }
+
+    pub fn optional_text(&self, text: Option<&Text>) -> Result<Option<String>> {
+        text.map(|text| self.text(text)).transpose()
+    }
+
+    /// An id for a step, unique in the store.
+    pub fn new_step(&mut self) -> String {
+        self.steps += 1;
+        format!("{}-{}", self.token, self.steps)
+    }
+
+    pub fn record(&mut self, events: impl Into<Vec<Event>>) -> Result<()> {
+        let mut events = events.into();
+        // A run's settings are the user's own words, and are run as the log has them.
+        let produced = events.iter_mut().filter(|event| !matches!(event, Event::RunStarted(_)));
+        produced.flat_map(Event::texts_mut).for_each(|text| self.mask(text));
+        let (id, token) = (self.id.clone(), self.token);
+        self.write(|decision| claims::record(decision, &id, token, &events))
+    }
+
+    /// Ends the run, and the claim with it.
+    pub fn conclude(&mut self, mut conclusion: Conclusion) -> Result<()> {
+        if let Conclusion::Failed(failure) = &mut conclusion {
+            self.mask(&mut failure.reason);
+        }
+        let (id, token) = (self.id.clone(), self.token);
+        self.write(|decision| claims::conclude(decision, &id, token, &conclusion))
+    }
+
+    /// For before anyone quotes part of it, which could leave half a secret.
+    pub fn mask_output(&self, output: &mut Output) {
+        self.mask(&mut output.stdout);
+        self.mask(&mut output.stderr);
+    }
+
+    fn mask(&self, text: &mut Text) {
+        if let Text::Inline(text) = text {
+            self.secrets.mask(text);
+        }
+    }
+
+    /// A runner keeps its result for as long as the lock is taken.
+    fn write(&mut self, decide: impl Fn(&mut Decision) -> Result<bool>) -> Result<()> {
+        loop {
+            match self.workspace.transact(&self.caller, &decide) {
+                Err(error) if error.kind == ErrorKind::Busy => {}
+                written => return written?.answer.then_some(()).ok_or_else(|| self.fenced()),
+            }
+        }
+    }
+
+    fn fenced(&self) -> Error {
+        Error::new(ErrorKind::Fenced, format!("the claim {} on {} has ended", self.token, self.id))
+    }
+}

@@ -1,0 +1,64 @@
+//! Which workspace a command means, and where a path that a person typed leads.
+
+use std::path::{self, Path, PathBuf};
+use std::{env, fs};
+
+use crate::domain::error::{Attempt, Error, Result};
+use crate::os::host;
+
+pub const FOLDER: &str = ".nightsmith";
+
+pub fn workspace(flag: Option<&Path>) -> Result<PathBuf> {
+    let named = flag.map(Path::to_owned).or(host::variable("NIGHTSMITH_DIR").map(Into::into));
+    match named {
+        Some(dir) => path::absolute(&dir).cannot("find", &dir),
+        None => current_dir().ok().and_then(|dir| nearest(&dir)).map_or_else(home_workspace, Ok),
+    }
+}
+
+pub fn home_workspace() -> Result<PathBuf> {
+    Ok(home()?.join(FOLDER))
+}
+
+pub fn current_dir() -> Result<PathBuf> {
+    env::current_dir().cannot("find", Path::new("the current folder"))
+}
+
+/// Fills in `~` and `${NAME}`, and makes the path absolute from `base`.
+pub fn expand(path: &Path, base: &Path) -> Result<PathBuf> {
+    let text = path.to_string_lossy();
+    let (mut rest, mut expanded) = (&*text, String::new());
+    while let Some((before, (name, after))) =
+        rest.split_once("${").and_then(|(before, open)| Some((before, open.split_once('}')?)))
+    {
+        let unset = || Error::invalid(format!("{text}: the variable {name} is not set"));
+        expanded.extend([before, &host::variable(name).ok_or_else(unset)?]);
+        rest = after;
+    }
+    let path = PathBuf::from(expanded + rest);
+    Ok(match path.strip_prefix("~") {
+        Ok(in_home) => home()?.join(in_home),
+        Err(_) => base.join(path),
+    })
+}
+
+fn home() -> Result<PathBuf> {
+    env::home_dir().ok_or_else(|| Error::invalid("there is no home folder").hint("set HOME"))
+}
+
+fn nearest(start: &Path) -> Option<PathBuf> {
+    // A link that leads nowhere still counts: going on to another store would be worse.
+    let above = |dir: &Path| {
+        dir.ancestors().map(|dir| dir.join(FOLDER)).find(|dir| dir.is_dir() || dir.is_symlink())
+    };
+    in_main_checkout(start).and_then(|twin| above(&twin)).or_else(|| above(start))
+}
+
+/// The same folder in the main checkout, where `dir` is in a linked worktree.
+fn in_main_checkout(dir: &Path) -> Option<PathBuf> {
+    let root = dir.ancestors().find(|dir| dir.join(".git").exists())?;
+    let link = fs::read_to_string(root.join(".git")).ok()?;
+    let own = root.join(link.strip_prefix("gitdir:")?.trim());
+    let common = own.join(fs::read_to_string(own.join("commondir")).ok()?.trim());
+    Some(common.canonicalize().ok()?.parent()?.join(dir.strip_prefix(root).ok()?))
+}
