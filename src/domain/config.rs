@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use super::input::{Concurrency, Iterations, List, Minutes, Name, Seconds, Switch, Word};
@@ -17,12 +17,17 @@ type Reserved = Option<Value>;
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Config {
+    #[serde(deserialize_with = "or_empty")]
     pub workspace: WorkspaceConfig,
+    #[serde(deserialize_with = "or_empty")]
     pub engine: EngineConfig,
+    #[serde(deserialize_with = "or_empty")]
     pub task_defaults: TaskDefaults,
     /// Command agents, by name.
+    #[serde(deserialize_with = "or_empty")]
     pub agents: BTreeMap<String, AgentConfig>,
     /// Settings for the tasks of one project, by the project's name.
+    #[serde(deserialize_with = "projects")]
     pub projects: BTreeMap<String, ProjectConfig>,
     /// Only `providers.claude_code.config.defaultAllowedTools` is read, as `engine.allowedTools`.
     pub models: Option<Value>,
@@ -57,6 +62,7 @@ pub struct EngineConfig {
     pub allowed_tools: Option<List>,
     /// Environment variables that agents, set-up and validation get beyond the built-in list.
     pub pass_env: Option<List>,
+    #[serde(deserialize_with = "or_empty")]
     pub worktree: WorktreeConfig,
     dashboard_interval_minutes: Reserved,
     approval_gates: Reserved,
@@ -111,4 +117,18 @@ pub struct ProjectConfig {
     pub setup: Option<String>,
     /// Globs of untracked files to copy into each checkout.
     pub copy: Option<List>,
+}
+
+/// A section whose keys are all commented out is null.
+fn or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    from: D,
+) -> Result<T, D::Error> {
+    Option::deserialize(from).map(Option::unwrap_or_default)
+}
+
+fn projects<'de, D: Deserializer<'de>>(
+    from: D,
+) -> Result<BTreeMap<String, ProjectConfig>, D::Error> {
+    let projects: BTreeMap<String, Option<ProjectConfig>> = or_empty(from)?;
+    Ok(projects.into_iter().map(|(name, project)| (name, project.unwrap_or_default())).collect())
 }

@@ -65,7 +65,9 @@ fn unknown_key<'a>(
     known: impl Iterator<Item = &'a str>,
 ) -> Error {
     let error = located(line, column, &format!("unknown key `{key}`"));
-    match nearest(key, known) {
+    let known: Vec<_> = known.collect();
+    let only = known.first().copied().filter(|_| known.len() == 1);
+    match only.or_else(|| nearest(key, known)) {
         Some(meant) => error.hint(format!("did you mean `{meant}`?")),
         None => error.hint("docs/tasks.md and docs/configuration.md list the keys"),
     }
