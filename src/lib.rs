@@ -8,6 +8,8 @@ mod domain;
 mod engine;
 mod formats;
 mod gate;
+#[cfg(test)]
+mod generated;
 mod git;
 mod os;
 mod projections;

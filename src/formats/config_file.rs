@@ -64,7 +64,8 @@ mod tests {
 
     #[test]
     fn an_empty_file_section_or_value_says_nothing() {
-        for empty in ["", "# nothing yet\n", "engine:\n", "engine:\n  concurrency:\n", "projects:\n  api:\n"]
+        for empty in
+            ["", "# nothing yet\n", "engine:\n", "engine:\n  concurrency:\n", "projects:\n  api:\n"]
         {
             let config = load(&["engine: {concurrency: 3}", empty]).unwrap();
             assert_eq!(config.engine.concurrency.unwrap().0, 3, "{empty:?}");

@@ -6,6 +6,8 @@ pub mod claims;
 pub mod decision;
 pub mod lifecycle;
 pub mod next;
+#[cfg(test)]
+pub mod samples;
 pub mod settings;
 #[cfg(test)]
 mod tests;

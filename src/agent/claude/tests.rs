@@ -1,1 +1,115 @@
+//! Each way in which Claude Code ends, from recordings of it against a scripted model.
 
+use std::fs;
+
+use serde_json::json;
+
+use super::*;
+use crate::domain::run::Outcome::{
+    Completed, Failed, Interrupted, Rejected, TimedOut, Unavailable,
+};
+
+fn recorded(name: &str) -> String {
+    fs::read_to_string(format!("tests/fixtures/claude/{name}.jsonl")).unwrap()
+}
+
+fn stream_of(stdout: &str) -> Stream {
+    let mut stream = Stream::default();
+    stdout.lines().for_each(|line| drop(stream.take(line)));
+    stream
+}
+
+fn report_of(stdout: &str, ending: Ending) -> Report {
+    let output = Output { ending, duration_ms: None, stdout: "".into(), stderr: "oops".into() };
+    report(stream_of(stdout), &output)
+}
+
+#[test]
+fn each_recording_has_its_outcome_answer_and_cost() {
+    for (name, exit_code, outcome, answer, micro_usd) in [
+        ("success", 0, Completed, "Done.", 12_000),
+        ("permission-denied", 0, Completed, "Done.", 18_000),
+        ("background-task-two-results", 0, Completed, "second", 18_000),
+        ("subagent", 0, Completed, "main done", 18_000),
+        ("500-then-ok", 0, Completed, "Done.", 6_000),
+        ("resume-cumulative-cost", 0, Completed, "Resumed.", 6_000),
+        ("2.1.200-resume-per-run-cost", 0, Completed, "Done.", 7_500),
+        ("schema-ok", 0, Completed, r#"{"verdict":"pass"}"#, 6_000),
+        ("schema-ignored", 0, Completed, "Done.", 12_000),
+        ("401", 1, Unavailable, "claude /login", 0),
+        ("credit-too-low", 1, Unavailable, "add credit", 0),
+        ("404-model", 1, Rejected, "selected model", 0),
+        ("prompt-too-long", 1, Rejected, "too long", 0),
+        ("max-budget", 1, Rejected, "maximum budget", 12_000),
+        ("429", 1, Failed, "(429)", 0),
+        ("500", 1, Failed, "500", 0),
+        ("529", 1, Failed, "529", 0),
+        ("400-model-fallback", 1, Failed, "400", 0),
+        ("max-turns", 1, Failed, "number of turns", 12_000),
+        ("schema-retries-exhausted", 1, Failed, "structured output", 30_000),
+        ("slash-command-prompt", 0, Failed, "no model was asked", 0),
+        ("sigint", 0, Failed, "interrupted", 18_000),
+        ("resume-unknown-id", 1, Interrupted, "is gone", 0),
+    ] {
+        let report = report_of(&recorded(name), Ending::Exited(exit_code));
+        let cost = report.cost.unwrap().0;
+        assert_eq!(
+            (report.outcome, cost, report.is_estimate),
+            (outcome, micro_usd, false),
+            "{name}"
+        );
+        assert!(report.answer.contains(answer), "{name}: {}", report.answer);
+        assert_eq!(report.conversation.is_none(), name == "resume-unknown-id");
+    }
+}
+
+#[test]
+fn denied_tools_are_listed_once() {
+    let report = report_of(&recorded("permission-denied"), Ending::Exited(0));
+    assert_eq!(report.denied_tools, ["Bash", "Write"]);
+}
+
+#[test]
+fn a_call_that_gave_no_result_is_priced_from_its_tokens() {
+    for (ending, outcome) in [
+        (Ending::Exited(143), Failed),
+        (Ending::Stopped, Interrupted),
+        (Ending::TimedOut, TimedOut),
+        (Ending::Silent, TimedOut),
+    ] {
+        let report = report_of(&recorded("sigterm-partial-messages"), ending);
+        // One whole message, and the input and first token of another.
+        assert_eq!(report.cost.unwrap().0, 6_000 + 4_020);
+        assert_eq!((report.outcome, report.is_estimate), (outcome, true));
+    }
+}
+
+#[test]
+fn ending_an_agent_that_lingers_takes_nothing_from_its_answer() {
+    let aborted = json!({"type": "result", "is_error": true, "terminal_reason": "aborted_tools"});
+    let report = report_of(&format!("{}{aborted}", recorded("success")), Ending::Stopped);
+    assert_eq!((report.outcome, report.cost.unwrap().0), (Completed, 12_000));
+}
+
+#[test]
+fn a_bad_flag_or_a_subscription_limit_makes_it_unavailable() {
+    assert_eq!(report_of("", Ending::Exited(1)).outcome, Unavailable);
+    for said in ["You've hit your limit · resets 10pm", "5-hour limit reached · resets 2pm"] {
+        let result =
+            json!({"type": "result", "subtype": "success", "is_error": true, "result": said});
+        assert_eq!(report_of(&result.to_string(), Ending::Exited(1)).outcome, Unavailable);
+    }
+}
+
+#[test]
+fn only_a_bad_key_is_not_worth_its_retries() {
+    let retry = |error: &str, attempt: u8| {
+        let line =
+            json!({"type": "system", "subtype": "api_retry", "error": error, "attempt": attempt});
+        standing(&stream_of(&line.to_string()))
+    };
+    assert!(
+        retry(BAD_KEY, 1) == Standing::Working && retry("server_error", 9) == Standing::Working
+    );
+    assert!(retry(BAD_KEY, 2) == Standing::Hopeless);
+}

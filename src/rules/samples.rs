@@ -1,0 +1,140 @@
+//! Tasks and events for tests.
+
+use super::decision::Occasion;
+use super::lifecycle::NewTask;
+use super::settings;
+use crate::domain::caller::Caller;
+use crate::domain::config::Config;
+use crate::domain::event::{AgentFinished, Dispatcher, Event, RunStarted};
+use crate::domain::id::{Commit, TaskId};
+use crate::domain::money::MicroUsd;
+use crate::domain::run::{
+    DiffSize, Ending, Outcome, Output, ProcessId, Protocol, Purpose, Ruling, Step, StepKind,
+};
+use crate::domain::task::{Base, FailureClass, Kind, Options, Priority, Project, Source, Spec};
+use crate::domain::time::Time;
+
+pub fn occasion() -> Occasion {
+    Occasion { caller: Caller::local("ci-1", Source::Cli), now: Time(1_798_164_847_120), seed: 7 }
+}
+
+pub fn id(id: &str) -> TaskId {
+    id.parse().unwrap()
+}
+
+pub fn dispatcher() -> Dispatcher {
+    Dispatcher { host: "build-1".into(), pid: 4100 }
+}
+
+pub fn commit() -> Commit {
+    Commit("c0".repeat(20))
+}
+
+pub fn spec() -> Spec {
+    Spec {
+        title: "Fix the race".into(),
+        prompt: "Fix the race in the token refresh".into(),
+        kind: Some(Kind::Afk),
+        priority: Priority::Normal,
+        source: Source::Cli,
+        project: Some(Project {
+            name: "api".into(),
+            root: "/code/api".into(),
+            subfolder: None,
+            git: true,
+        }),
+        base: Some(Base { branch: Some("main".into()), commit: None }),
+        options: Options {
+            validate: Some("make test".into()),
+            max_iterations: Some(2),
+            ..Options::default()
+        },
+    }
+}
+
+pub fn new_task(name: &str) -> NewTask {
+    NewTask { id: Some(id(name)), spec: spec(), depends_on: Vec::new() }
+}
+
+pub fn output(exit_code: i32) -> Output {
+    Output {
+        ending: Ending::Exited(exit_code),
+        duration_ms: Some(1200),
+        stdout: "out".into(),
+        stderr: "err".into(),
+    }
+}
+
+pub fn run_started() -> Event {
+    Event::RunStarted(Box::new(RunStarted {
+        purpose: Purpose::Build,
+        base: Some(commit()),
+        folder: None,
+        account: Some("your Claude login".into()),
+        settings: settings::resolve(&spec(), None, &Config::default()).unwrap(),
+    }))
+}
+
+pub fn step(kind: StepKind) -> Step {
+    Step {
+        id: "3-1".into(),
+        kind,
+        process: ProcessId { boot: "b007".into(), pid: 4200, started: "981".into() },
+    }
+}
+
+pub fn validated(iteration: u32, exit_code: i32) -> Event {
+    Event::ValidationFinished {
+        iteration,
+        commit: Some(commit()),
+        command: "make test".into(),
+        output: Box::new(output(exit_code)),
+    }
+}
+
+pub fn iteration_started() -> Event {
+    Event::IterationStarted {
+        iteration: 1,
+        protocol: Protocol::Claude,
+        model: "sonnet".into(),
+        prompt: "Fix it".into(),
+    }
+}
+
+pub fn agent_finished(outcome: Outcome) -> Event {
+    Event::AgentFinished(Box::new(AgentFinished {
+        iteration: 1,
+        outcome,
+        answer: "Done.".into(),
+        conversation: Some("52ab48da".into()),
+        turns: Some(3),
+        denied_tools: vec!["WebFetch".into()],
+        output: output(0),
+    }))
+}
+
+pub fn cost(step: &str) -> Event {
+    Event::CostRecorded { step: step.into(), micro_usd: Some(MicroUsd(250_000)), estimated: false }
+}
+
+pub fn committed() -> Event {
+    let diff = DiffSize { files: 1, insertions: 2, deletions: 3 };
+    Event::WorkCommitted { iteration: 1, commit: commit(), diff, left_out: None }
+}
+
+pub fn ruled(ruling: Ruling) -> Event {
+    Event::IterationFinished { iteration: 1, ruling }
+}
+
+pub fn red() -> Ruling {
+    Ruling::Retry { class: FailureClass::Test, reason: "red".into(), feedback: "1 failed".into() }
+}
+
+pub fn retried(fresh: bool) -> Event {
+    Event::TaskRetried {
+        message: Some("Try a lock".into()),
+        fresh,
+        model: None,
+        max_iterations: None,
+    }
+}

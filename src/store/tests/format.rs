@@ -1,0 +1,86 @@
+//! Format 1, held by a stored log that has every type of event.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use strum::VariantNames;
+
+use super::{new_disk, open, path, write};
+use crate::domain::event::Event;
+use crate::domain::run::{AfterStop, Outcome, Ruling, StepKind};
+use crate::domain::task::{EdgeKind, Failure, FailureClass, Status, Verdict};
+use crate::generated::assert_current;
+use crate::rules::samples::*;
+use crate::store::{LOG_FILE, blobs};
+
+const FIXTURE: &str = "tests/fixtures/format-1.jsonl";
+
+/// New events go at the end, so that the stored lines never change.
+fn story() -> Vec<(Option<&'static str>, Event)> {
+    let worktree = || "/worktrees/api".into();
+    let claimed = Event::TaskClaimed {
+        holder: "ci-1".into(),
+        expires_at: None,
+        dispatcher: Some(dispatcher()),
+    };
+    let failure = Failure { class: FailureClass::Test, reason: "red".into() };
+    let of_task = [
+        Event::TaskCreated(Box::new(spec())),
+        Event::EdgeAdded { kind: EdgeKind::Blocks, from: id("other") },
+        claimed,
+        run_started(),
+        Event::WorktreeAssigned { path: worktree(), branch: "nightsmith/t".into() },
+        Event::SetupFinished { command: "npm ci".into(), output: Box::new(output(0)) },
+        iteration_started(),
+        Event::StepStarted(step(StepKind::Agent)),
+        agent_finished(Outcome::Completed),
+        cost("3-1"),
+        committed(),
+        Event::StepAbandoned { step: "3-2".into() },
+        validated(1, 1),
+        ruled(red()),
+        Event::ClaimExpired { token: 7 },
+        Event::StopRequested { then: AfterStop::Queue },
+        Event::TaskReleased { unavailable: Some("no credit".into()) },
+        Event::WorktreeKept { path: worktree(), reason: "a nested repository".into() },
+        Event::ReviewRequested { reason: "look".into() },
+        Event::TaskFailed(failure),
+        retried(false),
+        ruled(Ruling::Pass { verdict: Verdict::Proven }),
+        Event::WorktreeRemoved { path: worktree() },
+        Event::TaskResolved { verdict: Verdict::Proven, commit: Some(commit()) },
+    ];
+    let others = [
+        (None, Event::TailCut { offset: 120, saved: blobs::name(b"{\"v\":1") }),
+        (None, Event::FileRejected { file: "a.yaml".into(), reason: "no prompt".into() }),
+        (Some("other"), Event::TaskCreated(Box::new(spec()))),
+    ];
+    let last = [(Some("other"), Event::TaskCanceled { reason: Some("not needed".into()) })];
+    others.into_iter().chain(of_task.map(|event| (Some("t"), event))).chain(last).collect()
+}
+
+#[test]
+fn events_are_written_as_they_always_were() {
+    let disk = new_disk();
+    for (task, event) in story() {
+        write(&disk, |it| Ok(it.emit_keyed(task.map(id).as_ref(), None, event.clone()))).unwrap();
+    }
+    assert_current(FIXTURE, str::from_utf8(&disk.content(&path(LOG_FILE))).unwrap());
+}
+
+#[test]
+fn the_stored_log_opens_whole() {
+    let disk = new_disk();
+    disk.replace(&path(LOG_FILE), &fs::read(FIXTURE).unwrap());
+    let (mut store, mut events) = (open(&disk), Vec::new());
+    store.lines_after(0, &mut |line| events.push(line.record.unwrap().event)).unwrap();
+    let names: BTreeSet<_> = events.iter().map(Event::name).collect();
+    assert_eq!(names, Event::VARIANTS.iter().copied().collect());
+    assert!(events.into_iter().skip(1).eq(story().into_iter().map(|(_, event)| event)));
+
+    let task = store.read(|state| state.find("t")).unwrap();
+    assert_eq!(
+        (task.status, task.work.iterations, task.spend.usd()),
+        (Status::Done, 2, Some(0.25))
+    );
+}

@@ -1,0 +1,132 @@
+//! What an agent is given, and what becomes of what it starts.
+
+use serde_json::json;
+
+use crate::support::{FIX, TEST, World, assert_contains, assert_has, write};
+
+const KEEP_ENVIRONMENT: &str = r#"env > "$HOME/env""#;
+const RESULT: &str = r#"{"type":"result","is_error":false,"result":"ok","total_cost_usd":0.5}"#;
+const WITH_CLAUDE: [&str; 6] = ["do", "Fix it", "--id=t", "--json", "--validate", TEST];
+
+/// A `claude` that notes how it was started, does the work and then runs `last`.
+fn install_claude(world: &World, last: &str) {
+    let notes = format!(r#"{KEEP_ENVIRONMENT}; echo "$@" > "$HOME/args""#);
+    world.install("claude", &format!("{notes}; {FIX}; echo '{RESULT}'; {last}"));
+}
+
+#[test]
+fn a_command_agent_gets_its_variables_and_only_those_that_are_allowed() {
+    let mut world = World::new();
+    world.configure(&format!(
+        "engine: {{passEnv: [WANTED]}}\ntaskDefaults: {{agent: mine}}\n\
+         agents:\n  mine:\n    command: {KEEP_ENVIRONMENT}; cmp - \"$NIGHTSMITH_PROMPT_FILE\" && {FIX}"
+    ));
+    world.set("WANTED", "yes");
+    world.set("DATABASE_URL", "postgres://production");
+    world.run(&[&WITH_CLAUDE[..], &["--model=opus"]].concat()).succeeds();
+
+    let environment = world.noted("env");
+    for variable in ["TASK=t", "ITERATION=1", "MODEL=opus", "ROLE=build", "REPORT=/"] {
+        assert_contains(&environment, &format!("NIGHTSMITH_{variable}"));
+    }
+    assert_contains(&environment, "WANTED=yes");
+    assert!(!environment.contains("DATABASE_URL"));
+}
+
+#[test]
+fn an_api_key_pays_only_without_a_login_or_when_the_config_says_so() {
+    for (has_login, config, passes) in [
+        (false, "", true),
+        (true, "", false),
+        (true, "engine: {passEnv: [ANTHROPIC_API_KEY]}", true),
+    ] {
+        let mut world = World::new();
+        world.configure(config);
+        world.set("ANTHROPIC_API_KEY", "dummy-key");
+        if has_login {
+            write(&world.home.join(".claude/.credentials.json"), r#"{"claudeAiOauth": {}}"#);
+        }
+        install_claude(&world, "");
+        let payer = if passes { "paid by the API key" } else { "paid by your Claude login" };
+        world.run(&WITH_CLAUDE).succeeds().says(payer);
+        assert_eq!(world.noted("env").contains("dummy-key"), passes);
+    }
+}
+
+#[test]
+fn the_mode_is_the_tasks_then_the_flags_then_the_configs() {
+    for (own, flag, expected) in [
+        (&[][..], &[][..], "=acceptEdits"),
+        (&[], &["--mode=supervised"], "=default"),
+        (&["--param=permission_mode=yolo"], &["--mode=supervised"], "--dangerously-skip"),
+    ] {
+        let mut world = World::new();
+        world.set("IS_SANDBOX", "1");
+        world.configure("engine: {permissionMode: autonomous}");
+        install_claude(&world, "");
+        let submitted = world.run(&[&["submit"], &WITH_CLAUDE[1..], own].concat()).succeeds();
+        assert_eq!(submitted.stderr.contains("warning: yolo"), !own.is_empty());
+        world.run(&[&["run", "--until-idle"], flag].concat()).succeeds();
+        assert_contains(&world.noted("args"), expected);
+        assert_contains(&world.noted("args"), "--allowedTools=Write,Read,Edit,Bash,Task");
+    }
+}
+
+#[test]
+fn an_agent_that_lingers_after_its_result_is_ended_and_keeps_its_result() {
+    let world = World::new();
+    world.configure("taskDefaults: {lingerSeconds: 0.2}");
+    install_claude(&world, "sleep 600");
+    let done = world.run(&WITH_CLAUDE).succeeds().json();
+    assert_has(&done, &json!({"verdict": "proven", "answer": "ok", "cost_usd": 0.5}));
+}
+
+#[test]
+fn a_missing_program_stops_the_engine_with_the_remedy_and_leaves_the_queue() {
+    let mut world = World::new();
+    world.submit("other", "no-such-agent", &[]);
+    world.run(&["run"]).exits(1).says("install it, or correct the command");
+    assert_has(&world.json(&["cancel", "other"]), &json!({"iterations": 0}));
+
+    world.set("PATH", &world.in_home("bin"));
+    for id in ["--id=a", "--id=b"] {
+        world.run(&["submit", "Fix it", id, "--validate", TEST]).succeeds();
+    }
+    world.run(&["run"]).exits(1).says("npm install -g @anthropic-ai/claude-code");
+    assert_eq!(world.json(&["status"])["tasks"]["todo"], 2);
+    assert_eq!(world.events("task_failed").len(), 0);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn no_process_outlives_its_step() {
+    let world = World::new();
+    // The last has no parent, no group, no session and no mark that would give it away.
+    let escape = r#"nohup sleep 601 >/dev/null 2>&1 &
+        setsid sh -c 'trap "" INT TERM; touch "$HOME/escaped"; exec sleep 602' &
+        (setsid env -i HOME="$HOME" sleep 603 &)
+        until [ -e "$HOME/escaped" ]; do sleep 0.02; done; rm "$HOME/escaped""#;
+    let mut bystander = world.command("sleep").arg("601").spawn().unwrap();
+    let validate = format!("{escape}; {TEST}");
+    world.work(&format!("{escape}; {FIX}"), &["--validate", &validate]).succeeds();
+
+    let mut left = world.processes();
+    left.retain(|(_, command)| command.contains("sleep"));
+    assert_eq!(left, [(bystander.id().cast_signed(), "sleep 601 ".into())]);
+    bystander.kill().and_then(|()| bystander.wait()).unwrap();
+}
+
+#[test]
+fn a_secret_is_masked_before_it_is_stored() {
+    let mut world = World::new();
+    world.configure("engine: {passEnv: [DEPLOY_TOKEN]}");
+    world.set("DEPLOY_TOKEN", "token-of-the-host");
+    world.write(".env", "DB_PASSWORD='password-of-the-app'\n");
+    let leak = "seq 2000; cat .env; echo $DEPLOY_TOKEN >&2";
+    let flags = ["--param=copy=.env", "--iterations=2", "--validate", &format!("{leak}; false")];
+    world.work(leak, &flags).exits(1);
+
+    world.run(&["output", "t"]).prints("DB_PASSWORD='[masked]'");
+    let search = r#"cd "$HOME/.nightsmith"; grep -r -e -of-the- events.jsonl blobs runs"#;
+    world.sh(search).exits(1);
+}

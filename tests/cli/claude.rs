@@ -1,0 +1,147 @@
+//! The real Claude Code, against a scripted model. `NIGHTSMITH_TEST_CLAUDE` names the program.
+
+use serde_json::{Value, json};
+
+use crate::support::model::{Model, Turn, bash};
+use crate::support::{FIX, TEST, World, assert_contains, assert_has, pause};
+
+fn task<'a>(verb: &'a str, id: &'a str, validate: &'a str) -> [&'a str; 7] {
+    [verb, "Fix the value", "--id", id, "--validate", validate, "--json"]
+}
+
+/// What the CLI itself said that an iteration cost, in millionths of a dollar.
+fn stated_cost(world: &World, iteration: &str) -> f64 {
+    let output = world.json(&["output", "t", "--iteration", iteration]);
+    let lines = output["steps"][0]["stdout"].as_str().unwrap().lines();
+    let mut lines = lines.map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let result = lines.rfind(|line| line["type"] == "result").unwrap();
+    (result["total_cost_usd"].as_f64().unwrap() * 1e6).round()
+}
+
+fn recorded_costs(world: &World) -> Vec<f64> {
+    let costs = world.events("cost_recorded");
+    costs.iter().map(|line| line["data"]["micro_usd"].as_f64().unwrap()).collect()
+}
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn turns_a_red_test_green_in_two_iterations() {
+    let mut world = World::new();
+    let turns = vec![bash("echo nearly > value"), Turn::Say("Done."), bash(FIX), Turn::Say("Now.")];
+    let model = Model::serve(&mut world, turns);
+    let validate = format!("echo \"the value is $(cat value)\"; {TEST}");
+
+    let done = world.run(&task("do", "t", &validate)).succeeds();
+    let done = done.says("paid by the API key in ANTHROPIC_API_KEY").json();
+    assert_has(&done, &json!({"verdict": "proven", "iterations": 2, "denied_tools": []}));
+    assert_eq!(world.on_branch("t", "value"), "fixed");
+
+    let requests = model.requests();
+    assert_contains(&requests[0], TEST);
+    assert!(!requests[0].contains("the value is nearly"));
+    assert_contains(&requests[2], "the value is nearly");
+
+    let stated = [stated_cost(&world, "1"), stated_cost(&world, "2")];
+    assert!(stated[0] > 0.0);
+    assert_eq!(recorded_costs(&world), stated);
+    assert_has(&done, &json!({"cost_usd": (stated[0] + stated[1]) / 1e6, "cost_is_exact": true}));
+}
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn the_demo_runs_with_it() {
+    let mut world = World::new();
+    let slug = r#"printf '%s\n' 'echo "$1" | tr A-Z a-z | tr -d ,! | tr " " -' > slug.sh"#;
+    Model::serve(&mut world, vec![bash(slug), Turn::Say("Done.")]);
+    assert_has(&world.json(&["demo", "--agent", "claude"]), &json!({"verdict": "proven"}));
+}
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn a_mode_allows_its_tools_and_the_rest_are_listed_as_denied() {
+    let script = "perl -e 'print qq(fixed\\n)' > value";
+    for (config, denied) in [
+        ("", json!([])),
+        ("engine: {permissionMode: autonomous}", json!([])),
+        ("engine: {allowedTools: [Read]}", json!(["Bash"])),
+    ] {
+        let mut world = World::new();
+        world.configure(config);
+        Model::serve(&mut world, vec![bash(script), Turn::Say("Done.")]);
+        let ended = world.run(&[&task("do", "t", TEST)[..], &["--iterations=1"]].concat());
+        let status = if denied == json!([]) { "done" } else { "failed" };
+        assert_has(&ended.json(), &json!({"status": status, "denied_tools": denied}));
+    }
+}
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn a_bad_key_or_an_empty_balance_stops_the_engine_and_leaves_the_queue() {
+    let no_credit = "Your credit balance is too low to access the Anthropic API.";
+    for (refusal, remedy) in [
+        (Turn::Refuse(401, "authentication_error", "invalid x-api-key"), "claude /login"),
+        (Turn::Refuse(400, "invalid_request_error", no_credit), "add credit"),
+    ] {
+        let mut world = World::new();
+        let model = Model::serve(&mut world, vec![refusal]);
+        for id in ["a", "b"] {
+            world.run(&task("submit", id, TEST)).succeeds();
+        }
+        world.run(&["run"]).exits(1).says(remedy);
+        for id in ["a", "b"] {
+            assert_has(&world.show(id), &json!({"status": "todo", "iterations": 0}));
+        }
+        assert!(model.requests().len() < 5, "it went on retrying");
+
+        Model::serve(&mut world, vec![bash(FIX), Turn::Say("1"), bash(FIX), Turn::Say("2")]);
+        world.run(&["run", "--until-idle"]).succeeds();
+        assert_has(&world.show("a"), &json!({"verdict": "proven", "iterations": 1}));
+    }
+}
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn a_stopped_conversation_is_resumed_and_charged_once() {
+    let mut world = World::new();
+    let start = format!("echo notes > draft; {}", pause("tool"));
+    let model = Model::serve(&mut world, vec![bash(&start), bash(FIX), Turn::Say("Done.")]);
+    let running = world.start(&task("do", "t", TEST));
+    world.await_pause("tool");
+    running.await_words("Bash: echo notes");
+    running.press_ctrl_c();
+    assert_has(
+        &running.finish().exits(1).json(),
+        &json!({"status": "todo", "cost_is_exact": true}),
+    );
+
+    world.run(&["run", "--until-idle"]).succeeds();
+    assert_has(&world.show("t"), &json!({"verdict": "proven", "iterations": 1}));
+    assert_eq!(world.on_branch("t", "draft"), "notes");
+    assert_contains(&model.requests()[1], "echo notes > draft");
+    // Every turn costs the same: one before the stop, and two after it.
+    let costs = recorded_costs(&world);
+    assert!(costs[0] > 0.0);
+    assert_eq!(costs, [costs[0], 2.0 * costs[0]]);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+#[ignore = "needs Claude Code"]
+fn what_it_spent_is_recorded_when_everything_is_killed() {
+    let mut world = World::new();
+    let start = format!("nohup sleep 600 >/dev/null 2>&1 & {}", pause("tool"));
+    Model::serve(&mut world, vec![bash(&start), bash(FIX), Turn::Say("Done.")]);
+    let running = world.start(&task("do", "t", TEST));
+    world.await_pause("tool");
+    running.await_words("Bash: nohup");
+    running.kill();
+    for program in ["__warden", "__runner", "--output-format"] {
+        world.kill_all(program);
+    }
+
+    world.run(&["run", "--until-idle"]).succeeds();
+    assert_has(&world.show("t"), &json!({"verdict": "proven", "cost_is_exact": false}));
+    let costs = recorded_costs(&world);
+    assert_eq!(costs, [costs[0], 2.0 * costs[0]], "the estimate is the list price of one turn");
+    assert_eq!(world.processes(), []);
+}

@@ -1,0 +1,145 @@
+//! `kill -9`, at chosen moments and at random ones.
+
+use std::thread;
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::support::{FIX, TEST, World, assert_contains, assert_has, kill, pause, wait_for};
+
+/// Works, spends and leaves a process, then waits. Started again on that work, it finishes.
+fn interrupted_agent() -> String {
+    format!(
+        r#"if [ -e half ]; then {FIX}; exit; fi
+        touch half; echo '{{"cost_usd": 0.25}}' > "$NIGHTSMITH_REPORT"
+        setsid sleep 600 & {}"#,
+        pause("agent")
+    )
+}
+
+#[test]
+fn an_agent_finishes_and_is_recorded_without_its_dispatcher() {
+    let world = World::new();
+    world.submit("t", &format!("{}; {FIX}", pause("agent")), &[]);
+    let engine = world.start(&["run"]);
+    world.await_pause("agent");
+    engine.kill();
+    world.resume("agent");
+    world.await_status("t", "done");
+    assert_eq!(world.events("task_claimed").len(), 1);
+}
+
+#[test]
+fn the_next_run_ends_the_orphans_and_keeps_the_work_and_its_cost() {
+    for victims in [&["__runner"][..], &["__runner", "__warden"], &[""]] {
+        let world = World::new();
+        world.submit("t", &interrupted_agent(), &["--iterations=1"]);
+        let engine = world.start(&["run"]);
+        world.await_pause("agent");
+        engine.kill();
+        // All at one stroke, before any can tidy up after another.
+        let mut doomed = world.processes();
+        doomed.retain(|(_, command)| victims.iter().any(|word| command.contains(word)));
+        let pids: Vec<_> = doomed.iter().map(|(pid, _)| pid.to_string()).collect();
+        world.sh(&format!("kill -STOP {0}; kill -KILL {0}", pids.join(" ")));
+        wait_for("its death", || world.json(&["workers"])["runners"][0]["alive"] == false);
+
+        world.run(&["run", "--until-idle"]).succeeds();
+        assert_has(&world.show("t"), &json!({"verdict": "proven", "cost_usd": 0.25}));
+        assert_eq!(world.files_on_branch("t"), ["half", "value"]);
+        wait_for("every process to end", || world.processes().is_empty());
+    }
+}
+
+#[test]
+fn a_live_engine_resumes_after_the_last_finished_step() {
+    let world = World::new();
+    let validate = format!("{TEST} && {{ {}; }}", pause("validation"));
+    world.submit("t", &format!("echo call >> calls; {FIX}"), &["--validate", &validate]);
+    let engine = world.start(&["run", "--until-idle"]);
+    world.await_pause("validation");
+    let runner = world.processes().into_iter().find(|(_, command)| command.contains("__runner"));
+    kill(runner.unwrap().0);
+    wait_for("the next runner", || world.events("step_abandoned").len() == 1);
+    world.resume("validation");
+
+    engine.finish().succeeds().says("its runner died");
+    assert_eq!(world.on_branch("t", "calls"), "call");
+    assert_eq!(world.events("validation_finished").len(), 2);
+}
+
+#[test]
+fn cancel_and_cleanup_work_on_a_dead_runner() {
+    for verb in [&["cancel", "t"][..], &["workers", "--cleanup"]] {
+        let world = World::new();
+        world.submit("t", &interrupted_agent(), &[]);
+        let engine = world.start(&["run"]);
+        world.await_pause("agent");
+        engine.kill();
+        world.kill_all("__runner");
+        wait_for("its death", || world.json(&["workers"])["runners"][0]["alive"] == false);
+
+        world.run(verb).succeeds();
+        wait_for("every process to end", || world.processes().is_empty());
+        assert_has(&world.json(&["cancel", "t"]), &json!({"cost_usd": 0.25}));
+        assert_eq!(world.files_on_branch("t"), ["half", "value"]);
+    }
+}
+
+/// Each call writes a file of its own, and only then says so in a list outside the worktree. The
+/// task passes once three are there.
+const CHAOS_AGENT: &str = r#"
+    name="file-$NIGHTSMITH_ITERATION-$$"
+    echo work > "$name" && echo "$NIGHTSMITH_TASK $name" >> "$HOME/written"
+    setsid sleep 600 &
+    echo '{"cost_usd": 0.01}' > "$NIGHTSMITH_REPORT""#;
+
+/// `NIGHTSMITH_TEST_SEED` repeats the choices of a run, though not its timing.
+#[test]
+fn killed_at_random_moments_every_task_ends_done_once_with_all_its_work() {
+    let seed =
+        std::env::var("NIGHTSMITH_TEST_SEED").map_or(fastrand::u64(..), |it| it.parse().unwrap());
+    println!("seed {seed}");
+    let (world, mut rng) = (World::new(), fastrand::Rng::with_seed(seed));
+    let ids: Vec<_> = (0..12).map(|number| format!("t{number}")).collect();
+    for id in &ids {
+        let flags = ["--validate", "test $(ls | grep -c file-) -ge 3", "--iterations=100"];
+        world.submit(id, CHAOS_AGENT, &flags);
+    }
+
+    let run = ["run", "--until-idle", "--concurrency=3"];
+    let (mut engine, mut kills) = (world.start(&run), 0);
+    while world.events("task_resolved").len() + world.events("task_failed").len() < ids.len() {
+        // The next moment is counted in events, so that a slow machine makes the same progress.
+        let log = world.workspace().join("events.jsonl");
+        let target = log.metadata().unwrap().len() + rng.u64(1..6000);
+        wait_for("progress", || log.metadata().unwrap().len() >= target || engine.has_exited());
+        thread::sleep(Duration::from_micros(rng.u64(..30_000)));
+        let kinds = ["nightsmith run", "__runner", "__warden", "/exe __", "nightsmith", ""];
+        let kind = kinds[rng.usize(..kinds.len())];
+        for (pid, _) in world.processes().iter().filter(|(_, command)| command.contains(kind)) {
+            kill(*pid);
+            kills += 1;
+        }
+        if engine.has_exited() {
+            engine = world.start(&run);
+        }
+    }
+    engine.finish();
+    world.run(&run).succeeds();
+    println!("{kills} kills, {} runners buried", world.events("claim_expired").len());
+
+    let written = world.noted("written");
+    for id in &ids {
+        assert_has(&world.show(id), &json!({"verdict": "proven", "kept_worktrees": []}));
+        let files = world.files_on_branch(id).join("\n");
+        let own = written.lines().filter_map(|line| line.strip_prefix(&format!("{id} ")));
+        own.for_each(|name| assert_contains(&files, name));
+    }
+    assert!(world.events("claim_expired").len() > 3, "the kills missed");
+    assert_eq!(world.events("task_resolved").len(), ids.len());
+    assert_eq!(world.events("cost_recorded").len(), world.events("iteration_started").len());
+    wait_for("every process to end", || world.processes().is_empty());
+    world.run(&["verify"]).succeeds();
+    world.git(&["fsck", "--no-dangling"]);
+}

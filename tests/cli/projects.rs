@@ -1,0 +1,105 @@
+//! Real toolchains. The branch decides the result, whatever the user's checkout holds, and however
+//! the user's environment leads back to it.
+
+use std::env;
+
+use serde_json::json;
+
+use crate::support::{World, assert_has};
+
+/// `file` makes the project's usual tests pass with `good`, and fail with `bad`.
+fn assert_the_branch_decides(world: &World, test: &str, file: &str, [good, bad]: [&str; 2]) {
+    let work = |id: &str, content: &str| {
+        let agent = format!("echo '{content}' > {file}; {test} > \"$HOME/own-run\" 2>&1; echo $?");
+        let args = ["do", "Change it", "--json", "--iterations=1", "--id", id, "--agent-command"];
+        world.run(&[&args[..], &[&agent]].concat()).says(&format!("`{test}` (detected"))
+    };
+    world.commit(&[(file, good)]);
+    world.sh(test).succeeds();
+    let broken = work("breaks", bad).exits(1).json();
+    assert_has(&broken, &json!({"failure": {"class": "test"}, "diff": {"files": 1}}));
+    assert_ne!(broken["answer"], "0", "the agent's own run tested the user's checkout");
+    world.sh(test).succeeds();
+
+    world.commit(&[(file, bad)]);
+    assert_ne!(world.sh(test).code, 0);
+    let mended = work("mends", good).succeeds().json();
+    assert_has(&mended, &json!({"verdict": "proven", "diff": {"files": 1}, "answer": "0"}));
+    assert_ne!(world.sh(test).code, 0);
+}
+
+/// Lets installers reach the package registry in the way that this machine does.
+fn lend_network(world: &mut World) {
+    let is_wanted = |name: &str| {
+        name.starts_with("PIP_") || name.contains("CERT") || name.to_lowercase().ends_with("_proxy")
+    };
+    env::vars()
+        .filter(|(name, _)| is_wanted(name))
+        .for_each(|(name, value)| world.set(&name, &value));
+}
+
+#[test]
+#[ignore = "needs Python with venv, and PyPI"]
+fn python_with_an_editable_install_in_an_active_environment() {
+    for place in [".venv", "../home/envs/app"] {
+        let mut world = World::new();
+        lend_network(&mut world);
+        world.commit(&[
+            (".gitignore", ".venv\n*.egg-info\n__pycache__\n.pytest_cache\n"),
+            ("pyproject.toml", "[project]\nname = 'app'\nversion = '1'\n"),
+            ("src/app/__init__.py", ""),
+            ("tests/test_app.py", "import app\n\ndef test_value():\n    assert app.VALUE == 1\n"),
+        ]);
+        world
+            .sh(&format!("python3 -m venv {place} && {place}/bin/pip install pytest -e ."))
+            .succeeds();
+        let venv = world.repo.join(place).canonicalize().unwrap();
+        world.set("VIRTUAL_ENV", venv.to_str().unwrap());
+        world
+            .set("PATH", &format!("{}/bin:{}:/usr/bin:/bin", venv.display(), world.in_home("bin")));
+        // Of different sizes, or the user's own bytecode would be stale.
+        let versions = ["VALUE = 1", "VALUE = 22"];
+        assert_the_branch_decides(&world, "python3 -m pytest", "src/app/__init__.py", versions);
+        world
+            .work("true", &["--validate", "pytest", "--iterations=1", "--base=nightsmith/mends"])
+            .succeeds();
+    }
+}
+
+#[test]
+#[ignore = "needs Node.js and npm"]
+fn node_with_a_workspace_package() {
+    let world = World::new();
+    world.lend("node");
+    world.lend("npm");
+    world.commit(&[
+        (".gitignore", "node_modules\n"),
+        (".npmrc", "offline=true\naudit=false\nupdate-notifier=false\n"),
+        ("package.json", r#"{"name":"app","workspaces":["lib"],"scripts":{"test":"node --test"}}"#),
+        ("lib/package.json", r#"{"name":"lib","version":"1.0.0"}"#),
+        ("app.test.js", "require('node:assert').equal(require('lib'), 1)"),
+    ]);
+    world.sh("npm install").succeeds();
+    let versions = ["module.exports = 1", "module.exports = 2"];
+    assert_the_branch_decides(&world, "npm test", "lib/index.js", versions);
+}
+
+#[test]
+fn rust_with_a_shared_target_folder() {
+    let mut world = World::new();
+    let toolchain = std::path::Path::new(env!("CARGO")).parent().unwrap().display();
+    world.set("PATH", &format!("{toolchain}:{}:/usr/bin:/bin", world.in_home("bin")));
+    let config = format!("[build]\ntarget-dir = {:?}\n", world.in_home("target"));
+    crate::support::write(&world.home.join(".cargo/config.toml"), &config);
+    world.commit(&[
+        (
+            "Cargo.toml",
+            "[package]\nname = 'app'\nedition = '2024'\n[lib]\ndoctest = false\ntest = false\n",
+        ),
+        ("src/lib.rs", ""),
+        ("tests/value.rs", "#[test]\nfn value() { assert_eq!(app::VALUE, 1) }"),
+    ]);
+    world.sh("cargo generate-lockfile --offline").succeeds();
+    let versions = ["pub const VALUE: u8 = 1;", "pub const VALUE: u8 = 2;"];
+    assert_the_branch_decides(&world, "cargo test", "src/lib.rs", versions);
+}

@@ -1,0 +1,240 @@
+//! A world for one test: a home, a repository with a failing test, and nothing of the machine's.
+
+pub mod model;
+mod process;
+
+use std::ffi::OsStr;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{env, fs, thread};
+
+use serde_json::Value;
+
+pub use self::process::{Finished, Running, kill};
+
+/// Fails on the repository's first commit.
+pub const TEST: &str = "grep -qx fixed value";
+/// An agent that makes `TEST` pass.
+pub const FIX: &str = "echo fixed > value";
+
+const PATIENCE: Duration = Duration::from_mins(2);
+
+pub struct World {
+    pub home: PathBuf,
+    pub repo: PathBuf,
+    variables: Vec<(String, String)>,
+    _root: tempfile::TempDir,
+}
+
+impl World {
+    /// Every path has a space in it, and git has no identity.
+    pub fn new() -> Self {
+        let world = Self::without_commits();
+        world.commit(&[("value", "broken\n")]);
+        world
+    }
+
+    pub fn without_commits() -> Self {
+        let root = tempfile::Builder::new().prefix("night smith").tempdir().unwrap();
+        let dir = root.path().canonicalize().unwrap();
+        let (home, repo) = (dir.join("home"), dir.join("my app"));
+        for dir in [&repo, &home.join("bin"), &home.join("tmp")] {
+            fs::create_dir_all(dir).unwrap();
+        }
+        let mut world = Self { home, repo, variables: Vec::new(), _root: root };
+        world.set("HOME", &world.in_home(""));
+        world.set("TMPDIR", &world.in_home("tmp"));
+        world.set("PATH", &format!("{}:/usr/bin:/bin", world.in_home("bin")));
+        world.set("GIT_CONFIG_NOSYSTEM", "1");
+        // Should a `claude` be found after all, it has nowhere to go.
+        world.set("ANTHROPIC_BASE_URL", "http://127.0.0.1:1");
+        world.lend("git");
+        world.configure("");
+        world.git(&["init", "--quiet", "--initial-branch=main"]);
+        world
+    }
+
+    pub fn set(&mut self, name: &str, value: &str) {
+        self.variables.push((name.into(), value.into()));
+    }
+
+    pub fn in_home(&self, name: &str) -> String {
+        self.home.join(name).to_str().unwrap().trim_end_matches('/').into()
+    }
+
+    pub fn workspace(&self) -> PathBuf {
+        self.home.join(".nightsmith")
+    }
+
+    /// Puts one of the machine's programs on the world's `PATH`.
+    pub fn lend(&self, name: &str) {
+        let path = env::var_os("PATH").unwrap();
+        let found = env::split_paths(&path).map(|dir| dir.join(name)).find(|file| file.is_file());
+        symlink(found.unwrap_or_else(|| panic!("no {name}")), self.home.join("bin").join(name))
+            .unwrap();
+    }
+
+    pub fn install(&self, name: &str, script: &str) {
+        executable(&self.home.join("bin").join(name), script);
+    }
+
+    /// Writes the config. Unless it has its own `taskDefaults`, there is no cooldown.
+    pub fn configure(&self, yaml: &str) {
+        let yaml = format!("taskDefaults: {{cooldownSeconds: 0}}\n---\n{yaml}\n");
+        write(&self.workspace().join("config/nightsmith.yaml"), &yaml);
+    }
+
+    pub fn write(&self, name: &str, text: &str) {
+        write(&self.repo.join(name), text);
+    }
+
+    pub fn commit(&self, files: &[(&str, &str)]) {
+        for (name, text) in files {
+            self.write(name, text);
+        }
+        self.git(&["add", "--all"]);
+        self.git(&["commit", "--quiet", "--no-verify", "--allow-empty", "--message=Work"]);
+    }
+
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().envs(self.variables.iter().cloned());
+        command.current_dir(&self.repo).stdin(Stdio::null());
+        command
+    }
+
+    pub fn git(&self, args: &[&str]) -> String {
+        let settings =
+            ["user.name=Test", "user.email=test@localhost", "protocol.file.allow=always"];
+        let mut git = self.command("git");
+        git.args(settings.iter().flat_map(|setting| ["-c", setting])).args(args);
+        Finished::of(&mut git).succeeds().stdout.trim_end().into()
+    }
+
+    pub fn sh(&self, script: &str) -> Finished {
+        Finished::of(self.command("sh").args(["-c", script]))
+    }
+
+    pub fn nightsmith(&self, args: &[&str]) -> Command {
+        let mut command = self.command(env!("CARGO_BIN_EXE_nightsmith"));
+        command.args(args);
+        command
+    }
+
+    pub fn run(&self, args: &[&str]) -> Finished {
+        self.start(args).finish()
+    }
+
+    pub fn start(&self, args: &[&str]) -> Running {
+        Running::start(&mut self.nightsmith(args), &self.home.join("tmp"))
+    }
+
+    pub fn json(&self, args: &[&str]) -> Value {
+        self.run(&[args, &["--json"]].concat()).succeeds().json()
+    }
+
+    /// Works the task `t` with a command agent. It is validated by `TEST` unless `flags` differ.
+    pub fn work(&self, agent: &str, flags: &[&str]) -> Finished {
+        self.run(&task("do", "t", agent, flags))
+    }
+
+    pub fn submit(&self, id: &str, agent: &str, flags: &[&str]) {
+        self.run(&task("submit", id, agent, flags)).succeeds();
+    }
+
+    pub fn show(&self, id: &str) -> Value {
+        self.json(&["show", id])
+    }
+
+    /// The log's lines for one type of event.
+    pub fn events(&self, name: &str) -> Vec<Value> {
+        let log = fs::read_to_string(self.workspace().join("events.jsonl")).unwrap_or_default();
+        let lines = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        lines.filter(|line| line["event"] == name).collect()
+    }
+
+    /// A file on a task's branch.
+    pub fn on_branch(&self, id: &str, file: &str) -> String {
+        self.git(&["show", &format!("nightsmith/{id}:{file}")])
+    }
+
+    pub fn files_on_branch(&self, id: &str) -> Vec<String> {
+        let names = self.git(&["ls-tree", "-r", "--name-only", &format!("nightsmith/{id}")]);
+        names.lines().map(Into::into).collect()
+    }
+
+    /// A file that an agent left in the home folder.
+    pub fn noted(&self, name: &str) -> String {
+        fs::read_to_string(self.home.join(name)).unwrap_or_default()
+    }
+
+    /// Returns once an agent stands at `pause(name)`.
+    pub fn await_pause(&self, name: &str) {
+        wait_for(name, || self.home.join(format!("at-{name}")).exists());
+    }
+
+    pub fn resume(&self, name: &str) {
+        write(&self.home.join(format!("past-{name}")), "");
+    }
+
+    pub fn await_status(&self, id: &str, status: &str) {
+        wait_for(status, || {
+            let shown = self.run(&["show", id, "--json"]);
+            shown.code == 0 && shown.json()["status"] == status
+        });
+    }
+}
+
+pub fn task<'a>(verb: &'a str, id: &'a str, agent: &'a str, flags: &[&'a str]) -> Vec<&'a str> {
+    let mut args = vec![verb, "Fix the value", "--json", "--id", id, "--agent-command", agent];
+    if !flags.iter().any(|flag| flag.ends_with("validate")) {
+        args.extend(["--validate", TEST]);
+    }
+    [&args, flags].concat()
+}
+
+/// Shell that waits until the test calls `resume(name)`.
+pub fn pause(name: &str) -> String {
+    format!(r#"touch "$HOME/at-{name}"; until [ -e "$HOME/past-{name}" ]; do sleep 0.02; done"#)
+}
+
+pub fn wait_for(what: &str, mut has_happened: impl FnMut() -> bool) {
+    let deadline = Instant::now() + PATIENCE;
+    while !has_happened() {
+        assert!(Instant::now() < deadline, "gave up waiting for {what}");
+        thread::sleep(Duration::from_millis(5));
+    }
+}
+
+pub fn write(path: &Path, text: &str) {
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    fs::write(path, text).unwrap();
+}
+
+/// Through a child: a file that this process had open could be inherited, and then not be run.
+pub fn executable(path: &Path, script: &str) {
+    let script = format!("#!/bin/sh\n{script}\n");
+    Finished::of(Command::new("sh").args(["-c", r#"printf %s "$1" > "$0""#]).arg(path).arg(script))
+        .succeeds();
+    fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
+}
+
+/// Asserts that `actual` has each field of `expected`, at any depth.
+#[track_caller]
+pub fn assert_has(actual: &Value, expected: &Value) {
+    fn has(actual: &Value, expected: &Value) -> bool {
+        match expected {
+            Value::Object(fields) => fields.iter().all(|(key, value)| has(&actual[key], value)),
+            _ => actual == expected,
+        }
+    }
+    assert!(has(actual, expected), "expected {expected}\nin {actual:#}");
+}
+
+#[track_caller]
+pub fn assert_contains(text: &(impl ToString + ?Sized), part: &str) {
+    let text = text.to_string();
+    assert!(text.contains(part), "expected {part:?} in:\n{text}");
+}

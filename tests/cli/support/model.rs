@@ -1,0 +1,119 @@
+//! A scripted model on the loopback address, which speaks enough of the Messages API for Claude Code.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::os::unix::fs::symlink;
+use std::sync::{Arc, Mutex};
+use std::{env, thread};
+
+use serde_json::{Value, json};
+
+use super::World;
+
+#[derive(Clone)]
+pub enum Turn {
+    Say(&'static str),
+    Use(&'static str, Value),
+    /// An HTTP status, and the error's type and message.
+    Refuse(u16, &'static str, &'static str),
+}
+
+pub fn bash(command: &str) -> Turn {
+    Turn::Use("Bash", json!({ "command": command }))
+}
+
+pub struct Model {
+    requests: Arc<Mutex<Vec<String>>>,
+}
+
+impl Model {
+    /// Gives the world the real Claude Code, aimed at a model that plays `turns` and repeats the last.
+    pub fn serve(world: &mut World, turns: Vec<Turn>) -> Self {
+        let claude = env::var("NIGHTSMITH_TEST_CLAUDE").expect("the path of a `claude` from npm");
+        let _ = symlink(claude, world.home.join("bin/claude"));
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        world.set("ANTHROPIC_BASE_URL", &format!("http://{}", listener.local_addr().unwrap()));
+        world.set("ANTHROPIC_API_KEY", "dummy-key");
+        for switch in [
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
+            "DISABLE_AUTOUPDATER",
+            "DISABLE_TELEMETRY",
+            "DISABLE_ERROR_REPORTING",
+        ] {
+            world.set(switch, "1");
+        }
+        let requests = Arc::new(Mutex::new(Vec::new()));
+        let seen = requests.clone();
+        thread::spawn(move || {
+            for stream in listener.incoming().flatten() {
+                let (turns, seen) = (turns.clone(), seen.clone());
+                thread::spawn(move || answer(&stream, &turns, &seen));
+            }
+        });
+        Self { requests }
+    }
+
+    /// The body of each request for a message.
+    pub fn requests(&self) -> Vec<String> {
+        self.requests.lock().unwrap().clone()
+    }
+}
+
+fn answer(mut stream: &TcpStream, turns: &[Turn], seen: &Mutex<Vec<String>>) -> io::Result<()> {
+    let (path, body) = request(stream)?;
+    let (status, kind, reply) = if path.split('?').next() == Some("/v1/messages") {
+        let model = serde_json::from_str::<Value>(&body)?["model"].take();
+        let mut seen = seen.lock().unwrap();
+        seen.push(body);
+        play(&turns[seen.len().min(turns.len()) - 1], &model, seen.len())
+    } else {
+        (404, "application/json", "{}".into())
+    };
+    let length = reply.len();
+    let head = format!("content-type: {kind}\r\ncontent-length: {length}\r\nconnection: close");
+    stream.write_all(format!("HTTP/1.1 {status} -\r\n{head}\r\n\r\n{reply}").as_bytes())
+}
+
+fn request(stream: &TcpStream) -> io::Result<(String, String)> {
+    let mut reader = BufReader::new(stream);
+    let head = (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+    let head: Vec<_> = head.map(|line| line.to_lowercase()).collect();
+    let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    let path = head.first().and_then(|line| line.split(' ').nth(1)).unwrap_or_default();
+    Ok((path.into(), io::read_to_string(reader.take(length.unwrap_or(0)))?))
+}
+
+fn play(turn: &Turn, model: &Value, number: usize) -> (u16, &'static str, String) {
+    let (block, delta, stop_reason) = match turn {
+        Turn::Refuse(status, kind, message) => {
+            let error = json!({ "type": "error", "error": { "type": kind, "message": message } });
+            return (*status, "application/json", error.to_string());
+        }
+        Turn::Say(text) => (
+            json!({ "type": "text", "text": "" }),
+            json!({ "type": "text_delta", "text": text }),
+            "end_turn",
+        ),
+        Turn::Use(name, input) => (
+            json!({ "type": "tool_use", "id": format!("toolu_{number}"), "name": name, "input": {} }),
+            json!({ "type": "input_json_delta", "partial_json": input.to_string() }),
+            "tool_use",
+        ),
+    };
+    let usage = |output: u32| json!({ "input_tokens": 1000, "output_tokens": output });
+    let message = json!({
+        "id": format!("msg_{number}"), "type": "message", "role": "assistant",
+        "model": model, "content": [], "usage": usage(1),
+    });
+    let events = [
+        json!({ "type": "message_start", "message": message }),
+        json!({ "type": "content_block_start", "index": 0, "content_block": block }),
+        json!({ "type": "content_block_delta", "index": 0, "delta": delta }),
+        json!({ "type": "content_block_stop", "index": 0 }),
+        json!({ "type": "message_delta", "delta": { "stop_reason": stop_reason }, "usage": usage(100) }),
+        json!({ "type": "message_stop" }),
+    ];
+    let framed =
+        |event: Value| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap());
+    (200, "text/event-stream", events.map(framed).concat())
+}

@@ -1,0 +1,221 @@
+//! Whatever state git is in, and whatever the agent does to it, the work reaches the branch and the
+//! user's checkout stays as it was.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::support::{FIX, TEST, World, assert_contains, assert_has, executable, pause};
+
+const COMMIT: &str = "git add -A; git -c user.name=A -c user.email=a@localhost commit -qm mine";
+
+/// All that the user would notice a change in.
+fn checkout(world: &World) -> String {
+    let state = "cksum .git/index .git/config .git/HEAD value; git stash list; git rev-parse main";
+    world.sh(state).stdout + &world.git(&["--no-optional-locks", "status", "--short"])
+}
+
+#[test]
+fn uncommitted_changes_get_a_warning_or_come_along() {
+    for (flags, words, files) in [
+        (&[][..], "warning: the task will not see 3", &["value"][..]),
+        (&["--include-dirty"], "bringing along 3", &["staged", "untracked", "value"]),
+    ] {
+        let world = World::new();
+        world.write("value", "stashed\n");
+        world.git(&["stash"]);
+        for file in ["value", "staged", "untracked"] {
+            world.write(file, "edited\n");
+        }
+        world.git(&["add", "staged"]);
+        let before = checkout(&world);
+
+        let done = world.work(FIX, flags).succeeds().says(words).json();
+        assert_eq!(world.files_on_branch("t"), files);
+        assert_eq!(done["diff"]["files"], 1);
+        assert_eq!(checkout(&world), before);
+    }
+}
+
+#[test]
+fn a_repository_without_commits_gets_a_branch() {
+    let world = World::without_commits();
+    assert_eq!(world.work(FIX, &[]).succeeds().json()["verdict"], "proven");
+    assert_eq!(world.on_branch("t", "value"), "fixed");
+    assert_eq!(world.git(&["status", "--short", "--branch"]), "## No commits yet on main");
+}
+
+#[test]
+fn hooks_and_signing_do_not_stand_in_the_way() {
+    let world = World::new();
+    for hook in ["pre-commit", "post-checkout", "reference-transaction"] {
+        executable(&world.repo.join(".git/hooks").join(hook), "exit 1");
+    }
+    world.git(&["config", "commit.gpgSign", "true"]);
+    world.work(FIX, &[]).succeeds();
+    assert_eq!(world.git(&["log", "-1", "--format=%an", "nightsmith/t"]), "Nightsmith");
+}
+
+#[test]
+fn the_work_is_saved_whatever_the_agent_does_to_git() {
+    for mischief in [
+        COMMIT.to_owned(),
+        format!("{COMMIT}; git reset -q --soft HEAD~1"),
+        format!("{COMMIT}; git reset -q main~1"),
+        format!("git switch -qc elsewhere; {COMMIT}"),
+        format!("git switch -q --detach; git branch -qD nightsmith/t; {COMMIT}"),
+        format!("git checkout -q --orphan alone; {COMMIT}"),
+        "git update-index --assume-unchanged value".into(),
+        r#"touch "$(git rev-parse --git-dir)/index.lock""#.into(),
+        "rm .git".into(),
+        "rm .git; git init -q".into(),
+    ] {
+        let world = World::new();
+        world.commit(&[("second", "")]);
+        let before = checkout(&world);
+        world.work(&format!("{FIX}; touch early; {mischief}; touch late"), &[]).succeeds();
+        assert_eq!(world.files_on_branch("t"), ["early", "late", "second", "value"], "{mischief}");
+        world.git(&["merge-base", "--is-ancestor", "main", "nightsmith/t"]);
+        assert_eq!(checkout(&world), before);
+    }
+}
+
+#[test]
+fn an_earlier_iteration_survives_a_hard_reset() {
+    let world = World::new();
+    let agent = format!(
+        "if [ $NIGHTSMITH_ITERATION = 1 ]; then touch first; else git reset -q --hard main; {FIX}; fi"
+    );
+    world.work(&agent, &[]).succeeds();
+    assert_contains(&world.git(&["log", "--name-only", "nightsmith/t"]), "first");
+}
+
+#[test]
+fn validation_sees_the_commit_and_nothing_else() {
+    for agent in [
+        "echo 'local/' > .gitignore; mkdir -p local; touch local/proof",
+        "git init -q local; touch local/proof",
+    ] {
+        let world = World::new();
+        world.work(agent, &["--validate", "test -e local/proof", "--iterations=1"]).exits(1);
+    }
+    // Nor what an earlier validation left.
+    World::new().work("true", &["--validate", "! mkdir left", "--iterations=2"]).exits(1);
+}
+
+#[test]
+fn a_worktree_with_a_nested_repository_is_kept() {
+    let world = World::new();
+    let done = world.work(&format!("{FIX}; git init -q inner; touch inner/work"), &[]).json();
+    assert_has(&done, &json!({"status": "done", "column": "cleanup_blocked"}));
+    world.run(&["workers", "--cleanup"]).succeeds().prints("keeping the worktree");
+    assert!(
+        fs::exists(format!("{}/inner/work", done["kept_worktrees"][0].as_str().unwrap())).unwrap()
+    );
+}
+
+#[test]
+fn work_in_a_submodule_is_validated_and_outlives_the_worktree() {
+    let world = World::new();
+    let library = world.in_home("library");
+    world.git(&["clone", "--quiet", ".", &library]);
+    world.git(&["submodule", "add", "--quiet", &library, "lib"]);
+    world.commit(&[]);
+    fs::remove_dir_all(library).unwrap();
+    let before = checkout(&world);
+
+    let done = world.work("echo fixed > lib/value", &["--validate", "grep -x fixed lib/value"]);
+    assert_has(&done.succeeds().json(), &json!({"verdict": "proven", "kept_worktrees": []}));
+    let pinned = world.git(&["rev-parse", "nightsmith/t:lib"]);
+    assert_eq!(world.git(&["-C", "lib", "show", &format!("{pinned}:value")]), "fixed");
+    assert_eq!(checkout(&world), before);
+}
+
+#[test]
+fn copied_files_reach_both_checkouts_and_no_commit() {
+    let world = World::new();
+    world.configure("projects:\n  my app: {copy: ['.env', 'conf/*.key']}");
+    world.write(".env", "A=1\n");
+    world.write("conf/dev.key", "key\n");
+    let needs = "cat .env conf/dev.key";
+    let agent = format!("{needs} && {FIX}; {COMMIT}");
+    world.work(&agent, &["--validate", &format!("{needs} && {TEST}")]).succeeds();
+    let history = world.git(&["log", "--name-only", "--format=", "nightsmith/t"]);
+    assert_eq!(history, "value\nvalue");
+}
+
+#[test]
+fn the_lockfile_chooses_the_set_up_which_runs_again_when_it_changes() {
+    for (lockfile, tool, command) in [
+        ("package-lock.json", "npm", "ci"),
+        ("pnpm-lock.yaml", "pnpm", "install --frozen-lockfile"),
+        ("yarn.lock", "yarn", "install --frozen-lockfile"),
+        ("uv.lock", "uv", "sync --frozen"),
+        ("poetry.lock", "poetry", "install --no-interaction"),
+    ] {
+        let world = World::new();
+        world.commit(&[(lockfile, "one")]);
+        world.install(tool, &format!(r#"echo "$* $(cat {lockfile})" >> "$HOME/installs""#));
+        let agent = format!("[ $NIGHTSMITH_ITERATION = 1 ] || {{ echo two > {lockfile}; {FIX}; }}");
+        world.work(&agent, &[]).succeeds();
+        // The gate's checkout, the agent's worktree, and the gate's again.
+        assert_eq!(
+            world.noted("installs"),
+            format!("{command} one\n{command} one\n{command} two\n")
+        );
+        assert_eq!(world.files_on_branch("t").len(), 2);
+    }
+}
+
+#[test]
+fn a_project_may_be_a_subfolder_and_a_base_any_branch() {
+    let world = World::new();
+    world.git(&["switch", "--quiet", "--create", "release"]);
+    world.commit(&[("packages/api/value", "broken\n")]);
+    world.git(&["switch", "--quiet", "main"]);
+    world.commit(&[("packages/api/other", "")]);
+
+    let done = world.work(FIX, &["--project=packages/api", "--base=release"]).succeeds().json();
+    assert_has(&done, &json!({"project": "api", "base": {"branch": "release"}}));
+    assert_eq!(world.files_on_branch("t"), ["packages/api/value", "value"]);
+    assert_eq!(world.on_branch("t", "packages/api/value"), "fixed");
+}
+
+#[test]
+fn in_place_it_says_so_and_works_one_task_at_a_time() {
+    for is_repository in [true, false] {
+        let world = World::new();
+        let flags: &[_] = if is_repository { &["--param=worktree=false"] } else { &[] };
+        if !is_repository {
+            fs::remove_dir_all(world.repo.join(".git")).unwrap();
+        }
+        world.submit("a", &format!("{}; {FIX}", pause("a")), flags);
+        world.submit("b", "touch b", flags);
+        world.submit("elsewhere", "true", &["--no-validate", "--project", &world.in_home("bin")]);
+        let engine = world.start(&["run", "--until-idle", "--concurrency=3"]);
+        world.await_status("elsewhere", "done");
+        assert_eq!(world.show("b")["status"], "todo");
+        world.resume("a");
+
+        engine.finish().succeeds().says("working in place in");
+        assert_has(&world.show("b"), &json!({"status": "done", "branch": null}));
+        world.sh(&format!("{TEST} && test -e b")).succeeds();
+    }
+}
+
+#[test]
+fn a_git_failure_never_falls_back_to_the_users_checkout() {
+    for (trouble, reason) in [
+        ("git branch nightsmith/t", "this workspace did not make it"),
+        ("git branch nightsmith", "git update-ref failed"),
+        ("git branch -m main renamed", "main no longer exists"),
+        ("mv .git .was-git", "not a git repository"),
+    ] {
+        let world = World::new();
+        world.submit("t", FIX, &[]);
+        world.sh(trouble).succeeds();
+        world.run(&["run", "--until-idle"]).exits(1);
+        assert_contains(&world.show("t")["failure"]["reason"], reason);
+        world.sh(TEST).exits(1);
+    }
+}
