@@ -38,7 +38,7 @@ impl Console {
 
     pub fn notice(&self, notice: &Notice) {
         match *notice {
-            Notice::Note(ref note) => self.say([Tone::Faint.of("note: "), note.into()]),
+            Notice::Note(ref note) => self.say([Tone::Faint.of("note: "), self.advice(note)]),
             Notice::Warning(ref warning) => {
                 self.say([Tone::Caution.of("warning: "), warning.into()]);
             }
@@ -76,9 +76,17 @@ impl Console {
             self.write_error(&format!("{}\n", serde_json::json!({ "error": error })));
         } else {
             self.say([Tone::Bad.of("error: "), (&error.message).into()]);
-            error.hint.iter().for_each(|hint| self.say([Tone::Faint.of("hint: "), hint.into()]));
+            error
+                .hint
+                .iter()
+                .for_each(|hint| self.say([Tone::Faint.of("hint: "), self.advice(hint)]));
         }
         ExitCode::from(error.kind.exit_code())
+    }
+
+    /// A command that it suggests must reach the same workspace.
+    fn advice(&self, text: &str) -> Span {
+        text.replace("`nightsmith ", &format!("`{} ", self.program)).into()
     }
 
     fn progress(&self, record: &Record) {
@@ -93,7 +101,7 @@ impl Console {
     }
 
     fn activity(&self, task: &str, doing: &str, spend: Spend) {
-        let cost = spend.usd().map(|_| format!("{spend}  ")).unwrap_or_default();
+        let cost = if spend.usd() > Some(0.0) { format!("{spend}  ") } else { String::new() };
         let Some(columns) = host::terminal_columns() else {
             return self.say([style::fitted(&format!("    {cost}{doing}"), PIPED_COLUMNS).into()]);
         };

@@ -34,6 +34,10 @@ pub fn progress(record: &Record) -> Option<Span> {
             return Some(Tone::Strong.of(format!("task {id}: {}", quote(&spec.title))));
         }
         Event::StepStarted(step) if step.kind == StepKind::Agent => return None,
+        // The ruling that follows says the same, and quotes the cause.
+        Event::ValidationFinished { iteration: 1.., output, .. } if !output.ending.is_success() => {
+            return None;
+        }
         Event::CostRecorded { micro_usd: None, .. }
         | Event::EdgeAdded { .. }
         | Event::TaskClaimed { .. }
@@ -122,7 +126,7 @@ fn tell(event: &Event) -> (Tone, String) {
         Event::ValidationFinished { output, .. } => script("validation", output),
         Event::IterationFinished { ruling, .. } => match ruling {
             Ruling::Pass { verdict } => (Good, format!("passed the gate: {verdict}")),
-            Ruling::Retry { reason, .. } | Ruling::NeedsPerson { reason } => (Faint, quote(reason)),
+            Ruling::Retry { reason, .. } | Ruling::NeedsPerson { reason } => (Bad, quote(reason)),
             Ruling::Void => (Plain, "does not count".into()),
         },
     }

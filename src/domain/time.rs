@@ -63,7 +63,8 @@ pub fn millis(duration: Duration) -> u64 {
 /// A duration as a person would say it.
 pub fn spoken(duration_ms: u64) -> String {
     match duration_ms / 1000 {
-        0..10 => format!("{}.{}s", duration_ms / 1000, duration_ms % 1000 / 100),
+        0 => format!("{duration_ms}ms"),
+        1..10 => format!("{}.{}s", duration_ms / 1000, duration_ms % 1000 / 100),
         seconds @ 10..60 => format!("{seconds}s"),
         seconds @ 60..3600 => format!("{}m {:02}s", seconds / 60, seconds % 60),
         seconds => format!("{}h {:02}m", seconds / 3600, seconds % 3600 / 60),

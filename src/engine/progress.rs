@@ -34,7 +34,9 @@ impl Progress {
                 ..news.len().saturating_sub(if protocol == Protocol::Claude { 10 } else { 3 }),
             );
             let mut spend = task.spend;
-            spend.add(live.cost(), live.cost().is_some());
+            if let Some(cost) = live.cost() {
+                spend.add(Some(cost), true);
+            }
             for doing in &news {
                 notices(Notice::Activity { task: &task.id, doing, spend });
             }

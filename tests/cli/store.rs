@@ -12,7 +12,7 @@ fn busy_world() -> World {
     let world = World::new();
     let tasks = (0..60).map(|number| json!({"id": format!("t{number}"), "prompt": "x"}));
     let long = json!({"id": "long", "prompt": "long ".repeat(2000)});
-    world.write("tasks.json", &Value::from_iter(tasks.chain([long])).to_string());
+    world.write("tasks.json", &tasks.chain([long]).collect::<Value>().to_string());
     world.run(&["submit", "-f", "tasks.json"]).succeeds();
     world.run(&["cancel", "t1"]).succeeds();
     world

@@ -138,7 +138,7 @@ impl DiskFile for FakeFile {
 
     fn write_start(&self, bytes: &[u8]) -> io::Result<()> {
         self.change(|content| {
-            drop(content.splice(..bytes.len().min(content.len()), bytes.to_vec()))
+            content.splice(..bytes.len().min(content.len()), bytes.to_vec());
         });
         Ok(())
     }

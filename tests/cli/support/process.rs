@@ -122,7 +122,9 @@ impl World {
         wait_for("processes to die", || {
             let mut found = self.processes();
             found.retain(|(_, command)| command.contains(word));
-            found.iter().for_each(|(pid, _)| kill(*pid));
+            for (pid, _) in &found {
+                kill(*pid);
+            }
             found.is_empty()
         });
     }
