@@ -3,7 +3,7 @@
 use std::env;
 use std::ffi::OsString;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::stream::{Stream, text};
 use super::{Call, Report, cut_short, last_words};
@@ -46,6 +46,7 @@ pub fn argv(call: &Call, allowed_tools: &str) -> Vec<OsString> {
     let always = [
         PROGRAM,
         "--print",
+        "--input-format=stream-json",
         "--output-format=stream-json",
         "--verbose",
         "--include-partial-messages",
@@ -68,6 +69,11 @@ pub fn argv(call: &Call, allowed_tools: &str) -> Vec<OsString> {
         value.filter(|value| !value.is_empty()).map(|value| format!("--{flag}={value}").into())
     });
     always.into_iter().chain([permissions]).map(Into::into).chain(valued).collect()
+}
+
+/// One line of its input.
+pub fn message(text: &str) -> String {
+    json!({ "type": "user", "message": { "role": "user", "content": text } }).to_string()
 }
 
 pub fn standing(stream: &Stream) -> Standing {
@@ -151,7 +157,9 @@ fn judge(result: &Value, stream: &Stream) -> (Outcome, String) {
 
 /// A subscription's limit, which lasts for hours. A plain 429 passes in seconds.
 fn is_usage_limit(said: &str) -> bool {
-    ["hit your", "out of extra usage", "limit reached"].iter().any(|words| said.contains(words))
+    let signs =
+        ["You've hit your", "out of extra usage", "limit reached · resets", "usage limit reached"];
+    signs.iter().any(|words| said.contains(words))
 }
 
 fn unusable(said: &str, error: &str) -> (Outcome, String) {

@@ -21,11 +21,14 @@ pub fn report_file(files: &Files) -> PathBuf {
 }
 
 pub fn report(files: &Files, output: &Output) -> Report {
+    let file = Some(report_file(files)).filter(|file| file.is_file());
+    let json = file.and_then(|file| files::read_up_to(&file, limits::ANSWER_BYTES).ok());
+    let reported = json.and_then(|json| serde_json::from_slice::<ReportFile>(&json).ok());
     let said = output.stdout.inline().unwrap_or_default().trim();
     let (outcome, answer) = match cut_short(output.ending) {
         Some(outcome) => (outcome, last_words(output)),
         None if output.ending.is_success() => (Outcome::Completed, said.into()),
-        None if output.ending.is_not_found() && said.is_empty() => {
+        None if output.ending.is_not_found() && said.is_empty() && reported.is_none() => {
             let remedy = "install it, or correct the command";
             (
                 Outcome::Unavailable,
@@ -34,8 +37,6 @@ pub fn report(files: &Files, output: &Output) -> Report {
         }
         None => (Outcome::Failed, last_words(output)),
     };
-    let json = files::read_up_to(&report_file(files), limits::ANSWER_BYTES).unwrap_or_default();
-    let reported = serde_json::from_slice::<ReportFile>(&json).ok();
     Report {
         outcome,
         answer,

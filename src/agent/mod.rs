@@ -17,7 +17,7 @@ use crate::domain::run::{Ending, Outcome, Output, Protocol, Purpose, Settings, S
 use crate::domain::text::ends;
 use crate::git;
 use crate::os::files::Tail;
-use crate::sandbox::step::{self, Files, Plan, Standing};
+use crate::sandbox::step::{self, Files, Leash, Plan, Standing};
 use crate::sandbox::{Job, Sandbox, Site, environment};
 use crate::workspace::holder::Holder;
 
@@ -25,6 +25,8 @@ pub struct Call<'a> {
     pub role: Purpose,
     pub iteration: u32,
     pub prompt: &'a str,
+    /// How many of the task's messages the prompt holds. Claude Code is told later ones as they come.
+    pub messages: usize,
     pub site: &'a Site,
     /// The agent, its model, its permissions and its timers.
     pub settings: &'a Settings,
@@ -61,7 +63,7 @@ pub fn call(
     call: &Call,
 ) -> Result<()> {
     let Call { iteration, prompt, site, settings, .. } = *call;
-    let (id, protocol) = (holder.new_step(), settings.protocol());
+    let (id, protocol) = (holder.new_step()?, settings.protocol());
     let files = Files::of(&holder.workspace, &id);
     let mut variables = variables(holder, call, &files);
     variables.extend(environment::select(account::variables(protocol, config)));
@@ -76,6 +78,7 @@ pub fn call(
         id: &id,
         kind: StepKind::Agent,
         stdin: prompt,
+        opening: (protocol == Protocol::Claude).then(|| claude::message(prompt)),
         announcement: Some(Event::IterationStarted {
             iteration,
             protocol,
@@ -86,10 +89,31 @@ pub fn call(
         silence_ms: settings.timers.silence_ms,
         linger_ms: settings.timers.linger_ms,
     };
-    let mut live = Live::new(protocol, Files::of(&holder.workspace, &id));
+    let (mut live, mut told) = (Live::new(protocol, files), call.messages);
+    let mut attend = |holder: &mut Holder, leash: &mut Leash| {
+        let standing = live.standing();
+        match standing {
+            Standing::Answered => leash.say(""),
+            // What cannot be passed on now is in the next prompt.
+            Standing::Working if protocol == Protocol::Claude => {
+                let _ = steer(holder, leash, &mut told);
+            }
+            _ => {}
+        }
+        standing
+    };
     let job = Job { site, dir: &site.folder, argv, variables };
-    let output = step::run(holder, sandbox, &job, plan, &mut || live.standing())?;
+    let output = step::run(holder, sandbox, &job, plan, &mut attend)?;
     finish(holder, protocol, &id, iteration, output)
+}
+
+fn steer(holder: &mut Holder, leash: &mut Leash, told: &mut usize) -> Result<()> {
+    for message in holder.task()?.work.messages.iter().skip(*told) {
+        leash.say(&claude::message(&format!("The user says: {}", holder.text(message)?)));
+        *told += 1;
+        holder.record([Event::AgentSteered { message: message.clone() }])?;
+    }
+    Ok(())
 }
 
 /// Records the end and the cost of the call `step`, whoever started it.

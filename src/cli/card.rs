@@ -3,19 +3,35 @@
 use super::story;
 use super::style::{Page, Span, Tone, quoted};
 use crate::domain::id::{Commit, TaskId};
-use crate::domain::task::{Status, Verdict};
-use crate::domain::text::{counted, ends};
-use crate::verbs::view::TaskView;
+use crate::domain::task::{Column, Kind, Status, Verdict};
+use crate::domain::text::{counted, ends, headline};
+use crate::verbs::notes::NoteView;
+use crate::verbs::view::{ClaimView, TaskView};
 
 const ANSWER_BYTES: usize = 1200;
+const HOLDER_CHARS: usize = 24;
 
 pub fn state(task: &TaskView) -> Span {
     match (task.status, task.verdict) {
-        (_, Some(verdict @ Verdict::Unverified)) => Tone::Caution.of(format!("done, {verdict}")),
+        _ if task.deleted => Tone::Faint.of("deleted"),
+        _ if task.archived => Tone::Faint.of(format!("{}, archived", task.status.spoken())),
+        (_, Some(verdict @ (Verdict::Unverified | Verdict::Waived))) => {
+            Tone::Caution.of(format!("done, {verdict}"))
+        }
         (_, Some(verdict)) => Tone::Good.of(format!("done, {verdict}")),
+        (Status::Todo | Status::InProgress, _) if task.paused => Tone::Caution.of("paused"),
+        (Status::Todo, _) if task.kind.is_none() => "untriaged".into(),
         (Status::Todo, _) if !task.blocked_by.is_empty() => "blocked".into(),
+        (Status::Todo, _) if task.kind == Some(Kind::Hitl) => "queued, hitl".into(),
         (Status::Todo, _) => "queued".into(),
-        (Status::InProgress, _) => Tone::Strong.of("running"),
+        (Status::InProgress, _) => {
+            match task.claim.as_ref().filter(|claim| !claim.is_the_engines) {
+                Some(claim) => {
+                    Tone::Strong.of(format!("held by {}", headline(&claim.holder, HOLDER_CHARS)))
+                }
+                None => Tone::Strong.of("running"),
+            }
+        }
         (Status::Failed, _) => Tone::Bad.of("failed"),
         (status, _) => Tone::Caution.of(status.to_string()),
     }
@@ -51,10 +67,13 @@ fn request(task: &TaskView) -> Rows {
         let parts = [base.branch.as_deref(), base.commit.as_ref().map(Commit::short)];
         parts.into_iter().flatten().collect::<Vec<_>>().join(" at ")
     });
+    let attachments =
+        task.attachments.iter().flatten().map(|it| format!("{} ({})", it.name, it.path.display()));
     let created = story::local(task.created_at, "%Y-%m-%d %H:%M");
     vec![
         ("prompt", task.prompt.clone().filter(|prompt| prompt.trim() != task.title)),
         ("project", project.map(|(name, path)| format!("{name} ({})", path.display()))),
+        ("kind", task.kind.map(|kind| kind.to_string())),
         ("base", base),
         ("validate", task.validate.clone()),
         ("agent", task.agent.clone()),
@@ -63,8 +82,34 @@ fn request(task: &TaskView) -> Rows {
             Some(format!("{created}, through the {}, priority {}", task.source, task.priority)),
         ),
         ("depends on", Some(joined(&task.depends_on))),
-        ("holder", task.claim.as_ref().map(|claim| claim.holder.clone())),
+        ("part of", task.parent.as_ref().map(TaskId::to_string)),
+        ("parts", Some(joined(&task.children))),
+        ("related", Some(joined(&task.related))),
+        ("touches", Some(task.touches.join(", "))),
+        ("tags", Some(task.tags.join(", "))),
+        ("due", task.due.clone().map(|due| due.0)),
+        ("estimate", task.estimate.clone().map(|estimate| estimate.0)),
+        ("attached", Some(attachments.collect::<Vec<_>>().join("\n"))),
+        ("log", Some(task.log.iter().flatten().map(note).collect::<Vec<_>>().join("\n"))),
+        ("claim", task.claim.as_ref().map(claim)),
+        ("worktree", task.worktree.as_ref().map(|path| path.display().to_string())),
     ]
+}
+
+pub fn note(note: &NoteView) -> String {
+    format!(
+        "{}  {} ({}): {}",
+        story::local(note.ts, "%Y-%m-%d %H:%M"),
+        note.kind,
+        note.actor,
+        note.message
+    )
+}
+
+fn claim(claim: &ClaimView) -> String {
+    let until =
+        claim.expires_at.map(|end| format!(", until {}", story::local(end, "%Y-%m-%d %H:%M:%S")));
+    format!("{}, token {}{}", claim.holder, claim.token, until.unwrap_or_default())
 }
 
 fn result(task: &TaskView) -> Rows {
@@ -115,17 +160,33 @@ fn next(task: &TaskView, program: &str) -> Vec<String> {
     let verb = |verb: &str| format!("{program} {verb} {}", task.id);
     let has_changes = task.diff.is_some_and(|diff| diff.files > 0);
     match task.status {
+        _ if task.deleted => vec![verb("replay")],
+        _ if task.archived => vec![verb("unarchive")],
+        Status::Todo if task.paused => vec![verb("unpause")],
+        Status::Todo if task.kind.is_none() => vec![format!("{} --kind afk", verb("edit"))],
+        Status::Todo if !task.blocked_by.is_empty() => vec![verb("why")],
+        Status::Todo if task.kind == Some(Kind::Hitl) => vec![verb("claim")],
         Status::Todo | Status::AwaitingApproval => vec![format!("{program} run")],
-        Status::InProgress => vec![verb("output --follow")],
-        Status::Done if has_changes => {
+        Status::InProgress => match task.claim.as_ref().filter(|claim| !claim.is_the_engines) {
+            Some(claim) => vec![format!("{} --token {}", verb("done"), claim.token)],
+            None => vec![verb("output --follow")],
+        },
+        Status::Done
+            if task.column == Column::ReadyToMerge
+                || has_changes && !task.kept_worktrees.is_empty() =>
+        {
             let here = std::env::current_dir().unwrap_or_default();
             let elsewhere = task.root.as_ref().filter(|root| !here.starts_with(root));
             let place = elsewhere.map(|root| format!(" -C {}", quoted(&root.to_string_lossy())));
-            vec![
-                verb("diff"),
-                format!("git{} merge {}", place.unwrap_or_default(), task.id.branch()),
-            ]
+            let work = task
+                .branch
+                .as_deref()
+                .or(task.commit.as_ref().map(Commit::short))
+                .unwrap_or_default();
+            vec![verb("diff"), format!("git{} merge {}", place.unwrap_or_default(), quoted(work))]
         }
+        Status::Done if has_changes => vec![verb("diff")],
+        Status::Done if task.iterations == 0 => Vec::new(),
         Status::Done => vec![verb("output")],
         Status::Failed | Status::Review | Status::Canceled if task.iterations == 0 => {
             vec![verb("retry")]

@@ -56,7 +56,7 @@ impl Console {
     pub fn finish(&self, reply: &Reply) -> ExitCode {
         match reply {
             Reply::Streamed => {}
-            _ if self.json => self.print_json(reply),
+            _ if self.json && !matches!(reply, Reply::Tsv(_)) => self.print_json(reply),
             Reply::Diff(diff) if !io::stdout().is_terminal() => self.write(&diff.exact_patch),
             _ => self.print(|page| render::reply(page, reply, &self.program)),
         }

@@ -2,7 +2,9 @@
 
 mod card;
 mod console;
+mod help;
 mod render;
+mod replay;
 mod story;
 mod style;
 
@@ -13,21 +15,21 @@ use std::process::ExitCode;
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
 
 use self::console::Console;
-use crate::domain::caller::Caller;
+use crate::domain::caller::{Access, Caller};
 use crate::domain::error::{Error, Result};
 use crate::domain::input::Name;
 use crate::domain::task::Source;
-use crate::engine::spawn;
+use crate::engine::{loan, spawn};
 use crate::os::host;
-use crate::sandbox::warden;
+use crate::sandbox::{step, warden};
+use crate::verbs::Context;
 use crate::verbs::reply::Reply;
-use crate::verbs::{Context, Request, TABLE};
+use crate::verbs::table::{self, Entry, Request};
 use crate::workspace::{Workspace, locate};
 
 const CALL: &str = "call";
-const EXAMPLES: &str = "Start here:
-  nightsmith demo
-  nightsmith do \"Fix the JWT refresh race\" --validate \"npm test\"";
+/// Before a verb, it stands for `--json`.
+const TASKS: &str = "tasks";
 
 #[derive(Args)]
 #[command(next_help_heading = "Global options")]
@@ -49,40 +51,49 @@ pub fn main(args: &[OsString]) -> ExitCode {
         [_, verb, args @ ..] if verb == warden::VERB => {
             warden::main(args).map_err(|cause| Error::failed(cause.to_string()))
         }
-        _ => return answer(&command().get_matches_from(args)),
+        _ => return answer(&command(args.get(1)).get_matches_from(args)),
     };
     own.map_or_else(|error| Console::new(false, None, false).fail(&error), |()| ExitCode::SUCCESS)
 }
 
-fn command() -> Command {
-    // Only the chosen verb's flags are built, which is most of the time that starting up takes.
-    let verbs =
-        TABLE.iter().map(|verb| Command::new(verb.name).about(verb.about).defer(verb.add_flags));
+/// Building flags is most of the time that starting up takes, so only the chosen verb's are built.
+fn command(first_arg: Option<&OsString>) -> Command {
+    let top = Globals::augment_args(Command::new("nightsmith")).subcommand_required(true);
+    if let Some(verb) = table::all().find(|verb| first_arg.is_some_and(|arg| arg == verb.name)) {
+        return top.subcommand(subcommand(verb));
+    }
+    let tasks = Command::new(TASKS)
+        .about("Run a verb with --json")
+        .subcommand_required(true)
+        .subcommand_value_name("VERB");
     let call = Command::new(CALL)
         .about("Run a verb with its flags given as a JSON object")
-        .hide(true)
-        .arg(Arg::new("verb").required(true).value_parser(TABLE.each_ref().map(|verb| verb.name)))
+        .arg(
+            Arg::new("verb")
+                .required(true)
+                .value_parser(table::all().map(|verb| verb.name).collect::<Vec<_>>()),
+        )
         .arg(Arg::new("request").default_value("{}"));
-    Globals::augment_args(Command::new("nightsmith"))
-        .version(env!("CARGO_PKG_VERSION"))
-        .about(env!("CARGO_PKG_DESCRIPTION"))
-        .after_help(EXAMPLES)
-        .subcommand_required(true)
-        .arg_required_else_help(true)
-        .subcommand_value_name("VERB")
-        .subcommand_help_heading("Verbs")
-        .subcommands(verbs.chain([call]))
+    let verbs = || table::all().map(subcommand);
+    help::describe(top, &[&tasks, &call])
+        .subcommands(verbs().chain([tasks.subcommands(verbs()), call]))
+}
+
+fn subcommand(verb: &Entry) -> Command {
+    Command::new(verb.name).about(verb.about).defer(verb.add_flags)
 }
 
 fn answer(matches: &ArgMatches) -> ExitCode {
     let globals = Globals::from_arg_matches(matches).unwrap_or_else(|error| error.exit());
-    let (name, flags) = matches.subcommand().expect("clap requires one");
+    let (first, rest) = matches.subcommand().expect("clap requires one");
+    let (name, flags) = rest.subcommand().unwrap_or((first, rest));
     let word = |id| flags.get_one::<String>(id).map_or("", String::as_str);
     let (verb, request) = match name {
         CALL => (word("verb"), Request::Json(word("request"))),
         _ => (name, Request::Flags(flags)),
     };
-    let console = Console::new(globals.json || name == CALL, globals.dir.as_deref(), verb == "run");
+    let console =
+        Console::new(globals.json || first != verb, globals.dir.as_deref(), verb == "run");
     match call(verb, &request, globals, &console) {
         Ok(reply) => console.finish(&reply),
         Err(error) => console.fail(&error),
@@ -90,13 +101,26 @@ fn answer(matches: &ArgMatches) -> ExitCode {
 }
 
 fn call(verb: &str, request: &Request, globals: Globals, console: &Console) -> Result<Reply> {
-    let entry = TABLE.iter().find(|entry| entry.name == verb).expect("clap knows only these");
-    let workspace = Workspace::open(locate::workspace(globals.dir.as_deref())?);
-    let caller = Caller::local(globals.actor.map_or_else(default_actor, Ok)?.0, Source::Cli);
-    entry.call(
-        request,
-        &mut Context { workspace, caller, notices: &|notice| console.notice(&notice) },
-    )
+    let entry = table::all().find(|entry| entry.name == verb).expect("clap knows only these");
+    let rights = if host::variable(step::MARK).is_some() { Access::Local } else { Access::Person };
+    let own_claim = || {
+        Some((
+            host::variable(loan::TASK)?.parse().ok()?,
+            host::variable(loan::TOKEN)?.parse().ok()?,
+        ))
+    };
+    let mut context = Context {
+        workspace: Workspace::open(locate::workspace(globals.dir.as_deref())?),
+        caller: Caller {
+            actor: globals.actor.map_or_else(default_actor, Ok)?.0,
+            source: Source::Cli,
+            rights,
+        },
+        notices: &|notice| console.notice(&notice),
+        own_claim: own_claim(),
+        owns_stdin: matches!(request, Request::Flags(_)),
+    };
+    entry.call(request, &mut context)
 }
 
 fn default_actor() -> Result<Name> {
@@ -113,6 +137,6 @@ fn default_actor() -> Result<Name> {
 mod tests {
     #[test]
     fn no_two_flags_of_a_verb_clash() {
-        super::command().debug_assert();
+        super::command(None).debug_assert();
     }
 }

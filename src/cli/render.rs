@@ -1,7 +1,8 @@
 //! Replies as text for people.
 
 use super::style::{Page, Span, Tone};
-use super::{card, story};
+use super::{card, replay, story};
+use crate::domain::task::Status;
 use crate::domain::text::{counted, headline};
 use crate::store::Audit;
 use crate::verbs::reply::{IterationOutput, Overview, Reply, Runner, Workers};
@@ -14,6 +15,12 @@ pub fn reply(page: &mut Page, reply: &Reply, program: &str) {
         Reply::Shown(task) => card::card(page, task, program, true),
         Reply::Listed(tasks) if tasks.is_empty() => page.plain("no tasks"),
         Reply::Listed(tasks) => list(page, tasks),
+        Reply::Tsv(tasks) => tasks.iter().for_each(|task| page.plain(tsv(task))),
+        Reply::Finished(task) => card::card(page, task, program, false),
+        Reply::Notes(notes) => notes.iter().for_each(|note| page.plain(card::note(note))),
+        Reply::Why(why) => page.plain(why.reason.replace("`nightsmith ", &format!("`{program} "))),
+        Reply::Story(story) => replay::replay(page, story, program),
+        Reply::NextId { id } => page.plain(id.as_str()),
         Reply::Changed(tasks) => tasks.all().iter().for_each(|task| card::heading(page, task)),
         Reply::Worked(tasks) => {
             for task in tasks.all() {
@@ -59,6 +66,16 @@ fn list(page: &mut Page, tasks: &[TaskView]) {
     );
 }
 
+fn tsv(task: &TaskView) -> String {
+    let status = match task.status {
+        Status::Canceled => "wontfix".into(),
+        status => status.to_string().replace('_', "-"),
+    };
+    let kind = task.kind.map(|kind| kind.to_string().to_uppercase()).unwrap_or_default();
+    let holder = task.claim.as_ref().map_or("", |claim| &claim.holder);
+    [task.id.as_str(), &status, &kind, holder].join("\t")
+}
+
 fn status(page: &mut Page, overview: &Overview) {
     let engine = match &*overview.engines {
         [] => "not running; `nightsmith run` starts it".into(),
@@ -76,7 +93,10 @@ fn status(page: &mut Page, overview: &Overview) {
         ("inbox", format!("{} waiting, {} rejected", overview.inbox, overview.rejected)),
         ("spent", overview.spend.to_string()),
     ];
-    page.table("", rows.map(|(name, value)| vec![Tone::Faint.of(name), value.into()]).into());
+    let rows = rows
+        .into_iter()
+        .filter(|(name, _)| overview.is_now || !matches!(*name, "engine" | "inbox"));
+    page.table("", rows.map(|(name, value)| vec![Tone::Faint.of(name), value.into()]).collect());
     if !overview.running.is_empty() {
         page.plain("");
         runners(page, &overview.running);

@@ -3,9 +3,11 @@
 use jiff::tz::TimeZone;
 
 use super::style::{Span, Tone};
+use crate::domain::card::Edit;
 use crate::domain::event::{AgentFinished, Event, Record, RunStarted};
 use crate::domain::money::Spend;
-use crate::domain::run::{AfterStop, Outcome, Output, Protocol, Ruling, StepKind};
+use crate::domain::run::{AfterStop, Outcome, Output, Protocol, Purpose, Ruling, StepKind};
+use crate::domain::task::EdgeKind;
 use crate::domain::text::{Text, headline};
 use crate::domain::time::{Time, spoken};
 use crate::store::line::Line;
@@ -40,6 +42,8 @@ pub fn progress(record: &Record) -> Option<Span> {
         }
         Event::CostRecorded { micro_usd: None, .. }
         | Event::EdgeAdded { .. }
+        | Event::WriteSetDeclared { .. }
+        | Event::ClaimRefreshed { .. }
         | Event::TaskClaimed { .. }
         | Event::WorktreeAssigned { .. }
         | Event::WorktreeRemoved { .. }
@@ -50,6 +54,7 @@ pub fn progress(record: &Record) -> Option<Span> {
         | Event::StepAbandoned { .. }
         | Event::SetupFinished { .. }
         | Event::AgentFinished(_)
+        | Event::AgentSteered { .. }
         | Event::CostRecorded { .. }
         | Event::WorkCommitted { .. }
         | Event::ValidationFinished { .. }
@@ -60,36 +65,111 @@ pub fn progress(record: &Record) -> Option<Span> {
     Some(tone.of(format!("{indent}{sentence}")))
 }
 
-fn tell(event: &Event) -> (Tone, String) {
-    use Tone::{Bad, Caution, Faint, Good, Plain, Strong};
-    match event {
-        Event::StoreCreated { store } => (Plain, format!("created the store {store}")),
+/// Whether it matters who did it, the event being a request and not a step of some run.
+pub fn is_asked_for(event: &Event) -> bool {
+    of_card(event).is_some()
+        || matches!(
+            event,
+            Event::StopRequested { .. }
+                | Event::TaskRetried { .. }
+                | Event::TaskCanceled { .. }
+                | Event::TaskResolved { waiver: Some(_), .. }
+        )
+}
+
+pub fn tell(event: &Event) -> (Tone, String) {
+    let told = of_card(event).map(|sentence| (Tone::Plain, sentence));
+    told.or_else(|| of_claim(event))
+        .or_else(|| of_work(event))
+        .unwrap_or((Tone::Plain, event.name().into()))
+}
+
+fn of_card(event: &Event) -> Option<String> {
+    let edge = |kind: &EdgeKind| match kind {
+        EdgeKind::Blocks => "dependent on",
+        EdgeKind::Parent => "a part of",
+        EdgeKind::Related => "related to",
+    };
+    Some(match event {
+        Event::StoreCreated { store } => format!("created the store {store}"),
         Event::TailCut { saved, .. } => {
-            (Caution, format!("cut an unfinished write; blob {} has it", saved.hash))
+            format!("cut an unfinished write; blob {} has it", saved.hash)
         }
-        Event::FileRejected { reason, .. } => (Caution, quote(reason)),
-        Event::TaskCreated(spec) => (Plain, quote(&spec.title)),
-        Event::EdgeAdded { from, .. } => (Plain, format!("depends on {from}")),
-        Event::TaskClaimed { holder, .. } => (Plain, format!("claimed by {holder}")),
-        Event::ClaimExpired { .. } => {
-            (Caution, "its runner died; the work resumes after the last finished step".into())
+        Event::FileRejected { reason, .. } => quote(reason),
+        Event::TaskCreated(spec) => format!("created: {}", quote(&spec.title)),
+        Event::TaskEdited(edit) => edited(edit),
+        Event::EdgeAdded { kind, from } => format!("now {} {from}", edge(kind)),
+        Event::EdgeRemoved { kind, from } => format!("no longer {} {from}", edge(kind)),
+        Event::WriteSetDeclared { globs, .. } => format!("touches [{}]", globs.join(", ")),
+        Event::NoteAdded { kind, message } => format!("{kind}: {}", quote(message)),
+        Event::FileAttached { name, content } => {
+            format!("attached {name} ({} bytes)", content.bytes)
         }
-        Event::TaskReleased { unavailable: Some(why) } => {
-            (Caution, format!("back in the queue: {}", quote(why)))
+        Event::TaskPaused {} => "paused".into(),
+        Event::TaskUnpaused {} => "unpaused".into(),
+        Event::TaskArchived {} => "archived".into(),
+        Event::TaskUnarchived {} => "unarchived".into(),
+        Event::TaskDeleted {} => "deleted".into(),
+        _ => return None,
+    })
+}
+
+fn edited(edit: &Edit) -> String {
+    let fields = serde_json::to_value(edit).unwrap_or_default();
+    let changed = fields.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+    let each = changed
+        .map(|(name, value)| format!("{name} {}", headline(&value.to_string(), QUOTE_CHARS / 3)));
+    format!("edited: {}", each.collect::<Vec<_>>().join(", "))
+}
+
+fn of_claim(event: &Event) -> Option<(Tone, String)> {
+    use Tone::{Bad, Caution, Faint, Good, Plain};
+    let until = |end: &Time| format!(" until {}", local(*end, "%Y-%m-%d %H:%M:%S"));
+    Some(match event {
+        Event::TaskClaimed { holder, expires_at, .. } => (
+            Plain,
+            format!("claimed by {holder}{}", expires_at.as_ref().map(until).unwrap_or_default()),
+        ),
+        Event::ClaimRefreshed { expires_at } => (Faint, format!("refreshed{}", until(expires_at))),
+        Event::ClaimExpired { token } => {
+            (Caution, format!("the claim {token} ended: its runner died, or its lease ran out"))
         }
-        Event::TaskReleased { unavailable: None } => {
-            (Caution, "stopped, and back in the queue".into())
+        Event::TaskReleased { unavailable: why } => {
+            (Caution, format!("back in the queue{}", because(why.as_ref())))
         }
         Event::StopRequested { then: AfterStop::Queue } => (Faint, "asked to stop".into()),
         Event::StopRequested { then: AfterStop::Cancel } => (Faint, "asked to cancel".into()),
         Event::ReviewRequested { reason } => {
             (Caution, format!("needs a person: {}", quote(reason)))
         }
-        Event::TaskResolved { verdict, .. } => (Good, format!("done: {verdict}")),
+        Event::TaskResolved { verdict, waiver, .. } => {
+            (Good, format!("done, {verdict}{}", because(waiver.as_ref())))
+        }
         Event::TaskFailed(failure) => (Bad, format!("failed: {}", quote(&failure.reason))),
-        Event::TaskCanceled { .. } => (Caution, "canceled".into()),
-        Event::TaskRetried { fresh: true, .. } => (Plain, "queued again, to start over".into()),
-        Event::TaskRetried { .. } => (Plain, "queued again".into()),
+        Event::TaskCanceled { reason } => {
+            (Caution, format!("canceled{}", because(reason.as_ref())))
+        }
+        Event::TaskRetried { fresh, message, .. } => {
+            let how = if *fresh { ", to start over" } else { "" };
+            (Plain, format!("queued again{how}{}", because(message.as_ref())))
+        }
+        _ => return None,
+    })
+}
+
+fn of_work(event: &Event) -> Option<(Tone, String)> {
+    use Tone::{Bad, Caution, Faint, Good, Plain, Strong};
+    Some(match event {
+        Event::BaseRecorded { commit } => (Plain, format!("working from {}", commit.short())),
+        Event::WorkSubmitted { iteration, commit: None, .. } => {
+            (Strong, format!("iteration {iteration}, in place"))
+        }
+        Event::WorkSubmitted { iteration, commit: Some(commit), diff, .. } => (
+            Strong,
+            format!("iteration {iteration}: its holder submitted {} ({diff})", commit.short()),
+        ),
+        Event::AgentSteered { message } => (Plain, format!("told the agent: {}", quote(message))),
+        Event::RunStarted(run) if run.purpose == Purpose::Gate => (Plain, "put to the gate".into()),
         Event::RunStarted(run) => (Plain, run_started(run)),
         Event::WorktreeAssigned { path, branch } => {
             (Plain, format!("{branch} in {}", path.display()))
@@ -129,7 +209,8 @@ fn tell(event: &Event) -> (Tone, String) {
             Ruling::Retry { reason, .. } | Ruling::NeedsPerson { reason } => (Bad, quote(reason)),
             Ruling::Void => (Plain, "does not count".into()),
         },
-    }
+        _ => return None,
+    })
 }
 
 fn run_started(run: &RunStarted) -> String {
@@ -176,6 +257,10 @@ fn script(what: &str, output: &Output) -> (Tone, String) {
 
 fn after(output: &Output) -> String {
     output.duration_ms.map(|ms| format!(" after {}", spoken(ms))).unwrap_or_default()
+}
+
+fn because(reason: Option<&Text>) -> String {
+    reason.map(|reason| format!(": {}", quote(reason))).unwrap_or_default()
 }
 
 fn quote(text: &Text) -> String {

@@ -7,8 +7,10 @@ use super::task::Source;
 pub enum Access {
     Read,
     Write,
-    /// The user, on this machine.
+    /// A program of the user's, on this machine, such as an agent that Nightsmith runs.
     Local,
+    /// The user, who alone may waive the gate.
+    Person,
 }
 
 #[derive(Clone, Debug)]

@@ -17,6 +17,8 @@ pub enum ErrorKind {
     Failed,
     /// Bad usage or a bad input file.
     Invalid,
+    /// No task is ready.
+    NothingToPick,
     /// The writer's claim has ended.
     Fenced,
     /// A step was stopped on request.
@@ -34,6 +36,7 @@ impl ErrorKind {
         match self {
             Self::Refused | Self::Failed | Self::Fenced | Self::Interrupted => 1,
             Self::Invalid => 2,
+            Self::NothingToPick => 3,
             Self::Busy | Self::Unavailable | Self::Damaged => 4,
         }
     }

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{IntoStaticStr, VariantNames};
 
+use super::card::{Edit, NoteKind};
 use super::id::{Commit, TaskId};
 use super::money::MicroUsd;
 use super::run::{AfterStop, DiffSize, Outcome, Output, Protocol, Purpose, Ruling, Settings, Step};
@@ -54,13 +55,41 @@ pub enum Event {
         kind: EdgeKind,
         from: TaskId,
     },
+    EdgeRemoved {
+        kind: EdgeKind,
+        from: TaskId,
+    },
+    TaskEdited(Box<Edit>),
+    /// The files that the task may change.
+    WriteSetDeclared {
+        globs: Vec<String>,
+        /// Whether they add to those of the line before, a long list having been split.
+        continues: bool,
+    },
+    NoteAdded {
+        kind: NoteKind,
+        message: Text,
+    },
+    FileAttached {
+        name: String,
+        content: Blob,
+    },
+    TaskPaused {},
+    TaskUnpaused {},
+    TaskArchived {},
+    TaskUnarchived {},
+    /// A tombstone: the task's events stay, and its id is not used again.
+    TaskDeleted {},
     /// The line's `seq` is the claim's fencing token.
     TaskClaimed {
         holder: String,
-        /// Absent where the claim lasts as long as its runner lives.
+        /// Absent where the claim lasts as long as its runner lives, or until it is given up.
         expires_at: Option<Time>,
         /// Present where the engine holds the claim.
         dispatcher: Option<Dispatcher>,
+    },
+    ClaimRefreshed {
+        expires_at: Time,
     },
     /// The holder is gone: its lease ran out, or its runner died.
     ClaimExpired {
@@ -80,6 +109,8 @@ pub enum Event {
     TaskResolved {
         verdict: Verdict,
         commit: Option<Commit>,
+        /// The person's reason, where the verdict is `waived`.
+        waiver: Option<Text>,
     },
     TaskFailed(Failure),
     TaskCanceled {
@@ -94,6 +125,21 @@ pub enum Event {
     },
 
     RunStarted(Box<RunStarted>),
+    /// Where the work of a holder other than the engine starts.
+    BaseRecorded {
+        commit: Commit,
+    },
+    /// Such a holder says that its work is done. This starts an iteration that has no agent.
+    WorkSubmitted {
+        iteration: u32,
+        /// Absent for a folder that is no repository.
+        commit: Option<Commit>,
+        branch: Option<String>,
+        /// From the base.
+        diff: DiffSize,
+        /// Whether the task's base branch already holds the commit.
+        merged: bool,
+    },
     /// A worktree is about to be made, and the branch too if the task has none.
     WorktreeAssigned {
         path: PathBuf,
@@ -122,6 +168,10 @@ pub enum Event {
         protocol: Protocol,
         model: String,
         prompt: Text,
+    },
+    /// The running agent was given a steering note.
+    AgentSteered {
+        message: Text,
     },
     AgentFinished(Box<AgentFinished>),
     CostRecorded {
@@ -195,7 +245,7 @@ impl Event {
 
     /// Whether a version that does not know the event may go on writing after it.
     pub fn is_optional(&self) -> bool {
-        matches!(self, Self::TailCut { .. } | Self::FileRejected { .. })
+        matches!(self, Self::TailCut { .. } | Self::FileRejected { .. } | Self::AgentSteered { .. })
     }
 
     pub fn ends_claim(&self) -> bool {
@@ -214,14 +264,18 @@ impl Event {
     pub fn texts_mut(&mut self) -> Vec<&mut Text> {
         match self {
             Self::TaskCreated(spec) => spec.texts_mut(),
+            Self::TaskEdited(edit) => edit.texts_mut(),
             Self::FileRejected { file, reason } => vec![file, reason],
             Self::TaskReleased { unavailable: text }
             | Self::TaskCanceled { reason: text }
             | Self::TaskRetried { message: text, .. }
+            | Self::TaskResolved { waiver: text, .. }
             | Self::WorkCommitted { left_out: text, .. } => text.iter_mut().collect(),
             Self::ReviewRequested { reason: text }
             | Self::TaskFailed(Failure { reason: text, .. })
             | Self::WorktreeKept { reason: text, .. }
+            | Self::NoteAdded { message: text, .. }
+            | Self::AgentSteered { message: text }
             | Self::IterationStarted { prompt: text, .. }
             | Self::IterationFinished { ruling: Ruling::NeedsPerson { reason: text }, .. } => {
                 vec![text]
@@ -246,7 +300,17 @@ impl Event {
             | Self::TaskClaimed { .. }
             | Self::ClaimExpired { .. }
             | Self::StopRequested { .. }
-            | Self::TaskResolved { .. }
+            | Self::EdgeRemoved { .. }
+            | Self::WriteSetDeclared { .. }
+            | Self::FileAttached { .. }
+            | Self::TaskPaused {}
+            | Self::TaskUnpaused {}
+            | Self::TaskArchived {}
+            | Self::TaskUnarchived {}
+            | Self::TaskDeleted {}
+            | Self::ClaimRefreshed { .. }
+            | Self::BaseRecorded { .. }
+            | Self::WorkSubmitted { .. }
             | Self::WorktreeAssigned { .. }
             | Self::WorktreeRemoved { .. }
             | Self::StepStarted(_)
@@ -258,8 +322,8 @@ impl Event {
 
     /// Every blob that the event names.
     pub fn into_blobs(mut self) -> Vec<Blob> {
-        if let Self::TailCut { saved, .. } = self {
-            return vec![saved];
+        if let Self::TailCut { saved: blob, .. } | Self::FileAttached { content: blob, .. } = self {
+            return vec![blob];
         }
         self.texts_mut().into_iter().filter_map(|text| text.blob().cloned()).collect()
     }

@@ -9,13 +9,24 @@ use serde::{Deserialize, Serialize};
 use super::limits;
 
 /// ASCII letters, digits, `.`, `_` and `-`, starting with a letter or digit; unique ignoring case.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(try_from = "String")]
 pub struct TaskId(String);
 
 impl TaskId {
     pub fn random(rng: &mut fastrand::Rng) -> Self {
         Self(format!("T-{}", random_word(rng, 10)))
+    }
+
+    /// `T001` and so on.
+    pub fn numbered(number: u64) -> Self {
+        Self(format!("T{number:03}"))
+    }
+
+    pub fn number(&self) -> Option<u32> {
+        self.0.strip_prefix(['T', 't'])?.parse().ok()
     }
 
     pub fn as_str(&self) -> &str {
@@ -57,12 +68,6 @@ impl FromStr for TaskId {
 
     fn from_str(id: &str) -> Result<Self, String> {
         id.to_owned().try_into()
-    }
-}
-
-impl AsRef<str> for TaskId {
-    fn as_ref(&self) -> &str {
-        &self.0
     }
 }
 

@@ -27,10 +27,10 @@ pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Opti
 }
 
 /// Reads any scalar through `FromStr`, so that `5` and `"5"` are the same.
-struct Scalar<T>(&'static str, PhantomData<T>);
+pub struct Scalar<T>(&'static str, PhantomData<T>);
 
 impl<T: FromStr<Err = String>> Scalar<T> {
-    fn read<'de, D: Deserializer<'de>>(from: D, expected: &'static str) -> Result<T, D::Error> {
+    pub fn read<'de, D: Deserializer<'de>>(from: D, expected: &'static str) -> Result<T, D::Error> {
         from.deserialize_any(Self(expected, PhantomData))
     }
 }
@@ -83,12 +83,34 @@ impl<'de, T: FromStr + VariantNames> Deserialize<'de> for Word<T> {
     }
 }
 
+/// A value, or none: an empty text or the word `none`, by which an edit clears a field.
+#[derive(Clone, Debug, PartialEq, JsonSchema)]
+#[schemars(inline)]
+pub struct Clearable<T>(pub Option<T>);
+
+impl<T: FromStr<Err = String>> FromStr for Clearable<T> {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = Some(text.trim()).filter(|text| !matches!(*text, "" | "none"));
+        text.map(str::parse).transpose().map(Self)
+    }
+}
+
+impl<'de, T: FromStr<Err = String>> Deserialize<'de> for Clearable<T> {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        Scalar::read(from, "text")
+    }
+}
+
 /// A whole number from 1 to `MAX`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 #[schemars(inline)]
 pub struct Count<const MAX: u32>(#[schemars(range(min = 1, max = MAX))] pub u32);
 
 pub type Iterations = Count<{ limits::ITERATIONS }>;
+pub type Ttl = Count<{ limits::TTL_SECONDS }>;
+pub type Limit = Count<{ u32::MAX }>;
 pub type Concurrency = Count<{ limits::CONCURRENCY }>;
 
 impl<const MAX: u32> FromStr for Count<MAX> {

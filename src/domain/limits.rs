@@ -15,6 +15,16 @@ pub const PROMPT_BYTES: usize = MIB;
 /// Linux refuses a single argument of 128 KiB.
 pub const COMMAND_BYTES: usize = 64 * KIB;
 pub const FILE_BYTES: usize = 16 * MIB;
+pub const SLUG_BYTES: usize = 60;
+pub const TAG_BYTES: usize = 40;
+pub const TAGS: usize = 24;
+pub const GLOB_BYTES: usize = 500;
+/// What the braces of one glob may stand for.
+pub const GLOB_ALTERNATIVES: usize = 64;
+pub const GLOBS: usize = 1000;
+pub const ATTACHMENT_BYTES: usize = 64 * MIB;
+/// A year.
+pub const TTL_SECONDS: u32 = 365 * 24 * 3600;
 pub const ITERATIONS: u32 = 1000;
 pub const CONCURRENCY: u32 = 256;
 

@@ -1,9 +1,11 @@
 //! The vocabulary that every other layer shares. Nothing here does I/O.
 
 pub mod caller;
+pub mod card;
 pub mod config;
 pub mod error;
 pub mod event;
+pub mod glob;
 pub mod id;
 pub mod input;
 pub mod limits;

@@ -18,6 +18,8 @@ pub const WORKTREE: &str = "<worktree>";
 #[strum(serialize_all = "snake_case")]
 pub enum Purpose {
     Build,
+    /// A holder's own commit goes through the gate, and no agent is called.
+    Gate,
 }
 
 /// The protocol that an agent speaks.

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
 
+use super::card::{Due, Estimate};
 use super::id::Commit;
 use super::text::Text;
 
@@ -40,12 +41,15 @@ pub enum Kind {
     Default,
     PartialEq,
     Eq,
+    PartialOrd,
+    Ord,
     Serialize,
     Deserialize,
     JsonSchema,
     Display,
     EnumString,
     VariantNames,
+    strum::VariantArray,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -85,6 +89,13 @@ pub enum Status {
     Canceled,
 }
 
+impl Status {
+    /// As it follows "is".
+    pub fn spoken(self) -> String {
+        if self == Self::Review { "in review".into() } else { self.to_string().replace('_', " ") }
+    }
+}
+
 /// How far a done task is known to be right.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display)]
 #[serde(rename_all = "snake_case")]
@@ -101,7 +112,9 @@ pub enum Verdict {
 }
 
 /// A task's place on the board.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema, Display)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema, Display, EnumString, VariantNames,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Column {
@@ -112,6 +125,7 @@ pub enum Column {
     Done,
     CleanupBlocked,
     Removed,
+    Archived,
 }
 
 /// The way that a task came in.
@@ -237,12 +251,26 @@ pub struct Spec {
     /// A task without one runs in place: it has no worktree and no branch.
     pub base: Option<Base>,
     pub options: Options,
+    /// That of its first title.
+    pub slug: Option<String>,
+    pub tags: Option<Vec<String>>,
+    pub due: Option<Due>,
+    pub estimate: Option<Estimate>,
 }
 
 impl Spec {
     /// The user's folder that the task works in directly, if it does.
     pub fn shared_folder(&self) -> Option<PathBuf> {
         self.project.as_ref().filter(|_| self.base.is_none()).map(Project::folder)
+    }
+
+    pub fn tags(&self) -> &[String] {
+        self.tags.as_deref().unwrap_or_default()
+    }
+
+    /// The repository, or the folder, that it belongs to.
+    pub fn root(&self) -> Option<&Path> {
+        self.project.as_ref().map(|project| &*project.root)
     }
 
     pub fn texts_mut(&mut self) -> Vec<&mut Text> {
@@ -266,4 +294,8 @@ impl Spec {
 pub enum EdgeKind {
     /// It must be done first.
     Blocks,
+    /// The other is a part of it. A task has at most one.
+    Parent,
+    /// It holds nothing up, and the other is related to it in turn.
+    Related,
 }

@@ -13,6 +13,15 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 pub struct Time(pub i64);
 
 impl Time {
+    pub fn after(self, duration_ms: u64) -> Self {
+        Self(self.0.saturating_add_unsigned(duration_ms))
+    }
+
+    /// Zero where `earlier` is not.
+    pub fn since(self, earlier: Self) -> u64 {
+        self.0.saturating_sub(earlier.0).try_into().unwrap_or_default()
+    }
+
     pub fn timestamp(self) -> Timestamp {
         Timestamp::from_millisecond(self.0).unwrap_or(Timestamp::MAX)
     }

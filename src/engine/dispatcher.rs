@@ -9,6 +9,7 @@ use std::{fs, process, thread};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::{self, Sender};
 
+use super::follower::Following;
 use super::inbox::{self, Inbox};
 use super::notice::{Notice, Notices};
 use super::presence::{self, Presence};
@@ -20,13 +21,13 @@ use crate::domain::error::{Attempt, Error, ErrorKind, Result};
 use crate::domain::event::{self, Event};
 use crate::domain::id::TaskId;
 use crate::domain::run::AfterStop;
-use crate::domain::task::Mode;
+use crate::domain::task::{Kind, Mode, Status};
 use crate::domain::text::Text;
 use crate::os::watch::Watch;
 use crate::os::{files, host};
 use crate::projections::state::State;
 use crate::projections::task::Task;
-use crate::rules::admission::admit;
+use crate::rules::admission::{Admission, Taker};
 use crate::rules::decision::Decision;
 use crate::rules::{claims, lifecycle, settings};
 use crate::sandbox::step;
@@ -77,6 +78,8 @@ struct Dispatcher<'a> {
     /// Those of the runners that it started, or took over from a dispatcher that died.
     own: HashSet<u64>,
     unusable: Vec<Agent>,
+    /// Whether one of those is more than a single task's own command, and so worth stopping for.
+    lacks_shared_agent: bool,
     progress: Progress,
     last_trouble: Option<Error>,
     shift: Shift,
@@ -103,6 +106,7 @@ pub fn run(
     let (wake, mut woken) = mpsc::channel(1);
     let watches = watch(workspace, &wake, orders.only.is_none());
     let rescan = if watches.iter().all(Watch::is_active) { RESCAN } else { Watch::POLL };
+    let _following = Following::start(workspace);
     let mut dispatcher = Dispatcher {
         config: workspace.config().unwrap_or_default(),
         workspace,
@@ -114,6 +118,7 @@ pub fn run(
         watched: HashSet::new(),
         own: HashSet::new(),
         unusable: Vec::new(),
+        lacks_shared_agent: false,
         progress: Progress::default(),
         last_trouble: None,
         shift: Shift { ran: BTreeSet::new(), unavailable: None },
@@ -167,7 +172,7 @@ impl Dispatcher<'_> {
             return Ok(Some(Duration::ZERO));
         }
         let is_idle = running.is_empty() && !is_file_due && !self.awaits_others()?;
-        if is_idle && (self.orders.until_idle || self.shift.unavailable.is_some()) {
+        if is_idle && (self.orders.until_idle || self.lacks_shared_agent) {
             return Ok(None);
         }
         if !is_engine {
@@ -217,11 +222,13 @@ impl Dispatcher<'_> {
         else {
             return Ok(false);
         };
-        let is_busy = !recovery::claimed(self.workspace)?.is_empty();
-        let has_ended = |state: &State| {
-            Ok(only.iter().all(|id| state.task(id).is_none_or(|task| task.has_ended())))
-        };
-        Ok(is_busy && !self.workspace.store.read(has_ended)?)
+        let is_busy =
+            self.workspace.read(|state| Ok(state.totals.count(Status::InProgress) > 0))?;
+        let may_start = |task: Rc<Task>| !task.has_ended() && !task.paused && !task.archived;
+        Ok(is_busy
+            && self
+                .workspace
+                .read(|state| Ok(only.iter().filter_map(|id| state.task(id)).any(may_start)))?)
     }
 
     /// Buries the runners that have died, and watches the others.
@@ -285,6 +292,7 @@ impl Dispatcher<'_> {
             {
                 let task = self.workspace.task(id)?;
                 self.unusable.push(settings::agent(&task.spec.options, &self.config).ok());
+                self.lacks_shared_agent |= task.spec.options.agent_command.is_none();
                 self.shift.unavailable = Some(self.workspace.store.text(reason)?);
             }
         }
@@ -296,18 +304,19 @@ impl Dispatcher<'_> {
         let (only, unusable, config) = (&self.orders.only, &self.unusable, &self.config);
         let reported_seq = self.orders.after_seq;
         let first_ready = |state: &State| {
+            let admission = Admission::new(state, Taker::Engine);
             let is_ready = |task: &Rc<Task>| {
-                admit(state, task).is_ok()
+                admission.admit(task).is_ok()
                     && (task.stop.is_some() || !unusable.contains(&settings::agent(&task.spec.options, config).ok()))
                     // What has not been reported yet may show that its agent cannot be used.
                     && (task.note.is_none() || task.history.last() <= Some(&reported_seq))
             };
             match only {
                 Some(only) => only.iter().filter_map(|id| state.task(id)).find(is_ready),
-                None => state.queue().find(is_ready),
+                None => state.queue(None, Some(Kind::Afk)).find(is_ready),
             }
         };
-        if count == 0 || self.workspace.store.read(|state| Ok(first_ready(state).is_none()))? {
+        if count == 0 || self.workspace.read(|state| Ok(first_ready(state).is_none()))? {
             return Ok(false);
         }
         let identity = identity();

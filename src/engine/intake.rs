@@ -10,12 +10,14 @@ use crate::domain::config::Config;
 use crate::domain::error::{Error, Result};
 use crate::domain::input::{List, Minutes, Seconds, nearest};
 use crate::domain::limits;
-use crate::domain::task::{Base, Kind, Mode, Options, Source, Spec};
+use crate::domain::task::{Base, EdgeKind, Kind, Mode, Options, Source, Spec};
 use crate::domain::text::{Text, counted, headline};
+use crate::formats::items;
 use crate::formats::task_file::Draft;
 use crate::gate::usual;
 use crate::git::{Repo, commit};
 use crate::prompt::TEMPLATES;
+use crate::rules::edits::Lists;
 use crate::rules::lifecycle::NewTask;
 use crate::rules::settings;
 
@@ -91,8 +93,19 @@ impl Intake<'_> {
             project: found.map(|found| found.project),
             base,
             options,
+            slug: None,
+            tags: None,
+            due: None,
+            estimate: None,
         };
-        Ok(NewTask { id: draft.id, spec, depends_on: draft.depends_on.unwrap_or_default().0 })
+        let words = |list: Option<List>| list.unwrap_or_default().0;
+        let depends_on = items::tasks(&words(draft.depends_on));
+        let lists = Lists {
+            tags: items::tags(&words(draft.tags))?,
+            touches: items::globs(&words(draft.touches))?,
+            edges: vec![(EdgeKind::Blocks, depends_on)],
+        };
+        Ok(NewTask { id: draft.id, spec, lists })
     }
 
     fn project(&self, draft: &Draft, seen: &mut Seen) -> Result<Option<Found>> {
@@ -107,6 +120,15 @@ impl Intake<'_> {
             None if env::home_dir().is_some_and(|home| home == self.here) => None,
             None => Some(project::around(self.here, self.config)?).filter(|it| it.repo.is_some()),
         };
+        if name.is_none()
+            && self.may_work_here
+            && found.as_ref().is_some_and(|it| it.folder() != self.here)
+            && usual::test_command(self.here).is_some()
+        {
+            let note =
+                "the task works from the repository's root; `--project .` makes it this folder's";
+            self.say(seen, Notice::Note, note.into());
+        }
         seen.projects.insert(name, found.clone());
         Ok(found)
     }
@@ -288,7 +310,7 @@ fn template(name: &str) -> Result<String> {
     Err(Error::invalid(format!("there is no template {name:?}")).hint(hint))
 }
 
-fn bounded(what: &str, text: &str, max_bytes: usize) -> Result<Text> {
+pub fn bounded(what: &str, text: &str, max_bytes: usize) -> Result<Text> {
     if text.len() > max_bytes {
         return Err(Error::invalid(format!("{what} is over {} KiB", max_bytes / 1024)));
     }

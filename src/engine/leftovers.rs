@@ -71,9 +71,7 @@ struct Sweep<'a> {
 
 impl Sweep<'_> {
     fn tasks(&mut self, is_wanted: fn(&Task) -> bool) -> Result<Vec<Rc<Task>>> {
-        self.workspace
-            .store
-            .read(|state| Ok(state.tasks().filter(|task| is_wanted(task)).collect()))
+        self.workspace.read(|state| Ok(state.tasks().filter(|task| is_wanted(task)).collect()))
     }
 
     fn claims(&mut self) -> Result<()> {
@@ -93,7 +91,8 @@ impl Sweep<'_> {
         for task in self.tasks(|task| task.claim.is_none() && !task.work.worktrees.is_empty())? {
             let Some(project) = &task.spec.project else { continue };
             for worktree in &task.work.worktrees {
-                let mut kept = worktrees::reason_to_keep(&task, worktree).map(String::from);
+                let mut kept = worktrees::reason_to_keep(self.sandbox, &task, project, worktree)
+                    .map(String::from);
                 if self.remove && kept.is_none() {
                     let event = worktrees::retire(self.sandbox, &task, project, worktree);
                     if let Event::WorktreeKept { reason, .. } = &event {

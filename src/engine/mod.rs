@@ -1,14 +1,19 @@
 //! Getting tasks in and getting them worked: intake, the dispatcher, and its runners.
 
 pub mod dispatcher;
+pub mod follower;
 pub mod inbox;
 pub mod intake;
 pub mod leftovers;
+pub mod loan;
 pub mod notice;
 pub mod presence;
 mod progress;
-mod project;
+pub mod project;
 pub mod recovery;
 pub mod runner;
 pub mod spawn;
-mod worktrees;
+pub mod submission;
+mod views;
+pub mod workshop;
+pub mod worktrees;

@@ -1,14 +1,14 @@
 //! From a project's name or path to its folder, its repository and a task's base.
 
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use crate::domain::config::Config;
 use crate::domain::error::{Attempt, Error, Result};
 use crate::domain::input::nearest;
 use crate::domain::task::{Base, Project};
 use crate::git::Repo;
-use crate::workspace::locate;
+use crate::workspace::locate::{self, GitFolders};
 
 /// A project, with the checkout through which it was reached.
 #[derive(Clone)]
@@ -63,7 +63,12 @@ pub fn named(name: &str, here: &Path, workspace: &Path, config: &Config) -> Resu
 
 /// The whole repository around a folder, or the folder itself where there is none.
 pub fn around(folder: &Path, config: &Config) -> Result<Found> {
-    let found = at(folder, config)?;
+    // A home folder that is a repository, for its dotfiles, is not the project of all that it ignores.
+    let root = GitFolders::around(folder).map(|it| it.root);
+    let found = at(
+        root.as_deref().filter(|root| Some(*root) != env::home_dir().as_deref()).unwrap_or(folder),
+        config,
+    )?;
     match found.repo {
         Some(repo) if found.project.subfolder.is_some() => at(&repo.root, config),
         _ => Ok(found),

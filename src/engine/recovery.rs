@@ -5,7 +5,6 @@ use std::rc::Rc;
 use crate::domain::caller::Caller;
 use crate::domain::config::Config;
 use crate::domain::error::Result;
-use crate::domain::task::Status;
 use crate::projections::task::Task;
 use crate::rules::claims;
 use crate::sandbox::{Host, Sandbox, step};
@@ -13,11 +12,7 @@ use crate::workspace::Workspace;
 
 /// The tasks that runners have claimed, alive or not.
 pub fn claimed(workspace: &mut Workspace) -> Result<Vec<Rc<Task>>> {
-    let is_runners =
-        |task: &Rc<Task>| task.claim.as_ref().is_some_and(|claim| claim.dispatcher.is_some());
-    workspace
-        .store
-        .read(|state| Ok(state.with_status(Status::InProgress).filter(is_runners).collect()))
+    workspace.read(|state| Ok(state.running().collect()))
 }
 
 pub fn is_dead(workspace: &mut Workspace, task: &Task) -> Result<bool> {

@@ -1,20 +1,16 @@
 //! The process that works one task: ask for the next step, do it, log the result.
 
-use std::path::PathBuf;
+use std::thread;
 use std::time::Duration;
-use std::{fs, thread};
 
+use super::workshop::{Workshop, started};
 use super::worktrees;
 use crate::agent::{self, Call};
-use crate::domain::config::Config;
 use crate::domain::error::{Attempt, Error, ErrorKind, Result};
 use crate::domain::event::{Event, RunStarted};
-use crate::domain::limits;
 use crate::domain::run::{Outcome, Purpose, Ruling, Step, StepKind};
-use crate::domain::task::{Failure, FailureClass, Mode, Project};
-use crate::domain::text::headline;
-use crate::formats::dotenv;
-use crate::gate::{self, Trial, feedback, validation};
+use crate::domain::task::{Failure, FailureClass, Mode};
+use crate::gate::{self, feedback, validation};
 use crate::git::Repo;
 use crate::os::awake::Awake;
 use crate::os::clock::Stopwatch;
@@ -24,27 +20,21 @@ use crate::prompt::{self, Brief};
 use crate::rules::next::{Next, next};
 use crate::rules::settings;
 use crate::sandbox::step::{self, Files};
-use crate::sandbox::{Collection, Host, Sandbox, Site, environment, setup};
+use crate::sandbox::{Site, setup};
+use crate::workspace;
 use crate::workspace::holder::Holder;
-use crate::workspace::{self};
 
 struct Runner {
-    holder: Holder,
-    sandbox: Box<dyn Sandbox>,
-    /// A faulty one stops a run from beginning, but not work from being saved.
-    config: Result<Config>,
+    shop: Workshop,
     engine_mode: Option<Mode>,
     /// Where the agent works under this claim, once it has.
     site: Option<Site>,
 }
 
 /// Returns when the claim has ended. An error leaves it for recovery.
-pub fn run(mut holder: Holder, engine_mode: Option<Mode>) -> Result<()> {
+pub fn run(holder: Holder, engine_mode: Option<Mode>) -> Result<()> {
     let _awake = Awake::hold();
-    holder.secrets.add(environment::secrets());
-    let config = holder.workspace.config();
-    let sandbox = Box::new(Host::new(config.as_ref().unwrap_or(&Config::default())));
-    let mut runner = Runner { holder, sandbox, config, engine_mode, site: None };
+    let mut runner = Runner { shop: Workshop::new(holder), engine_mode, site: None };
     loop {
         let Err(error) = runner.advance() else { continue };
         let ended = match error.kind {
@@ -60,30 +50,30 @@ pub fn run(mut holder: Holder, engine_mode: Option<Mode>) -> Result<()> {
 
 impl Runner {
     fn advance(&mut self) -> Result<()> {
-        let task = &*self.holder.task()?;
-        match next(task, self.holder.token) {
+        let task = &*self.shop.holder.task()?;
+        match next(task, self.shop.holder.token) {
             Next::Recover(step) => self.recover(task, &step),
-            Next::Commit => self.commit(task),
+            Next::Commit => self.shop.commit(task),
             Next::Void => self.finish_iteration(task, Ruling::Void),
             Next::Begin => self.begin(task),
             Next::Baseline => self.baseline(task),
             Next::Gate(outcome) => self.gate(task, outcome),
             Next::Iterate { cooldown_ms } => self.iterate(task, cooldown_ms),
-            Next::Conclude(conclusion) => self.conclude(task, conclusion),
+            Next::Conclude(conclusion) => self.conclude(conclusion),
         }
     }
 
     fn recover(&mut self, task: &Task, step: &Step) -> Result<()> {
-        let (run, files) = (started(task)?, Files::of(&self.holder.workspace, &step.id));
+        let (run, files) = (started(task)?, Files::of(&self.shop.holder.workspace, &step.id));
         if step.kind != StepKind::Agent {
-            self.holder.record([Event::StepAbandoned { step: step.id.clone() }])?;
+            self.shop.holder.record([Event::StepAbandoned { step: step.id.clone() }])?;
             files.remove();
             return Ok(());
         }
         // A repository that cannot be read must not keep the cost from being recorded.
-        let _ = self.learn_secrets(task, &run.settings.copy);
+        let _ = self.shop.learn_secrets(task, &run.settings.copy);
         agent::finish(
-            &mut self.holder,
+            &mut self.shop.holder,
             run.settings.protocol(),
             &step.id,
             task.work.iteration(),
@@ -92,7 +82,7 @@ impl Runner {
     }
 
     fn begin(&mut self, task: &Task) -> Result<()> {
-        let resolved = self.config.clone().and_then(|config| {
+        let resolved = self.shop.config.clone().and_then(|config| {
             let settings = settings::resolve(&task.spec, self.engine_mode, &config)?;
             let problem = agent::unavailable(&settings).map(Error::refused);
             problem.map_or(Ok((agent::account(settings.protocol(), &config), settings)), Err)
@@ -100,14 +90,15 @@ impl Runner {
         let (account, settings) = match resolved {
             Ok(resolved) => resolved,
             Err(error) => {
-                return self.conclude(task, Conclusion::Unavailable(error.to_string().into()));
+                return self.conclude(Conclusion::Unavailable(error.to_string().into()));
             }
         };
-        self.retire_worktrees(task)?;
-        self.learn_secrets(task, &settings.copy)?;
+        self.shop.clear_worktrees()?;
+        let task = &*self.shop.holder.task()?;
+        self.shop.learn_secrets(task, &settings.copy)?;
         let (base, folder) = match (&task.spec.project, &task.spec.base) {
             (Some(project), Some(base)) => {
-                let store = self.holder.workspace.store_id()?;
+                let store = self.shop.holder.workspace.store_id()?;
                 (Some(worktrees::base(&Repo::at(&project.root)?, &store, task, base)?), None)
             }
             (Some(project), None) => {
@@ -123,18 +114,18 @@ impl Runner {
                 )
             }
             (None, _) => {
-                let folder = self.worktrees()?.join("_folders").join(task.id.as_str());
+                let folder = self.shop.worktrees()?.join("_folders").join(task.id.as_str());
                 (None, Some(workspace::create_dir(&folder).map(|()| folder)?))
             }
         };
         let run = RunStarted { purpose: Purpose::Build, base, folder, account, settings };
-        self.holder.record([Event::RunStarted(Box::new(run))])
+        self.shop.holder.record([Event::RunStarted(Box::new(run))])
     }
 
     fn baseline(&mut self, task: &Task) -> Result<()> {
         let is_new = is_new_project(task)?;
-        let failure = self.with_trial(task, |trial| validation::baseline(trial, is_new))?;
-        failure.map_or(Ok(()), |failure| self.conclude(task, Conclusion::Failed(failure)))
+        let failure = self.shop.with_trial(task, |trial| validation::baseline(trial, is_new))?;
+        failure.map_or(Ok(()), |failure| self.conclude(Conclusion::Failed(failure)))
     }
 
     fn iterate(&mut self, task: &Task, cooldown_ms: u64) -> Result<()> {
@@ -144,16 +135,17 @@ impl Runner {
             .filter(|left| !left.is_zero())
         {
             thread::sleep(left.min(step::TICK));
-            if self.holder.must_stop() {
+            if self.shop.holder.must_stop() {
                 return Ok(());
             }
         }
         let (run, work) = (started(task)?, &task.work);
         let (site, failed_setup) = self.furnished_site(task, run)?;
-        let holder = &mut self.holder;
+        let holder = &mut self.shop.holder;
         let messages =
             work.messages.iter().map(|text| holder.text(text)).collect::<Result<Vec<_>>>()?;
         let prompt = prompt::compile(&Brief {
+            title: &holder.text(&task.spec.title)?,
             task: &holder.text(&task.spec.prompt)?,
             template: task.spec.options.template.as_deref(),
             messages: &messages,
@@ -173,6 +165,7 @@ impl Runner {
             role: run.purpose,
             iteration: work.iteration(),
             prompt: &prompt,
+            messages: messages.len(),
             site: &site,
             settings: &run.settings,
             disallowed_tools: disallowed_tools.as_deref(),
@@ -183,7 +176,12 @@ impl Runner {
         if holder.must_stop() {
             return Ok(());
         }
-        agent::call(holder, &*self.sandbox, self.config.as_ref().map_err(Clone::clone)?, &call)
+        agent::call(
+            holder,
+            &*self.shop.sandbox,
+            self.shop.config.as_ref().map_err(Clone::clone)?,
+            &call,
+        )
     }
 
     /// Where the agent works, set up. With it, any failure of that which the agent may be able to mend.
@@ -192,11 +190,11 @@ impl Runner {
             (Some(site), Some(_)) => return Ok((site, None)),
             (Some(site), None) => site,
             (None, Some(folder)) => Site::in_place(folder.clone()),
-            (None, None) => self.new_worktree(task, run)?,
+            (None, None) => self.shop.new_worktree(task, &run.settings.copy)?,
         };
         self.site = Some(site.clone());
         let Some(failed) =
-            setup::ensure(&mut self.holder, &*self.sandbox, &site, &run.settings, false)?
+            setup::ensure(&mut self.shop.holder, &*self.shop.sandbox, &site, &run.settings, false)?
         else {
             return Ok((site, None));
         };
@@ -208,58 +206,13 @@ impl Runner {
         Ok((site, Some(feedback::feedback("set-up", &failed.command, &failed.output))))
     }
 
-    /// At a path that no earlier claim used, where nothing that a dead runner left can be at work.
-    fn new_worktree(&mut self, task: &Task, run: &RunStarted) -> Result<Site> {
-        let (project, branch) = (project(task)?, task.id.branch());
-        let start = task.work.commit.as_ref().or(run.base.as_ref()).ok_or_else(no_run)?;
-        let (repo, store) = (Repo::at(&project.root)?, self.holder.workspace.store_id()?);
-        repo.refuse_checked_out(&branch)?;
-        let tip = repo.own_branch(&branch, &worktrees::deed(&store, task), start)?;
-        let site = Site::checkout_in(
-            &self.worktrees()?.join(format!("{}.{}", task.id, self.holder.token)),
-            project,
-        );
-        self.holder.record([Event::WorktreeAssigned {
-            path: site.root.clone(),
-            branch: branch.clone(),
-        }])?;
-        self.sandbox.prepare(&site, &tip, Some(&branch), &run.settings.copy).map(|()| site)
-    }
-
-    fn commit(&mut self, task: &Task) -> Result<()> {
-        let (project, work) = (project(task)?, &task.work);
-        let (base, worktree) = work.base.as_ref().zip(work.worktrees.last()).ok_or_else(no_run)?;
-        let (id, iteration) = (&task.id, work.iteration());
-        let title = headline(&self.holder.text(&task.spec.title)?, limits::DERIVED_TITLE_CHARS);
-        let message =
-            format!("{title}\n\nNightsmith-Task: {id}\nNightsmith-Iteration: {iteration}\n");
-        let collection = Collection {
-            branch: &id.branch(),
-            recorded: work.commit.as_ref().unwrap_or(base),
-            message: &message,
-        };
-        let saved =
-            self.sandbox.collect(&Site::checkout(worktree.path.clone(), project), &collection);
-        let saved = saved
-            .map_err(|error| error.hint(format!("the work is in {}", worktree.path.display())))?;
-        let diff = Repo::at(&project.root)?.diff_size(base, &saved.commit)?;
-        let left_out: Vec<_> = saved.left_out.iter().map(|path| path.to_string_lossy()).collect();
-        let left_out = (!left_out.is_empty()).then(|| left_out.join("\n").into());
-        self.holder.record([Event::WorkCommitted {
-            iteration,
-            commit: saved.commit,
-            diff,
-            left_out,
-        }])
-    }
-
     /// An agent that failed may have done the work first. That counts only where it can be proven.
     fn gate(&mut self, task: &Task, outcome: Outcome) -> Result<()> {
         let work = &task.work;
         let is_provable =
             work.base_passed == Some(false) && (work.has_changes() || work.base.is_none());
         let ruling = if outcome == Outcome::Completed || is_provable {
-            Some(self.with_trial(task, gate::judge)?)
+            Some(self.shop.with_trial(task, gate::judge)?)
         } else {
             None
         };
@@ -268,8 +221,9 @@ impl Runner {
             Some(ruling) => return self.finish_iteration(task, ruling),
             None => None,
         };
-        let answer = self.holder.optional_text(work.answer.as_ref())?.unwrap_or_default();
-        let gate_feedback = self.holder.optional_text(gate_feedback.as_ref())?.unwrap_or_default();
+        let answer = self.shop.holder.optional_text(work.answer.as_ref())?.unwrap_or_default();
+        let gate_feedback =
+            self.shop.holder.optional_text(gate_feedback.as_ref())?.unwrap_or_default();
         let class =
             if outcome == Outcome::TimedOut { FailureClass::Timeout } else { FailureClass::Agent };
         let reason = format!("the agent failed: {answer}").into();
@@ -278,79 +232,23 @@ impl Runner {
     }
 
     fn finish_iteration(&mut self, task: &Task, ruling: Ruling) -> Result<()> {
-        self.holder.record([Event::IterationFinished { iteration: task.work.iteration(), ruling }])
+        self.shop
+            .holder
+            .record([Event::IterationFinished { iteration: task.work.iteration(), ruling }])
     }
 
     fn fail(&mut self, error: &Error) -> Result<()> {
         let failure = Failure { class: FailureClass::Infra, reason: error.to_string().into() };
-        let task = self.holder.task()?;
-        self.conclude(&task, Conclusion::Failed(failure))
+        self.conclude(Conclusion::Failed(failure))
     }
 
-    fn conclude(&mut self, task: &Task, conclusion: Conclusion) -> Result<()> {
-        self.retire_worktrees(task)?;
-        self.holder.conclude(conclusion)
-    }
-
-    fn retire_worktrees(&mut self, task: &Task) -> Result<()> {
-        for worktree in task.work.worktrees.iter().filter(|worktree| worktree.kept.is_none()) {
-            let event = worktrees::retire(&*self.sandbox, task, project(task)?, worktree);
-            self.holder.record([event])?;
-        }
-        Ok(())
-    }
-
-    fn with_trial<T>(
-        &mut self,
-        task: &Task,
-        hear: impl FnOnce(&mut Trial) -> Result<T>,
-    ) -> Result<T> {
-        let worktrees = &if task.spec.base.is_some() { self.worktrees()? } else { PathBuf::new() };
-        hear(&mut Trial {
-            holder: &mut self.holder,
-            sandbox: &*self.sandbox,
-            task,
-            run: started(task)?,
-            worktrees,
-        })
-    }
-
-    /// Without links in its path, since that is how git and compilers will name it.
-    fn worktrees(&mut self) -> Result<PathBuf> {
-        let dir = self.holder.workspace.worktrees(self.config.as_ref().map_err(Clone::clone)?)?;
-        workspace::create_dir(&dir)?;
-        dir.canonicalize().cannot("find", &dir)
-    }
-
-    fn learn_secrets(&mut self, task: &Task, copy: &[String]) -> Result<()> {
-        let Some(project) = task.spec.project.as_ref().filter(|it| it.git && !copy.is_empty())
-        else {
-            return Ok(());
-        };
-        for file in Repo::untracked(&project.folder(), copy)? {
-            if file.file_name().is_some_and(|name| name.to_string_lossy().contains(".env")) {
-                self.holder
-                    .secrets
-                    .add(dotenv::values(&fs::read(project.root.join(file)).unwrap_or_default()));
-            }
-        }
-        Ok(())
+    fn conclude(&mut self, conclusion: Conclusion) -> Result<()> {
+        self.shop.retire_worktrees()?;
+        self.shop.holder.conclude(conclusion)
     }
 }
 
 fn is_new_project(task: &Task) -> Result<bool> {
     let run = started(task)?;
     worktrees::is_new_project(task, run.base.as_ref(), run.folder.as_deref())
-}
-
-fn started(task: &Task) -> Result<&RunStarted> {
-    task.work.run.as_ref().map(|(_, run)| &**run).ok_or_else(no_run)
-}
-
-fn project(task: &Task) -> Result<&Project> {
-    task.spec.project.as_ref().ok_or_else(no_run)
-}
-
-fn no_run() -> Error {
-    Error::failed("the log has a step of this task without the run that it belongs to")
 }

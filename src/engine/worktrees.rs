@@ -35,7 +35,7 @@ pub fn base(repo: &Repo, store: &str, task: &Task, base: &Base) -> Result<Commit
         (None, None) => return Err(Error::failed("the task has no base")),
     };
     if let Some(old) = repo.tip(&branch)? {
-        repo.refuse_checked_out(&branch)?;
+        repo.refuse_checked_out(&branch, &[])?;
         repo.keep(&old)?;
         repo.set_ref(&format!("refs/heads/{branch}"), &commit)?;
     }
@@ -60,18 +60,29 @@ pub fn is_new_project(task: &Task, base: Option<&Commit>, folder: Option<&Path>)
 }
 
 /// What a worktree holds that its branch does not.
-pub fn reason_to_keep(task: &Task, tree: &Worktree) -> Option<&'static str> {
+pub fn reason_to_keep(
+    sandbox: &dyn Sandbox,
+    task: &Task,
+    project: &Project,
+    tree: &Worktree,
+) -> Option<&'static str> {
+    let has_new_work =
+        || sandbox.has_new_work(&Site::checkout(tree.path.clone(), project), &task.id.branch());
     if task.work.is_unsaved(tree) {
-        return Some("its work is not committed yet; the task's next run does that");
+        Some("its work is not committed yet; the task's next run does that")
+    } else if tree.left_out.is_some() && tree.path.exists() {
+        Some("its branch lacks the nested git repositories in it; delete it when done")
+    } else if tree.lent_to.is_some() && has_new_work() != Ok(false) {
+        Some("it has work that the task's branch lacks; delete it when done")
+    } else {
+        None
     }
-    let has_nested = tree.left_out.is_some() && tree.path.exists();
-    has_nested.then_some("its branch lacks the nested git repositories in it; delete it when done")
 }
 
 /// Removes a worktree whose work is all on its branch, or else keeps it. Returns what it did.
 pub fn retire(sandbox: &dyn Sandbox, task: &Task, project: &Project, tree: &Worktree) -> Event {
     let path = tree.path.clone();
-    let reason = match reason_to_keep(task, tree) {
+    let reason = match reason_to_keep(sandbox, task, project, tree) {
         Some(reason) if task.work.is_unsaved(tree) => {
             return Event::WorktreeKept { path, reason: reason.into() };
         }
@@ -81,11 +92,23 @@ pub fn retire(sandbox: &dyn Sandbox, task: &Task, project: &Project, tree: &Work
             Err(error) => error.to_string(),
         },
     };
-    // If this fails, a retry finds the branch checked out, and says so.
-    if let (Ok(repo), Some(commit)) =
-        (Repo::at(&project.root), task.work.commit.as_ref().or(task.work.base.as_ref()))
-    {
-        let _ = worktree::detach(&repo, &path, commit);
-    }
+    free_branch(project, tree);
     Event::WorktreeKept { path, reason: reason.into() }
+}
+
+/// If this fails, the task's next run finds the branch checked out, and says so.
+pub fn free_branch(project: &Project, tree: &Worktree) {
+    let head = Repo::at(&tree.path).and_then(|own| own.resolve("HEAD"));
+    if let (Ok(repo), Ok(Some(head))) = (Repo::at(&project.root), head) {
+        let _ = worktree::detach(&repo, &tree.path, &head);
+    }
+}
+
+/// Fails where someone stands on the task's branch, so that no more work could go there.
+pub fn refuse_branch_in_use(task: &Task) -> Result<()> {
+    let Some(project) = task.spec.project.as_ref().filter(|_| task.work.branch.is_some()) else {
+        return Ok(());
+    };
+    let own: Vec<_> = task.work.worktrees.iter().map(|tree| &*tree.path).collect();
+    Repo::at(&project.root)?.refuse_checked_out(&task.id.branch(), &own)
 }

@@ -3,11 +3,15 @@
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
+use serde_saphyr::granit_parser::{Event, Parser};
 use serde_saphyr::{MessageFormatter, UserMessageFormatter};
 
 use crate::domain::error::{Error, Result};
 use crate::domain::input::nearest;
 use crate::domain::limits;
+use crate::domain::text::headline;
+
+const QUOTE_CHARS: usize = 24;
 
 /// Each document of a file. `path` chooses the syntax, and names the file in errors.
 pub fn parse<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<Vec<T>> {
@@ -16,12 +20,12 @@ pub fn parse<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<Vec<T>> {
     documents.map_err(|error| error.about(path.display()))
 }
 
-fn decode(bytes: &[u8]) -> Result<String> {
+pub fn decode(bytes: &[u8]) -> Result<String> {
     if bytes.len() > limits::FILE_BYTES {
         return Err(Error::invalid(format!("it is over {} MiB", limits::FILE_BYTES >> 20)));
     }
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
-    let Some(at) = text.find(|c| c == '\0' || malformed && c == char::REPLACEMENT_CHARACTER) else {
+    let (text, _, is_lossy) = encoding_rs::UTF_8.decode(bytes);
+    let Some(at) = text.find(|c| c == '\0' || is_lossy && c == char::REPLACEMENT_CHARACTER) else {
         return Ok(text.into_owned());
     };
     let before = &text[..at];
@@ -40,12 +44,14 @@ fn json<T: DeserializeOwned>(text: &str) -> Result<Vec<T>> {
             Some((key, known)) => {
                 unknown_key(line, column, key, known.split('`').skip(1).step_by(2))
             }
+            None if error.is_syntax() => malformed(text, line, column, cause),
             None => located(line, column, cause),
         }
     })
 }
 
 fn yaml<T: DeserializeOwned>(text: &str) -> Result<Vec<T>> {
+    refuse_tags(text)?;
     let options = serde_saphyr::options! { with_snippet: false, strict_booleans: true };
     serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
         let (line, column) = error.location().map_or((1, 1), |at| (at.line(), at.column()));
@@ -53,9 +59,32 @@ fn yaml<T: DeserializeOwned>(text: &str) -> Result<Vec<T>> {
             serde_saphyr::Error::SerdeUnknownField { field, expected, .. } => {
                 unknown_key(line, column, field, expected.iter().copied())
             }
+            serde_saphyr::Error::ExternalMessage { .. } => {
+                malformed(text, line, column, &UserMessageFormatter.format_message(&error))
+            }
             _ => located(line, column, &UserMessageFormatter.format_message(&error)),
         }
     })
+}
+
+/// To YAML, the start of `! grep TODO` is a tag, and dropping it would turn the command around.
+fn refuse_tags(text: &str) -> Result<()> {
+    if !text.contains('!') {
+        return Ok(());
+    }
+    let is_tagged = |event: &Event| event.tag().is_some_and(|tag| !tag.is_yaml_core_schema());
+    let mut events = Parser::new_from_str(text).map_while(Result::ok);
+    let Some((_, span)) = events.find(|(event, _)| is_tagged(event)) else { return Ok(()) };
+    let cause = "YAML would drop the `!` that this value starts with";
+    Err(located(span.start.line() as u64, span.start.col() as u64 + 1, cause)
+        .hint("put the value in quotes"))
+}
+
+/// A parser's words seldom name the cause, such as a comment in JSON or a no-break space.
+fn malformed(text: &str, line: u64, column: u64, cause: &str) -> Error {
+    let lines = text.lines().zip(1..).filter(|(_, number)| *number == line);
+    let quoted = lines.map(|(text, _)| format!(", in {:?}", headline(text, QUOTE_CHARS)));
+    located(line, column, &format!("{cause}{}", quoted.collect::<String>()))
 }
 
 fn unknown_key<'a>(

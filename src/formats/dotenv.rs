@@ -1,9 +1,20 @@
 //! The values in a `.env` file. They are read only to be masked, so too many is better than too few.
 
+/// The last words of names whose values are no secret, and would garble a test's output if masked.
+const PLAIN: [&str; 10] =
+    ["ENV", "ENVIRONMENT", "APP", "NAME", "HOST", "LEVEL", "MODE", "REGION", "TIMEZONE", "DRIVER"];
+
 pub fn values(bytes: &[u8]) -> Vec<String> {
     let text = encoding_rs::UTF_8.decode(bytes).0;
-    let lines = text.lines().map(str::trim).filter(|line| !line.starts_with('#'));
+    let lines =
+        text.lines().map(str::trim).filter(|line| !line.starts_with('#') && !is_plain(line));
     lines.map(value).filter(|value| !value.is_empty()).map(Into::into).collect()
+}
+
+fn is_plain(line: &str) -> bool {
+    let last_word =
+        line.split_once('=').and_then(|(name, _)| name.trim().rsplit([' ', '_']).next());
+    last_word.is_some_and(|word| PLAIN.contains(&word))
 }
 
 /// A line that assigns nothing is part of a value that spans lines, such as a key in PEM form.
@@ -22,7 +33,7 @@ fn value(line: &str) -> &str {
 mod tests {
     #[test]
     fn quotes_comments_and_line_endings_are_no_part_of_a_value() {
-        let file = "\u{feff}# keys\r\nA=one # first\r\nexport B = \"t#o\" # second\r\nC='x=y'\r\n\
+        let file = "\u{feff}# keys\r\nNODE_ENV=development\r\nA=one # first\r\nexport B = \"t#o\" # second\r\nC='x=y'\r\n\
                     D=\"BEGIN\r\nbW9yZQ==\r\nEND\"\r\n";
         assert_eq!(
             super::values(file.as_bytes()),

@@ -1,7 +1,8 @@
 //! Parsers for what people write. Bytes in, values or a located error out.
 
 pub mod config_file;
-mod document;
+pub mod document;
 pub mod dotenv;
+pub mod items;
 pub mod params;
 pub mod task_file;

@@ -59,6 +59,9 @@ pub struct Draft {
     /// Tasks that must be done first.
     #[serde(alias = "dependsOn")]
     pub depends_on: Option<List>,
+    /// Globs of the files that it may change. Tasks whose globs can overlap never run at once.
+    pub touches: Option<List>,
+    pub tags: Option<List>,
     pub notify: Option<List>,
     #[serde(deserialize_with = "params::checked")]
     pub params: Params,
@@ -220,6 +223,10 @@ mod tests {
             ("t.yaml", "prompt: x\nprompt: y", "line 2, ", "duplicate"),
             ("t.yaml", "prompt: \"x\n", "line ", "quot"),
             ("t.yaml", "prompt: x\nvalidate: a\nparams: {validate: b}", "", "given twice"),
+            ("t.yaml", "prompt: x\nvalidate: ! grep TODO a", "line 2, ", "put the value in quotes"),
+            ("t.yaml", "prompt: x\nvalidate: !grep TODO a", "line 2, ", "put the value in quotes"),
+            ("t.yaml", "id: a\nprompt:\u{a0}x\nmodel: b", "line ", "prompt:\\u{a0}x"),
+            ("t.json", "// mine\n{}", "line 1, ", "in \"// mine\""),
             ("t.yaml", "# nothing\n", "", "holds no task"),
             ("t.yaml", "just words", "line 1, ", "expected a task"),
         ] {

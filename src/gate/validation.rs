@@ -10,7 +10,7 @@ use crate::domain::task::{Failure, FailureClass};
 use crate::sandbox::step::{self, Script};
 use crate::sandbox::{Site, setup};
 
-const NO_BASELINE: &str = "correct it, or pass --no-baseline if the task is to make it run";
+const NO_BASELINE: &str = "install what is missing and retry, or submit the task again with another validation, or with --no-baseline if it is to make this one run";
 
 /// Validates the base. Where that cannot run, the task fails, unless the project is new.
 pub fn baseline(trial: &mut Trial, is_new_project: bool) -> Result<Option<Failure>> {
@@ -31,6 +31,18 @@ pub fn baseline(trial: &mut Trial, is_new_project: bool) -> Result<Option<Failur
         [finished(0, commit, &command, &site, output)].into_iter().chain(failure).collect()
     };
     validate(trial, &command, &site, events).map(|_| None)
+}
+
+/// Validates the base of work that has passed, only to see whether it failed there.
+pub fn contrast(trial: &mut Trial) -> Result<()> {
+    let (command, commit) = (command(trial)?, trial.run.base.clone());
+    let (site, _checkout) = site(trial, commit.as_ref())?;
+    if set_up(trial, &site)?.is_none() {
+        validate(trial, &command, &site, |output| {
+            vec![finished(0, commit, &command, &site, output)]
+        })?;
+    }
+    Ok(())
 }
 
 pub(super) fn check(trial: &mut Trial) -> Result<Option<Ruling>> {
@@ -66,14 +78,11 @@ fn command(trial: &Trial) -> Result<String> {
 }
 
 fn site(trial: &mut Trial, commit: Option<&Commit>) -> Result<(Site, Option<Checkout>)> {
-    let Some((project, commit)) = trial.task.spec.project.as_ref().zip(commit) else {
-        let folder = trial
-            .run
-            .folder
-            .clone()
-            .ok_or_else(|| Error::failed("there is nothing to validate"))?;
-        return Ok((Site::in_place(folder), None));
-    };
+    if let Some(folder) = &trial.run.folder {
+        return Ok((Site::in_place(folder.clone()), None));
+    }
+    let nothing = || Error::failed("there is nothing to validate");
+    let (project, commit) = trial.task.spec.project.as_ref().zip(commit).ok_or_else(nothing)?;
     let mark = step::claim_mark(&trial.holder.workspace.store_id()?, trial.holder.token);
     let checkout = Checkout::take(trial.sandbox, trial.worktrees, project, &mark)?;
     trial.sandbox.prepare(&checkout.site, commit, None, &trial.run.settings.copy)?;
@@ -145,14 +154,20 @@ fn retry(trial: &Trial, what: &str, command: &str, output: &Output) -> Result<Ru
 
 /// Whether the command never got as far as a test.
 fn cannot_run(output: &Output) -> bool {
-    const SIGNS: [&str; 7] = [
+    const SIGNS: [&str; 13] = [
         "npm error Missing script",
         "npm ERR! Missing script",
         "Could not read package.json",
+        "To see a list of supported npm commands",
         "ERR_PNPM_NO_SCRIPT",
         ": No module named pytest",
         "could not find `Cargo.toml`",
         "error: no such command",
+        "No rule to make target 'test'.",
+        "No rule to make target 'check'.",
+        "No targets specified and no makefile found",
+        "bash: -c: line ",
+        "bash: line 1: cd: ",
     ];
     let shows = |sign: &&str| {
         [&output.stdout, &output.stderr]

@@ -6,14 +6,11 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::{Git, Repo, worktree};
+use super::{Git, Repo, products, worktree};
 use crate::domain::error::{Attempt, Result};
 use crate::domain::id::Commit;
 use crate::os::files;
 
-/// Never work, even where the project forgot to ignore them.
-const PRODUCTS: [&str; 5] =
-    ["node_modules/", ".venv/", "__pycache__/", ".pytest_cache/", "/.nightsmith"];
 /// What an unfinished git command leaves, and the commit has overtaken.
 const UNFINISHED: [&str; 7] = [
     "index.lock",
@@ -45,6 +42,7 @@ pub struct Saved {
 
 /// Commits a worktree to its branch, even if nothing changed, and puts it back on that branch.
 pub fn save(repo: &Repo, request: &Request) -> Result<Saved> {
+    repo.refuse_checked_out(request.branch, &[request.worktree])?;
     let tip = repo.tip(request.branch)?;
     let head = head_of(repo, request.worktree);
     let start = head.as_ref().or(tip.as_ref()).unwrap_or(request.recorded);
@@ -52,6 +50,7 @@ pub fn save(repo: &Repo, request: &Request) -> Result<Saved> {
     let parents = parents(repo, request, [tip.as_ref(), head.as_ref()].into_iter().flatten())?;
     let commit = commit_tree(repo, &tree, &parents, request.message)?;
     repo.set_ref(&format!("refs/heads/{}", request.branch), &commit)?;
+    keep_abandoned(repo, request, &commit)?;
     worktree::attach(repo, request.worktree, request.branch)?;
     adopt_index(repo, request)?;
     Ok(Saved { commit, left_out })
@@ -62,7 +61,7 @@ pub fn snapshot(repo: &Repo, private: &[PathBuf], index: &Path) -> Result<Commit
     let head = repo.resolve("HEAD")?;
     let start = head.clone().map_or_else(|| empty_root(repo), Ok)?;
     let stage = Stage::new(repo, &repo.root, index, &start)?;
-    stage.add_all(private)?;
+    stage.add_all(private, Git::new(&repo.root))?;
     let tree = stage.git().arg("write-tree").text()?;
     let _ = fs::remove_file(index);
     let commit = commit_tree(repo, &tree, head.as_slice(), "Include uncommitted changes")?;
@@ -76,10 +75,30 @@ pub fn empty_root(repo: &Repo) -> Result<Commit> {
     repo.keep(&commit).map(|()| commit)
 }
 
+/// Git on a worktree's own `HEAD` and index, whatever has become of its `.git` file.
+fn own_git(repo: &Repo, path: &Path) -> Option<Git> {
+    worktree::git_dir(repo, path).map(|own| Git::new(&own).env("GIT_DIR", &own))
+}
+
 fn head_of(repo: &Repo, path: &Path) -> Option<Commit> {
-    let own = worktree::git_dir(repo, path)?;
-    let git = Git::new(&own).env("GIT_DIR", &own);
-    git.args(["rev-parse", "--verify", "HEAD^{commit}"]).commit().ok()
+    own_git(repo, path)?.args(["rev-parse", "--verify", "HEAD^{commit}"]).commit().ok()
+}
+
+/// Commits that the agent made and then reset or left. The reflog that has them goes with the worktree.
+fn keep_abandoned(repo: &Repo, request: &Request, saved: &Commit) -> Result<()> {
+    let git = own_git(repo, request.worktree)
+        .map(|git| git.args(["log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs"]));
+    let reflog = git.and_then(|git| git.text().ok()).unwrap_or_default();
+    let made: Vec<_> = reflog
+        .lines()
+        .filter_map(|entry| Some(entry.split_once(" commit")?.0))
+        .filter(|it| !it.contains(' '))
+        .collect();
+    if made.is_empty() {
+        return Ok(());
+    }
+    let tips = repo.git().args(["merge-base", "--independent", &saved.0]).args(made).text()?;
+    tips.lines().filter(|tip| *tip != saved.0).try_for_each(|tip| repo.keep(&Commit(tip.into())))
 }
 
 fn write_tree(repo: &Repo, request: &Request, start: &Commit) -> Result<(String, Vec<PathBuf>)> {
@@ -108,7 +127,9 @@ fn write_tree(repo: &Repo, request: &Request, start: &Commit) -> Result<(String,
             _ => {}
         }
     }
-    left_out.extend(stage.add_all(request.private)?);
+    left_out.extend(
+        stage.add_all(request.private, own_git(repo, path).unwrap_or_else(|| stage.git()))?,
+    );
     Ok((stage.git().arg("write-tree").text()?, left_out))
 }
 
@@ -223,7 +244,8 @@ impl<'a> Stage<'a> {
     }
 
     /// Stages every change but `private`, and returns the nested repositories that it passed over.
-    fn add_all(&self, private: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    /// `own` is git on the folder's real index, where an ignored file has been put on purpose.
+    fn add_all(&self, private: &[PathBuf], own: Git) -> Result<Vec<PathBuf>> {
         let update = |flag, paths: &[PathBuf]| match paths {
             [] => Ok(()),
             _ => self
@@ -234,15 +256,20 @@ impl<'a> Stage<'a> {
         };
         update("--force-remove", private)?;
         self.git().args(["add", "--update"]).run()?;
-        let git = self.git().args(["ls-files", "--others", "--exclude-standard", "-z"]);
-        let mut new = git.args(PRODUCTS.map(|pattern| format!("--exclude={pattern}"))).paths()?;
-        // Cargo, among others, marks its output so.
-        let tags = new.iter().filter(|path| path.ends_with("CACHEDIR.TAG"));
-        let caches = tags.filter_map(|tag| tag.parent().filter(|dir| dir.file_name().is_some()));
-        let caches: Vec<_> = caches.map(Path::to_owned).collect();
-        new.retain(|path| {
-            !private.contains(path) && !caches.iter().any(|dir| path.starts_with(dir))
-        });
+        let mut new =
+            self.git().args(["ls-files", "--others", "--exclude-standard", "-z"]).paths()?;
+        let forced = own.env("GIT_WORK_TREE", self.folder).args([
+            "ls-files",
+            "--cached",
+            "--ignored",
+            "--exclude-standard",
+            "--full-name",
+            "-z",
+        ]);
+        let forced = forced.paths().unwrap_or_default().into_iter();
+        new.extend(forced.filter(|path| self.folder.join(path).is_file()));
+        products::remove(self.folder, &mut new);
+        new.retain(|path| !private.contains(path));
         let is_nested = |path: &mut PathBuf| path.as_os_str().as_encoded_bytes().ends_with(b"/");
         let nested = new.extract_if(.., is_nested).collect();
         update("--add", &new).map(|()| nested)

@@ -2,6 +2,7 @@
 
 mod command;
 pub mod commit;
+pub mod products;
 mod repo;
 pub mod worktree;
 

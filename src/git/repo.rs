@@ -3,11 +3,12 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::Git;
+use super::{Git, products};
 use crate::domain::error::{Attempt, Error, Result};
 use crate::domain::id::Commit;
 use crate::domain::run::DiffSize;
 use crate::os::files;
+use crate::workspace::locate::GitFolders;
 
 #[derive(Clone, Debug)]
 pub struct Repo {
@@ -15,6 +16,7 @@ pub struct Repo {
     pub root: PathBuf,
     /// The git folder that all its worktrees share.
     pub(super) common: PathBuf,
+    folders: GitFolders,
 }
 
 impl Repo {
@@ -25,19 +27,18 @@ impl Repo {
 
     /// Never a repository further up, which git would take if the one at `root` had gone.
     pub fn at(root: &Path) -> Result<Self> {
-        let git = Git::new(root).env("GIT_CEILING_DIRECTORIES", root.parent().unwrap_or(root));
-        let common = git.args(["rev-parse", "--path-format=absolute", "--git-common-dir"]).text();
-        let common = common.map_err(|error| error.about(root.display()))?;
-        Ok(Self { root: root.to_owned(), common: common.into() })
+        let missing = || Error::failed(format!("{} is not a git repository", root.display()));
+        let folders = GitFolders::at(root).ok_or_else(missing)?;
+        Ok(Self { root: root.to_owned(), common: folders.common.clone(), folders })
     }
 
     pub fn git(&self) -> Git {
         Git::new(&self.root)
+            .env("GIT_CEILING_DIRECTORIES", self.root.parent().unwrap_or(&self.root))
     }
 
-    /// The checkout that outlasts the linked ones.
     pub fn main_checkout(&self) -> &Path {
-        self.common.parent().filter(|_| self.common.ends_with(".git")).unwrap_or(&self.root)
+        self.folders.main_checkout()
     }
 
     pub fn resolve(&self, name: &str) -> Result<Option<Commit>> {
@@ -51,7 +52,14 @@ impl Repo {
 
     /// Nothing where the checkout is detached.
     pub fn current_branch(&self) -> Result<Option<String>> {
-        let name = self.git().args(["symbolic-ref", "--quiet", "HEAD"]).optional()?;
+        // With the reftable back end, the file holds only a placeholder.
+        let head = fs::read_to_string(self.folders.own.join("HEAD")).unwrap_or_default();
+        let name =
+            match head.trim_end().strip_prefix("ref: ").filter(|name| !name.ends_with("/.invalid"))
+            {
+                Some(name) => Some(name.to_owned()),
+                None => self.git().args(["symbolic-ref", "--quiet", "HEAD"]).optional()?,
+            };
         Ok(name.and_then(|name| name.strip_prefix("refs/heads/").map(Into::into)))
     }
 
@@ -82,11 +90,11 @@ impl Repo {
         Err(Error::failed(message).hint("rename it, or submit the task under another id"))
     }
 
-    /// Fails where moving `branch` would change what a checkout stands on.
-    pub fn refuse_checked_out(&self, branch: &str) -> Result<()> {
+    /// Fails where moving `branch` would change what a checkout stands on, other than one in `own`.
+    pub fn refuse_checked_out(&self, branch: &str, own: &[&Path]) -> Result<()> {
         let git = self.git().args(["for-each-ref", "--format=%(worktreepath)"]);
         let place = git.arg(format!("refs/heads/{branch}")).text()?;
-        if place.is_empty() {
+        if place.is_empty() || own.contains(&Path::new(&place)) {
             return Ok(());
         }
         let message = format!("the branch {branch} is checked out in {place}");
@@ -103,6 +111,34 @@ impl Repo {
         let git = self.git().args(["status", "--porcelain", "-z", "--no-renames"]);
         let entries = git.args(["--untracked-files=normal", "--", ".", ":!.nightsmith"]).paths()?;
         Ok(entries.iter().filter_map(|entry| Some(entry.to_str()?.get(3..)?.into())).collect())
+    }
+
+    /// Those of them that are work, file by file. `private` ones never are.
+    pub fn uncommitted(&self, private: &[PathBuf]) -> Result<Vec<PathBuf>> {
+        let git = self.git().args([
+            "status",
+            "--porcelain",
+            "-z",
+            "--no-renames",
+            "--untracked-files=all",
+        ]);
+        let (mut changed, mut new) = (Vec::new(), Vec::new());
+        for entry in git.paths()?.iter().map(|entry| entry.to_string_lossy()) {
+            let list = if entry.starts_with("??") { &mut new } else { &mut changed };
+            list.extend(entry.get(3..).map(PathBuf::from));
+        }
+        products::remove(&self.root, &mut new);
+        Ok(changed.into_iter().chain(new).filter(|path| !private.contains(path)).collect())
+    }
+
+    /// The newest commit that both descend from.
+    pub fn merge_base(&self, a: &Commit, b: &Commit) -> Result<Option<Commit>> {
+        Ok(self.git().args(["merge-base", &a.0, &b.0]).optional()?.map(Commit))
+    }
+
+    pub fn branch_holds(&self, branch: &str, commit: &Commit) -> Result<bool> {
+        let Some(tip) = self.tip(branch)? else { return Ok(false) };
+        Ok(self.merge_base(&tip, commit)?.as_ref() == Some(commit))
     }
 
     pub fn ignores(&self, path: &Path) -> Result<bool> {

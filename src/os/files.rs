@@ -11,9 +11,17 @@ pub use super::system::is_open_for_writing;
 
 /// A file's bytes, or one more than `limit` of them, so that the caller can refuse it quickly.
 pub fn read_up_to(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
+    read_from(File::open(path)?, limit)
+}
+
+/// The same, of standard input.
+pub fn read_stdin(limit: usize) -> io::Result<Vec<u8>> {
+    read_from(io::stdin(), limit)
+}
+
+fn read_from(source: impl Read, limit: usize) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    File::open(path)?.take(limit as u64 + 1).read_to_end(&mut bytes)?;
-    Ok(bytes)
+    source.take(limit as u64 + 1).read_to_end(&mut bytes).map(|_| bytes)
 }
 
 /// A file's text. Of one over `limit` bytes, the two ends, and a line that says what is missing.

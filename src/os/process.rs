@@ -7,7 +7,8 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use rustix::process::Signal;
+use rustix::event::{PollFd, PollFlags};
+use rustix::process::{Signal, WaitId, WaitIdOptions};
 
 use super::system;
 pub use super::system::{adopt_orphans, boot_id, own_program};
@@ -114,6 +115,13 @@ pub fn take_stdin() -> io::Result<OwnedFd> {
     Ok(taken)
 }
 
+/// Whether standard input has something to read, or has ended, within `patience`.
+pub fn stdin_is_ready(patience: Duration) -> bool {
+    let stdin = io::stdin();
+    let mut polled = [PollFd::new(&stdin, PollFlags::IN)];
+    rustix::event::poll(&mut polled, patience.try_into().ok().as_ref()) != Ok(0)
+}
+
 /// How a child ended.
 #[derive(Clone, Copy, Debug)]
 pub enum Reaped {
@@ -128,6 +136,11 @@ pub fn reap_any() -> Option<(u32, Reaped)> {
     let signaled = || Reaped::Signaled(status.terminating_signal().unwrap_or_default());
     let ending = status.exit_status().map_or_else(signaled, Reaped::Exited);
     Some((pid.as_raw_nonzero().get().cast_unsigned(), ending))
+}
+
+pub fn has_children() -> bool {
+    let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+    !matches!(rustix::process::waitid(WaitId::All, options), Err(rustix::io::Errno::CHILD))
 }
 
 pub(super) fn to_pid(pid: u32) -> Option<rustix::process::Pid> {

@@ -1,6 +1,7 @@
 //! Events folded into ordered tables. Nothing here reads a file, the config or the clock.
 
 mod fold;
+mod keys;
 pub mod state;
 pub mod tables;
 pub mod task;

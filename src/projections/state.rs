@@ -1,48 +1,34 @@
 //! Everything that the log implies, and the questions that can be put to it.
 
+use std::iter;
+use std::path::Path;
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
+use super::keys;
 use super::tables::{Encoded, Layer, Tables};
 use super::task::Task;
 use crate::domain::error::{Error, Result};
 use crate::domain::id::TaskId;
 use crate::domain::money::Spend;
-use crate::domain::task::Status;
+use crate::domain::task::{Kind, Priority, Status};
+use crate::domain::time::Time;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) enum Row {
     Task(Rc<Task>),
     Id(TaskId),
-    Ids(Vec<TaskId>),
+    Request(Request),
     Totals(Totals),
 }
 
-/// The keys of each table. A key's order is its table's order.
-pub(super) mod key {
-    use super::{Status, Task};
-
-    pub const TOTALS: &str = "a";
-    pub const QUEUE: &str = "q";
-
-    pub fn request(idempotency_key: &str) -> String {
-        format!("k{idempotency_key}")
-    }
-
-    pub fn queued(task: &Task) -> String {
-        format!("{QUEUE}{}{:012x}", task.spec.priority as u8, task.seq)
-    }
-
-    pub fn status(status: Status) -> String {
-        format!("s{}", status as u8)
-    }
-
-    pub fn task(id: &str) -> String {
-        let mut key = ["t", id].concat();
-        key.make_ascii_lowercase();
-        key
-    }
+/// What a request with an idempotency key did.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Request {
+    /// That of its first event.
+    pub seq: u64,
+    pub tasks: Vec<TaskId>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -51,11 +37,17 @@ pub struct Totals {
     pub store: String,
     pub spend: Spend,
     pub(super) tasks_by_status: [u64; 7],
+    /// The highest number in an id such as `T042`.
+    pub(super) highest_number: u32,
     /// The first line that this version does not understand, and may not write after.
     pub unknown_seq: Option<u64>,
 }
 
 impl Totals {
+    pub fn next_id(&self) -> TaskId {
+        TaskId::numbered(u64::from(self.highest_number) + 1)
+    }
+
     pub fn count(&self, status: Status) -> u64 {
         self.tasks_by_status[status as usize]
     }
@@ -80,7 +72,7 @@ impl State {
     /// The state at `seq`, as `layers` hold it, newest first.
     pub fn over(layers: Vec<Rc<dyn Layer>>, seq: u64) -> Self {
         let tables = Tables::over(layers);
-        let totals = match tables.get(key::TOTALS) {
+        let totals = match tables.get(keys::TOTALS) {
             Some(Row::Totals(totals)) => totals,
             _ => Totals::default(),
         };
@@ -94,26 +86,41 @@ impl State {
 
     /// What a new layer must hold to stand over the oldest `kept` ones.
     pub fn flatten(&mut self, kept: usize) -> impl Iterator<Item = Encoded> {
-        self.tables.put(key::TOTALS.into(), Row::Totals(self.totals.clone()));
+        self.tables.put(keys::TOTALS.into(), Row::Totals(self.totals.clone()));
         self.tables.flatten(kept)
     }
 
     pub fn task(&self, id: &TaskId) -> Option<Rc<Task>> {
-        self.task_in(self.tables.get(&key::task(id.as_str()))?)
+        self.named(id.as_str())
     }
 
-    /// The task that a person means: by its id in any case, or by a unique prefix.
+    fn named(&self, id: &str) -> Option<Rc<Task>> {
+        self.task_in(self.tables.get(&keys::task(id))?)
+    }
+
+    /// Mentat names a task by its file, such as `tasks/T001-login-form.md`.
+    fn of_file(&self, path: &str) -> Option<Rc<Task>> {
+        let name = path.rsplit('/').next()?;
+        let name = name.strip_suffix(".md").unwrap_or(name);
+        name.match_indices('-').find_map(|(at, _)| {
+            self.named(&name[..at])
+                .filter(|task| task.spec.slug.as_deref() == Some(&name[at + 1..]))
+        })
+    }
+
+    /// The task that a person means: by its id in any case, a unique prefix, or its file's name.
     pub fn find(&self, name: &str) -> Result<Rc<Task>> {
         const SHOWN: usize = 5;
-        let matches = self.tables.scan(key::task(name)).filter_map(|row| self.task_in(row));
+        if let Some(task) = self.named(name) {
+            return Ok(task);
+        }
+        let matches = self.tables.scan(keys::task(name)).filter_map(|row| self.task_in(row));
         let mut matches = matches.take(if name.is_empty() { 0 } else { SHOWN });
         let Some(first) = matches.next() else {
             let missing = Error::refused(format!("there is no task {name:?}"));
-            return Err(missing.hint("`nightsmith list --all` shows them all"));
+            let missing = missing.hint("`nightsmith list --all --any-project` shows them all");
+            return self.of_file(name).ok_or(missing);
         };
-        if first.id.as_str().len() == name.len() {
-            return Ok(first);
-        }
         let others: Vec<_> = matches.map(|task| task.id.to_string()).collect();
         if others.is_empty() {
             return Ok(first);
@@ -124,23 +131,57 @@ impl State {
 
     /// In the order of their ids.
     pub fn tasks(&self) -> impl Iterator<Item = Rc<Task>> {
-        self.scan(key::task(""))
+        self.scan(keys::task(""))
     }
 
     /// Oldest first.
-    pub fn with_status(&self, status: Status) -> impl Iterator<Item = Rc<Task>> {
-        self.scan(key::status(status))
+    pub fn with_status(&self, status: Status) -> impl Iterator<Item = Rc<Task>> + use<'_> {
+        self.scan(keys::status(status))
     }
 
-    /// Triaged tasks that wait for nothing but their turn, in the order of those turns.
-    pub fn queue(&self) -> impl Iterator<Item = Rc<Task>> {
-        self.scan(key::QUEUE.into())
+    /// Oldest first.
+    pub fn with_statuses(&self, statuses: &[Status]) -> impl Iterator<Item = Rc<Task>> + use<'_> {
+        interleaved(statuses.iter().map(|status| self.with_status(*status)).collect(), |task| {
+            task.seq
+        })
     }
 
-    /// The tasks that the request with this idempotency key was about, if it was carried out.
-    pub fn request(&self, idempotency_key: &str) -> Option<Vec<TaskId>> {
-        match self.tables.get(&key::request(idempotency_key))? {
-            Row::Ids(ids) => Some(ids),
+    /// The queued tasks of one repository or of all, and of one kind or both, in the order of their turns.
+    pub fn queue(
+        &self,
+        root: Option<&Path>,
+        kind: Option<Kind>,
+    ) -> impl Iterator<Item = Rc<Task>> + use<'_> {
+        let kinds =
+            [Kind::Afk, Kind::Hitl].into_iter().filter(|it| kind.is_none_or(|kind| kind == *it));
+        let lanes = kinds.map(|kind| self.scan(keys::queue(root.map(keys::scope), kind)));
+        interleaved(lanes.collect(), |task| (task.spec.priority, task.seq))
+    }
+
+    /// The queued tasks of one priority that have a write set.
+    pub fn queued_writers(&self, priority: Priority) -> impl Iterator<Item = Rc<Task>> {
+        self.scan(keys::queued_writers(priority))
+    }
+
+    /// The claimed tasks that have a write set.
+    pub fn held_writers(&self) -> impl Iterator<Item = Rc<Task>> {
+        self.scan(keys::HELD_WRITERS.into())
+    }
+
+    /// The tasks that the engine holds.
+    pub fn running(&self) -> impl Iterator<Item = Rc<Task>> {
+        self.scan(keys::RUNNING.into())
+    }
+
+    /// The tasks whose leases have run out by `now`.
+    pub fn overdue(&self, now: Time) -> impl Iterator<Item = Rc<Task>> {
+        let leases = self.tables.scan_until(keys::LEASES.into(), keys::lease(now.after(1)));
+        leases.filter_map(|row| self.task_in(row))
+    }
+
+    pub fn request(&self, idempotency_key: &str) -> Option<Request> {
+        match self.tables.get(&keys::request(idempotency_key))? {
+            Row::Request(request) => Some(request),
             _ => None,
         }
     }
@@ -153,7 +194,19 @@ impl State {
         match row {
             Row::Task(task) => Some(task),
             Row::Id(id) => self.task(&id),
-            Row::Ids(_) | Row::Totals(_) => None,
+            Row::Request(_) | Row::Totals(_) => None,
         }
     }
+}
+
+/// Runs that are each in order, as one.
+fn interleaved<K: Ord>(
+    runs: Vec<impl Iterator<Item = Rc<Task>>>,
+    order: fn(&Task) -> K,
+) -> impl Iterator<Item = Rc<Task>> {
+    let mut runs: Vec<_> = runs.into_iter().map(Iterator::peekable).collect();
+    iter::from_fn(move || {
+        let heads = runs.iter_mut().filter_map(|run| Some((order(run.peek()?), run)));
+        heads.min_by(|a, b| a.0.cmp(&b.0))?.1.next()
+    })
 }

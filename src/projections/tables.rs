@@ -43,12 +43,12 @@ impl<Row: Clone + Serialize + DeserializeOwned> Tables<Row> {
         self.changes.get(key).map_or_else(|| self.stored(key), Clone::clone)
     }
 
-    /// Takes a row out to be changed and put back, which spares a copy of it.
-    pub fn take(&mut self, key: &str) -> Option<Row> {
-        match self.changes.get_mut(key) {
-            Some(row) => row.take(),
-            None => self.stored(key),
+    /// A stored row joins the changes.
+    pub fn get_mut(&mut self, key: &str) -> Option<&mut Row> {
+        if !self.layers.is_empty() && !self.changes.contains_key(key) {
+            self.put(key.into(), self.stored(key)?);
         }
+        self.changes.get_mut(key)?.as_mut()
     }
 
     pub fn put(&mut self, key: String, row: Row) {
@@ -65,11 +65,18 @@ impl<Row: Clone + Serialize + DeserializeOwned> Tables<Row> {
 
     /// The rows whose keys start with `prefix`, in key order.
     pub fn scan(&self, prefix: String) -> impl Iterator<Item = Row> {
-        let changed = self.changes.range::<str, _>((Bound::Included(&*prefix), Bound::Unbounded));
+        let end = format!("{prefix}{}", char::MAX);
+        self.scan_until(prefix, end)
+    }
+
+    /// The rows from `start` up to, and without, `end`.
+    #[expect(clippy::needless_pass_by_value, reason = "callers build the keys")]
+    pub fn scan_until(&self, start: String, end: String) -> impl Iterator<Item = Row> {
+        let changed = self.changes.range::<str, _>((Bound::Included(&*start), Bound::Unbounded));
         let changed = changed.map(|(key, row)| (key.clone(), Ok(row.clone())));
-        let stored = stacked(&self.layers, &prefix).map(|(key, bytes)| (key, Err(bytes)));
+        let stored = stacked(&self.layers, &start).map(|(key, bytes)| (key, Err(bytes)));
         merge(changed, stored)
-            .take_while(move |(key, _)| key.starts_with(&prefix))
+            .take_while(move |(key, _)| *key < end)
             .filter_map(|(_, row)| row.unwrap_or_else(|bytes| self.decode(&bytes)))
     }
 

@@ -2,12 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::work::Work;
+use super::work::{Work, Worktree};
 use crate::domain::event::{Dispatcher, Event, Record};
 use crate::domain::id::TaskId;
 use crate::domain::money::Spend;
 use crate::domain::run::AfterStop;
-use crate::domain::task::{Column, Failure, Spec, Status, Verdict};
+use crate::domain::task::{Column, EdgeKind, Failure, Spec, Status, Verdict};
 use crate::domain::text::Text;
 use crate::domain::time::Time;
 
@@ -18,25 +18,43 @@ pub struct Task {
     pub seq: u64,
     pub created: Time,
     pub updated: Time,
+    /// When it was first claimed, and when it ended if it has.
+    pub started: Option<Time>,
+    pub ended: Option<Time>,
     pub spec: Spec,
     pub status: Status,
     pub verdict: Option<Verdict>,
     pub failure: Option<Failure>,
-    /// Why it is in review, was canceled, or went back to the queue.
+    /// Why it is in review, was canceled or waived, or went back to the queue.
     pub note: Option<Text>,
     pub claim: Option<Claim>,
+    /// Those that have ended, oldest first.
+    pub past_claims: Vec<PastClaim>,
+    /// Why a person weakened its validation, after which it can only be done as waived.
+    pub waiver: Option<Text>,
+    pub paused: bool,
+    pub archived: bool,
+    pub deleted: bool,
+    /// Its write set.
+    pub touches: Vec<String>,
     /// Present from a request to stop until a runner has carried it out.
     pub stop: Option<AfterStop>,
     pub depends_on: Vec<TaskId>,
     /// Those of `depends_on` that are not done.
     pub blocked_by: Vec<TaskId>,
     pub dependents: Vec<TaskId>,
+    pub parent: Option<TaskId>,
+    pub children: Vec<TaskId>,
+    pub related: Vec<TaskId>,
     pub spend: Spend,
     /// The agent calls that `spend` counts.
     pub charged_steps: Vec<String>,
     pub work: Work,
     /// The `seq` of each of its events.
     pub history: Vec<u64>,
+    /// Those of them that are notes, and those that are attachments.
+    pub notes: Vec<u64>,
+    pub attachments: Vec<u64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -45,7 +63,18 @@ pub struct Claim {
     pub token: u64,
     pub since: Time,
     pub expires_at: Option<Time>,
+    /// How long the lease was last made to run.
+    pub ttl_ms: u64,
+    /// Present where the engine holds the claim.
     pub dispatcher: Option<Dispatcher>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PastClaim {
+    pub holder: String,
+    pub token: u64,
+    /// Whether it expired or was canceled, and was not ended by its holder.
+    pub was_lost: bool,
 }
 
 impl Task {
@@ -55,20 +84,33 @@ impl Task {
             seq: record.seq,
             created: record.time,
             updated: record.time,
+            started: None,
+            ended: None,
             spec,
             status: Status::Todo,
             verdict: None,
             failure: None,
             note: None,
             claim: None,
+            past_claims: Vec::new(),
+            waiver: None,
+            paused: false,
+            archived: false,
+            deleted: false,
+            touches: Vec::new(),
             stop: None,
             depends_on: Vec::new(),
             blocked_by: Vec::new(),
             dependents: Vec::new(),
+            parent: None,
+            children: Vec::new(),
+            related: Vec::new(),
             spend: Spend::default(),
             charged_steps: Vec::new(),
             work: Work::default(),
             history: vec![record.seq],
+            notes: Vec::new(),
+            attachments: Vec::new(),
         }
     }
 
@@ -76,8 +118,50 @@ impl Task {
         self.claim.as_ref().map(|claim| claim.token)
     }
 
+    pub fn is_held_by_engine(&self) -> bool {
+        self.claim.as_ref().is_some_and(|claim| claim.dispatcher.is_some())
+    }
+
+    /// Whether the claim with this token expired or was canceled.
+    pub fn has_lost(&self, token: u64) -> bool {
+        self.past_claims.iter().any(|past| past.token == token && past.was_lost)
+    }
+
+    pub fn own_worktree(&self) -> Option<&Worktree> {
+        let runners = self
+            .work
+            .worktrees
+            .last()
+            .filter(|tree| tree.kept.is_none() && self.is_held_by_engine());
+        runners.or(self.lent_worktree())
+    }
+
+    /// The worktree that was made for its present holder, unless that is the engine.
+    pub fn lent_worktree(&self) -> Option<&Worktree> {
+        self.work
+            .worktrees
+            .last()
+            .filter(|tree| tree.lent_to.is_some() && tree.lent_to == self.token())
+    }
+
+    pub fn has_been_claimed(&self) -> bool {
+        self.claim.is_some() || !self.past_claims.is_empty()
+    }
+
+    /// Whether it waits for nothing but its turn, its write set or its folder.
     pub fn is_queued(&self) -> bool {
-        self.status == Status::Todo && self.spec.kind.is_some() && self.blocked_by.is_empty()
+        let is_set_aside = self.paused || self.archived;
+        let is_free = self.spec.kind.is_some() && self.blocked_by.is_empty() && !is_set_aside;
+        self.status == Status::Todo && (is_free || self.stop.is_some())
+    }
+
+    /// The tasks that stand to this one as `kind` says.
+    pub fn edges(&self, kind: EdgeKind) -> &[TaskId] {
+        match kind {
+            EdgeKind::Blocks => &self.depends_on,
+            EdgeKind::Parent => self.parent.as_slice(),
+            EdgeKind::Related => &self.related,
+        }
     }
 
     /// Whether nothing more happens to it until a person acts.
@@ -87,9 +171,11 @@ impl Task {
 
     pub fn column(&self) -> Column {
         match self.status {
+            _ if self.archived => Column::Archived,
+            _ if self.deleted => Column::Removed,
             Status::Canceled => Column::Removed,
             _ if self.has_ended() && self.work.kept().next().is_some() => Column::CleanupBlocked,
-            Status::Done if self.work.has_changes() => Column::ReadyToMerge,
+            Status::Done if self.work.has_changes() && !self.work.merged => Column::ReadyToMerge,
             Status::Done => Column::Done,
             Status::Failed | Status::Review => Column::NeedsChanges,
             Status::InProgress => Column::InProgress,
@@ -97,33 +183,38 @@ impl Task {
         }
     }
 
+    /// Edges have two ends, and are left to `fold`.
     pub(super) fn apply(&mut self, record: &Record) {
         self.updated = record.time;
         self.history.push(record.seq);
-        self.work.apply(&record.event, self.token());
+        self.work.apply(&record.event, self.claim.as_ref());
+        self.apply_to_card(record);
         match &record.event {
-            Event::EdgeAdded { from, .. } => self.depends_on.push(from.clone()),
             Event::TaskClaimed { holder, expires_at, dispatcher } => {
                 (self.status, self.note) = (Status::InProgress, None);
+                self.started.get_or_insert(record.time);
                 self.claim = Some(Claim {
                     holder: holder.clone(),
                     token: record.seq,
                     since: record.time,
                     expires_at: *expires_at,
+                    ttl_ms: expires_at.map_or(0, |end| end.since(record.time)),
                     dispatcher: dispatcher.clone(),
                 });
             }
-            Event::ClaimExpired { .. } => {
-                (self.status, self.claim) = (Status::Todo, None);
-                // A stop for later has been had; a cancel still waits for a runner to save the work.
-                self.stop.take_if(|then| *then == AfterStop::Queue);
+            Event::ClaimRefreshed { expires_at } => {
+                if let Some(claim) = &mut self.claim {
+                    (claim.expires_at, claim.ttl_ms) =
+                        (Some(*expires_at), expires_at.since(record.time));
+                }
             }
+            Event::ClaimExpired { .. } => self.expire(),
             Event::StopRequested { then } => self.stop = Some(*then),
             Event::TaskReleased { unavailable } => self.settle(Status::Todo, unavailable.clone()),
             Event::ReviewRequested { reason } => self.settle(Status::Review, Some(reason.clone())),
             Event::TaskCanceled { reason } => self.settle(Status::Canceled, reason.clone()),
-            Event::TaskResolved { verdict, .. } => {
-                self.settle(Status::Done, None);
+            Event::TaskResolved { verdict, waiver, .. } => {
+                self.settle(Status::Done, waiver.clone());
                 self.verdict = Some(*verdict);
             }
             Event::TaskFailed(failure) => {
@@ -144,8 +235,47 @@ impl Task {
         }
     }
 
+    fn apply_to_card(&mut self, record: &Record) {
+        match &record.event {
+            Event::TaskEdited(edit) => {
+                self.waiver = edit.waiver.clone().or(self.waiver.take());
+                edit.clone().apply(&mut self.spec);
+            }
+            Event::WriteSetDeclared { globs, continues } => {
+                self.touches.retain(|_| *continues);
+                self.touches.extend_from_slice(globs);
+            }
+            Event::NoteAdded { .. } => self.notes.push(record.seq),
+            Event::FileAttached { .. } => self.attachments.push(record.seq),
+            Event::TaskPaused {} => self.paused = true,
+            Event::TaskUnpaused {} => self.paused = false,
+            Event::TaskArchived {} => self.archived = true,
+            Event::TaskUnarchived {} => self.archived = false,
+            Event::TaskDeleted {} => self.deleted = true,
+            _ => {}
+        }
+    }
+
+    pub(super) fn expire(&mut self) {
+        self.end_claim(true);
+        self.status = Status::Todo;
+        // A stop for later has been had; a cancel still waits for a runner to save the work.
+        self.stop.take_if(|then| *then == AfterStop::Queue);
+    }
+
     fn settle(&mut self, status: Status, note: Option<Text>) {
+        self.end_claim(self.stop.is_some());
         (self.status, self.note) = (status, note);
-        (self.claim, self.stop, self.verdict, self.failure) = (None, None, None, None);
+        (self.stop, self.verdict, self.failure) = (None, None, None);
+        self.ended = self.has_ended().then_some(self.updated);
+    }
+
+    fn end_claim(&mut self, was_lost: bool) {
+        let ended = self.claim.take().map(|Claim { holder, token, .. }| PastClaim {
+            holder,
+            token,
+            was_lost,
+        });
+        self.past_claims.extend(ended);
     }
 }

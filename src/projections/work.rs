@@ -5,9 +5,11 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::task::Claim;
+use crate::domain::card::NoteKind;
 use crate::domain::event::{AgentFinished, Event, RunStarted};
 use crate::domain::id::Commit;
-use crate::domain::run::{DiffSize, Outcome, Output, Ruling, Step};
+use crate::domain::run::{DiffSize, Outcome, Output, Purpose, Ruling, Step, StepKind};
 use crate::domain::task::{Failure, Verdict};
 use crate::domain::text::Text;
 
@@ -19,6 +21,8 @@ pub struct Work {
     pub branch: Option<String>,
     pub commit: Option<Commit>,
     pub diff: DiffSize,
+    /// Whether the base branch is known to hold `commit`.
+    pub merged: bool,
     /// Those that may still be on disk, oldest first.
     pub worktrees: Vec<Worktree>,
     /// Whether validation passed on the base, once that is known.
@@ -33,7 +37,7 @@ pub struct Work {
     /// Why the latest iteration did not pass.
     pub setback: Option<Box<Setback>>,
     pub conclusion: Option<Conclusion>,
-    /// What people said when they retried the task.
+    /// What people said when they retried or steered the task.
     pub messages: Vec<Text>,
     /// The conversation that was cut short, for the next agent call to resume.
     pub interrupted: Option<String>,
@@ -47,6 +51,9 @@ pub struct Work {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Worktree {
     pub path: PathBuf,
+    /// The token of the claim that it was made for, unless that was the engine's. Nothing commits
+    /// in such a one as it goes.
+    pub lent_to: Option<u64>,
     /// Nested repositories in it, which its branch lacks; one a line.
     pub left_out: Option<Text>,
     /// Why it was not removed.
@@ -100,19 +107,47 @@ impl Work {
             && self.worktrees.last().is_some_and(|last| last.path == worktree.path)
     }
 
+    /// Whether a runner died and left an agent's work or cost unrecorded.
+    pub fn needs_recovery(&self) -> bool {
+        self.current.as_ref().is_some_and(|current| {
+            !current.committed && (current.outcome.is_none() || !self.worktrees.is_empty())
+        }) || self.step.as_ref().is_some_and(|step| step.kind == StepKind::Agent)
+    }
+
     pub fn kept(&self) -> impl Iterator<Item = &Worktree> {
         self.worktrees.iter().filter(|worktree| worktree.kept.is_some())
     }
 
-    pub(super) fn apply(&mut self, event: &Event, token: Option<u64>) {
+    pub(super) fn apply(&mut self, event: &Event, claim: Option<&Claim>) {
+        let lent_to = claim.filter(|claim| claim.dispatcher.is_none()).map(|claim| claim.token);
         match event {
+            // Where nothing has been built on a base, the next holder starts from a newer one.
+            Event::TaskClaimed { .. } if self.branch.is_none() && self.run.is_none() => {
+                self.base = None;
+            }
             Event::RunStarted(run) => {
-                self.base.clone_from(&run.base);
-                self.run = token.map(|token| (token, run.clone()));
+                self.set_base(run.base.as_ref());
+                self.run = claim.map(|claim| (claim.token, run.clone()));
+            }
+            Event::BaseRecorded { commit } => self.set_base(Some(commit)),
+            Event::WorkSubmitted { commit, branch, diff, merged, .. } => {
+                (self.commit, self.branch) = (commit.clone(), branch.clone());
+                (self.diff, self.merged, self.conclusion) = (*diff, *merged, None);
+                self.current =
+                    Some(Box::new(Iteration { committed: true, ..Iteration::default() }));
+            }
+            Event::TaskEdited(edit) if edit.changes_validation() => self.forget_results(),
+            Event::NoteAdded { kind: NoteKind::Steer, message } => {
+                self.messages.push(message.clone());
             }
             Event::WorktreeAssigned { path, branch } => {
                 self.branch = Some(branch.clone());
-                self.worktrees.push(Worktree { path: path.clone(), left_out: None, kept: None });
+                self.worktrees.push(Worktree {
+                    path: path.clone(),
+                    lent_to,
+                    left_out: None,
+                    kept: None,
+                });
             }
             Event::WorktreeRemoved { path } => self.worktrees.retain(|tree| tree.path != *path),
             Event::WorktreeKept { path, reason } => {
@@ -124,7 +159,7 @@ impl Work {
             Event::IterationStarted { .. } => self.current = Some(Box::default()),
             Event::AgentFinished(agent) => self.finish_agent(agent),
             Event::WorkCommitted { commit, diff, left_out, .. } => {
-                (self.commit, self.diff) = (Some(commit.clone()), *diff);
+                (self.commit, self.diff, self.merged) = (Some(commit.clone()), *diff, false);
                 self.current.iter_mut().for_each(|current| current.committed = true);
                 if let Some(worktree) = self.worktrees.last_mut() {
                     (worktree.left_out, worktree.kept) = (left_out.clone(), None);
@@ -139,13 +174,25 @@ impl Work {
                 }
             }
             Event::IterationFinished { ruling, .. } => self.finish_iteration(ruling),
-            Event::ClaimExpired { .. } => self.deaths += 1,
+            Event::ClaimExpired { .. } if lent_to.is_none() => self.deaths += 1,
             Event::TaskReleased { .. } => {
                 self.conclusion.take_if(|ending| matches!(ending, Conclusion::Unavailable(_)));
             }
             Event::TaskRetried { message, fresh, .. } => self.retry(message.as_ref(), *fresh),
             _ => {}
         }
+    }
+
+    fn set_base(&mut self, base: Option<&Commit>) {
+        if self.base.as_ref() != base {
+            (self.base, self.base_passed) = (base.cloned(), None);
+        }
+    }
+
+    /// They were another validation's.
+    fn forget_results(&mut self) {
+        (self.base_passed, self.conclusion) = (None, None);
+        self.current.iter_mut().for_each(|current| current.validation = None);
     }
 
     fn finish_agent(&mut self, agent: &AgentFinished) {
@@ -166,6 +213,9 @@ impl Work {
         if *ruling != Ruling::Void {
             self.iterations += 1;
             self.setback = None;
+            // A holder's own tries use up none of the engine's.
+            let is_holders = self.run.as_ref().is_some_and(|(_, run)| run.purpose == Purpose::Gate);
+            self.earlier_iterations += u32::from(is_holders);
         }
         self.conclusion = match ruling.clone() {
             Ruling::Pass { verdict } => Some(Conclusion::Done(verdict)),
@@ -197,7 +247,8 @@ impl Work {
             run: old.run,
             ..Self::default()
         };
-        if !fresh && (old.commit.is_some() || old.iterations > 0 || self.current.is_some()) {
+        let has_begun = self.current.is_some() || !self.worktrees.is_empty();
+        if !fresh && (old.commit.is_some() || old.iterations > 0 || has_begun) {
             (self.base, self.commit, self.diff) = (old.base, old.commit, old.diff);
             (self.base_passed, self.setback) = (old.base_passed, old.setback);
         }

@@ -17,9 +17,10 @@ pub const TEMPLATES: [(&str, bool); 7] = [
 pub const NEW_PROJECT: &str = "project-init";
 
 pub struct Brief<'a> {
+    pub title: &'a str,
     pub task: &'a str,
     pub template: Option<&'a str>,
-    /// What people said when they retried the task.
+    /// What people said when they retried or steered the task.
     pub messages: &'a [String],
     pub validate: Option<&'a str>,
     pub root: &'a Path,
@@ -34,7 +35,11 @@ pub struct Brief<'a> {
 
 /// The task's own words never come first: Claude Code would run a leading `/word` as a command.
 pub fn compile(brief: &Brief) -> String {
-    let mut parts = vec![situation(brief), tagged("task", brief.task)];
+    // A card's title is not part of its description.
+    let has_title = brief.task.contains(brief.title.trim_end_matches('…'));
+    let task =
+        if has_title { brief.task.into() } else { format!("{}\n\n{}", brief.title, brief.task) };
+    let mut parts = vec![situation(brief), tagged("task", &task)];
     parts.extend(brief.template.map(|template| format!("The kind of task is: {template}.")));
     parts.extend(brief.messages.iter().map(|message| tagged("follow_up", message)));
     if let Some(command) = brief.validate {
@@ -63,7 +68,8 @@ fn situation(brief: &Brief) -> String {
     if brief.has_branch {
         sentences.push(
             "The current folder is in a git worktree of your own: change nothing outside it. Your \
-             changes are committed for you, except files that git ignores."
+             changes are committed for you, except files that git ignores. Other branches, the \
+             stash and the git config are the user's: leave them alone."
                 .into(),
         );
     }

@@ -1,19 +1,22 @@
 //! Taking a task, writing as its holder, and losing it.
 
-use super::admission::admit;
+use super::admission::{Admission, Taker};
 use super::decision::Decision;
 use crate::domain::error::{Error, Result};
 use crate::domain::event::{Dispatcher, Event};
 use crate::domain::id::TaskId;
 use crate::domain::limits;
 use crate::domain::run::AfterStop;
-use crate::domain::task::{Failure, FailureClass};
+use crate::domain::task::{Failure, FailureClass, Verdict};
+use crate::domain::text::Text;
+use crate::projections::task::Task;
 use crate::projections::work::Conclusion;
 
 /// Claims a task for a runner. The claim lasts for as long as that runner lives.
 pub fn claim(decision: &mut Decision, id: &TaskId, dispatcher: &Dispatcher) -> Result<()> {
-    admit(&decision.state, &*decision.task(id)?)
-        .map_err(|obstacle| Error::refused(format!("{id} cannot start: {obstacle}")))?;
+    Admission::new(&decision.state, Taker::Engine)
+        .admit(&*decision.task(id)?)
+        .map_err(|obstacle| Error::refused(format!("{id} cannot start: it {obstacle}")))?;
     let holder = decision.occasion.caller.actor.clone();
     let dispatcher = Some(dispatcher.clone());
     decision.emit(id, Event::TaskClaimed { holder, expires_at: None, dispatcher });
@@ -45,9 +48,7 @@ pub fn conclude(
 ) -> Result<bool> {
     let task = decision.task(id)?;
     let event = match conclusion.clone() {
-        Conclusion::Done(verdict) => {
-            Event::TaskResolved { verdict, commit: task.work.commit.clone() }
-        }
+        Conclusion::Done(verdict) => resolved(&task, verdict, None),
         _ if task.stop == Some(AfterStop::Cancel) => Event::TaskCanceled { reason: None },
         Conclusion::Review(reason) => Event::ReviewRequested { reason },
         Conclusion::Failed(failure) => Event::TaskFailed(failure),
@@ -55,6 +56,13 @@ pub fn conclude(
         Conclusion::Stopped => Event::TaskReleased { unavailable: None },
     };
     record(decision, id, token, &[event])
+}
+
+/// A waiver, now or earlier, is all that the verdict can then say.
+pub fn resolved(task: &Task, verdict: Verdict, waiver: Option<Text>) -> Event {
+    let waiver = waiver.or(task.waiver.clone());
+    let verdict = if waiver.is_some() { Verdict::Waived } else { verdict };
+    Event::TaskResolved { verdict, commit: task.work.commit.clone(), waiver }
 }
 
 /// Ends a claim whose runner was seen dead, if it still stands.

@@ -56,6 +56,16 @@ impl<'a> Decision<'a> {
         self.state.task(id).ok_or_else(|| Error::refused(format!("there is no task {id}")))
     }
 
+    /// The task that a person means, to be changed.
+    pub fn find(&self, name: &str) -> Result<Rc<Task>> {
+        let task = self.state.find(name)?;
+        if task.deleted {
+            let hint = format!("`nightsmith duplicate {}` makes a new one from it", task.id);
+            return Err(Error::refused(format!("{} is deleted", task.id)).hint(hint));
+        }
+        Ok(task)
+    }
+
     pub fn new_id(&mut self) -> TaskId {
         loop {
             let id = TaskId::random(&mut self.rng);

@@ -1,60 +1,71 @@
 //! What people ask for: a new task, a stop, another try.
 
+use std::rc::Rc;
+
+use super::admission::{Admission, Obstacle, Taker};
+use super::claims;
 use super::decision::Decision;
+use super::edits::{self, Lists};
 use crate::domain::error::{Error, Result};
 use crate::domain::event::Event;
 use crate::domain::id::TaskId;
 use crate::domain::run::AfterStop;
-use crate::domain::task::{EdgeKind, Spec, Status};
+use crate::domain::task::{Spec, Status, Verdict};
+use crate::domain::text::Text;
+use crate::projections::task::Task;
 
 #[derive(Clone, Debug)]
 pub struct NewTask {
     pub id: Option<TaskId>,
     pub spec: Spec,
-    /// Tasks that exist, or come earlier in the same request. So there can be no cycle.
-    pub depends_on: Vec<String>,
+    /// Its edges lead to tasks that exist, or come earlier in the same request.
+    pub lists: Lists,
 }
+
+/// As an id, it asks for the next of `T001`, `T002` and so on.
+const NEXT: &str = "next";
 
 /// Creates all the tasks or none. A request whose `key` is known gives its first answer again.
 pub fn submit(decision: &mut Decision, new: &[NewTask], key: Option<&str>) -> Result<Vec<TaskId>> {
-    if let Some(ids) = key.and_then(|key| decision.state.request(key)) {
-        return Ok(ids);
+    if let Some(request) = key.and_then(|key| decision.state.request(key)) {
+        return Ok(request.tasks);
     }
     new.iter().map(|task| create(decision, task, key)).collect()
 }
 
 fn create(decision: &mut Decision, new: &NewTask, key: Option<&str>) -> Result<TaskId> {
-    let id = new.id.clone().unwrap_or_else(|| decision.new_id());
+    let id = match &new.id {
+        Some(id) if id.as_str().eq_ignore_ascii_case(NEXT) => decision.state.totals.next_id(),
+        Some(id) => id.clone(),
+        None => decision.new_id(),
+    };
     if let Some(taken) = decision.state.task(&id) {
-        let hint = format!("choose another id, or run `nightsmith retry {}`", taken.id);
-        return Err(Error::refused(format!("the task {} exists already", taken.id)).hint(hint));
+        let error = Error::refused(format!("the task {} exists already", taken.id));
+        return Err(error.hint("choose another id, or leave it out"));
     }
-    let mut blockers = Vec::new();
-    for name in &new.depends_on {
-        let blocker = decision.state.find(name).map_err(|error| {
-            error.about("depends_on").hint("name a task that exists, or is earlier in the file")
-        })?;
-        if !blockers.contains(&blocker.id) {
-            blockers.push(blocker.id.clone());
-        }
-    }
-    decision.emit_keyed(Some(&id), key, Event::TaskCreated(Box::new(new.spec.clone())));
-    for from in blockers {
-        decision.emit(&id, Event::EdgeAdded { kind: EdgeKind::Blocks, from });
-    }
-    Ok(id)
+    let tags =
+        edits::checked_tags(edits::changed(&[], &new.lists.tags, |tag| Ok(tag.to_owned()))?)?;
+    let spec = Spec { tags: (!tags.is_empty()).then_some(tags), ..new.spec.clone() };
+    decision.emit_keyed(Some(&id), key, Event::TaskCreated(Box::new(spec)));
+    edits::set_lists(decision, &id, &new.lists).map(|()| id)
 }
 
 /// Cancels a task, or asks its runner to where there is an agent to stop or work to save.
 pub fn cancel(decision: &mut Decision, name: &str) -> Result<TaskId> {
     let task = decision.state.find(name)?;
-    let unsettled = task.work.step.is_some() || task.work.current.is_some();
+    let is_the_engines =
+        task.is_held_by_engine() || task.status == Status::Todo && task.work.needs_recovery();
     match task.status {
         Status::Canceled => {}
         Status::Done => return Err(Error::refused(format!("{} is done already", task.id))),
-        Status::InProgress => stop(decision, &task.id, AfterStop::Cancel)?,
-        Status::Todo if unsettled => stop(decision, &task.id, AfterStop::Cancel)?,
-        _ => drop(decision.emit(&task.id, Event::TaskCanceled { reason: None })),
+        _ if is_the_engines => stop(decision, &task.id, AfterStop::Cancel)?,
+        status => {
+            // Tells the holder's loss from its own `wontfix`.
+            if status == Status::InProgress {
+                stop(decision, &task.id, AfterStop::Cancel)?;
+            }
+            decision.emit(&task.id, Event::TaskCanceled { reason: None });
+        }
     }
     Ok(task.id.clone())
 }
@@ -73,7 +84,7 @@ pub fn stop(decision: &mut Decision, id: &TaskId, then: AfterStop) -> Result<()>
 
 /// Queues an ended task again. `retried` is its `TaskRetried` event.
 pub fn retry(decision: &mut Decision, name: &str, retried: &Event) -> Result<TaskId> {
-    let task = decision.state.find(name)?;
+    let task = decision.find(name)?;
     let id = &task.id;
     if !task.has_ended() {
         let (state, hint) = match task.status {
@@ -94,4 +105,19 @@ pub fn retry(decision: &mut Decision, name: &str, retried: &Event) -> Result<Tas
     }
     decision.emit(id, retried.clone());
     Ok(id.clone())
+}
+
+/// Makes a task that nobody holds done, on a person's word.
+pub fn waive(decision: &mut Decision, name: &str, reason: &Text) -> Result<Rc<Task>> {
+    let task = decision.find(name)?;
+    let obstacle = match Admission::new(&decision.state, Taker::Other).admit(&task) {
+        Err(held @ Obstacle::Held { .. }) => held,
+        _ if task.status == Status::Done => Obstacle::Status(Status::Done),
+        _ if task.status == Status::Todo && task.work.needs_recovery() => Obstacle::NeedsRecovery,
+        _ => {
+            decision.emit(&task.id, claims::resolved(&task, Verdict::Waived, Some(reason.clone())));
+            return decision.task(&task.id);
+        }
+    };
+    Err(Error::refused(format!("{} {obstacle}", task.id)))
 }

@@ -3,11 +3,17 @@
 
 pub mod admission;
 pub mod claims;
+pub mod columns;
 pub mod decision;
+mod edges;
+pub mod edits;
+pub mod leases;
 pub mod lifecycle;
 pub mod next;
 #[cfg(test)]
 pub mod samples;
+pub mod scope;
 pub mod settings;
+pub mod shelf;
 #[cfg(test)]
 mod tests;

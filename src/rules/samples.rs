@@ -1,6 +1,7 @@
 //! Tasks and events for tests.
 
 use super::decision::Occasion;
+use super::edits::Lists;
 use super::lifecycle::NewTask;
 use super::settings;
 use crate::domain::caller::Caller;
@@ -11,8 +12,11 @@ use crate::domain::money::MicroUsd;
 use crate::domain::run::{
     DiffSize, Ending, Outcome, Output, ProcessId, Protocol, Purpose, Ruling, Step, StepKind,
 };
-use crate::domain::task::{Base, FailureClass, Kind, Options, Priority, Project, Source, Spec};
+use crate::domain::task::{
+    Base, EdgeKind, FailureClass, Kind, Options, Priority, Project, Source, Spec,
+};
 use crate::domain::time::Time;
+use crate::formats::items;
 
 pub fn occasion() -> Occasion {
     Occasion { caller: Caller::local("ci-1", Source::Cli), now: Time(1_798_164_847_120), seed: 7 }
@@ -49,11 +53,15 @@ pub fn spec() -> Spec {
             max_iterations: Some(2),
             ..Options::default()
         },
+        slug: None,
+        tags: None,
+        due: None,
+        estimate: None,
     }
 }
 
 pub fn new_task(name: &str) -> NewTask {
-    NewTask { id: Some(id(name)), spec: spec(), depends_on: Vec::new() }
+    NewTask { id: Some(id(name)), spec: spec(), lists: Lists::default() }
 }
 
 pub fn output(exit_code: i32) -> Output {
@@ -137,4 +145,12 @@ pub fn retried(fresh: bool) -> Event {
         model: None,
         max_iterations: None,
     }
+}
+
+pub fn edges(kind: EdgeKind, names: &str) -> Lists {
+    Lists { edges: vec![(kind, items::tasks(&[names.into()]))], ..Lists::default() }
+}
+
+pub fn touching(globs: &str) -> Lists {
+    Lists { touches: items::globs(&[globs.into()]).unwrap(), ..Lists::default() }
 }

@@ -1,13 +1,18 @@
-use super::admission::{Obstacle, admit};
+use super::admission::{Admission, Obstacle, Taker};
 use super::claims;
 use super::decision::{Decision, Occasion};
+use super::edits::{self, Lists};
+use super::leases::{self, Proof, Terms};
 use super::lifecycle::{self, NewTask};
 use super::next::{Next, next};
 use super::samples::*;
+use super::scope::Scope;
+use crate::domain::card::{Edit, Field};
+use crate::domain::error::Result;
 use crate::domain::event::Event;
 use crate::domain::limits;
 use crate::domain::run::{AfterStop, Outcome, Ruling, StepKind};
-use crate::domain::task::{Failure, FailureClass, Kind, Status, Verdict};
+use crate::domain::task::{EdgeKind, Failure, FailureClass, Kind, Priority, Status, Verdict};
 use crate::projections::state::State;
 use crate::projections::work::Conclusion;
 
@@ -24,7 +29,7 @@ fn claim(decision: &mut Decision, name: &str) -> u64 {
 }
 
 fn obstacle(decision: &Decision, name: &str) -> Option<Obstacle> {
-    admit(&decision.state, &decision.task(&id(name)).unwrap()).err()
+    Admission::new(&decision.state, Taker::Engine).admit(&decision.task(&id(name)).unwrap()).err()
 }
 
 /// Each event of a run, and the step that follows it.
@@ -121,18 +126,18 @@ fn admission_says_why_not() {
         changed("below", in_subfolder),
         changed("untriaged", |task| task.spec.kind = None),
         changed("human", |task| task.spec.kind = Some(Kind::Hitl)),
-        changed("blocked", |task| task.depends_on = vec!["in-place".into()]),
+        changed("blocked", |task| task.lists = edges(EdgeKind::Blocks, "in-place")),
         new_task("free"),
     ];
     let mut decision = with_tasks(&occasion, &tasks);
     let token = claim(&mut decision, "in-place");
-    let blocked = Some(Obstacle::Dependencies(vec![id("in-place")]));
+    let blocked = |status| Some(Obstacle::Dependencies(vec![(id("in-place"), status)]));
     for (name, expected) in [
-        ("in-place", Some(Obstacle::Status(Status::InProgress))),
+        ("in-place", Some(Obstacle::Held { holder: "ci-1".into(), until: None })),
         ("below", Some(Obstacle::Folder(id("in-place")))),
         ("untriaged", Some(Obstacle::Untriaged)),
         ("human", Some(Obstacle::NeedsPerson)),
-        ("blocked", blocked.clone()),
+        ("blocked", blocked(Status::InProgress)),
         ("free", None),
     ] {
         assert_eq!(obstacle(&decision, name), expected, "{name}");
@@ -142,7 +147,7 @@ fn admission_says_why_not() {
     claims::conclude(&mut decision, &id("in-place"), token, &done).unwrap();
     assert_eq!([obstacle(&decision, "below"), obstacle(&decision, "blocked")], [None, None]);
     lifecycle::retry(&mut decision, "in-place", &retried(false)).unwrap();
-    assert_eq!(obstacle(&decision, "blocked"), blocked);
+    assert_eq!(obstacle(&decision, "blocked"), blocked(Status::Todo));
 }
 
 #[test]
@@ -185,4 +190,132 @@ fn a_name_is_an_id_in_any_case_or_a_unique_prefix() {
     );
     assert_eq!(found("fix-a"), Err("\"fix-a\" could be Fix-a1, Fix-a2".into()));
     assert_eq!(found(""), Err("there is no task \"\"".into()));
+}
+
+fn lease(decision: &mut Decision, name: &str, holder: &str) -> Result<u64> {
+    leases::claim(decision, name, &Terms { holder, ttl_ms: Some(1000), key: None })
+        .map(|task| task.token().unwrap())
+}
+
+fn edit(decision: &mut Decision, name: &str, edit: Edit, lists: &Lists) -> Result<(), String> {
+    edits::edit(decision, &decision.find(name).unwrap(), edit, lists).map_err(|error| error.message)
+}
+
+#[test]
+fn a_lease_ends_for_readers_and_writers_alike_and_a_reused_name_is_no_proof() {
+    let start = occasion();
+    let mut decision = with_tasks(&start, &[new_task("t")]);
+    let first = lease(&mut decision, "t", "agent").unwrap();
+    let is_held = |state: &State, proof| leases::held(state, "t", &proof).is_ok();
+    let name = |name: &str| Proof::Name(name.into());
+    assert!(is_held(&decision.state.lapsed(start.now.after(999)), name("agent")));
+    assert!(
+        !is_held(&decision.state, name("other"))
+            && !is_held(&decision.state, Proof::Token(first + 1))
+    );
+    assert!(!is_held(&decision.state.lapsed(start.now.after(1000)), Proof::Token(first)));
+
+    let later = Occasion { now: start.now.after(1000), ..occasion() };
+    let mut decision = Decision::new(decision.state, &later);
+    leases::expire_overdue(&mut decision);
+    let second = lease(&mut decision, "t", "agent").unwrap();
+    let proofs = [name("agent"), Proof::Token(first), Proof::Token(second)];
+    assert_eq!(proofs.map(|proof| is_held(&decision.state, proof)), [false, false, true]);
+}
+
+#[test]
+fn write_sets_exclude_each_other_and_an_urgent_one_is_not_starved() {
+    let writer = |name, globs, priority| {
+        let mut task = NewTask { lists: touching(globs), ..new_task(name) };
+        task.spec.priority = priority;
+        task
+    };
+    let mut elsewhere = writer("elsewhere", "src/a.rs", Priority::Low);
+    elsewhere.spec.project.as_mut().unwrap().root = "/code/web".into();
+    let mut inner = writer("inner", "a.rs", Priority::Low);
+    inner.spec.project.as_mut().unwrap().subfolder = Some("src".into());
+    let small = |name, globs| writer(name, globs, Priority::Normal);
+    let tasks =
+        [small("a", "src/a.rs"), small("b", "src/b.rs"), small("docs", "docs/"), inner, elsewhere];
+    let occasion = occasion();
+    let mut decision = with_tasks(&occasion, &tasks);
+    let ready = |decision: &Decision| {
+        Scope::Any.ready(&decision.state, None).map(|task| task.id.to_string()).collect::<Vec<_>>()
+    };
+    let token = lease(&mut decision, "a", "agent").unwrap();
+    assert_eq!(ready(&decision), ["b", "docs", "elsewhere"]);
+
+    lifecycle::submit(&mut decision, &[writer("big", "src/**", Priority::Urgent)], None).unwrap();
+    assert_eq!(ready(&decision), ["docs", "elsewhere"]);
+    assert!(
+        matches!(obstacle(&decision, "b"), Some(Obstacle::Reserved(clash)) if clash.task == id("big"))
+    );
+    lease(&mut decision, "docs", "agent").unwrap();
+    assert!(
+        edit(
+            &mut Decision::new(decision.state.clone(), &occasion),
+            "docs",
+            Edit::default(),
+            &touching("+**/*.rs")
+        )
+        .is_err()
+    );
+
+    claims::conclude(&mut decision, &id("a"), token, &Conclusion::Done(Verdict::Passed)).unwrap();
+    assert_eq!(ready(&decision)[0], "big");
+}
+
+#[test]
+fn a_cycle_is_refused_and_shown() {
+    let occasion = occasion();
+    for (kind, from, refusal) in [
+        (EdgeKind::Blocks, "c", Some("each waiting for the next: a -> c -> b -> a")),
+        (EdgeKind::Blocks, "a", Some("a -> a")),
+        (EdgeKind::Parent, "c", Some("each a part of the next: a -> c -> b -> a")),
+        (EdgeKind::Related, "c", None),
+    ] {
+        let after = |name, from| NewTask { lists: edges(kind, from), ..new_task(name) };
+        let mut decision =
+            with_tasks(&occasion, &[new_task("a"), after("b", "a"), after("c", "b")]);
+        let error = edit(&mut decision, "a", Edit::default(), &edges(kind, from)).err();
+        assert!(
+            error.is_some() == refusal.is_some()
+                && error.clone().unwrap_or_default().ends_with(refusal.unwrap_or_default()),
+            "{error:?}"
+        );
+    }
+}
+
+#[test]
+fn weakening_the_validation_of_a_task_that_has_been_claimed_is_a_waiver() {
+    let occasion = occasion();
+    for (command, is_weaker) in [
+        (Some("make test"), false),
+        (Some("make test && make lint"), false),
+        (Some("make test && make lint || true"), true),
+        (Some("make test || true"), true),
+        (Some("true"), true),
+        (None, true),
+    ] {
+        let change = Edit {
+            validate: command.map(Into::into),
+            cleared: command.is_none().then(|| vec![Field::Validate]),
+            ..Edit::default()
+        };
+        let (none, unclaimed) = (&Lists::default(), || with_tasks(&occasion, &[new_task("t")]));
+        edit(&mut unclaimed(), "t", change.clone(), none).unwrap();
+
+        let mut decision = unclaimed();
+        let token = lease(&mut decision, "t", "agent").unwrap();
+        assert_eq!(
+            edit(&mut decision, "t", change.clone(), none).is_err(),
+            is_weaker,
+            "{command:?}"
+        );
+        edit(&mut decision, "t", Edit { waiver: Some("flaky".into()), ..change }, none).unwrap();
+        claims::conclude(&mut decision, &id("t"), token, &Conclusion::Done(Verdict::Proven))
+            .unwrap();
+        let expected = if is_weaker { Verdict::Waived } else { Verdict::Proven };
+        assert_eq!(decision.task(&id("t")).unwrap().verdict, Some(expected));
+    }
 }

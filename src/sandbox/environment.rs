@@ -85,14 +85,16 @@ pub(super) fn of(site: &Site, passed: &[String]) -> BTreeMap<String, OsString> {
             variables.insert(name.into(), joined);
         }
     }
-    variables.extend(own_build_folders(site).into_iter().map(|(name, value)| (name.into(), value)));
+    variables.extend(isolation(site).into_iter().map(|(name, value)| (name.into(), value)));
     variables
 }
 
-/// Overrides any config that would have checkouts share a folder.
-fn own_build_folders(site: &Site) -> Vec<(&'static str, OsString)> {
+/// Overrides whatever would have one checkout reach into another.
+fn isolation(site: &Site) -> Vec<(&'static str, OsString)> {
     let mut variables = vec![
         ("CARGO_BUILD_BUILD_DIR", "{workspace-root}/target".into()),
+        // Its install script would point the shared repository's hooks elsewhere.
+        ("HUSKY", "0".into()),
         ("POETRY_VIRTUALENVS_IN_PROJECT", "true".into()),
     ];
     let has = |dir: &&Path, file| dir.join(file).exists();

@@ -94,16 +94,21 @@ impl Sandbox for Host {
     }
 
     fn collect(&self, site: &Site, collection: &Collection) -> Result<Saved> {
-        let record = site.record(COPIED);
-        let names = if_present(fs::read(&record)).cannot("read", &record)?.unwrap_or_default();
-        let names = names.split(|byte| *byte == 0).filter(|name| !name.is_empty());
-        let private: Vec<PathBuf> =
-            names.map(|name| OsString::from_vec(name.into()).into()).collect();
+        let private = copied(site)?;
         let Collection { branch, recorded, message } = *collection;
         let (worktree, index) = (&site.root, &site.record("index"));
         let request =
             commit::Request { worktree, branch, recorded, private: &private, message, index };
         commit::save(&origin(site)?.1, &request)
+    }
+
+    fn has_new_work(&self, site: &Site, branch: &str) -> Result<bool> {
+        if !site.root.exists() {
+            return Ok(false);
+        }
+        let repo = Repo::at(&site.root)?;
+        let is_on_branch = repo.resolve("HEAD")?.map(|head| repo.branch_holds(branch, &head));
+        Ok(is_on_branch.transpose()? != Some(true) || !repo.uncommitted(&copied(site)?)?.is_empty())
     }
 
     fn discard(&self, site: &Site) -> Result<()> {
@@ -114,6 +119,13 @@ impl Sandbox for Host {
         let holder = site.root.parent().filter(|_| site.origin.is_some());
         holder.map_or(Ok(()), |holder| files::remove_tree(holder).cannot("remove", holder))
     }
+}
+
+fn copied(site: &Site) -> Result<Vec<PathBuf>> {
+    let record = site.record(COPIED);
+    let names = if_present(fs::read(&record)).cannot("read", &record)?.unwrap_or_default();
+    let names = names.split(|byte| *byte == 0).filter(|name| !name.is_empty());
+    Ok(names.map(|name| OsString::from_vec(name.into()).into()).collect())
 }
 
 fn origin(site: &Site) -> Result<(&Project, Repo)> {

@@ -80,8 +80,8 @@ pub trait Sandbox {
         copy: &[String],
     ) -> Result<()>;
 
-    /// Starts a process that runs the job, with its output in `files`, once it has read a byte from
-    /// its standard input. When that input closes, it stops the job and all that the job started.
+    /// Starts a process that runs the job, with its output in `files`, as its standard input bids:
+    /// `warden` has the protocol. When that input closes, it stops all that the job started.
     fn spawn(&self, job: &Job, files: &step::Files, mark: &str) -> Result<Child>;
 
     /// Ends every process that carries `mark` or descends from `warden`.
@@ -89,6 +89,9 @@ pub trait Sandbox {
 
     /// Commits the site's work to its branch in the user's repository.
     fn collect(&self, site: &Site, collection: &Collection) -> Result<Saved>;
+
+    /// Whether the site has work that `branch` lacks.
+    fn has_new_work(&self, site: &Site, branch: &str) -> Result<bool>;
 
     /// Removes the site, whose work has been collected.
     fn discard(&self, site: &Site) -> Result<()>;

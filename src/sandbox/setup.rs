@@ -8,15 +8,13 @@ use super::{Sandbox, Site, venv};
 use crate::domain::error::{Attempt, Result};
 use crate::domain::event::Event;
 use crate::domain::run::{Output, Settings, StepKind};
+use crate::git::products::INSTALLED;
 use crate::git::worktree;
 use crate::os::files;
 use crate::workspace::holder::Holder;
 
 const NODE: &str = "node_modules";
 const PYTHON: &str = ".venv";
-/// In the folder that an install fills, so that it goes when that does.
-const STAMP: &str = ".nightsmith-setup";
-
 /// A lockfile, the folder that it fills, and how. The first match for each folder counts.
 const INSTALLS: [(&str, &str, &str); 6] = [
     ("pnpm-lock.yaml", NODE, "pnpm install --frozen-lockfile"),
@@ -26,6 +24,9 @@ const INSTALLS: [(&str, &str, &str); 6] = [
     ("uv.lock", PYTHON, "uv sync --frozen"),
     ("poetry.lock", PYTHON, "poetry install --no-interaction"),
 ];
+/// How the manifests and lockfiles name a package that is a folder.
+const LOCAL_PACKAGES: [&str; 4] =
+    ["\"file:", "\"injected\"", "{ directory = ", "type = \"directory\""];
 const UNLOCKED_NODE: &str = "npm install --no-package-lock";
 
 /// A set-up command that did not succeed.
@@ -40,6 +41,8 @@ struct Install {
     fills: &'static str,
     /// Of all that decides what it installs.
     fingerprint: String,
+    /// Whether it copies packages from the commit itself, which no fingerprint covers.
+    has_local_packages: bool,
 }
 
 /// Runs whatever set-up is due. `is_cleaned` says that all but the build folders go between uses.
@@ -79,9 +82,9 @@ pub fn ensure(
         return Ok(failed);
     }
     drop_stale(site, &installs)?;
-    for Install { command, dir, fills, fingerprint } in installs {
-        let stamp = dir.join(fills).join(STAMP);
-        if says(&stamp, &fingerprint) {
+    for Install { command, dir, fills, fingerprint, has_local_packages } in installs {
+        let stamp = dir.join(fills).join(INSTALLED);
+        if says(&stamp, &fingerprint) && !(is_cleaned && has_local_packages) {
             continue;
         }
         let strays = || is_cleaned.then(|| worktree::strays(&site.root)).transpose();
@@ -107,7 +110,7 @@ fn says(stamp: &Path, fingerprint: &str) -> bool {
 fn drop_stale(site: &Site, installs: &[Install]) -> Result<()> {
     let folders = site.folders().flat_map(|dir| [dir.join(NODE), dir.join(PYTHON)]);
     let is_wanted = |folder: &Path| installs.iter().any(|it| it.dir.join(it.fills) == folder);
-    let mut stale = folders.filter(|folder| folder.join(STAMP).exists() && !is_wanted(folder));
+    let mut stale = folders.filter(|folder| folder.join(INSTALLED).exists() && !is_wanted(folder));
     stale.try_for_each(|folder| files::remove_tree(&folder).cannot("remove", &folder))
 }
 
@@ -120,15 +123,14 @@ fn installs(site: &Site) -> Vec<Install> {
         let unlocked = (fills == NODE && has_dependencies(&site.folder.join(manifest)))
             .then_some((&*site.folder, manifest, UNLOCKED_NODE));
         let (dir, lockfile, command) = locked.or(unlocked)?;
-        let mut hasher = blake3::Hasher::new();
-        for file in [dir.join(lockfile), dir.join(manifest), site.folder.join(manifest)] {
-            hasher.update(&fs::read(file).unwrap_or_default());
-        }
+        let files = [dir.join(lockfile), dir.join(manifest), site.folder.join(manifest)];
+        let text = files.map(|file| fs::read_to_string(file).unwrap_or_default()).concat();
         Some(Install {
             command,
             dir: dir.into(),
             fills,
-            fingerprint: hasher.finalize().to_string(),
+            fingerprint: blake3::hash(text.as_bytes()).to_string(),
+            has_local_packages: LOCAL_PACKAGES.iter().any(|sign| text.contains(sign)),
         })
     };
     [install(NODE, "package.json"), install(PYTHON, "pyproject.toml")]

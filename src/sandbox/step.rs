@@ -2,11 +2,12 @@
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::process::ChildStdin;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 use std::{fs, thread};
 
-use super::{Job, Sandbox, Site, environment};
+use super::{Job, Sandbox, Site, environment, warden};
 use crate::domain::error::{Attempt, Error, ErrorKind, Result};
 use crate::domain::event::Event;
 use crate::domain::limits;
@@ -99,11 +100,28 @@ pub enum Standing {
     Hopeless,
 }
 
+/// The runner's hold on a running step. Dropping it stops the step.
+pub struct Leash(ChildStdin);
+
+impl Leash {
+    /// Gives a step that converses one more line of input. An empty one ends its input.
+    pub fn say(&mut self, line: &str) {
+        self.send(&[line.as_bytes(), b"\n"].concat());
+    }
+
+    /// A warden that has died shows in other ways.
+    fn send(&mut self, bytes: &[u8]) {
+        let _ = self.0.write_all(bytes);
+    }
+}
+
 /// How a step is announced and timed. A timer of zero is off.
 pub struct Plan<'a> {
     pub id: &'a str,
     pub kind: StepKind,
     pub stdin: &'a str,
+    /// The first line of a step that converses, whose input is then not `stdin` and stays open.
+    pub opening: Option<String>,
     /// Logged in one transaction with its start.
     pub announcement: Option<Event>,
     pub limit_ms: u64,
@@ -117,7 +135,7 @@ pub fn run(
     sandbox: &dyn Sandbox,
     job: &Job,
     mut plan: Plan,
-    standing: &mut dyn FnMut() -> Standing,
+    attend: &mut dyn FnMut(&mut Holder, &mut Leash) -> Standing,
 ) -> Result<Output> {
     let files = Files::of(&holder.workspace, plan.id);
     files.create(plan.stdin)?;
@@ -125,12 +143,12 @@ pub fn run(
     let mut warden = sandbox.spawn(job, &files, &mark)?;
     let lost = || Error::failed("a step's process died before it could start");
     let (mut leash, found) =
-        warden.stdin.take().zip(Process::find(warden.id())).ok_or_else(lost)?;
+        warden.stdin.take().map(Leash).zip(Process::find(warden.id())).ok_or_else(lost)?;
     let process = ProcessId { boot: process::boot_id(), pid: found.pid, started: found.started };
     let started = Event::StepStarted(Step { id: plan.id.into(), kind: plan.kind, process });
     holder.record(plan.announcement.take().into_iter().chain([started]).collect::<Vec<_>>())?;
-    // A warden that has died shows below.
-    let _ = leash.write_all(b"\n");
+    leash.send(&[if plan.opening.is_some() { warden::FROM_PIPE } else { warden::FROM_FILE }]);
+    plan.opening.iter().for_each(|line| leash.say(line));
 
     let (sender, exited) = mpsc::channel();
     thread::spawn(move || sender.send(warden.wait().is_ok_and(|status| status.success())));
@@ -145,8 +163,8 @@ pub fn run(
         if files.printed_bytes() != printed {
             (printed, last_heard_ms) = (files.printed_bytes(), now_ms);
         }
-        if leash.is_some() {
-            timer = plan.ending(standing(), now_ms, now_ms - last_heard_ms);
+        if let Some(held) = &mut leash {
+            timer = plan.ending(attend(holder, held), now_ms, now_ms - last_heard_ms);
             leash.take_if(|_| timer.is_some() || holder.must_stop());
         }
     };
@@ -192,19 +210,20 @@ pub fn run_script(
     finished: impl FnOnce(&Output) -> Vec<Event>,
 ) -> Result<Output> {
     let Script { kind, command, site, dir, limit_ms } = *script;
-    let id = holder.new_step();
+    let id = holder.new_step()?;
     let argv = vec![environment::shell(), "-c".into(), command.into()];
     let job = Job { site, dir, argv, variables: Vec::new() };
     let plan = Plan {
         id: &id,
         kind,
         stdin: "",
+        opening: None,
         announcement: None,
         limit_ms,
         silence_ms: 0,
         linger_ms: 0,
     };
-    let mut output = run(holder, sandbox, &job, plan, &mut || Standing::Working)?;
+    let mut output = run(holder, sandbox, &job, plan, &mut |_, _| Standing::Working)?;
     holder.mask_output(&mut output);
     let is_stopped = output.ending == Ending::Stopped;
     let abandoned = || vec![Event::StepAbandoned { step: id.clone() }];

@@ -16,7 +16,14 @@ const STAMP: &str = ".nightsmith-copy";
 
 /// The site's own virtual environment, if it has one.
 pub fn of(site: &Site) -> Option<PathBuf> {
-    site.folders().map(|dir| dir.join(FOLDER)).find(|dir| is_venv(dir))
+    let copy = users(site).map(|original| place(site, &original));
+    site.folders().map(|dir| dir.join(FOLDER)).chain(copy).find(|dir| is_venv(dir))
+}
+
+/// A validation may name the environment by its path in the repository.
+fn place(site: &Site, original: &Path) -> PathBuf {
+    let inner = site.origin.as_ref().and_then(|origin| original.strip_prefix(&origin.root).ok());
+    inner.map_or_else(|| site.folder.join(FOLDER), |inner| site.root.join(inner))
 }
 
 pub fn is_package(folder: &Path) -> bool {
@@ -26,7 +33,7 @@ pub fn is_package(folder: &Path) -> bool {
 /// Gives the site a copy of the environment that the user works in, unless it has a current one.
 pub fn borrow(site: &Site) -> Result<()> {
     let Some((origin, original)) = site.origin.as_ref().zip(users(site)) else { return Ok(()) };
-    let copy = site.folder.join(FOLDER);
+    let copy = place(site, &original);
     let stamp = stamp(&original);
     if fs::read_to_string(copy.join(STAMP)).is_ok_and(|old| old == stamp) {
         return Ok(());
@@ -51,8 +58,11 @@ fn users(site: &Site) -> Option<PathBuf> {
                 .any(|file| dir.join(file).exists())
     };
     let active = host::variable("VIRTUAL_ENV").map(PathBuf::from);
-    let active =
-        active.filter(|venv| venv.starts_with(&origin.root) || site.folders().any(is_python));
+    let active = active.filter(|venv| {
+        venv.starts_with(&origin.root)
+            || site.folders().any(is_python)
+            || imports_from(venv, &origin.root)
+    });
     let folders = [origin.folder(), origin.root.clone()];
     let own = folders.iter().flat_map(|dir| [dir.join(FOLDER), dir.join("venv")]);
     // The project's own comes first: one engine serves many projects, whichever is active.
@@ -65,11 +75,23 @@ fn is_venv(dir: &Path) -> bool {
     dir.join("pyvenv.cfg").is_file()
 }
 
+fn package_folders(venv: &Path) -> impl Iterator<Item = PathBuf> {
+    files::entries(&venv.join("lib")).into_iter().map(|version| version.join("site-packages"))
+}
+
+/// Whether it has an editable install of anything under `root`.
+fn imports_from(venv: &Path, root: &Path) -> bool {
+    let links = package_folders(venv)
+        .flat_map(|dir| files::entries(&dir))
+        .filter(|file| may_hold_paths(file));
+    links
+        .filter_map(|file| fs::read_to_string(file).ok())
+        .any(|text| text.contains(&*root.to_string_lossy()))
+}
+
 /// Changes whenever a package is installed or removed.
 fn stamp(venv: &Path) -> String {
-    let versions = fs::read_dir(venv.join("lib")).into_iter().flatten().flatten();
-    let changed = versions
-        .filter_map(|dir| dir.path().join("site-packages").metadata().ok()?.modified().ok());
+    let changed = package_folders(venv).filter_map(|dir| dir.metadata().ok()?.modified().ok());
     format!("{} {:?}", venv.display(), changed.max())
 }
 
@@ -123,7 +145,9 @@ fn moved(text: &str, moves: &[(String, String)]) -> String {
 fn runnable(script: String) -> String {
     match script.strip_prefix("#!").and_then(|rest| rest.split_once('\n')) {
         Some((python, rest))
-            if python.contains(FOLDER) && (python.contains(' ') || python.len() > 120) =>
+            if python.contains("/bin/python")
+                && !python.contains(" -")
+                && (python.contains(' ') || python.len() > 120) =>
         {
             format!("#!/bin/sh\n'''exec' \"{python}\" \"$0\" \"$@\"\n' '''\n{rest}")
         }

@@ -3,13 +3,16 @@
 //! It exists before the command does, so it can be logged before anything acts. It adopts whatever
 //! the command orphans, so nothing escapes by `setsid` or `nohup`. And it holds a pipe from the
 //! runner, so the runner's death stops the command at once, in the gentle way that saves its cost.
+//!
+//! The pipe's first byte starts the command: `FROM_FILE` with the step's input file, or `FROM_PIPE`
+//! with the lines that follow, up to an empty one.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::Command;
+use std::process::{ChildStdin, Command, Stdio};
 use std::sync::mpsc;
 use std::thread;
 
@@ -21,6 +24,8 @@ use crate::os::host;
 use crate::os::process::{self, Family, Process, Reaped};
 
 pub const VERB: &str = "__warden";
+pub const FROM_FILE: u8 = b'<';
+pub const FROM_PIPE: u8 = b'|';
 /// The shell's code for a command that cannot be found.
 const NOT_FOUND: i32 = 127;
 
@@ -34,17 +39,19 @@ pub fn main(args: &[OsString]) -> io::Result<()> {
     for signal in [SIGINT, SIGTERM, SIGHUP] {
         signal_hook::flag::register(signal, std::sync::Arc::default())?;
     }
-    process::adopt_orphans();
-    if io::stdin().read(&mut [0])? == 0 {
-        return Ok(());
-    }
+    let has_all_descendants = process::adopt_orphans();
+    let input = match io::stdin().lock().bytes().next().transpose()? {
+        None => return Ok(()),
+        Some(FROM_PIPE) => Stdio::piped(),
+        Some(_) => File::open(files.stdin())?.into(),
+    };
     let mut stderr = File::options().append(true).open(files.stderr())?;
     let mut command = Command::new(program);
     // In a group of its own, so that its `kill 0` reaches no further.
-    command.args(args).current_dir(dir).process_group(0).stdin(File::open(files.stdin())?);
+    command.args(args).current_dir(dir).process_group(0).stdin(input);
     command.stdout(File::options().append(true).open(files.stdout())?).stderr(stderr.try_clone()?);
     let ending = match command.spawn() {
-        Ok(child) => wait(child.id()),
+        Ok(mut child) => wait(child.id(), child.stdin.take()),
         Err(cause) => {
             let (program, dir) = (Path::new(program).display(), Path::new(dir).display());
             writeln!(stderr, "cannot start {program} in {dir}: {cause}")?;
@@ -52,16 +59,19 @@ pub fn main(args: &[OsString]) -> io::Result<()> {
         }
     };
     let noted = fs::write(files.ending(), serde_json::to_vec(&ending)?);
+    if has_all_descendants && !process::has_children() {
+        return noted;
+    }
     let ancestor = Process::find(std::process::id()).map(|this| (this.pid, this.started));
     let mark = host::variable(MARK).ok_or(io::ErrorKind::InvalidInput)?;
     Family { ancestor, mark: format!("{MARK}={mark}") }.end().and(noted)
 }
 
-fn wait(child: u32) -> Ending {
+fn wait(child: u32, input: Option<ChildStdin>) -> Ending {
     let (sender, first) = mpsc::channel();
     let stopped = sender.clone();
     thread::spawn(move || {
-        let _ = io::copy(&mut io::stdin(), &mut io::sink());
+        relay(input);
         stopped.send(Ending::Stopped)
     });
     thread::spawn(move || {
@@ -76,4 +86,14 @@ fn wait(child: u32) -> Ending {
         }
     });
     first.recv().unwrap_or(Ending::Stopped)
+}
+
+/// Returns when the runner's pipe closes, which a command that does not read must not hide.
+fn relay(input: Option<ChildStdin>) {
+    let (sender, lines) = mpsc::channel::<String>();
+    if let Some(mut input) = input {
+        let mut lines = lines.into_iter().take_while(|line| !line.is_empty());
+        thread::spawn(move || lines.try_for_each(|line| writeln!(input, "{line}")));
+    }
+    io::stdin().lines().map_while(Result::ok).for_each(|line| drop(sender.send(line)));
 }

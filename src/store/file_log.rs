@@ -5,12 +5,14 @@ use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 use std::{io, process, thread};
 
+use super::bisect::{self, Label};
 use super::head::{self, Head};
 use super::line::{self, Line, Position};
 use super::log::{Log, Rest};
 use super::{Folder, LOG_FILE, blobs, snapshot};
 use crate::domain::error::{Error, ErrorKind, Result};
 use crate::domain::limits;
+use crate::domain::time::Time;
 use crate::os::disk::{DiskFile, Open};
 use crate::os::watch::Watch;
 
@@ -104,30 +106,31 @@ impl FileLog {
         })
     }
 
-    pub fn line(&self, seq: u64) -> Result<Line> {
-        self.find(seq).map(|(line, _)| line)
-    }
-
-    pub fn position_at(&self, seq: u64) -> Result<Position> {
-        if seq == 0 { Ok(Position::default()) } else { self.find(seq).map(|(_, end)| end) }
-    }
-
-    /// Bisects the file, whose lines are in the order of their numbers.
-    fn find(&self, seq: u64) -> Result<(Line, Position)> {
+    /// The lines with these numbers, which rise.
+    pub fn lines(&self, seqs: &[u64]) -> Result<Vec<Line>> {
         let found = self.with_file(|file| {
-            // The line starts somewhere in `low..high`.
-            let (mut low, mut high) = (0, file.stat()?.len);
-            while low < high {
-                let middle = low.midpoint(high);
-                match first_line_from(file, middle)? {
-                    Some((line, end)) if line.seq == seq => return Ok(Some((line, end))),
-                    Some((line, end)) if line.seq < seq => low = end.offset,
-                    _ => high = middle,
-                }
+            let (mut from, mut lines) = (0, Vec::new());
+            for seq in seqs {
+                let found = bisect::last_where(file, from, |label| label.seq <= *seq)?;
+                let Some(found) = found.filter(|found| found.label.seq == *seq) else { break };
+                let Some(line) = Line::decode(&found.bytes) else { break };
+                lines.push(line);
+                from = found.end;
             }
-            Ok(None)
+            Ok(lines)
         })?;
-        found.ok_or_else(|| self.damage(seq, "it is missing or unreadable", seq - 1))
+        seqs.get(found.len())
+            .map_or(Ok(found), |seq| Err(self.damage(*seq, "it is missing or unreadable", seq - 1)))
+    }
+
+    /// The place after the last line for which `is_early` holds, and that line's time.
+    pub fn last_where(&self, is_early: impl Fn(&Label) -> bool) -> Result<(Position, Time)> {
+        let found = self.with_file(|file| bisect::last_where(file, 0, is_early))?;
+        let place = |found: bisect::Found| {
+            let hash = line::split(&found.bytes)?.1.into();
+            Some((Position { seq: found.label.seq, offset: found.end, hash }, found.label.ts))
+        };
+        Ok(found.and_then(place).unwrap_or_default())
     }
 
     /// A missing file reads as an empty one.
@@ -191,7 +194,12 @@ impl FileLog {
 }
 
 impl Log for FileLog {
-    fn read_after(&self, position: &mut Position, each: &mut dyn FnMut(Line)) -> Result<Rest> {
+    fn read_between(
+        &self,
+        position: &mut Position,
+        until: u64,
+        each: &mut dyn FnMut(Line),
+    ) -> Result<Rest> {
         // Read first, so that it cannot be ahead of the lines.
         let head = Head::read(&self.folder).map(|head| head.position).unwrap_or_default();
         let Some(file) = self.folder.open(LOG_FILE)? else { return self.without_file() };
@@ -201,9 +209,9 @@ impl Log for FileLog {
             if len > head.offset.max(position.offset) {
                 file.sync()?;
             }
-            scan(&*file, len, position, each)
+            scan(&*file, len, position, until, each)
         })?;
-        self.judge(position, fault, &head)
+        if position.seq >= until { Ok(Rest::Nothing) } else { self.judge(position, fault, &head) }
     }
 
     fn append(&self, expected: &Position, lines: &[u8], end: &Position) -> Result<bool> {
@@ -220,6 +228,8 @@ impl Log for FileLog {
         let Some(file) = file else { return Ok(false) };
         // Never tried again: the kernel may have dropped the pages, and would then report success.
         self.folder.try_to("sync", LOG_FILE, |_, _| file.sync()).map_err(|error| {
+            // Lines that stayed in the cache would be believed, and built on, until the next reboot.
+            let _ = file.truncate(expected.offset);
             error.about("outcome unknown").hint("check the disk; with --key a repeat is safe")
         })?;
         // The write stands without it, and the next writer sees that it is old.
@@ -248,6 +258,7 @@ fn scan(
     file: &dyn DiskFile,
     len: u64,
     position: &mut Position,
+    until: u64,
     each: &mut dyn FnMut(Line),
 ) -> io::Result<Option<Fault>> {
     let (mut cursor, mut transaction) = (position.clone(), Vec::new());
@@ -259,6 +270,9 @@ fn scan(
         let chunk = file.read(cursor.offset, wanted)?;
         let mut start = 0;
         for newline in memchr::memchr_iter(b'\n', &chunk) {
+            if position.seq >= until {
+                return Ok(None);
+            }
             let bytes = &chunk[start..newline];
             let (line, next) = match cursor.read_next(bytes) {
                 Ok(read) => read,
@@ -288,18 +302,4 @@ fn is_one_write(bytes: &[u8]) -> bool {
     let mut lines = bytes.strip_suffix(b"\n").unwrap_or(bytes).split(|byte| *byte == b'\n');
     lines.next_back();
     lines.filter_map(Line::decode).all(|line| line.more)
-}
-
-/// The first whole line that starts at or after `offset`.
-fn first_line_from(file: &dyn DiskFile, offset: u64) -> io::Result<Option<(Line, Position)>> {
-    let from = offset.saturating_sub(1);
-    let bytes = file.read(from, 2 * limits::LINE_BYTES + 1)?;
-    let mut newlines = memchr::memchr_iter(b'\n', &bytes);
-    let start = if offset == 0 { Some(0) } else { newlines.next().map(|newline| newline + 1) };
-    Ok(start.zip(newlines.next()).and_then(|(start, end)| {
-        let (line, (_, hash)) =
-            Line::decode(&bytes[start..end]).zip(line::split(&bytes[start..end]))?;
-        let position = Position { seq: line.seq, offset: from + end as u64 + 1, hash: hash.into() };
-        Some((line, position))
-    }))
 }

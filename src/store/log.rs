@@ -7,8 +7,17 @@ use crate::domain::error::{Error, Result};
 
 pub trait Log {
     /// Passes on each line of each whole, durable transaction after `position`, and moves
-    /// `position` past them.
-    fn read_after(&self, position: &mut Position, each: &mut dyn FnMut(Line)) -> Result<Rest>;
+    /// `position` past them. It stops after the transaction that holds the line `until`.
+    fn read_between(
+        &self,
+        position: &mut Position,
+        until: u64,
+        each: &mut dyn FnMut(Line),
+    ) -> Result<Rest>;
+
+    fn read_after(&self, position: &mut Position, each: &mut dyn FnMut(Line)) -> Result<Rest> {
+        self.read_between(position, u64::MAX, each)
+    }
 
     /// Adds one transaction, durably, if the log still ends at `expected`. False if it does not.
     fn append(&self, expected: &Position, lines: &[u8], end: &Position) -> Result<bool>;

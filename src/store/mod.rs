@@ -2,6 +2,7 @@
 //! crash case.
 
 mod audit;
+mod bisect;
 mod blobs;
 mod btree;
 mod file_log;
@@ -28,7 +29,8 @@ use self::snapshot::Snapshot;
 pub use self::write::Committed;
 use crate::domain::error::{Attempt, ErrorKind, Result};
 use crate::domain::limits;
-use crate::domain::text::Text;
+use crate::domain::text::{Blob, Text};
+use crate::domain::time::Time;
 use crate::os::disk::{Disk, DiskFile, Open, if_present};
 use crate::projections::state::State;
 
@@ -129,19 +131,64 @@ impl Store {
         self.read(question)
     }
 
+    /// The state once the transaction that holds the line `seq` had been written.
+    pub fn state_at(&mut self, seq: u64) -> Result<State> {
+        let mut snapshot = Snapshot::open(&self.folder, &self.file);
+        snapshot.forget_after(seq);
+        loop {
+            let mut state = snapshot.state();
+            self.lines_between(snapshot.seq(), seq, &mut |line| line.apply(&mut state))?;
+            if state.is_sound() {
+                return Ok(state);
+            }
+            snapshot = Snapshot::default();
+        }
+    }
+
     /// Passes on the lines after `seq`, in whole transactions, up to the end or the first damage.
     pub fn lines_after(&self, seq: u64, each: &mut dyn FnMut(Line)) -> Result<()> {
-        let mut position = self.file.position_at(seq)?;
-        if let Rest::Damaged(_) = self.log.read_after(&mut position, each)? {
+        self.lines_between(seq, u64::MAX, each)
+    }
+
+    /// The same, but only up to the end of the transaction that holds the line `until`.
+    pub fn lines_between(&self, seq: u64, until: u64, each: &mut dyn FnMut(Line)) -> Result<()> {
+        let (mut position, _) = self.file.last_where(|label| label.seq <= seq)?;
+        // Where there is no line `seq`, reading starts before it.
+        let each = &mut |line: Line| {
+            if line.seq > seq {
+                each(line);
+            }
+        };
+        if let Rest::Damaged(_) = self.log.read_between(&mut position, until, each)? {
             let _lock = self.file.lock("a reader")?;
-            self.log.read_after(&mut position, each)?.unless_damaged()?;
+            self.log.read_between(&mut position, until, each)?.unless_damaged()?;
         }
         Ok(())
     }
 
-    /// The lines with these numbers.
+    /// The lines with these numbers, which rise.
     pub fn lines(&self, seqs: &[u64]) -> Result<Vec<Line>> {
-        seqs.iter().map(|seq| self.file.line(*seq)).collect()
+        if seqs.is_empty() { Ok(Vec::new()) } else { self.file.lines(seqs) }
+    }
+
+    /// The number of the last line that had been written by `time`.
+    pub fn seq_at(&self, time: Time) -> Result<u64> {
+        self.file.last_where(|label| label.ts <= time).map(|(position, _)| position.seq)
+    }
+
+    /// The hash and the time of the line `seq`, or of the last before it.
+    pub fn stamp_of(&self, seq: u64) -> Result<(String, Time)> {
+        self.file.last_where(|label| label.seq <= seq).map(|(position, time)| (position.hash, time))
+    }
+
+    /// Makes bytes durable, for an event to name.
+    pub fn put_blob(&self, holder: &str, content: Vec<u8>) -> Result<Blob> {
+        let (blob, _lock) = (blobs::name(&content), self.file.lock(holder)?);
+        blobs::put(&self.folder, &[content]).map(|()| blob)
+    }
+
+    pub fn blob_path(&self, blob: &Blob) -> PathBuf {
+        self.folder.path(blobs::FOLDER).join(&blob.hash)
     }
 
     /// Returns when there may be lines after `seq`, or `timeout` has passed.

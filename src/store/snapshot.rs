@@ -52,6 +52,10 @@ impl Snapshot {
         snapshot
     }
 
+    pub fn forget_after(&mut self, seq: u64) {
+        self.layers.retain(|(_, position)| position.seq <= seq);
+    }
+
     pub fn remove(folder: &Folder) -> Result<()> {
         folder.remove(RECENT_FILE).and_then(|()| folder.remove(FILE))
     }

@@ -11,6 +11,7 @@ use crate::domain::id::random_word;
 use crate::domain::limits;
 use crate::domain::text::Text;
 use crate::rules::decision::{Decision, Occasion};
+use crate::rules::leases;
 
 /// About what the name of a blob takes in a line. Moving shorter text there gains nothing.
 const BLOB_NAME_BYTES: usize = 96;
@@ -34,6 +35,7 @@ impl Store {
             let occasion = &occasion();
             self.make_writable(occasion)?;
             let mut decision = Decision::new(self.state.clone(), occasion);
+            leases::expire_overdue(&mut decision);
             let answer = decide(&mut decision);
             if !self.state.is_sound() {
                 self.start_over();

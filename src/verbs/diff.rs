@@ -1,24 +1,31 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::flags::Which;
 use super::reply::{self, Reply};
 use super::{Context, Verb};
 use crate::domain::caller::Access;
 use crate::domain::error::{Error, Result};
 use crate::git::Repo;
+use crate::workspace::Point;
 
 #[derive(clap::Args, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Diff {
-    /// A task's id, or the start of it
-    id: String,
+    #[command(flatten)]
+    #[serde(flatten)]
+    which: Which,
+    /// As it was at this event or time
+    #[arg(long, value_name = "SEQ|TIME")]
+    at: Option<Point>,
 }
 
 impl Verb for Diff {
     const ACCESS: Access = Access::Read;
 
     fn run(self, context: &mut Context) -> Result<Reply> {
-        let task = context.workspace.find(&self.id)?;
+        context.workspace.rewind(self.at)?;
+        let task = context.workspace.find(self.which.name()?)?;
         let id = task.id.clone();
         let (Some(project), Some(base), Some(commit)) =
             (&task.spec.project, task.work.base.clone(), task.work.commit.clone())

@@ -11,7 +11,7 @@ use crate::engine::dispatcher::{self, Orders};
 use crate::engine::intake::YOLO_WARNING;
 use crate::engine::notice::Notice;
 use crate::engine::presence::Presence;
-use crate::rules::admission::admit;
+use crate::rules::admission::{Admission, Taker};
 use crate::rules::decision::Decision;
 use crate::rules::{claims, lifecycle, settings};
 
@@ -25,7 +25,7 @@ pub struct Do {
 impl Verb for Do {
     fn run(self, context: &mut Context) -> Result<Reply> {
         let tasks = self.task.tasks(context)?;
-        let Context { workspace, caller, notices } = context;
+        let Context { workspace, caller, notices, .. } = context;
         if settings::configured_mode(&workspace.config()?) == Mode::Yolo
             && tasks.iter().any(|task| task.spec.options.mode.is_none())
         {
@@ -37,7 +37,9 @@ impl Verb for Do {
             let after_seq = decision.state.seq;
             let ids = lifecycle::submit(decision, &tasks, self.task.key())?;
             if let Some(first) = ids.first()
-                && admit(&decision.state, &*decision.task(first)?).is_ok()
+                && Admission::new(&decision.state, Taker::Engine)
+                    .admit(&*decision.task(first)?)
+                    .is_ok()
             {
                 claims::claim(decision, first, &identity)?;
             }
@@ -47,15 +49,16 @@ impl Verb for Do {
         let (ids, after_seq) = committed.answer;
         if let ([id], []) = (&*ids, &*committed.sentinels) {
             let task = workspace.task(id)?;
-            if let (false, Err(obstacle)) =
-                (task.has_ended(), workspace.store.read(|state| Ok(admit(state, &task)))?)
-            {
-                notices(Notice::Note(format!("{id} cannot start yet: {obstacle}")));
+            if let (false, Err(obstacle)) = (
+                task.has_ended(),
+                workspace.read(|state| Ok(Admission::new(state, Taker::Engine).admit(&task)))?,
+            ) {
+                notices(Notice::Note(format!("{id} cannot start yet: it {obstacle}")));
             }
         }
         let orders =
             Orders { slots: 1, mode: None, until_idle: true, only: Some(ids.clone()), after_seq };
         dispatcher::run(workspace, caller, *notices, &presence, orders, committed.sentinels)?;
-        Ok(Reply::Worked(TaskView::all(workspace, ids)?.into()))
+        Ok(Reply::Worked(TaskView::all(workspace, &ids)?.into()))
     }
 }

@@ -2,12 +2,20 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use strum::VariantNames;
 
+use super::flags::{self, Which};
 use super::reply::Reply;
 use super::{Context, Verb};
 use crate::domain::caller::Access;
-use crate::domain::error::Result;
+use crate::domain::error::{Error, Result};
+use crate::domain::event::Event;
+use crate::domain::input::nearest;
+use crate::domain::time::Time;
 use crate::engine::notice::Notice;
+use crate::store::Store;
+use crate::store::line::Line;
+use crate::workspace::Point;
 
 /// Notifications can be lost.
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
@@ -15,8 +23,22 @@ const LONGEST_WAIT: Duration = Duration::from_secs(1);
 #[derive(clap::Args, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Events {
-    /// Only those of the task with this id, or the start of it
-    id: Option<String>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    which: Which,
+    /// Only those of this type, such as `task_claimed`; may be repeated
+    #[arg(long = "type", value_name = "TYPE")]
+    #[serde(rename = "type")]
+    types: Vec<String>,
+    /// Only those after this event, or from this time on
+    #[arg(long, value_name = "SEQ|TIME")]
+    since: Option<Point>,
+    /// Only those up to this event or time
+    #[arg(long, value_name = "SEQ|TIME")]
+    until: Option<Point>,
+    /// The same as --until
+    #[arg(long, value_name = "SEQ|TIME", hide_short_help = true)]
+    at: Option<Point>,
     /// Go on printing events as they are written
     #[arg(short, long)]
     follow: bool,
@@ -27,27 +49,71 @@ impl Verb for Events {
 
     fn run(self, context: &mut Context) -> Result<Reply> {
         let Context { workspace, notices, .. } = context;
-        let task = self.id.map(|id| workspace.find(&id)).transpose()?;
-        let mut seq = 0;
-        if let Some(task) = &task {
-            for line in workspace.store.lines(&task.history)? {
-                notices(Notice::Event(&line));
-                seq = line.seq;
+        let (types, until) = (self.types()?, flags::either("the end", self.until, self.at)?);
+        if self.follow && until.is_some() {
+            return Err(Error::invalid("--follow has no end, so it takes no --until or --at"));
+        }
+        let task = self.which.optional()?.map(|name| workspace.find(name)).transpose()?;
+        let store = &mut workspace.store;
+        let mut seq = seq_of(store, self.since, 1)?.unwrap_or(0);
+        let until = seq_of(store, until, 0)?.unwrap_or(u64::MAX);
+        let print = |line: &Line| {
+            let record = line.record.as_ref();
+            if line.seq <= until
+                && task
+                    .as_ref()
+                    .is_none_or(|task| record.and_then(|it| it.task.as_ref()) == Some(&task.id))
+                && (types.is_empty() || record.is_some_and(|it| types.contains(&it.event.name())))
+            {
+                notices(Notice::Event(line));
             }
+        };
+        if let Some(task) = &task {
+            store
+                .lines(&task.history[task.history.partition_point(|it| *it <= seq)..])?
+                .iter()
+                .for_each(print);
+            seq = seq.max(task.history.last().copied().unwrap_or_default());
         }
         while task.is_none() || self.follow {
-            workspace.store.lines_after(seq, &mut |line| {
-                let about = line.record.as_ref().and_then(|record| record.task.as_ref());
-                if task.as_ref().is_none_or(|task| about == Some(&task.id)) {
-                    notices(Notice::Event(&line));
-                }
-                seq = line.seq;
+            let mut last = seq;
+            store.lines_between(seq, until, &mut |line| {
+                print(&line);
+                last = line.seq;
             })?;
             if !self.follow {
                 break;
             }
-            workspace.store.wait(seq, LONGEST_WAIT);
+            seq = last;
+            store.wait(seq, LONGEST_WAIT);
         }
         Ok(Reply::Streamed)
     }
+}
+
+impl Events {
+    fn types(&self) -> Result<Vec<&'static str>> {
+        let known = |name: &str| {
+            let names = || Event::VARIANTS.iter().copied();
+            names()
+                .find(|known| *known == name.trim().to_lowercase().replace(['.', '-'], "_"))
+                .ok_or_else(|| {
+                    let hint = nearest(name, names()).map_or_else(
+                        || format!("there are {}", Event::VARIANTS.join(", ")),
+                        |meant| format!("did you mean `{meant}`?"),
+                    );
+                    Error::invalid(format!("there is no event type {name:?}")).hint(hint)
+                })
+        };
+        self.types.iter().flat_map(|names| names.split(',')).map(known).collect()
+    }
+}
+
+/// The last line at a point, or `earlier_ms` before it.
+fn seq_of(store: &Store, point: Option<Point>, earlier_ms: i64) -> Result<Option<u64>> {
+    let seq = |point| match point {
+        Point::Seq(seq) => Ok(seq),
+        Point::Time(time) => store.seq_at(Time(time.0 - earlier_ms)),
+    };
+    point.map(seq).transpose()
 }

@@ -1,53 +1,187 @@
 use std::rc::Rc;
+use std::str::FromStr;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use strum::{EnumString, VariantArray, VariantNames};
 
+use super::flags::Projects;
 use super::reply::Reply;
 use super::view::TaskView;
 use super::{Context, Verb};
 use crate::domain::caller::Access;
 use crate::domain::error::Result;
-use crate::domain::input::{Count, Word};
-use crate::domain::task::{Column, Status};
+use crate::domain::input::{Clearable, Limit, Word};
+use crate::domain::task::{Column, Kind, Status};
+use crate::projections::state::State;
 use crate::projections::task::Task;
+use crate::rules::scope::Scope;
+use crate::store::Store;
+use crate::workspace::Point;
 
 #[derive(clap::Args, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct List {
-    /// Only those with this status, such as todo, done or failed
+    /// Only those that could be claimed now, best first
     #[arg(long)]
-    status: Option<Word<Status>>,
-    /// Only those of the project with this name
-    #[arg(long, value_name = "NAME")]
-    project: Option<String>,
-    /// Canceled ones too
+    ready: bool,
+    /// Only those with this status, such as todo, blocked, done or failed
+    #[arg(long)]
+    status: Option<StatusWord>,
+    /// Only those in this column of the board
+    #[arg(long)]
+    column: Option<Word<Column>>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    projects: Projects,
+    /// Only those with this tag; may be repeated
+    #[arg(long)]
+    tag: Vec<String>,
+    /// Only those of this kind: afk, hitl or none
+    #[arg(long)]
+    kind: Option<Clearable<Word<Kind>>>,
+    /// Only those with these words in their id, title or description
+    #[arg(long, alias = "search")]
+    text: Option<String>,
+    /// Archived, canceled and deleted ones too
     #[arg(long)]
     all: bool,
-    /// At most this many, oldest first
+    /// At most this many, oldest or best first
     #[arg(long, value_name = "N")]
-    limit: Option<Count<{ u32::MAX }>>,
+    limit: Option<Limit>,
+    /// Print id, status, kind and holder with tabs between, in mentat's words
+    #[arg(long)]
+    tsv: bool,
+    /// As it was at this event or time
+    #[arg(long, value_name = "SEQ|TIME")]
+    at: Option<Point>,
+    /// Only those that came by cli or inbox, or that have a branch (worktree) or none (manual)
+    #[arg(long, hide_short_help = true)]
+    source: Option<Word<SourceWord>>,
+    /// Canceled and deleted ones too
+    #[arg(long, hide_short_help = true)]
+    terminal: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, JsonSchema, EnumString, VariantNames, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+enum SourceWord {
+    Cli,
+    Inbox,
+    Manual,
+    Worktree,
+}
+
+/// A status, in the words of any of the tools that people come from.
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(with = "String")]
+enum StatusWord {
+    Is(Status),
+    Blocked,
+    Any,
+}
+
+impl FromStr for StatusWord {
+    type Err = String;
+
+    fn from_str(word: &str) -> Result<Self, String> {
+        Ok(Self::Is(match &*word.to_lowercase().replace(['-', ' '], "_") {
+            "all" => return Ok(Self::Any),
+            "blocked" => return Ok(Self::Blocked),
+            "pending" | "queued" | "inbox" | "open" | "not_started" | "to_do" => Status::Todo,
+            "pending_approval" => Status::AwaitingApproval,
+            "active" | "running" | "reviewing" | "claimed" => Status::InProgress,
+            "needs_changes" => Status::Review,
+            "completed" | "approved" | "merged" | "closed" => Status::Done,
+            "wontfix" | "cancelled" | "removed" => Status::Canceled,
+            _ => word.parse::<Word<Status>>()?.0,
+        }))
+    }
+}
+
+impl TryFrom<String> for StatusWord {
+    type Error = String;
+
+    fn try_from(word: String) -> Result<Self, String> {
+        word.parse()
+    }
 }
 
 impl Verb for List {
     const ACCESS: Access = Access::Read;
 
     fn run(self, context: &mut Context) -> Result<Reply> {
+        let (scope, workspace) = (self.projects.scope()?, &mut context.workspace);
+        workspace.rewind(self.at)?;
         let limit = self.limit.map_or(usize::MAX, |count| count.0 as usize);
-        let is_wanted = |task: &Rc<Task>| {
-            let project = task.spec.project.as_ref().map(|project| &project.name);
-            (self.all || self.status.is_some() || task.column() != Column::Removed)
-                && (self.project.is_none() || project == self.project.as_ref())
+        // A search may have to open blobs, so it comes afterwards.
+        let first = if self.text.is_some() { usize::MAX } else { limit };
+        let tasks: Vec<_> =
+            workspace.read(|state| Ok(self.found(state, &scope).take(first).collect()))?;
+        let mut views = Vec::new();
+        for task in &tasks {
+            if views.len() < limit && self.mentions(&workspace.store, task)? {
+                views.push(TaskView::brief(&workspace.store, task)?);
+            }
+        }
+        let is_narrowed = tasks.is_empty() && scope.root().is_some();
+        if is_narrowed
+            && workspace.read(|state| Ok(self.found(state, &Scope::Any).next().is_some()))?
+        {
+            context.note("other projects have some, which --any-project lists");
+        }
+        Ok(if self.tsv { Reply::Tsv(views) } else { Reply::Listed(views) })
+    }
+}
+
+impl List {
+    fn found<'a>(&'a self, state: &'a State, scope: &'a Scope) -> impl Iterator<Item = Rc<Task>> {
+        let candidates: Box<dyn Iterator<Item = _>> = match self.status {
+            _ if self.ready => Box::new(scope.ready(state, self.kind().flatten())),
+            Some(StatusWord::Is(status)) => Box::new(state.with_status(status)),
+            _ => Box::new(state.with_statuses(<Status as VariantArray>::VARIANTS)),
         };
-        let store = &mut context.workspace.store;
-        let mut tasks: Vec<_> = store.read(|state| {
-            Ok(match self.status {
-                Some(status) => state.with_status(status.0).filter(is_wanted).take(limit).collect(),
-                None => state.tasks().filter(is_wanted).collect(),
-            })
-        })?;
-        tasks.sort_by_key(|task| task.seq);
-        let views = tasks.iter().take(limit).map(|task| TaskView::brief(store, task));
-        views.collect::<Result<_>>().map(Reply::Listed)
+        candidates.filter(|task| scope.holds(task) && self.is_wanted(task))
+    }
+
+    #[expect(clippy::option_option, reason = "any kind, none, or one")]
+    fn kind(&self) -> Option<Option<Kind>> {
+        self.kind.as_ref().map(|kind| kind.0.map(|word| word.0))
+    }
+
+    fn is_wanted(&self, task: &Task) -> bool {
+        let is_shown = match task.column() {
+            column if self.column.is_some() => self.column == Some(Word(column)),
+            Column::Archived => self.all,
+            Column::Removed => self.all || self.terminal || self.status.is_some() && !task.deleted,
+            _ => true,
+        };
+        let has_status = self.status.is_none_or(|word| match word {
+            StatusWord::Is(status) => task.status == status,
+            StatusWord::Blocked => task.status == Status::Todo && !task.blocked_by.is_empty(),
+            StatusWord::Any => true,
+        });
+        let has_source = self.source.is_none_or(|word| match word.0 {
+            SourceWord::Manual => task.work.branch.is_none(),
+            SourceWord::Worktree => task.work.branch.is_some(),
+            source => source.to_string() == task.spec.source.to_string(),
+        });
+        let mut tags = self.tag.iter().flat_map(|tags| tags.split(','));
+        is_shown
+            && has_status
+            && has_source
+            && self.kind().is_none_or(|kind| kind == task.spec.kind)
+            && tags.all(|tag| task.spec.tags().contains(&tag.trim().to_lowercase()))
+    }
+
+    fn mentions(&self, store: &Store, task: &Task) -> Result<bool> {
+        let Some(words) = &self.text else { return Ok(true) };
+        let (spec, slug) = (&task.spec, task.spec.slug.as_deref().unwrap_or_default());
+        let text = [task.id.as_str(), slug, &store.text(&spec.title)?, &store.text(&spec.prompt)?]
+            .join("\n")
+            .to_lowercase();
+        Ok(words.to_lowercase().split_whitespace().all(|word| text.contains(word)))
     }
 }

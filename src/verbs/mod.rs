@@ -3,45 +3,63 @@
 //! A verb's struct is its flags, its JSON request and its schema at once. Defaults and checks
 //! belong in its field types or in `run`, never in a clap attribute, which JSON would slip past.
 
+mod archive;
+mod attach;
 mod cancel;
+mod claim;
+mod create;
+mod delete;
 mod demo;
 mod diff;
 mod do_;
+mod done;
+mod duplicate;
+mod edit;
 mod events;
+mod fields;
+mod flags;
 mod list;
+mod logs;
+mod move_;
+mod next_id;
+mod note;
+pub mod notes;
 mod output;
+mod pause;
 mod rebuild;
+mod refresh;
+mod release;
+mod replay;
 pub mod reply;
 mod retry;
 mod run;
 mod show;
 mod status;
 mod submit;
+pub mod table;
 mod verify;
 pub mod view;
+mod why;
+mod wontfix;
 mod workers;
 
-use clap::{ArgMatches, Args, Command};
+use std::rc::Rc;
+
+use clap::Args;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
+use self::flags::Which;
 use self::reply::Reply;
+use self::view::TaskView;
 use crate::domain::caller::{Access, Caller};
-use crate::domain::error::{Error, Result};
+use crate::domain::error::Result;
+use crate::domain::id::TaskId;
 use crate::engine::notice::{Notice, Notices};
+use crate::projections::task::Task;
+use crate::rules::decision::Decision;
 use crate::workspace::Workspace;
-
-pub struct Context<'a> {
-    pub workspace: Workspace,
-    pub caller: Caller,
-    pub notices: Notices<'a>,
-}
-
-impl Context<'_> {
-    fn note(&self, note: impl Into<String>) {
-        (self.notices)(Notice::Note(note.into()));
-    }
-}
+use crate::workspace::holder::Holder;
 
 trait Verb: Args + DeserializeOwned + JsonSchema {
     const ACCESS: Access = Access::Local;
@@ -49,54 +67,53 @@ trait Verb: Args + DeserializeOwned + JsonSchema {
     fn run(self, context: &mut Context) -> Result<Reply>;
 }
 
-pub static TABLE: [Entry; 15] = [
-    entry::<do_::Do>("do", "Work one task now, and show its progress"),
-    entry::<submit::Submit>("submit", "Queue a task for the engine"),
-    entry::<run::Run>("run", "Start the engine: work the queue and the inbox"),
-    entry::<demo::Demo>("demo", "Watch a task go from red to green in a scratch repository"),
-    entry::<list::List>("list", "List tasks"),
-    entry::<show::Show>("show", "Show one task"),
-    entry::<diff::Diff>("diff", "Print what a task changed"),
-    entry::<output::Output>("output", "Print what a task's agent and validation said"),
-    entry::<status::Status>("status", "Show the engine, the queue and the spend"),
-    entry::<workers::Workers>("workers", "Show the runners, and what dead ones left"),
-    entry::<cancel::Cancel>("cancel", "Stop a task for good, keeping its branch"),
-    entry::<retry::Retry>("retry", "Queue an ended task again, to go on from its branch"),
-    entry::<events::Events>("events", "Print the log"),
-    entry::<verify::Verify>("verify", "Check the log, the blobs and the snapshot"),
-    entry::<rebuild::Rebuild>("rebuild", "Remake everything that is derived from the log"),
-];
-
-pub enum Request<'a> {
-    Flags(&'a ArgMatches),
-    Json(&'a str),
+pub struct Context<'a> {
+    pub workspace: Workspace,
+    pub caller: Caller,
+    pub notices: Notices<'a>,
+    /// The task and the token of a claim that the surface holds for the caller.
+    pub own_claim: Option<(TaskId, u64)>,
+    /// Whether standard input is the caller's, to give text through.
+    pub owns_stdin: bool,
 }
 
-pub struct Entry {
-    pub name: &'static str,
-    pub about: &'static str,
-    pub add_flags: fn(Command) -> Command,
-    access: Access,
-    run: fn(&Request, &mut Context) -> Result<Reply>,
-}
-
-impl Entry {
-    pub fn call(&self, request: &Request, context: &mut Context) -> Result<Reply> {
-        if context.caller.rights < self.access {
-            return Err(Error::refused(format!("this caller may not use `{}`", self.name)));
-        }
-        (self.run)(request, context)
+impl Context<'_> {
+    fn note(&self, note: impl Into<String>) {
+        (self.notices)(Notice::Note(note.into()));
     }
-}
 
-const fn entry<V: Verb>(name: &'static str, about: &'static str) -> Entry {
-    Entry { name, about, add_flags: V::augment_args, access: V::ACCESS, run: read_and_run::<V> }
-}
+    fn transact<T>(&mut self, decide: impl Fn(&mut Decision) -> Result<T>) -> Result<T> {
+        Ok(self.workspace.transact(&self.caller, decide)?.answer)
+    }
 
-fn read_and_run<V: Verb>(request: &Request, context: &mut Context) -> Result<Reply> {
-    let verb = match request {
-        Request::Flags(flags) => V::from_arg_matches(flags).map_err(|cause| cause.to_string()),
-        Request::Json(json) => serde_json::from_str(json).map_err(|cause| cause.to_string()),
-    };
-    verb.map_err(|cause| Error::invalid(format!("bad request: {cause}")))?.run(context)
+    /// Returns the task as that left it, whatever others have done to it since.
+    fn change<T>(
+        &mut self,
+        which: &Which,
+        decide: impl Fn(&mut Decision, &Task) -> Result<T>,
+    ) -> Result<Rc<Task>> {
+        let name = which.name()?;
+        self.transact(|decision| {
+            let task = decision.find(name)?;
+            decide(decision, &task)?;
+            decision.task(&task.id)
+        })
+    }
+
+    fn view(&self, task: &Task) -> Result<TaskView> {
+        TaskView::full(&self.workspace.store, task)
+    }
+
+    fn changed(&self, task: &Task) -> Result<Reply> {
+        Ok(Reply::Changed(vec![self.view(task)?].into()))
+    }
+
+    fn holder(&self, task: &Task, token: u64) -> Holder {
+        Holder::new(
+            Workspace::open(self.workspace.dir.clone()),
+            self.caller.clone(),
+            task.id.clone(),
+            token,
+        )
+    }
 }

@@ -1,6 +1,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::flags::Which;
 use super::reply::{IterationOutput, Reply, StepOutput};
 use super::{Context, Verb};
 use crate::agent::{self, Live};
@@ -13,12 +14,17 @@ use crate::engine::notice::Notice;
 use crate::projections::task::Task;
 use crate::sandbox::step::{self, Files};
 use crate::store::Store;
+use crate::workspace::Point;
 
 #[derive(clap::Args, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Output {
-    /// A task's id, or the start of it
-    id: String,
+    #[command(flatten)]
+    #[serde(flatten)]
+    which: Which,
+    /// As it was at this event or time
+    #[arg(long, value_name = "SEQ|TIME")]
+    at: Option<Point>,
     /// Which iteration; 0 is the validation of the base [default: the latest]
     #[arg(long, value_name = "N")]
     iteration: Option<u32>,
@@ -32,15 +38,21 @@ impl Verb for Output {
     const ACCESS: Access = Access::Read;
 
     fn run(self, context: &mut Context) -> Result<Reply> {
-        let task = context.workspace.find(&self.id)?;
+        context.workspace.rewind(self.at)?;
+        let task = context.workspace.find(self.which.name()?)?;
         let (mut steps, latest) = finished(&context.workspace.store, &task, 0)?;
         let iteration = self.iteration.unwrap_or(latest);
+        if self.follow && self.at.is_some() {
+            return Err(Error::invalid("--follow goes on from now, so it takes no --at"));
+        }
         if self.follow {
             return self.follow(context, iteration).map(|()| Reply::Streamed);
         }
         steps.retain(|(number, _)| *number == iteration);
         let mut steps: Vec<_> = steps.into_iter().map(|(_, step)| step).collect();
-        if let Some(running) = task.work.step.as_ref().filter(|_| iteration == latest) {
+        if let Some(running) =
+            task.work.step.as_ref().filter(|_| iteration == latest && self.at.is_none())
+        {
             let output = Files::of(&context.workspace, &running.id).output()?;
             let step = step(
                 &context.workspace.store,
@@ -67,7 +79,7 @@ impl Output {
         // The running step, and how many of its lines have been printed.
         let (mut seen, mut live): (_, Option<(String, Live, usize)>) = (0, None);
         loop {
-            let task = workspace.find(&self.id)?;
+            let task = workspace.find(self.which.name()?)?;
             let (steps, latest) = finished(&workspace.store, &task, seen)?;
             seen = task.history.last().copied().unwrap_or_default();
             for (_, step) in steps.iter().filter(|(number, _)| is_wanted(*number)) {
@@ -105,6 +117,10 @@ fn finished(store: &Store, task: &Task, after_seq: u64) -> Result<(Vec<(u32, Ste
         let (kind, command, output) = match &record.event {
             Event::IterationStarted { iteration, protocol: spoken, .. } => {
                 (number, protocol) = (*iteration, *spoken);
+                continue;
+            }
+            Event::WorkSubmitted { iteration, .. } => {
+                number = *iteration;
                 continue;
             }
             Event::AgentFinished(agent) => (StepKind::Agent, None, &agent.output),

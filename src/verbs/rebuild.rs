@@ -4,6 +4,7 @@ use serde::Deserialize;
 use super::reply::Reply;
 use super::{Context, Verb};
 use crate::domain::error::Result;
+use crate::engine::follower;
 
 #[derive(clap::Args, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -11,6 +12,10 @@ pub struct Rebuild {}
 
 impl Verb for Rebuild {
     fn run(self, context: &mut Context) -> Result<Reply> {
-        Ok(Reply::Rebuilt { events: context.workspace.rebuild(&context.caller)? })
+        let events = context.workspace.rebuild(&context.caller)?;
+        if events > 0 {
+            follower::rebuild(&mut context.workspace)?;
+        }
+        Ok(Reply::Rebuilt { events })
     }
 }

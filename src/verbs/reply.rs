@@ -4,9 +4,12 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::ser::{Error, SerializeMap};
+use serde::{Serialize, Serializer};
 
+use super::notes::NoteView;
 use super::view::TaskView;
+use crate::domain::event::Event;
 use crate::domain::id::{Commit, TaskId};
 use crate::domain::money::Spend;
 use crate::domain::run::{DiffSize, Ending, StepKind};
@@ -20,6 +23,16 @@ use crate::store::Audit;
 pub enum Reply {
     Shown(Box<TaskView>),
     Listed(Vec<TaskView>),
+    /// The same, to be printed as mentat does.
+    Tsv(Vec<TaskView>),
+    /// A task that its holder put through the gate.
+    Finished(Box<TaskView>),
+    Notes(Vec<NoteView>),
+    Why(Why),
+    Story(Story),
+    NextId {
+        id: TaskId,
+    },
     /// Tasks that a verb created or changed.
     Changed(Tasks),
     /// Tasks that a verb worked, to whatever end.
@@ -42,6 +55,7 @@ impl Reply {
     pub fn is_success(&self) -> bool {
         match self {
             Self::Worked(tasks) => tasks.all().iter().all(|task| task.status == Status::Done),
+            Self::Finished(task) => task.status == Status::Done,
             Self::Shift(shift) => {
                 shift.unavailable.is_none()
                     && (!shift.is_batch
@@ -98,6 +112,9 @@ pub struct Overview {
     pub inbox: usize,
     pub rejected: usize,
     pub events: u64,
+    /// False where it is of the past.
+    #[serde(skip)]
+    pub is_now: bool,
     pub cost_usd: Option<f64>,
     #[serde(skip)]
     pub spend: Spend,
@@ -155,4 +172,40 @@ pub struct StepOutput {
     /// Its standard output, for a person.
     #[serde(skip)]
     pub lines: Vec<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Why {
+    pub id: TaskId,
+    /// Whether it could be claimed.
+    pub ready: bool,
+    /// A sentence.
+    pub reason: String,
+    pub waits_for: Vec<TaskId>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Story {
+    pub task: Box<TaskView>,
+    pub events: Vec<Chapter>,
+}
+
+/// An event as the log has it, but with its texts in place of their blobs.
+#[derive(Serialize, JsonSchema)]
+pub struct Chapter {
+    pub seq: u64,
+    pub ts: Time,
+    pub actor: String,
+    #[serde(flatten, serialize_with = "name_and_data")]
+    pub event: Event,
+}
+
+fn name_and_data<S: Serializer>(event: &Event, to: S) -> Result<S::Ok, S::Error> {
+    let mut map = to.serialize_map(Some(2))?;
+    map.serialize_entry("event", event.name())?;
+    map.serialize_entry(
+        "data",
+        &serde_json::to_value(event).map_err(Error::custom)?[event.name()],
+    )?;
+    map.end()
 }

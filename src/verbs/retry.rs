@@ -1,6 +1,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::flags::Which;
 use super::reply::Reply;
 use super::view::TaskView;
 use super::{Context, Verb, submit};
@@ -9,13 +10,15 @@ use crate::domain::error::{Error, Result};
 use crate::domain::event::Event;
 use crate::domain::input::{Iterations, Name};
 use crate::domain::limits;
+use crate::engine::worktrees;
 use crate::rules::lifecycle;
 
 #[derive(clap::Args, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Retry {
-    /// A task's id, or the start of it
-    id: String,
+    #[command(flatten)]
+    #[serde(flatten)]
+    which: Which,
     /// Something more to tell the agent
     #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
     message: Option<String>,
@@ -47,11 +50,12 @@ impl Verb for Retry {
             model: self.model.map(|name| name.0),
             max_iterations: self.iterations.map(|count| count.0),
         };
-        let id = context
-            .workspace
-            .transact(&context.caller, |it| lifecycle::retry(it, &self.id, &retried))?
-            .answer;
-        let tasks = TaskView::all(&mut context.workspace, [id])?;
+        let task = context.workspace.find(self.which.name()?)?;
+        if task.has_ended() {
+            worktrees::refuse_branch_in_use(&task)?;
+        }
+        let id = context.transact(|it| lifecycle::retry(it, task.id.as_str(), &retried))?;
+        let tasks = TaskView::all(&mut context.workspace, &[id])?;
         submit::warn_if_no_engine(context, &tasks);
         Ok(Reply::Changed(tasks.into()))
     }

@@ -35,7 +35,7 @@ impl Verb for Run {
             self.concurrency.or(config.engine.concurrency).map_or(1, |count| count.0 as usize);
         let mode = self.mode.map(|word| word.0);
         // Finds out now, and not at the first task, whether the store can be written.
-        let after_seq = context.workspace.transact(&context.caller, |it| Ok(it.state.seq))?.answer;
+        let after_seq = context.transact(|it| Ok(it.state.seq))?;
         let presence = Presence::announce(&context.workspace, true)?;
         let shown_mode = mode.unwrap_or(settings::configured_mode(&config));
         let (at_once, inbox) = (counted(slots, "task"), context.workspace.inbox());
@@ -43,13 +43,13 @@ impl Verb for Run {
             "engine started: {at_once} at a time, {shown_mode}; inbox {}",
             inbox.display()
         ));
-        let Context { workspace, caller, notices } = context;
+        let Context { workspace, caller, notices, .. } = context;
         if shown_mode == Mode::Yolo {
             notices(Notice::Warning(YOLO_WARNING.into()));
         }
         let orders = Orders { slots, mode, until_idle: self.until_idle, only: None, after_seq };
         let shift = dispatcher::run(workspace, caller, *notices, &presence, orders, Vec::new())?;
-        let tasks = TaskView::all(workspace, shift.ran)?;
+        let tasks = TaskView::all(workspace, &Vec::from_iter(shift.ran))?;
         Ok(Reply::Shift(Shift { tasks, unavailable: shift.unavailable, is_batch: self.until_idle }))
     }
 }

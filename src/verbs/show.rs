@@ -1,23 +1,37 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::flags::Which;
 use super::reply::Reply;
-use super::view::TaskView;
-use super::{Context, Verb};
+use super::{Context, Verb, notes};
 use crate::domain::caller::Access;
 use crate::domain::error::Result;
+use crate::workspace::Point;
 
 #[derive(clap::Args, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Show {
-    /// A task's id, or the start of it
-    id: String,
+    #[command(flatten)]
+    #[serde(flatten)]
+    which: Which,
+    /// As it was at this event or time
+    #[arg(long, value_name = "SEQ|TIME")]
+    at: Option<Point>,
+    /// How many of its latest notes to show [default: 20]
+    #[arg(long, value_name = "N")]
+    tail: Option<u32>,
 }
 
 impl Verb for Show {
     const ACCESS: Access = Access::Read;
 
     fn run(self, context: &mut Context) -> Result<Reply> {
-        Ok(Reply::Shown(Box::new(TaskView::of(&mut context.workspace, &self.id)?)))
+        context.workspace.rewind(self.at)?;
+        let task = context.workspace.find(self.which.name()?)?;
+        let mut view = context.view(&task)?;
+        if let Some(count) = self.tail {
+            view.log = Some(notes::latest(&context.workspace.store, &task, count)?);
+        }
+        Ok(Reply::Shown(Box::new(view)))
     }
 }

@@ -8,24 +8,32 @@ use crate::domain::caller::Access;
 use crate::domain::error::Result;
 use crate::domain::task;
 use crate::engine::{inbox, presence};
+use crate::workspace::Point;
 
 #[derive(clap::Args, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Status {}
+pub struct Status {
+    /// As it was at this event or time
+    #[arg(long, value_name = "SEQ|TIME")]
+    at: Option<Point>,
+}
 
 impl Verb for Status {
     const ACCESS: Access = Access::Read;
 
     fn run(self, context: &mut Context) -> Result<Reply> {
+        context.workspace.rewind(self.at)?;
         let workspace = &mut context.workspace;
-        let (totals, events) =
-            workspace.store.read(|state| Ok((state.totals.clone(), state.seq)))?;
+        let (totals, events) = workspace.read(|state| Ok((state.totals.clone(), state.seq)))?;
         let counts =
             task::Status::VARIANTS.iter().map(|status| (status.to_string(), totals.count(*status)));
-        let (inbox, rejected) = inbox::counts(workspace);
+        // The log does not say what lay in the inbox, or which engines were idle.
+        let is_now = self.at.is_none();
+        let (inbox, rejected) = if is_now { inbox::counts(workspace) } else { (0, 0) };
         Ok(Reply::Status(Overview {
             workspace: workspace.dir.clone(),
-            engines: presence::engines(workspace),
+            engines: if is_now { presence::engines(workspace) } else { Vec::new() },
+            is_now,
             tasks: counts.collect(),
             running: view::runners(workspace)?,
             inbox,

@@ -1,4 +1,3 @@
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
@@ -6,12 +5,12 @@ use serde::Deserialize;
 
 use super::reply::Reply;
 use super::view::TaskView;
-use super::{Context, Verb};
+use super::{Context, Verb, flags};
 use crate::domain::error::{Attempt, Error, ErrorKind, Result};
 use crate::domain::id::TaskId;
-use crate::domain::input::{Iterations, Name, Switch, Word};
+use crate::domain::input::{Iterations, List, Name, Switch, Word};
 use crate::domain::limits;
-use crate::domain::task::{Mode, Priority, Status};
+use crate::domain::task::{Kind, Mode, Priority, Status};
 use crate::engine::intake::Intake;
 use crate::engine::presence;
 use crate::formats::params::Params;
@@ -75,6 +74,15 @@ pub struct Submit {
     /// Set one of the task's params, such as worktree=false or copy=.env
     #[arg(long, value_name = "KEY=VALUE")]
     pub param: Vec<String>,
+    /// A task that must be done first
+    #[arg(long, value_name = "ID")]
+    pub depends_on: Vec<String>,
+    /// Files that it may change; tasks whose globs can overlap never run at once
+    #[arg(long, value_name = "GLOB")]
+    pub touches: Vec<String>,
+    /// A label
+    #[arg(long)]
+    pub tag: Vec<String>,
     /// The task's id [default: a random one]
     #[arg(long)]
     pub id: Option<TaskId>,
@@ -86,18 +94,16 @@ pub struct Submit {
 impl Verb for Submit {
     fn run(self, context: &mut Context) -> Result<Reply> {
         let (tasks, key) = (self.tasks(context)?, self.key());
-        let ids = context
-            .workspace
-            .transact(&context.caller, |it| lifecycle::submit(it, &tasks, key))?
-            .answer;
-        let tasks = TaskView::all(&mut context.workspace, ids)?;
+        let ids = context.transact(|it| lifecycle::submit(it, &tasks, key))?;
+        let tasks = TaskView::all(&mut context.workspace, &ids)?;
         warn_if_no_engine(context, &tasks);
         Ok(Reply::Changed(tasks.into()))
     }
 }
 
 pub fn warn_if_no_engine(context: &Context, tasks: &[TaskView]) {
-    let is_waiting = tasks.iter().any(|task| task.status == Status::Todo);
+    let is_waiting =
+        tasks.iter().any(|task| task.status == Status::Todo && task.kind == Some(Kind::Afk));
     if is_waiting && presence::engines(&context.workspace).is_empty() {
         context.note("no engine is running; start one with `nightsmith run`");
     }
@@ -136,10 +142,6 @@ impl Submit {
     }
 
     fn over(&self, mut draft: Draft) -> Result<Draft> {
-        if self.words.is_some() && self.prompt.is_some() {
-            return Err(Error::invalid("the prompt is given twice")
-                .hint("put all of it in one pair of quotes"));
-        }
         let flags = Params {
             validation_command: self.validate.clone(),
             permission_mode: self.mode,
@@ -157,7 +159,8 @@ impl Submit {
             (draft.agent, draft.agent_command) = (self.agent.clone(), self.agent_command.clone());
         }
         draft.params = flags.over(draft.params);
-        draft.prompt = self.words.clone().or(self.prompt.clone()).or(draft.prompt);
+        draft.prompt =
+            flags::either("the prompt", self.words.clone(), self.prompt.clone())?.or(draft.prompt);
         draft.project = self.project.clone().or(draft.project);
         draft.base = self.base.clone().or(draft.base);
         draft.include_dirty = self.include_dirty.then_some(Switch(true)).or(draft.include_dirty);
@@ -165,14 +168,17 @@ impl Submit {
         draft.priority = self.priority.or(draft.priority);
         draft.template = self.template.clone().or(draft.template);
         draft.id = self.id.clone().or(draft.id);
+        let list = |items: &Vec<String>| (!items.is_empty()).then(|| List(items.clone()));
+        draft.depends_on = list(&self.depends_on).or(draft.depends_on);
+        draft.touches = list(&self.touches).or(draft.touches);
+        draft.tags = list(&self.tag).or(draft.tags);
         Ok(draft)
     }
 }
 
 fn read(file: &Path) -> Result<Vec<Draft>> {
     let bytes = if file == "-" {
-        let mut bytes = Vec::new();
-        io::stdin().take(limits::FILE_BYTES as u64 + 1).read_to_end(&mut bytes).map(|_| bytes)
+        files::read_stdin(limits::FILE_BYTES)
     } else {
         files::read_up_to(file, limits::FILE_BYTES)
     };

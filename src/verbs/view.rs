@@ -5,11 +5,13 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::notes::{self, AttachmentView, NoteView};
 use super::reply::Runner;
+use crate::domain::card::{Due, Estimate};
 use crate::domain::error::Result;
 use crate::domain::id::{Commit, TaskId};
 use crate::domain::money::Spend;
-use crate::domain::run::DiffSize;
+use crate::domain::run::{DiffSize, Purpose};
 use crate::domain::task::{
     Base, Column, FailureClass, Kind, Priority, Project, Source, Status, Verdict,
 };
@@ -20,11 +22,14 @@ use crate::projections::task::Task;
 use crate::store::Store;
 use crate::workspace::Workspace;
 
+const RECENT_NOTES: u32 = 20;
+
 #[derive(Serialize, JsonSchema)]
 pub struct TaskView {
     pub id: TaskId,
     pub title: String,
-    /// Left out of lists.
+    pub slug: Option<String>,
+    /// Left out of lists, as are `log` and `attachments`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub prompt: Option<String>,
     pub kind: Option<Kind>,
@@ -37,7 +42,19 @@ pub struct TaskView {
     pub source: Source,
     pub depends_on: Vec<TaskId>,
     pub blocked_by: Vec<TaskId>,
+    pub parent: Option<TaskId>,
+    pub children: Vec<TaskId>,
+    pub related: Vec<TaskId>,
+    pub touches: Vec<String>,
+    pub tags: Vec<String>,
+    pub due: Option<Due>,
+    pub estimate: Option<Estimate>,
+    pub paused: bool,
+    pub archived: bool,
+    pub deleted: bool,
     pub claim: Option<ClaimView>,
+    /// The checkout in which its present holder works, where Nightsmith made one.
+    pub worktree: Option<PathBuf>,
     pub validate: Option<String>,
     pub agent: Option<String>,
     pub model: Option<String>,
@@ -61,6 +78,11 @@ pub struct TaskView {
     pub denied_tools: Vec<String>,
     /// Worktrees that hold work which the branch does not.
     pub kept_worktrees: Vec<PathBuf>,
+    /// Its latest notes, oldest first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub log: Option<Vec<NoteView>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attachments: Option<Vec<AttachmentView>>,
     pub created_at: Time,
     pub updated_at: Time,
     #[serde(skip)]
@@ -74,8 +96,10 @@ pub struct TaskView {
 pub struct ClaimView {
     pub holder: String,
     pub token: u64,
-    /// Null where the claim lasts as long as its runner lives.
+    /// Null where the claim lasts as long as its runner lives, or until it is given up.
     pub expires_at: Option<Time>,
+    #[serde(skip)]
+    pub is_the_engines: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -85,23 +109,25 @@ pub struct FailureView {
 }
 
 impl TaskView {
-    pub fn all(
-        workspace: &mut Workspace,
-        ids: impl IntoIterator<Item: AsRef<str>>,
-    ) -> Result<Vec<Self>> {
-        ids.into_iter().map(|id| Self::of(workspace, id.as_ref())).collect()
+    pub fn all(workspace: &mut Workspace, ids: &[TaskId]) -> Result<Vec<Self>> {
+        let view =
+            |id: &str| workspace.find(id).and_then(|task| Self::full(&workspace.store, &task));
+        ids.iter().map(TaskId::as_str).map(view).collect()
     }
 
-    pub fn of(workspace: &mut Workspace, name: &str) -> Result<Self> {
-        let task = workspace.find(name)?;
-        let prompt = Some(workspace.store.text(&task.spec.prompt)?);
-        Ok(Self { prompt, ..Self::brief(&workspace.store, &task)? })
+    pub fn full(store: &Store, task: &Task) -> Result<Self> {
+        Ok(Self {
+            prompt: Some(store.text(&task.spec.prompt)?),
+            log: Some(notes::latest(store, task, RECENT_NOTES)?),
+            attachments: Some(notes::attachments(store, task)?),
+            ..Self::brief(store, task)?
+        })
     }
 
     pub fn brief(store: &Store, task: &Task) -> Result<Self> {
         let Task { spec, work, .. } = task;
         let text = |text: Option<&Text>| text.map(|text| store.text(text)).transpose();
-        let run = work.run.as_ref().map(|(_, run)| run);
+        let run = work.run.as_ref().map(|(_, run)| run).filter(|run| run.purpose != Purpose::Gate);
         let failure = task.failure.as_ref().zip(text(task.failure.as_ref().map(|it| &it.reason))?);
         let started = |base: &Base| Base {
             commit: work.base.clone().or(base.commit.clone()),
@@ -110,7 +136,10 @@ impl TaskView {
         Ok(Self {
             id: task.id.clone(),
             title: store.text(&spec.title)?,
+            slug: spec.slug.clone(),
             prompt: None,
+            log: None,
+            attachments: None,
             kind: spec.kind,
             status: task.status,
             verdict: task.verdict,
@@ -125,7 +154,19 @@ impl TaskView {
                 holder: it.holder,
                 token: it.token,
                 expires_at: it.expires_at,
+                is_the_engines: it.dispatcher.is_some(),
             }),
+            worktree: task.own_worktree().map(|tree| tree.path.clone()),
+            parent: task.parent.clone(),
+            children: task.children.clone(),
+            related: task.related.clone(),
+            touches: task.touches.clone(),
+            tags: spec.tags().into(),
+            due: spec.due.clone(),
+            estimate: spec.estimate.clone(),
+            paused: task.paused,
+            archived: task.archived,
+            deleted: task.deleted,
             validate: text(spec.options.validate.as_ref())?,
             agent: run.map(|run| run.settings.agent.clone()).or(spec.options.agent.clone()),
             model: run.map(|run| run.settings.model.clone()).or(spec.options.model.clone()),
@@ -157,7 +198,7 @@ pub fn runners(workspace: &mut Workspace) -> Result<Vec<Runner>> {
         runners.push(Runner {
             task: task.id.clone(),
             holder: claim.holder.clone(),
-            alive: !recovery::is_dead(workspace, &task)?,
+            alive: workspace.is_rewound() || !recovery::is_dead(workspace, &task)?,
             since: claim.since,
             iteration: task.work.iteration(),
             step: task.work.step.as_ref().map(|step| step.kind),

@@ -5,6 +5,7 @@ use super::reply::{self, Reply};
 use super::{Context, Verb, view};
 use crate::domain::error::{Error, Result};
 use crate::engine::leftovers;
+use crate::workspace::Point;
 
 #[derive(clap::Args, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -15,12 +16,19 @@ pub struct Workers {
     /// With --cleanup, only say what it would do
     #[arg(long)]
     dry_run: bool,
+    /// As it was at this event or time
+    #[arg(long, value_name = "SEQ|TIME")]
+    at: Option<Point>,
 }
 
 impl Verb for Workers {
     fn run(self, context: &mut Context) -> Result<Reply> {
+        context.workspace.rewind(self.at)?;
         if self.dry_run && !self.cleanup {
             return Err(Error::invalid("--dry-run goes with --cleanup"));
+        }
+        if self.cleanup && self.at.is_some() {
+            return Err(Error::invalid("the past cannot be cleaned up"));
         }
         let removed = self.cleanup && !self.dry_run;
         let sweep = self

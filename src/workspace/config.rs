@@ -1,5 +1,6 @@
 //! The config's layers: the home workspace's file, then this workspace's.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use super::locate;
@@ -26,10 +27,17 @@ pub fn load(workspace: &Path) -> Result<Config> {
 }
 
 fn file_in(workspace: &Path) -> Option<PathBuf> {
-    let stems = ["config/nightsmith", "nightsmith", "config/tasksmith", "tasksmith"];
-    let names =
-        stems.iter().flat_map(|stem| ["yaml", "yml", "json"].map(|ext| format!("{stem}.{ext}")));
-    names.map(|name| workspace.join(name)).find(|file| file.exists())
+    let files =
+        [workspace.join("config"), workspace.into()].map(|dir| files::entries(&dir)).concat();
+    let is =
+        |part: Option<&OsStr>, word: &str| part.is_some_and(|part| part.eq_ignore_ascii_case(word));
+    let is_config = |file: &Path, stem: &str| {
+        is(file.file_stem(), stem)
+            && ["yaml", "yml", "json"].iter().any(|it| is(file.extension(), it))
+    };
+    ["nightsmith", "tasksmith"]
+        .into_iter()
+        .find_map(|stem| files.iter().find(|file| is_config(file, stem)).cloned())
 }
 
 fn expand_paths(config: &mut Config, base: &Path) -> Result<()> {

@@ -21,12 +21,11 @@ pub struct Holder {
     pub token: u64,
     pub secrets: Secrets,
     caller: Caller,
-    steps: u32,
 }
 
 impl Holder {
     pub fn new(workspace: Workspace, caller: Caller, id: TaskId, token: u64) -> Self {
-        Self { workspace, id, token, secrets: Secrets::default(), caller, steps: 0 }
+        Self { workspace, id, token, secrets: Secrets::default(), caller }
     }
 
     /// The task as it now stands, while the claim does.
@@ -48,10 +47,10 @@ impl Holder {
         text.map(|text| self.text(text)).transpose()
     }
 
-    /// An id for a step, unique in the store.
-    pub fn new_step(&mut self) -> String {
-        self.steps += 1;
-        format!("{}-{}", self.token, self.steps)
+    /// An id for a step, unique in the store: each that starts adds to the task's history.
+    pub fn new_step(&mut self) -> Result<String> {
+        let events = self.task()?.history.len();
+        Ok(format!("{}-{events}", self.token))
     }
 
     pub fn record(&mut self, events: impl Into<Vec<Event>>) -> Result<()> {

@@ -55,10 +55,38 @@ fn nearest(start: &Path) -> Option<PathBuf> {
 }
 
 /// The same folder in the main checkout, where `dir` is in a linked worktree.
-fn in_main_checkout(dir: &Path) -> Option<PathBuf> {
-    let root = dir.ancestors().find(|dir| dir.join(".git").exists())?;
-    let link = fs::read_to_string(root.join(".git")).ok()?;
-    let own = root.join(link.strip_prefix("gitdir:")?.trim());
-    let common = own.join(fs::read_to_string(own.join("commondir")).ok()?.trim());
-    Some(common.canonicalize().ok()?.parent()?.join(dir.strip_prefix(root).ok()?))
+pub fn in_main_checkout(dir: &Path) -> Option<PathBuf> {
+    let checkout = GitFolders::around(dir).filter(|it| it.own != it.common)?;
+    Some(checkout.common.parent()?.join(dir.strip_prefix(&checkout.root).ok()?))
+}
+
+/// Where a checkout's git data is. Asking git would double the time of a store verb.
+#[derive(Clone, Debug)]
+pub struct GitFolders {
+    pub root: PathBuf,
+    /// The checkout's own, with its `HEAD`.
+    pub own: PathBuf,
+    /// The one that all the repository's worktrees share.
+    pub common: PathBuf,
+}
+
+impl GitFolders {
+    pub fn around(dir: &Path) -> Option<Self> {
+        Self::at(dir.ancestors().find(|dir| dir.join(".git").exists())?)
+    }
+
+    pub fn at(root: &Path) -> Option<Self> {
+        let target = |file: PathBuf, label: &str| {
+            let text = fs::read_to_string(&file).ok()?;
+            file.with_file_name(text.strip_prefix(label)?.trim()).canonicalize().ok()
+        };
+        let own = target(root.join(".git"), "gitdir:").unwrap_or_else(|| root.join(".git"));
+        let common = target(own.join("commondir"), "").unwrap_or_else(|| own.clone());
+        own.join("HEAD").exists().then(|| Self { root: root.into(), own, common })
+    }
+
+    /// The checkout that outlasts the linked ones.
+    pub fn main_checkout(&self) -> &Path {
+        self.common.parent().filter(|_| self.common.ends_with(".git")).unwrap_or(&self.root)
+    }
 }

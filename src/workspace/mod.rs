@@ -3,6 +3,8 @@
 pub mod config;
 pub mod holder;
 pub mod locate;
+mod point;
+pub mod renewal;
 pub mod secrets;
 
 use std::fs::File;
@@ -11,10 +13,12 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::SystemTime;
 
+pub use self::point::Point;
 use crate::domain::caller::Caller;
 use crate::domain::config::Config;
-use crate::domain::error::{Attempt, ErrorKind, Result};
+use crate::domain::error::{Attempt, Error, ErrorKind, Result};
 use crate::domain::id::TaskId;
+use crate::domain::time::Time;
 use crate::os::disk::{Disk, RealDisk};
 use crate::projections::state::State;
 use crate::projections::task::Task;
@@ -27,12 +31,14 @@ const GITIGNORE: &str = "/*\n!/config/\n!/directives/\n!/skills/\n";
 pub struct Workspace {
     pub dir: PathBuf,
     pub store: Store,
+    /// The state and the time that reads see, once it has been rewound.
+    past: Option<(State, Time)>,
 }
 
 impl Workspace {
     /// `dir` is absolute, and need not exist.
     pub fn open(dir: PathBuf) -> Self {
-        Self { store: Store::open(Rc::new(RealDisk), dir.clone()), dir }
+        Self { store: Store::open(Rc::new(RealDisk), dir.clone()), dir, past: None }
     }
 
     pub fn has_log(&self) -> bool {
@@ -64,8 +70,43 @@ impl Workspace {
         self.store.rebuild(&occasion(caller))
     }
 
+    /// Puts a question to the state, less the leases that have run out. It may be put twice.
+    pub fn read<T>(&mut self, question: impl Fn(&State) -> Result<T>) -> Result<T> {
+        let Some((state, time)) = &self.past else {
+            return self.store.read(|state| question(&state.lapsed(now())));
+        };
+        let answer = question(&state.lapsed(*time));
+        let damaged = || {
+            Error::new(ErrorKind::Damaged, "the snapshot is damaged")
+                .hint("run `nightsmith rebuild`")
+        };
+        state.is_sound().then_some(answer).ok_or_else(damaged)?
+    }
+
+    /// From here on, reads see the store as it was. Nothing leaves it as it is.
+    pub fn rewind(&mut self, point: Option<Point>) -> Result<()> {
+        let (seq, time) = match point {
+            None => return Ok(()),
+            Some(Point::Time(time)) => (self.store.seq_at(time)?, time),
+            Some(Point::Seq(seq)) => (seq, self.store.stamp_of(seq)?.1),
+        };
+        let state = self.store.state_at(seq)?;
+        if state.seq < seq {
+            return Err(Error::invalid(format!(
+                "there is no event {seq}: the log ends at {}",
+                state.seq
+            )));
+        }
+        self.past = Some((state, time));
+        Ok(())
+    }
+
+    pub fn is_rewound(&self) -> bool {
+        self.past.is_some()
+    }
+
     pub fn find(&mut self, name: &str) -> Result<Rc<Task>> {
-        self.store.read(|state| state.find(name))
+        self.read(|state| state.find(name))
     }
 
     pub fn task(&mut self, id: &TaskId) -> Result<Rc<Task>> {
@@ -111,6 +152,10 @@ pub fn create_dir(dir: &Path) -> Result<()> {
     RealDisk.create_dir(dir).cannot("create", dir)
 }
 
+pub fn now() -> Time {
+    SystemTime::now().into()
+}
+
 fn occasion(caller: &Caller) -> Occasion {
-    Occasion { caller: caller.clone(), now: SystemTime::now().into(), seed: fastrand::u64(..) }
+    Occasion { caller: caller.clone(), now: now(), seed: fastrand::u64(..) }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{FIX, TEST, World, assert_contains, assert_has, write};
+use crate::support::{FIX, TEST, World, assert_contains, assert_has, pause, write};
 
 const KEEP_ENVIRONMENT: &str = r#"env > "$HOME/env""#;
 const RESULT: &str = r#"{"type":"result","is_error":false,"result":"ok","total_cost_usd":0.5}"#;
@@ -84,10 +84,6 @@ fn an_agent_that_lingers_after_its_result_is_ended_and_keeps_its_result() {
 #[test]
 fn a_missing_program_stops_the_engine_with_the_remedy_and_leaves_the_queue() {
     let mut world = World::new();
-    world.submit("other", "no-such-agent", &[]);
-    world.run(&["run"]).exits(1).says("install it, or correct the command");
-    assert_has(&world.json(&["cancel", "other"]), &json!({"iterations": 0}));
-
     world.set("PATH", &world.in_home("bin"));
     for id in ["--id=a", "--id=b"] {
         world.run(&["submit", "Fix it", id, "--validate", TEST]).succeeds();
@@ -95,6 +91,29 @@ fn a_missing_program_stops_the_engine_with_the_remedy_and_leaves_the_queue() {
     world.run(&["run"]).exits(1).says("npm install -g @anthropic-ai/claude-code");
     assert_eq!(world.json(&["status"])["tasks"]["todo"], 2);
     assert_eq!(world.events("task_failed").len(), 0);
+}
+
+#[test]
+fn one_tasks_mistyped_command_leaves_it_queued_and_the_engine_running() {
+    let world = World::new();
+    world.submit("mistyped", "no-such-agent", &[]);
+    let engine = world.start(&["run"]);
+    engine.await_words("install it, or correct the command");
+    world.submit("t", FIX, &[]);
+    world.await_status("t", "done");
+    assert_has(&world.show("mistyped"), &json!({"status": "todo", "iterations": 0}));
+}
+
+#[test]
+fn any_agent_is_steered_at_its_next_iteration() {
+    let world = World::new();
+    world.submit("t", &format!("{}; grep -q 'Use tabs' && {FIX}", pause("agent")), &[]);
+    let engine = world.start(&["run", "--until-idle"]);
+    world.await_pause("agent");
+    world.run(&["steer", "t", "Use tabs"]).succeeds();
+    world.resume("agent");
+    engine.finish().succeeds();
+    assert_eq!(world.show("t")["iterations"], 2);
 }
 
 #[test]

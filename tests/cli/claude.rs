@@ -145,3 +145,19 @@ fn what_it_spent_is_recorded_when_everything_is_killed() {
     assert_eq!(costs, [costs[0], 2.0 * costs[0]], "the estimate is the list price of one turn");
     assert_eq!(world.processes(), []);
 }
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn it_is_steered_while_it_runs() {
+    let mut world = World::new();
+    let model = Model::serve(&mut world, vec![bash(&pause("tool")), bash(FIX), Turn::Say("Done.")]);
+    let running = world.start(&task("do", "t", TEST));
+    world.await_pause("tool");
+    world.run(&["steer", "t", "/clear the \"tabs\"\nfirst"]).succeeds();
+    running.await_words("told the agent");
+    world.resume("tool");
+
+    assert_has(&running.finish().succeeds().json(), &json!({"verdict": "proven", "iterations": 1}));
+    assert_contains(&model.requests()[1..].concat(), r#"/clear the \"tabs\"\nfirst"#);
+    assert_eq!(world.events("agent_finished")[0]["data"]["output"]["ending"], json!({"exited": 0}));
+}

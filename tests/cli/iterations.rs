@@ -84,7 +84,12 @@ fn a_task_that_stays_red_fails_and_keeps_a_commit_for_each_iteration() {
 
 #[test]
 fn nothing_is_spent_where_the_base_cannot_be_validated() {
-    for flags in [["--validate", "no-such-tool test"], ["--param", "setup=echo offline; exit 3"]] {
+    for flags in [
+        ["--validate", "no-such-tool test"],
+        ["--validate", "cd nowhere && true"],
+        ["--validate", "true \""],
+        ["--param", "setup=echo offline; exit 3"],
+    ] {
         let world = World::new();
         let failed = world.work(KEEP_PROMPT, &flags).exits(1).json();
         assert_has(&failed, &json!({"iterations": 0, "failure": {"class": "infra"}}));

@@ -67,21 +67,54 @@ fn python_with_an_editable_install_in_an_active_environment() {
 }
 
 #[test]
+#[ignore = "needs Python with venv"]
+fn python_in_a_subfolder_with_an_environment_of_any_name() {
+    for (place, python) in [("../home/env", "python"), ("venv", "venv/bin/python")] {
+        let mut world = World::new();
+        world.commit(&[(".gitignore", "venv\n"), ("backend/app.py", "")]);
+        let link =
+            format!("echo \"$PWD/backend\" > \"$(echo {place}/lib/*/site-packages)/app.pth\"");
+        world.sh(&format!("python3 -m venv --without-pip {place} && {link}")).succeeds();
+        let venv = world.repo.join(place).canonicalize().unwrap();
+        world.set("VIRTUAL_ENV", venv.to_str().unwrap());
+        world
+            .set("PATH", &format!("{}/bin:{}:/usr/bin:/bin", venv.display(), world.in_home("bin")));
+        let flags = ["--iterations=1", "--validate", &format!("{python} -c 'import app'")];
+        let failed = world
+            .work("echo 'broken(' > backend/app.py", &flags)
+            .says("on the base, validation passed");
+        assert_eq!(failed.json()["failure"]["class"], "test");
+    }
+}
+
+#[test]
 #[ignore = "needs Node.js and npm"]
-fn node_with_a_workspace_package() {
+fn node_with_a_package_that_is_linked_or_copied() {
+    let world = node_project(r#""workspaces":["lib"]"#);
+    let versions = ["module.exports = 1", "module.exports = 2"];
+    assert_the_branch_decides(&world, "npm test", "lib/index.js", versions);
+
+    let world = node_project(r#""dependencies":{"lib":"file:lib"}"#);
+    let broken =
+        world.work("echo 'broken(' > lib/index.js", &["--validate", "npm test", "--iterations=1"]);
+    broken.exits(1).says("on the base, validation passed");
+}
+
+fn node_project(lib: &str) -> World {
     let world = World::new();
     world.lend("node");
     world.lend("npm");
     world.commit(&[
         (".gitignore", "node_modules\n"),
-        (".npmrc", "offline=true\naudit=false\nupdate-notifier=false\n"),
-        ("package.json", r#"{"name":"app","workspaces":["lib"],"scripts":{"test":"node --test"}}"#),
+        (".npmrc", "offline=true\naudit=false\ninstall-links=true\nupdate-notifier=false\n"),
+        ("package.json", &format!(r#"{{"name":"app",{lib},"scripts":{{"test":"node --test"}}}}"#)),
+        ("lib/index.js", "module.exports = 1"),
         ("lib/package.json", r#"{"name":"lib","version":"1.0.0"}"#),
         ("app.test.js", "require('node:assert').equal(require('lib'), 1)"),
     ]);
     world.sh("npm install").succeeds();
-    let versions = ["module.exports = 1", "module.exports = 2"];
-    assert_the_branch_decides(&world, "npm test", "lib/index.js", versions);
+    world.commit(&[]);
+    world
 }
 
 #[test]

@@ -5,9 +5,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::support::{FIX, TEST, World, assert_contains, assert_has, executable, pause};
-
-const COMMIT: &str = "git add -A; git -c user.name=A -c user.email=a@localhost commit -qm mine";
+use crate::support::{COMMIT, FIX, TEST, World, assert_contains, assert_has, executable, pause};
 
 /// All that the user would notice a change in.
 fn checkout(world: &World) -> String {
@@ -88,6 +86,47 @@ fn an_earlier_iteration_survives_a_hard_reset() {
     );
     world.work(&agent, &[]).succeeds();
     assert_contains(&world.git(&["log", "--name-only", "nightsmith/t"]), "first");
+}
+
+#[test]
+fn a_commit_that_the_agent_abandons_is_kept() {
+    let world = World::new();
+    world
+        .work(&format!("touch precious; {COMMIT}; git reset -q --hard HEAD~1; {FIX}"), &[])
+        .succeeds();
+    assert_contains(&world.git(&["log", "--name-only", "--glob=refs/nightsmith/kept"]), "precious");
+}
+
+#[test]
+fn what_was_added_on_purpose_is_committed_and_what_a_build_made_is_not() {
+    let world = World::new();
+    world.commit(&[(".gitignore", "docs/\n"), ("package.json", "{}")]);
+    let agent = "mkdir -p docs node_modules fixtures/node_modules __pycache__ env; \
+        touch docs/api.md docs/built node_modules/a fixtures/node_modules/b __pycache__/c env/pyvenv.cfg; \
+        git add -f docs/api.md";
+    world.work(agent, &["--no-validate"]).succeeds();
+    assert_eq!(
+        world.files_on_branch("t"),
+        [".gitignore", "docs/api.md", "fixtures/node_modules/b", "package.json", "value"]
+    );
+}
+
+#[test]
+fn a_branch_that_the_user_stands_on_is_never_moved() {
+    let world = World::new();
+    world.submit("t", &format!("git switch -q --detach; {}; {FIX}", pause("agent")), &[]);
+    let engine = world.start(&["run", "--until-idle"]);
+    world.await_pause("agent");
+    world.git(&["switch", "--quiet", "nightsmith/t"]);
+    world.resume("agent");
+    engine.finish().exits(1).says("is checked out in");
+    assert_eq!(world.git(&["status", "--short"]), "");
+
+    world.run(&["retry", "t"]).exits(1).says("is checked out in");
+    world.git(&["switch", "--quiet", "main"]);
+    world.run(&["retry", "t"]).succeeds();
+    world.run(&["run", "--until-idle"]).succeeds();
+    assert_eq!(world.events("iteration_started").len(), 1, "the work that was kept is enough");
 }
 
 #[test]

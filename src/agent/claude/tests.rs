@@ -93,6 +93,8 @@ fn ending_an_agent_that_lingers_takes_nothing_from_its_answer() {
 
 #[test]
 fn a_bad_flag_or_a_subscription_limit_makes_it_unavailable() {
+    let passing = json!({"type": "result", "is_error": true, "result": "429 · Rate limit reached"});
+    assert_eq!(report_of(&passing.to_string(), Ending::Exited(1)).outcome, Failed);
     assert_eq!(report_of("", Ending::Exited(1)).outcome, Unavailable);
     for said in ["You've hit your limit · resets 10pm", "5-hour limit reached · resets 2pm"] {
         let result =

@@ -2,22 +2,26 @@
 
 use fastrand::Rng;
 
+use crate::domain::card::Edit;
 use crate::domain::error::Result;
 use crate::domain::event::Event;
 use crate::domain::run::{Outcome, Ruling, StepKind};
-use crate::domain::task::{Priority, Verdict};
+use crate::domain::task::{EdgeKind, Kind, Priority, Verdict};
 use crate::projections::work::Conclusion;
 use crate::rules::decision::Decision;
+use crate::rules::edits::{self, Lists};
+use crate::rules::leases::{self, Terms};
 use crate::rules::lifecycle::NewTask;
 use crate::rules::samples::*;
-use crate::rules::{claims, lifecycle};
+use crate::rules::scope::Scope;
+use crate::rules::{claims, lifecycle, shelf};
 
 /// The request that `seed` stands for. Ids come from a small set, so that requests meet.
 pub fn decide(decision: &mut Decision, seed: u64) -> Result<()> {
     let rng = &mut Rng::with_seed(seed);
     let name = &name(rng);
     let token = decision.state.task(&id(name)).and_then(|task| task.token()).unwrap_or_default();
-    match rng.u8(..20) {
+    match rng.u8(..28) {
         0..4 => {
             let key = rng.bool().then(|| format!("key-{}", rng.u8(..8)));
             lifecycle::submit(decision, &[task(rng, name)], key.as_deref()).map(drop)
@@ -34,6 +38,22 @@ pub fn decide(decision: &mut Decision, seed: u64) -> Result<()> {
         15 => claims::expire(decision, &id(name), token),
         16 => lifecycle::cancel(decision, name).map(drop),
         17 => lifecycle::retry(decision, name, &retried(rng.bool())).map(drop),
+        18 | 19 => {
+            // One of no length is due at the next request.
+            let terms = Terms { holder: "agent", ttl_ms: Some(rng.u64(..2) * 1000), key: None };
+            leases::claim_next(decision, &Scope::Any, None, &terms).map(drop)
+        }
+        20..23 => {
+            let edit = Edit {
+                priority: rng.choice([Priority::High, Priority::Low]),
+                kind: rng.choice([Kind::Afk, Kind::Hitl]),
+                ..Edit::default()
+            };
+            edits::edit(decision, &*decision.find(name)?, edit, &lists(rng))
+        }
+        23 => shelf::pause(decision, &*decision.find(name)?, rng.u8(..3) == 0),
+        24 => shelf::archive(decision, &*decision.find(name)?, rng.u8(..3) == 0),
+        25 if rng.u8(..8) == 0 => shelf::delete(decision, &*decision.find(name)?, true),
         _ => {
             let conclusion = rng.choice([Conclusion::Done(Verdict::Proven), Conclusion::Stopped]);
             claims::conclude(decision, &id(name), token, &conclusion.unwrap()).map(drop)
@@ -45,11 +65,17 @@ fn name(rng: &mut Rng) -> String {
     format!("t{}", rng.u8(..6))
 }
 
+fn lists(rng: &mut Rng) -> Lists {
+    let kind = rng.choice([EdgeKind::Blocks, EdgeKind::Parent, EdgeKind::Related]).unwrap();
+    let other = name(rng);
+    rng.choice([edges(kind, &other), edges(kind, ""), touching("src"), touching("")]).unwrap()
+}
+
 fn task(rng: &mut Rng, own_name: &str) -> NewTask {
     let mut task = new_task(own_name);
     task.spec.priority = rng.choice([Priority::Urgent, Priority::Normal]).unwrap();
     task.spec.prompt = "\"é\n".repeat(rng.choice([1, 300, 2000]).unwrap()).into();
-    task.depends_on = (0..rng.u8(..2)).map(|_| name(rng)).collect();
+    task.lists = lists(rng);
     task
 }
 

@@ -6,8 +6,9 @@ use std::fs;
 use strum::VariantNames;
 
 use super::{new_disk, open, path, write};
+use crate::domain::card::{Due, Edit, Estimate, Field, NoteKind};
 use crate::domain::event::Event;
-use crate::domain::run::{AfterStop, Outcome, Ruling, StepKind};
+use crate::domain::run::{AfterStop, DiffSize, Outcome, Ruling, StepKind};
 use crate::domain::task::{EdgeKind, Failure, FailureClass, Status, Verdict};
 use crate::generated::assert_current;
 use crate::rules::samples::*;
@@ -48,15 +49,61 @@ fn story() -> Vec<(Option<&'static str>, Event)> {
         retried(false),
         ruled(Ruling::Pass { verdict: Verdict::Proven }),
         Event::WorktreeRemoved { path: worktree() },
-        Event::TaskResolved { verdict: Verdict::Proven, commit: Some(commit()) },
+        Event::TaskResolved { verdict: Verdict::Proven, commit: Some(commit()), waiver: None },
     ];
     let others = [
         (None, Event::TailCut { offset: 120, saved: blobs::name(b"{\"v\":1") }),
         (None, Event::FileRejected { file: "a.yaml".into(), reason: "no prompt".into() }),
         (Some("other"), Event::TaskCreated(Box::new(spec()))),
     ];
-    let last = [(Some("other"), Event::TaskCanceled { reason: Some("not needed".into()) })];
+    let last = of_a_card().map(|event| (Some("other"), event));
     others.into_iter().chain(of_task.map(|event| (Some("t"), event))).chain(last).collect()
+}
+
+fn of_a_card() -> impl Iterator<Item = Event> {
+    let edit = Edit {
+        tags: Some(vec!["auth".into()]),
+        due: Some(Due("2027-01-15".into())),
+        estimate: Some(Estimate("2h".into())),
+        cleared: Some(vec![Field::Validate]),
+        waiver: Some("flaky".into()),
+        ..Edit::default()
+    };
+    let (expires_at, diff) = (occasion().now.after(1000), DiffSize::default());
+    [
+        Event::TaskCanceled { reason: Some("not needed".into()) },
+        Event::TaskEdited(Box::new(edit)),
+        Event::EdgeRemoved { kind: EdgeKind::Related, from: id("t") },
+        Event::WriteSetDeclared { globs: vec!["src/**".into()], continues: false },
+        Event::NoteAdded { kind: NoteKind::Steer, message: "Use tabs".into() },
+        Event::AgentSteered { message: "Use tabs".into() },
+        Event::FileAttached { name: "trace.txt".into(), content: blobs::name(b"trace") },
+        Event::TaskPaused {},
+        Event::TaskUnpaused {},
+        Event::TaskArchived {},
+        Event::TaskUnarchived {},
+        Event::TaskClaimed {
+            holder: "agent-a".into(),
+            expires_at: Some(expires_at),
+            dispatcher: None,
+        },
+        Event::ClaimRefreshed { expires_at },
+        Event::BaseRecorded { commit: commit() },
+        Event::WorkSubmitted {
+            iteration: 1,
+            commit: Some(commit()),
+            branch: Some("main".into()),
+            diff,
+            merged: true,
+        },
+        Event::TaskResolved {
+            verdict: Verdict::Waived,
+            commit: None,
+            waiver: Some("flaky".into()),
+        },
+        Event::TaskDeleted {},
+    ]
+    .into_iter()
 }
 
 #[test]

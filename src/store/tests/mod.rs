@@ -1,6 +1,8 @@
 mod commands;
 mod disk;
 mod format;
+mod model;
+mod simulator;
 
 use std::path::{Path, PathBuf};
 use std::rc::Rc;

@@ -19,6 +19,9 @@ pub const TEST: &str = "grep -qx fixed value";
 /// An agent that makes `TEST` pass.
 pub const FIX: &str = "echo fixed > value";
 
+/// Commits everything, as an agent would.
+pub const COMMIT: &str = "git add -A; git -c user.name=A -c user.email=a@localhost commit -qm mine";
+
 const PATIENCE: Duration = Duration::from_mins(2);
 
 pub struct World {
@@ -51,6 +54,7 @@ impl World {
         // Should a `claude` be found after all, it has nowhere to go.
         world.set("ANTHROPIC_BASE_URL", "http://127.0.0.1:1");
         world.lend("git");
+        symlink(env!("CARGO_BIN_EXE_nightsmith"), world.home.join("bin/nightsmith")).unwrap();
         world.configure("");
         world.git(&["init", "--quiet", "--initial-branch=main"]);
         world
@@ -144,13 +148,27 @@ impl World {
         self.run(&task("submit", id, agent, flags)).succeeds();
     }
 
+    /// Writes a card that any agent may take, and that is named as its title.
+    pub fn card(&self, id: &str, flags: &[&str]) {
+        self.run(&[&["create", id, "--id", id, "--kind=afk"], flags].concat()).succeeds();
+    }
+
+    pub fn listed(&self, flags: &[&str]) -> Vec<String> {
+        let tasks = self.json(&[&["list"], flags].concat());
+        tasks.as_array().unwrap().iter().map(|task| task["id"].as_str().unwrap().into()).collect()
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.workspace().join("events.jsonl")).unwrap_or_default()
+    }
+
     pub fn show(&self, id: &str) -> Value {
         self.json(&["show", id])
     }
 
     /// The log's lines for one type of event.
     pub fn events(&self, name: &str) -> Vec<Value> {
-        let log = fs::read_to_string(self.workspace().join("events.jsonl")).unwrap_or_default();
+        let log = self.log();
         let lines = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
         lines.filter(|line| line["event"] == name).collect()
     }

@@ -74,6 +74,10 @@ impl Running {
         wait_for(words, || (text(&self.stdout) + &text(&self.stderr)).contains(words));
     }
 
+    pub fn printed(&self) -> String {
+        text(&self.stdout)
+    }
+
     pub fn press_ctrl_c(&self) {
         rustix::process::kill_process_group(Pid::from_child(&self.child), Signal::INT).unwrap();
     }

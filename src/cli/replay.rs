@@ -1,0 +1,54 @@
+//! One task's story: its events in order, each with the end of what it printed.
+
+use super::style::{Page, Tone};
+use super::{card, story};
+use crate::domain::event::Event;
+use crate::domain::run::Outcome;
+use crate::domain::text::Text;
+use crate::verbs::reply::Story;
+
+const QUOTED_LINES: usize = 8;
+
+pub fn replay(page: &mut Page, story: &Story, program: &str) {
+    for chapter in &story.events {
+        let event = &chapter.event;
+        if matches!(event, Event::StepStarted(_)) {
+            continue;
+        }
+        let (tone, sentence) = story::tell(event);
+        let by = story::is_asked_for(event).then(|| format!(" ({})", chapter.actor));
+        page.line([
+            Tone::Faint.of(format!(
+                "{:>5}  {}  ",
+                chapter.seq,
+                story::local(chapter.ts, "%Y-%m-%d %H:%M:%S")
+            )),
+            tone.of(sentence),
+            Tone::Faint.of(by.unwrap_or_default()),
+        ]);
+        let said = said(event);
+        let lines: Vec<_> =
+            said.iter().filter_map(|text| text.inline()).flat_map(str::lines).collect();
+        let skipped = lines.len().saturating_sub(QUOTED_LINES);
+        let more = (skipped > 0).then(|| format!("({skipped} earlier lines are in --json)"));
+        for line in more.as_deref().into_iter().chain(lines[skipped..].iter().copied()) {
+            page.line([Tone::Faint.of(format!("{:28}| ", "")), line.into()]);
+        }
+    }
+    page.plain("");
+    card::card(page, &story.task, program, false);
+}
+
+/// What the event's sentence leaves out.
+fn said(event: &Event) -> Vec<&Text> {
+    let is_long = |text: &&Text| text.inline().is_some_and(|text| text.trim().contains('\n'));
+    match event {
+        Event::ValidationFinished { output, .. } | Event::SetupFinished { output, .. } => {
+            vec![&output.stdout, &output.stderr]
+        }
+        Event::AgentFinished(agent) if agent.outcome != Outcome::Completed => vec![&agent.answer],
+        Event::AgentFinished(agent) => Some(&agent.answer).filter(is_long).into_iter().collect(),
+        Event::NoteAdded { message, .. } => Some(message).filter(is_long).into_iter().collect(),
+        _ => Vec::new(),
+    }
+}

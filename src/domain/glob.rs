@@ -1,0 +1,177 @@
+//! The globs of a write set, and whether two of them can name the same file.
+//!
+//! No file is looked at, since a task's files may not exist yet. Both globs are walked at once, by
+//! folder and then by character, for a path that each would match.
+
+use std::collections::HashSet;
+
+use super::limits;
+
+/// As it is stored: from the project's folder, without `.` or empty parts.
+pub fn normalized(glob: &str) -> Result<String, String> {
+    let parts: Vec<_> = glob.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+    let fault = if glob.len() > limits::GLOB_BYTES || glob.contains(char::is_control) {
+        return Err(format!("a glob is one line of at most {} bytes", limits::GLOB_BYTES));
+    } else if glob.starts_with(['/', '~']) || parts.contains(&"..") {
+        "it must lie inside the project's folder, and start from there"
+    } else if glob.starts_with('!') {
+        "a write set cannot leave anything out"
+    } else if glob.contains('\\') {
+        "folders are separated by `/`"
+    } else if alternatives(glob).is_none() {
+        "its braces do not pair up, or stand for too many paths"
+    } else if parts.is_empty() || glob.ends_with('/') {
+        return Ok([&parts[..], &["**"]].concat().join("/"));
+    } else {
+        return Ok(parts.join("/"));
+    };
+    Err(format!("{glob:?} is not a usable glob: {fault}"))
+}
+
+pub fn can_overlap(a: &str, b: &str) -> bool {
+    let start = |glob: &str| glob.find(['*', '?', '[', '{']).unwrap_or(glob.len());
+    let shared = start(a).min(start(b));
+    if a.as_bytes()[..shared] != b.as_bytes()[..shared] {
+        return false;
+    }
+    let [a, b] = [a, b].map(|glob| alternatives(glob).unwrap_or_else(|| vec!["**".into()]));
+    let paths_meet = |a: &str, b: &str| {
+        let meet = |a: &&str, b: &&str| names_meet(&tokens(a), &tokens(b));
+        meets(&parts(a, b), &parts(b, a), |part| *part == "**", meet)
+    };
+    a.iter().any(|a| b.iter().any(|b| paths_meet(a, b)))
+}
+
+/// A last part may be a folder, unless it has an extension and `other` does not show it to be one.
+fn parts<'a>(glob: &'a str, other: &str) -> Vec<&'a str> {
+    let mut parts: Vec<_> = glob.split('/').collect();
+    let last = parts[parts.len() - 1];
+    let has_extension = last.rfind('.').is_some_and(|dot| dot > 0);
+    if !has_extension || other.rsplit('/').skip(1).any(|folder| folder == last) {
+        parts.push("**");
+    }
+    parts
+}
+
+/// `a{b,c}` is `ab` and `ac`.
+fn alternatives(glob: &str) -> Option<Vec<String>> {
+    let (mut pending, mut plain) = (vec![glob.to_owned()], Vec::new());
+    while let Some(glob) = pending.pop() {
+        if let Some((before, after)) = glob.split_once('}') {
+            let (before, choices) = before.rsplit_once('{')?;
+            pending.extend(choices.split(',').map(|choice| [before, choice, after].concat()));
+        } else {
+            plain.push(Some(glob).filter(|glob| !glob.contains('{'))?);
+        }
+        if pending.len() + plain.len() > limits::GLOB_ALTERNATIVES {
+            return None;
+        }
+    }
+    Some(plain)
+}
+
+enum Token {
+    Star,
+    /// One character, in one of the ranges or, where `inside` is false, in none.
+    Class {
+        ranges: Vec<(char, char)>,
+        inside: bool,
+    },
+}
+
+fn tokens(name: &str) -> Vec<Token> {
+    let (mut tokens, mut rest) = (Vec::new(), name);
+    while let Some(first) = rest.chars().next() {
+        let class = rest.strip_prefix('[').and_then(|open| open.split_once(']'));
+        rest = class.map_or(&rest[first.len_utf8()..], |(_, after)| after);
+        tokens.push(match (first, class) {
+            (_, Some((class, _))) => {
+                let listed = class.strip_prefix(['!', '^']);
+                Token::Class { ranges: ranges(listed.unwrap_or(class)), inside: listed.is_none() }
+            }
+            ('*', _) => Token::Star,
+            ('?', _) => Token::Class { ranges: Vec::new(), inside: false },
+            _ => Token::Class { ranges: vec![(first, first)], inside: true },
+        });
+    }
+    tokens
+}
+
+fn ranges(class: &str) -> Vec<(char, char)> {
+    let chars: Vec<_> = class.chars().collect();
+    let spans = chars.windows(3).filter(|three| three[1] == '-').map(|three| (three[0], three[2]));
+    spans.chain(chars.iter().map(|c| (*c, *c))).collect()
+}
+
+fn names_meet(a: &[Token], b: &[Token]) -> bool {
+    let share_a_character = |a: &Token, b: &Token| match (a, b) {
+        (Token::Class { ranges: a, inside: true }, Token::Class { ranges: b, inside: true }) => {
+            a.iter().any(|a| b.iter().any(|b| a.0 <= b.1 && b.0 <= a.1))
+        }
+        (Token::Class { ranges: of, inside: true }, Token::Class { ranges: not, .. })
+        | (Token::Class { ranges: not, .. }, Token::Class { ranges: of, inside: true }) => {
+            of.iter().any(|of| !not.iter().any(|not| not.0 <= of.0 && of.1 <= not.1))
+        }
+        _ => true,
+    };
+    meets(a, b, |token| matches!(token, Token::Star), share_a_character)
+}
+
+/// Whether one sequence can match both patterns, in which a star stands for any run of items.
+fn meets<T>(a: &[T], b: &[T], is_star: impl Fn(&T) -> bool, meet: impl Fn(&T, &T) -> bool) -> bool {
+    let (mut pending, mut seen) = (vec![(0, 0)], HashSet::new());
+    while let Some((i, j)) = pending.pop() {
+        let steps: &[_] = match (a.get(i), b.get(j)) {
+            (None, None) => return true,
+            (x, y) if x.is_some_and(&is_star) || y.is_some_and(&is_star) => &[(1, 0), (0, 1)],
+            (Some(x), Some(y)) if meet(x, y) => &[(1, 1)],
+            _ => &[],
+        };
+        let next = steps.iter().map(|(di, dj)| (i + di, j + dj));
+        pending.extend(next.filter(|&(i, j)| i <= a.len() && j <= b.len() && seen.insert((i, j))));
+    }
+    false
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn two_globs_overlap_where_some_path_could_match_both() {
+        for (a, b, expected) in [
+            ("src/a.rs", "./src//a.rs", true),
+            ("src/a.rs", "src/b.rs", false),
+            ("src", "src/auth/a.rs", true),
+            ("src/auth", "src/authz/a.rs", false),
+            ("conf.d", "conf.d/a.conf", true),
+            ("v1.2/", "**/*.md", true),
+            (".", "a.txt", true),
+            ("src/**", "**/*.rs", true),
+            ("src/**/a.rs", "src/a.rs", true),
+            ("**/*.rs", "**/*.md", false),
+            ("**/*.md", "src/main.rs", false),
+            ("src/*.rs", "src/sub/a.rs", false),
+            ("src/a*.rs", "src/*z.rs", true),
+            ("src/a*.rs", "src/b*.rs", false),
+            ("*/x/*.rs", "a/*/b.*", true),
+            ("?.rs", "ab.rs", false),
+            ("[a-c].rs", "[c-e].rs", true),
+            ("[a-c].rs", "d.rs", false),
+            ("[!a-c].rs", "b.rs", false),
+            ("app/[id]/page.tsx", "app/[id]/**", true),
+            ("{api,web}/*.{ts,js}", "web/a.js", true),
+            ("{api,web/{a,b}}/x.ts", "web/c/x.ts", false),
+        ] {
+            let [a, b] = [a, b].map(|glob| normalized(glob).unwrap());
+            assert_eq!([can_overlap(&a, &b), can_overlap(&b, &a)], [expected; 2], "{a} {b}");
+        }
+    }
+
+    #[test]
+    fn a_glob_that_could_mislead_is_refused() {
+        for glob in ["/etc", "../up", "!src", "src\\a.rs", "{a,b", "a}", &"{a,b}".repeat(20)] {
+            assert!(normalized(glob).is_err(), "{glob}");
+        }
+    }
+}

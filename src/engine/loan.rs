@@ -1,0 +1,100 @@
+//! Fitting out a holder other than the engine: a base to work from, a worktree, and a command that
+//! keeps the claim for as long as it lives.
+
+use std::process::{Command, ExitStatus};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+use super::notice::{Notice, Notices};
+use super::workshop::Workshop;
+use super::worktrees;
+use crate::domain::error::{Attempt, Error, Result};
+use crate::domain::event::Event;
+use crate::gate::feedback;
+use crate::git::Repo;
+use crate::os::process::Family;
+use crate::projections::task::Task;
+use crate::rules::settings;
+use crate::sandbox::{setup, step};
+use crate::workspace::holder::Holder;
+
+pub const TASK: &str = "NIGHTSMITH_TASK";
+pub const TOKEN: &str = "NIGHTSMITH_TOKEN";
+
+/// Notes where the base branch stands, so that the gate can later set the work against it.
+pub fn record_base(holder: &mut Holder, task: &Task) -> Result<()> {
+    let (Some(project), Some(base), None) = (&task.spec.project, &task.spec.base, &task.work.base)
+    else {
+        return Ok(());
+    };
+    let commit =
+        worktrees::base(&Repo::at(&project.root)?, &holder.workspace.store_id()?, task, base)?;
+    holder.record([Event::BaseRecorded { commit }])
+}
+
+/// Makes a worktree on the task's branch, with all that earlier holders left, and sets it up.
+pub fn lend_worktree(shop: &mut Workshop, notices: Notices) -> Result<()> {
+    let task = shop.holder.task()?;
+    if task.spec.base.is_none() {
+        let error = Error::refused(format!("{} has no repository to make a worktree of", task.id));
+        return Err(
+            error.hint(format!("`nightsmith edit {} --project PATH` gives it one", task.id))
+        );
+    }
+    let settings =
+        settings::resolve(&task.spec, None, shop.config.as_ref().map_err(Clone::clone)?)?;
+    shop.learn_secrets(&task, &settings.copy)?;
+    shop.clear_worktrees()?;
+    record_base(&mut shop.holder, &task)?;
+    let task = shop.holder.task()?;
+    let site = shop.new_worktree(&task, &settings.copy)?;
+    if let Some(failed) = setup::ensure(&mut shop.holder, &*shop.sandbox, &site, &settings, false)?
+    {
+        notices(Notice::Warning(feedback::reason("set-up", &failed.command, &failed.output)));
+    }
+    Ok(())
+}
+
+/// Runs `script` on the caller's terminal. It is stopped if the claim is lost, or this process told to end.
+pub fn exec(holder: &mut Holder, script: &str) -> Result<ExitStatus> {
+    let (task, token, dir) = (holder.task()?, holder.token, holder.workspace.dir.clone());
+    let mark = step::claim_mark(&holder.workspace.store_id()?, token) + "exec";
+    let mut command = Command::new("sh");
+    command.args(["-c", script]).env(step::MARK, &mark).env("NIGHTSMITH_DIR", &dir);
+    command.env(TASK, task.id.as_str()).env(TOKEN, token.to_string());
+    command.envs(task.claim.as_ref().map(|claim| ("NIGHTSMITH_ACTOR", &claim.holder)));
+    if let Some((tree, project)) = task.lent_worktree().zip(task.spec.project.as_ref()) {
+        command.current_dir(project.folder_in(&tree.path));
+    }
+
+    // Ctrl-C reaches the command from the terminal, and is the command's to deal with.
+    let is_told_to_end = Arc::new(AtomicBool::new(false));
+    for (signal, flag) in [
+        (SIGINT, Arc::default()),
+        (SIGTERM, is_told_to_end.clone()),
+        (SIGHUP, is_told_to_end.clone()),
+    ] {
+        signal_hook::flag::register(signal, flag).cannot("catch signals in", &dir)?;
+    }
+    let mut child = command.spawn().cannot("start", "sh".as_ref())?;
+    let (sender, exited) = mpsc::channel();
+    thread::spawn(move || sender.send(child.wait()));
+    let family = Family { ancestor: None, mark: format!("{}={mark}", step::MARK) };
+    loop {
+        match exited.recv_timeout(step::TICK) {
+            Ok(status) => return status.cannot("wait for", "sh".as_ref()),
+            Err(RecvTimeoutError::Disconnected) => {
+                return Err(Error::failed("lost sight of the command"));
+            }
+            Err(RecvTimeoutError::Timeout) => {}
+        }
+        let is_lost = holder.workspace.task(&task.id).is_ok_and(|task| task.has_lost(token));
+        if is_lost || is_told_to_end.load(Ordering::Relaxed) {
+            family.end().cannot("stop the command of", task.id.as_str().as_ref())?;
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! Putting the work of a holder other than the engine through the gate.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use super::notice::{Notice, Notices};
+use super::project;
+use super::workshop::Workshop;
+use crate::domain::card::Edit;
+use crate::domain::error::{Attempt, Error, Result};
+use crate::domain::event::{Event, RunStarted};
+use crate::domain::id::Commit;
+use crate::domain::run::{DiffSize, Purpose, Ruling, Settings, WORKTREE};
+use crate::domain::task::Project;
+use crate::domain::text::counted;
+use crate::gate::{self, validation};
+use crate::git::Repo;
+use crate::os::files;
+use crate::projections::task::Task;
+use crate::projections::work::Conclusion;
+use crate::rules::settings;
+use crate::workspace;
+
+/// Ends the task as done, or says why not and leaves the claim standing. `here` is the caller's folder.
+pub fn submit(shop: &mut Workshop, here: &Path, notices: Notices) -> Result<()> {
+    let _turn = take_turn(shop)?;
+    adopt_project(shop, here)?;
+    let task = shop.holder.task()?;
+    let settings =
+        settings::resolve(&task.spec, None, shop.config.as_ref().map_err(Clone::clone)?)?;
+    shop.learn_secrets(&task, &settings.copy)?;
+    let abandoned =
+        task.work.step.as_ref().map(|step| Event::StepAbandoned { step: step.id.clone() });
+    let submitted = match task.spec.project.as_ref().filter(|project| project.git) {
+        Some(project) => {
+            from_checkout(&task, project, &checkout(&task, project, here)?, settings, notices)?
+        }
+        None => in_place(&task, here, settings),
+    };
+    shop.holder.record(abandoned.into_iter().chain(submitted).collect::<Vec<_>>())?;
+
+    let ruling = judge(shop)?;
+    shop.holder.record([Event::IterationFinished {
+        iteration: task.work.iteration(),
+        ruling: ruling.clone(),
+    }])?;
+    match ruling {
+        Ruling::Pass { verdict } => {
+            shop.retire_worktrees()?;
+            shop.holder.conclude(Conclusion::Done(verdict))
+        }
+        Ruling::NeedsPerson { reason } => shop.holder.conclude(Conclusion::Review(reason)),
+        Ruling::Retry { feedback, .. } => {
+            let feedback = shop.holder.text(&feedback)?.replace(&format!("{WORKTREE}/"), "");
+            let error = Error::refused(format!("{} is not done. {feedback}", task.id));
+            Err(error.hint("you still hold it: commit a fix, and run `done` again"))
+        }
+        Ruling::Void => Err(Error::failed("the gate gave no ruling")),
+    }
+}
+
+/// The base is validated last, since only work that passes needs the contrast.
+fn judge(shop: &mut Workshop) -> Result<Ruling> {
+    let task = shop.holder.task()?;
+    let ruling = shop.with_trial(&task, gate::judge)?;
+    let wants_contrast = task.work.run.as_ref().is_some_and(|(_, run)| run.settings.baseline)
+        && task.work.has_changes()
+        && task.work.base_passed.is_none();
+    if !wants_contrast || !matches!(ruling, Ruling::Pass { .. }) {
+        return Ok(ruling);
+    }
+    shop.with_trial(&task, validation::contrast)?;
+    let task = shop.holder.task()?;
+    shop.with_trial(&task, gate::judge)
+}
+
+/// The right to use the gate under one claim. Two at once could take each other's results.
+fn take_turn(shop: &Workshop) -> Result<File> {
+    let runs = shop.holder.workspace.runs();
+    workspace::create_dir(&runs)?;
+    let path = runs.join(format!("{}-gate", shop.holder.token));
+    let lock = File::create(&path).and_then(|_| files::try_lock(&path)).cannot("lock", &path)?;
+    let taken = || Error::refused(format!("{} is being validated already", shop.holder.id));
+    lock.ok_or_else(taken)
+}
+
+/// A card that was written outside any repository belongs to the one in which its work was done.
+fn adopt_project(shop: &mut Workshop, here: &Path) -> Result<()> {
+    if shop.holder.task()?.spec.project.is_some() {
+        return Ok(());
+    }
+    let found = project::around(here, shop.config.as_ref().map_err(Clone::clone)?)?;
+    let Some(repo) = &found.repo else { return Ok(()) };
+    let base = Some(project::base(&Repo::at(repo.main_checkout())?, None)?);
+    let edit = Edit { project: Some(found.project), base, ..Edit::default() };
+    shop.holder.record([Event::TaskEdited(Box::new(edit))])
+}
+
+/// The holder's: the one that it was lent, else the one that it is in, else the project's own.
+fn checkout(task: &Task, project: &Project, here: &Path) -> Result<Repo> {
+    let main = Repo::at(&project.root)?;
+    if let Some(tree) = task.lent_worktree().filter(|tree| tree.path.exists()) {
+        return Repo::at(&tree.path);
+    }
+    Ok(Repo::around(here)?
+        .filter(|repo| repo.main_checkout() == main.main_checkout())
+        .unwrap_or(main))
+}
+
+fn from_checkout(
+    task: &Task,
+    project: &Project,
+    repo: &Repo,
+    settings: Settings,
+    notices: Notices,
+) -> Result<[Event; 2]> {
+    let place = repo.root.display();
+    let uncommitted =
+        repo.uncommitted(&Repo::untracked(&project.folder_in(&repo.root), &settings.copy)?)?;
+    if let Some(first) = uncommitted.first() {
+        let (changes, more) = (
+            counted(uncommitted.len(), "uncommitted change"),
+            if uncommitted.len() > 1 { ", …" } else { "" },
+        );
+        let message =
+            format!("{} is not done: {place} has {changes} ({}{more})", task.id, first.display());
+        return Err(
+            Error::refused(message).hint("the gate sees only commits: commit or remove them")
+        );
+    }
+    let commit =
+        repo.resolve("HEAD")?.ok_or_else(|| Error::refused(format!("{place} has no commit")))?;
+    let target = task.spec.base.as_ref().and_then(|base| base.branch.as_deref());
+    let base = base(task, repo, target, &commit)?;
+    repo.keep(&commit)?;
+    if task.spec.options.validate.is_some() {
+        notices(Notice::Note(format!("validating {} of {place}", commit.short())));
+    }
+    let submitted = Event::WorkSubmitted {
+        iteration: task.work.iteration(),
+        branch: repo.current_branch()?,
+        diff: repo.diff_size(&base, &commit)?,
+        merged: target.map(|target| repo.branch_holds(target, &commit)).transpose()? == Some(true),
+        commit: Some(commit),
+    };
+    Ok([run_started(Some(base), None, settings), submitted])
+}
+
+/// Where the commit's own work starts. With nothing to tell by, it has none.
+fn base(task: &Task, repo: &Repo, target: Option<&str>, commit: &Commit) -> Result<Commit> {
+    let tip = target.map(|branch| repo.tip(branch)).transpose()?.flatten();
+    let fork = task.work.base.clone().or(tip).map(|start| repo.merge_base(&start, commit));
+    Ok(fork.transpose()?.flatten().unwrap_or_else(|| commit.clone()))
+}
+
+fn in_place(task: &Task, here: &Path, settings: Settings) -> [Event; 2] {
+    let folder = task.spec.project.as_ref().map_or_else(|| here.into(), Project::folder);
+    let (iteration, diff) = (task.work.iteration(), DiffSize::default());
+    let submitted =
+        Event::WorkSubmitted { iteration, commit: None, branch: None, diff, merged: false };
+    [run_started(None, Some(folder), settings), submitted]
+}
+
+fn run_started(base: Option<Commit>, folder: Option<PathBuf>, settings: Settings) -> Event {
+    Event::RunStarted(Box::new(RunStarted {
+        purpose: Purpose::Gate,
+        base,
+        folder,
+        account: None,
+        settings,
+    }))
+}

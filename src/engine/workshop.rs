@@ -1,0 +1,165 @@
+//! What any holder of a claim does with a task's worktrees and checkouts.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::worktrees;
+use crate::domain::config::Config;
+use crate::domain::error::{Attempt, Error, Result};
+use crate::domain::event::{Event, RunStarted};
+use crate::domain::id::Commit;
+use crate::domain::limits;
+use crate::domain::task::Project;
+use crate::domain::text::headline;
+use crate::formats::dotenv;
+use crate::gate::Trial;
+use crate::git::Repo;
+use crate::projections::task::Task;
+use crate::sandbox::{Collection, Host, Sandbox, Site, environment};
+use crate::workspace::holder::Holder;
+use crate::workspace::{self, locate};
+
+pub struct Workshop {
+    pub holder: Holder,
+    pub sandbox: Box<dyn Sandbox>,
+    /// A faulty one stops a run from beginning, but not work from being saved.
+    pub config: Result<Config>,
+}
+
+impl Workshop {
+    pub fn new(mut holder: Holder) -> Self {
+        holder.secrets.add(environment::secrets());
+        let config = holder.workspace.config();
+        let sandbox = Box::new(Host::new(config.as_ref().unwrap_or(&Config::default())));
+        Self { holder, sandbox, config }
+    }
+
+    /// At a path that no earlier claim used, where nothing that its holder left can be at work.
+    pub fn new_worktree(&mut self, task: &Task, copy: &[String]) -> Result<Site> {
+        let (project, branch) = (project(task)?, task.id.branch());
+        let start = task.work.commit.as_ref().or(task.work.base.as_ref()).ok_or_else(no_run)?;
+        let (repo, store) = (Repo::at(&project.root)?, self.holder.workspace.store_id()?);
+        repo.refuse_checked_out(&branch, &[])?;
+        let tip = repo.own_branch(&branch, &worktrees::deed(&store, task), start)?;
+        let name = format!("{}.{}", task.id, self.holder.token);
+        let site = Site::checkout_in(&self.worktrees()?.join(name), project);
+        self.holder.record([Event::WorktreeAssigned {
+            path: site.root.clone(),
+            branch: branch.clone(),
+        }])?;
+        self.sandbox.prepare(&site, &tip, Some(&branch), copy).map(|()| site)
+    }
+
+    /// Commits the newest worktree to the task's branch.
+    pub fn commit(&mut self, task: &Task) -> Result<()> {
+        let (project, work) = (project(task)?, &task.work);
+        let (base, worktree) = work.base.as_ref().zip(work.worktrees.last()).ok_or_else(no_run)?;
+        let (id, iteration) = (&task.id, work.iteration());
+        let title = headline(&self.holder.text(&task.spec.title)?, limits::DERIVED_TITLE_CHARS);
+        let message =
+            format!("{title}\n\nNightsmith-Task: {id}\nNightsmith-Iteration: {iteration}\n");
+        let recorded = work.commit.as_ref().unwrap_or(base);
+        let collection = Collection { branch: &id.branch(), recorded, message: &message };
+        let saved =
+            self.sandbox.collect(&Site::checkout(worktree.path.clone(), project), &collection);
+        let saved = saved.map_err(|error| {
+            error.about(format!("the work stays in {}", worktree.path.display()))
+        })?;
+        self.record_commit(task, saved.commit, &saved.left_out)
+    }
+
+    fn record_commit(&mut self, task: &Task, commit: Commit, left_out: &[PathBuf]) -> Result<()> {
+        let base = task.work.base.as_ref().ok_or_else(no_run)?;
+        let diff = Repo::at(&project(task)?.root)?.diff_size(base, &commit)?;
+        let left_out: Vec<_> = left_out.iter().map(|path| path.to_string_lossy()).collect();
+        let left_out = (!left_out.is_empty()).then(|| left_out.join("\n").into());
+        self.holder.record([Event::WorkCommitted {
+            iteration: task.work.iteration(),
+            commit,
+            diff,
+            left_out,
+        }])
+    }
+
+    /// Saves what is in a worktree that was lent to a holder, and then retires them all.
+    pub fn clear_worktrees(&mut self) -> Result<()> {
+        let task = &*self.holder.task()?;
+        let (work, branch) = (&task.work, task.id.branch());
+        let lent =
+            work.worktrees.last().filter(|tree| tree.lent_to.is_some() && tree.kept.is_none());
+        if let Some((tree, base)) = lent.zip(work.base.as_ref()) {
+            let project = project(task)?;
+            let is_new = |tip: &Commit| tip != work.commit.as_ref().unwrap_or(base);
+            if self.sandbox.has_new_work(&Site::checkout(tree.path.clone(), project), &branch)
+                != Ok(false)
+            {
+                self.commit(task)?;
+            } else if let Some(tip) = Repo::at(&project.root)?.tip(&branch)?.filter(is_new) {
+                self.record_commit(task, tip, &[])?;
+            }
+        }
+        self.retire_worktrees()
+    }
+
+    pub fn retire_worktrees(&mut self) -> Result<()> {
+        let (task, here) = (&*self.holder.task()?, locate::current_dir().unwrap_or_default());
+        for tree in task.work.worktrees.iter().filter(|tree| tree.kept.is_none()) {
+            if here.starts_with(&tree.path) {
+                // The caller's shell stands in it. The next claim, or a cleanup, removes it.
+                worktrees::free_branch(project(task)?, tree);
+            } else {
+                self.holder.record([worktrees::retire(
+                    &*self.sandbox,
+                    task,
+                    project(task)?,
+                    tree,
+                )])?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn with_trial<T>(
+        &mut self,
+        task: &Task,
+        hear: impl FnOnce(&mut Trial) -> Result<T>,
+    ) -> Result<T> {
+        let run = started(task)?;
+        let worktrees: &Path =
+            &if run.folder.is_none() { self.worktrees()? } else { PathBuf::new() };
+        hear(&mut Trial { holder: &mut self.holder, sandbox: &*self.sandbox, task, run, worktrees })
+    }
+
+    /// Without links in its path, since that is how git and compilers will name it.
+    pub fn worktrees(&mut self) -> Result<PathBuf> {
+        let dir = self.holder.workspace.worktrees(self.config.as_ref().map_err(Clone::clone)?)?;
+        workspace::create_dir(&dir)?;
+        dir.canonicalize().cannot("find", &dir)
+    }
+
+    pub fn learn_secrets(&mut self, task: &Task, copy: &[String]) -> Result<()> {
+        let Some(project) = task.spec.project.as_ref().filter(|it| it.git && !copy.is_empty())
+        else {
+            return Ok(());
+        };
+        for file in Repo::untracked(&project.folder(), copy)? {
+            if file.file_name().is_some_and(|name| name.to_string_lossy().contains(".env")) {
+                let bytes = fs::read(project.root.join(file)).unwrap_or_default();
+                self.holder.secrets.add(dotenv::values(&bytes));
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn started(task: &Task) -> Result<&RunStarted> {
+    task.work.run.as_ref().map(|(_, run)| &**run).ok_or_else(no_run)
+}
+
+fn project(task: &Task) -> Result<&Project> {
+    task.spec.project.as_ref().ok_or_else(no_run)
+}
+
+fn no_run() -> Error {
+    Error::failed("the log has a step of this task without the run that it belongs to")
+}

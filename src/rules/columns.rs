@@ -1,0 +1,46 @@
+//! Moving a card that nobody holds.
+
+use super::decision::Decision;
+use super::leases::{self, Terms};
+use super::{lifecycle, shelf};
+use crate::domain::card::Edit;
+use crate::domain::error::{Error, Result};
+use crate::domain::event::Event;
+use crate::domain::task::{Column, Kind, Status};
+use crate::projections::task::Task;
+
+/// Never makes a task done: that is the gate's to do.
+pub fn move_to(decision: &mut Decision, task: &Task, column: Column) -> Result<()> {
+    let id = &task.id;
+    if let Some(claim) = &task.claim {
+        return Err(Error::refused(format!("{id} is held by {}", claim.holder)));
+    }
+    shelf::archive(decision, task, false)?;
+    if matches!(column, Column::Triage | Column::InProgress) && task.has_ended() {
+        let retried =
+            Event::TaskRetried { message: None, fresh: false, model: None, max_iterations: None };
+        lifecycle::retry(decision, id.as_str(), &retried)?;
+    }
+    match column {
+        Column::NeedsChanges if !matches!(task.status, Status::Failed | Status::Review) => {
+            decision.emit(id, sent_back());
+        }
+        Column::InProgress => {
+            // To take a card up by hand is to triage it as a person's, and to keep it until it is moved.
+            if task.spec.kind.is_none() {
+                decision.emit(
+                    id,
+                    Event::TaskEdited(Box::new(Edit { kind: Some(Kind::Hitl), ..Edit::default() })),
+                );
+            }
+            let holder = &decision.occasion.caller.actor;
+            leases::claim(decision, id.as_str(), &Terms { holder, ttl_ms: None, key: None })?;
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+pub fn sent_back() -> Event {
+    Event::ReviewRequested { reason: "it was moved to needs_changes".into() }
+}

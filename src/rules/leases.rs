@@ -1,0 +1,145 @@
+//! Claims by people and by agents that the engine does not run. They end by the clock.
+
+use std::rc::Rc;
+
+use super::admission::{Admission, Taker};
+use super::claims;
+use super::decision::Decision;
+use super::scope::Scope;
+use crate::domain::error::{Error, ErrorKind, Result};
+use crate::domain::event::Event;
+use crate::domain::id::TaskId;
+use crate::domain::task::{Kind, Verdict};
+use crate::projections::state::State;
+use crate::projections::task::Task;
+
+pub struct Terms<'a> {
+    pub holder: &'a str,
+    /// Without one, the claim lasts until it is given up.
+    pub ttl_ms: Option<u64>,
+    pub key: Option<&'a str>,
+}
+
+/// How a caller shows that a claim is theirs.
+pub enum Proof {
+    Token(u64),
+    Name(String),
+}
+
+/// Comes before every decision.
+pub fn expire_overdue(decision: &mut Decision) {
+    let overdue: Vec<_> = decision.state.overdue(decision.occasion.now).collect();
+    for task in overdue {
+        decision.emit(&task.id, Event::ClaimExpired { token: task.token().unwrap_or_default() });
+    }
+}
+
+pub fn claim(decision: &mut Decision, name: &str, terms: &Terms) -> Result<Rc<Task>> {
+    repeated(&decision.state, terms).unwrap_or_else(|| {
+        let task = decision.state.find(name)?;
+        if let Err(obstacle) = Admission::new(&decision.state, Taker::Other).admit(&task) {
+            let error = Error::refused(format!("{} cannot be claimed: it {obstacle}", task.id));
+            return Err(Error { hint: obstacle.remedy(&task.id), ..error });
+        }
+        take(decision, &task.id, terms)
+    })
+}
+
+pub fn claim_next(
+    decision: &mut Decision,
+    scope: &Scope,
+    kind: Option<Kind>,
+    terms: &Terms,
+) -> Result<Rc<Task>> {
+    repeated(&decision.state, terms).unwrap_or_else(|| {
+        let best = scope.ready(&decision.state, kind).next();
+        let task = best.ok_or_else(|| nothing_to_pick(&decision.state, scope, kind))?;
+        take(decision, &task.id, terms)
+    })
+}
+
+fn nothing_to_pick(state: &State, scope: &Scope, kind: Option<Kind>) -> Error {
+    let hint = if *scope != Scope::Any && Scope::Any.ready(state, kind).next().is_some() {
+        "other projects have some, which --any-project picks from"
+    } else {
+        "--wait waits for one, and `nightsmith why ID` says what a task waits for"
+    };
+    Error::new(ErrorKind::NothingToPick, "no task is ready").hint(hint)
+}
+
+fn take(decision: &mut Decision, id: &TaskId, terms: &Terms) -> Result<Rc<Task>> {
+    let expires_at = terms.ttl_ms.map(|ttl_ms| decision.occasion.now.after(ttl_ms));
+    let claimed = Event::TaskClaimed { holder: terms.holder.into(), expires_at, dispatcher: None };
+    decision.emit_keyed(Some(id), terms.key, claimed);
+    decision.task(id)
+}
+
+/// The first answer to a request that has been made before, for as long as that claim stands.
+fn repeated(state: &State, terms: &Terms) -> Option<Result<Rc<Task>>> {
+    let request = state.request(terms.key?)?;
+    let task = request.tasks.first().and_then(|id| state.task(id));
+    let used = || {
+        Error::refused("this key has been used, and no claim stands on it").hint("use a new one")
+    };
+    Some(task.filter(|task| task.token() == Some(request.seq)).ok_or_else(used))
+}
+
+/// The task and its token, if the claim on it is the caller's.
+pub fn held(state: &State, name: &str, proof: &Proof) -> Result<(Rc<Task>, u64)> {
+    let task = state.find(name)?;
+    let id = &task.id;
+    let earlier = task.past_claims.iter().rfind(|past| match proof {
+        Proof::Token(token) => past.token == *token,
+        Proof::Name(name) => past.holder == *name,
+    });
+    let ended = earlier.map(|past| {
+        let how = if past.was_lost { "expired or was canceled" } else { "has ended" };
+        format!("your claim {} {how}; ", past.token)
+    });
+    let fenced = |cause: String| {
+        let kind = if earlier.is_some() { ErrorKind::Fenced } else { ErrorKind::Refused };
+        Error::new(kind, ended.clone().unwrap_or_default() + &cause)
+    };
+    let Some(claim) = &task.claim else {
+        let error =
+            fenced(format!("there is no active claim on {id}, which is {}", task.status.spoken()));
+        let hint =
+            format!("`nightsmith claim {id}` takes it, and `nightsmith cancel {id}` drops it");
+        return Err(if task.has_ended() { error } else { error.hint(hint) });
+    };
+    let (holder, token) = (&claim.holder, claim.token);
+    match proof {
+        _ if claim.dispatcher.is_some() => Err(fenced(format!("the engine is working on {id}"))
+            .hint(format!("`nightsmith cancel {id}` stops it"))),
+        Proof::Token(own) if *own == token => Ok((task, token)),
+        Proof::Name(name) if name == holder && earlier.is_none() => Ok((task, token)),
+        Proof::Name(name) if name == holder => {
+            let message =
+                format!("{id} has been claimed as {name} before, so the name is no proof");
+            Err(Error::refused(message).hint("pass the --token that your claim printed"))
+        }
+        _ => Err(fenced(format!("{id} is held by {holder}"))
+            .hint("only the holder acts, known by --token or by --as NAME")),
+    }
+}
+
+pub fn refresh(
+    decision: &mut Decision,
+    name: &str,
+    proof: &Proof,
+    ttl_ms: u64,
+) -> Result<Rc<Task>> {
+    let (task, _) = held(&decision.state, name, proof)?;
+    decision
+        .emit(&task.id, Event::ClaimRefreshed { expires_at: decision.occasion.now.after(ttl_ms) });
+    decision.task(&task.id)
+}
+
+/// Ends the caller's task as done if there is nothing for the gate to look at. Else it stays held.
+pub fn finish_if_ungated(decision: &mut Decision, name: &str, proof: &Proof) -> Result<Rc<Task>> {
+    let (task, _) = held(&decision.state, name, proof)?;
+    if task.spec.options.validate.is_none() && task.lent_worktree().is_none() {
+        decision.emit(&task.id, claims::resolved(&task, Verdict::Unverified, None));
+    }
+    decision.task(&task.id)
+}

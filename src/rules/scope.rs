@@ -1,0 +1,47 @@
+//! Which of a workspace's projects a request is about.
+
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use super::admission::{Admission, Taker};
+use crate::domain::task::Kind;
+use crate::projections::state::State;
+use crate::projections::task::Task;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Scope {
+    Any,
+    /// Every project in the repository with this main checkout.
+    Repository(PathBuf),
+    /// The project in this folder, and any below it.
+    Folder(PathBuf),
+    Named(String),
+}
+
+impl Scope {
+    pub fn holds(&self, task: &Task) -> bool {
+        let project = task.spec.project.as_ref();
+        match self {
+            Self::Any => true,
+            Self::Repository(root) => task.spec.root() == Some(root),
+            Self::Folder(folder) => project.is_some_and(|it| it.folder().starts_with(folder)),
+            Self::Named(name) => project.is_some_and(|it| it.name == *name),
+        }
+    }
+
+    /// The tasks that could be claimed now, best first.
+    pub fn ready<'a>(
+        &'a self,
+        state: &'a State,
+        kind: Option<Kind>,
+    ) -> impl Iterator<Item = Rc<Task>> {
+        let admission = Admission::new(state, Taker::Other);
+        state
+            .queue(self.root(), kind)
+            .filter(move |task| self.holds(task) && admission.admit(task).is_ok())
+    }
+
+    pub fn root(&self) -> Option<&Path> {
+        if let Self::Repository(root) = self { Some(root) } else { None }
+    }
+}

@@ -1,0 +1,74 @@
+//! Setting a task aside, for a while or for good.
+
+use std::rc::Rc;
+
+use super::decision::Decision;
+use super::lifecycle;
+use crate::domain::error::{Error, Result};
+use crate::domain::event::Event;
+use crate::domain::run::AfterStop;
+use crate::domain::task::EdgeKind;
+use crate::projections::task::Task;
+
+/// A runner stops, to go on later. Any other holder keeps its claim.
+pub fn pause(decision: &mut Decision, task: &Task, paused: bool) -> Result<()> {
+    if paused && task.has_ended() {
+        return Err(Error::refused(format!("{} is {}", task.id, task.status.spoken())));
+    }
+    if task.paused != paused {
+        decision.emit(&task.id, if paused { Event::TaskPaused {} } else { Event::TaskUnpaused {} });
+    }
+    if paused && task.is_held_by_engine() {
+        lifecycle::stop(decision, &task.id, AfterStop::Queue)?;
+    }
+    Ok(())
+}
+
+pub fn archive(decision: &mut Decision, task: &Task, archived: bool) -> Result<()> {
+    if archived {
+        refuse_held(task, "")?;
+    }
+    if task.archived != archived {
+        let event = if archived { Event::TaskArchived {} } else { Event::TaskUnarchived {} };
+        decision.emit(&task.id, event);
+    }
+    Ok(())
+}
+
+/// `force` ends a holder's claim, and frees the tasks that wait for this one.
+pub fn delete(decision: &mut Decision, task: &Task, force: bool) -> Result<()> {
+    let id = &task.id;
+    if task.is_held_by_engine() || task.work.needs_recovery() && !task.has_ended() {
+        let message = format!("the engine has work of {id} in hand");
+        return Err(Error::refused(message)
+            .hint(format!("`nightsmith cancel {id}` stops it and saves that")));
+    }
+    let dependents = task.dependents.iter().filter_map(|id| decision.state.task(id));
+    let waiting: Vec<Rc<Task>> =
+        dependents.filter(|it| !it.deleted && it.blocked_by.contains(id)).collect();
+    if !force {
+        refuse_held(task, ", or pass --force")?;
+        if let Some(first) = waiting.iter().find(|task| !task.has_ended()) {
+            let message = format!("{} is blocked by {id}", first.id);
+            return Err(
+                Error::refused(message).hint("--force deletes it and drops that dependency")
+            );
+        }
+    }
+    for dependent in waiting {
+        decision
+            .emit(&dependent.id, Event::EdgeRemoved { kind: EdgeKind::Blocks, from: id.clone() });
+    }
+    if !task.has_ended() {
+        lifecycle::cancel(decision, id.as_str())?;
+    }
+    archive(decision, task, false)?;
+    decision.emit(id, Event::TaskDeleted {});
+    Ok(())
+}
+
+fn refuse_held(task: &Task, other_way: &str) -> Result<()> {
+    let Some(claim) = &task.claim else { return Ok(()) };
+    let error = Error::refused(format!("{} is held by {}", task.id, claim.holder));
+    Err(error.hint(format!("release or cancel it first{other_way}")))
+}

@@ -1,0 +1,197 @@
+use std::rc::Rc;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::flags::{self, Projects, Which};
+use super::reply::Reply;
+use super::{Context, Verb, release};
+use crate::domain::caller::Access;
+use crate::domain::error::{Error, ErrorKind, Result};
+use crate::domain::input::{Name, Ttl, Word};
+use crate::domain::task::Kind;
+use crate::engine::loan;
+use crate::engine::notice::Notice;
+use crate::engine::workshop::Workshop;
+use crate::projections::state::State;
+use crate::projections::task::Task;
+use crate::rules::admission::{Admission, Taker};
+use crate::rules::leases::{self, Proof, Terms};
+use crate::rules::scope::Scope;
+use crate::workspace::renewal::Renewal;
+
+/// A lease runs out with no event to tell of it, and notifications can be lost.
+const LONGEST_WAIT: Duration = Duration::from_millis(500);
+
+#[derive(clap::Args, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Claim {
+    #[command(flatten)]
+    #[serde(flatten)]
+    which: Which,
+    /// Who holds the claim [default: you]
+    holder: Option<Name>,
+    /// The same as --ttl
+    #[arg(value_name = "TTL")]
+    #[serde(skip)]
+    seconds: Option<Ttl>,
+    /// Take the best ready task; exit 3 if there is none
+    #[arg(long)]
+    next: bool,
+    /// Wait until it can be claimed
+    #[arg(long)]
+    wait: bool,
+    /// The claim ends after this long unless it is refreshed [default: 3600]
+    #[arg(long, value_name = "SECONDS")]
+    ttl: Option<Ttl>,
+    /// Make a checkout of the task's own, on its branch
+    #[arg(long)]
+    worktree: bool,
+    /// Hold and renew the claim while this command lives; it gets the task's id in its environment
+    #[arg(long, value_name = "COMMAND")]
+    exec: Option<String>,
+    /// With --next, only a task of this kind: afk or hitl
+    #[arg(long)]
+    kind: Option<Word<Kind>>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    projects: Projects,
+    /// An idempotency key: repeating a request with it claims nothing more
+    #[arg(long)]
+    key: Option<Name>,
+}
+
+enum Wanted<'a> {
+    Task(&'a str),
+    Next(Scope, Option<Kind>),
+}
+
+impl Verb for Claim {
+    const ACCESS: Access = Access::Write;
+
+    fn run(self, context: &mut Context) -> Result<Reply> {
+        let wanted = self.wanted(context)?;
+        let holder = self.holder.as_ref().map_or(&context.caller.actor, |name| &name.0).clone();
+        let ttl_ms = Some(ttl_ms(flags::either("the TTL", self.seconds, self.ttl)?));
+        let terms = Terms { holder: &holder, ttl_ms, key: self.key.as_ref().map(|key| &*key.0) };
+        let mut task = take(context, &wanted, &terms, self.wait)?;
+        let token = task.token().unwrap_or_default();
+
+        let is_slow = self.worktree || self.exec.is_some();
+        let _renewal =
+            is_slow.then(|| Renewal::start(&context.workspace, &context.caller, &task.id, token));
+        if self.worktree && task.lent_worktree().is_none() {
+            let mut shop = Workshop::new(context.holder(&task, token));
+            if let Err(error) = loan::lend_worktree(&mut shop, context.notices) {
+                release::give_back(context, task.id.as_str(), &Proof::Token(token))?;
+                return Err(error);
+            }
+            task = shop.holder.task()?;
+        } else {
+            record_base(context, &task);
+        }
+        match &self.exec {
+            Some(script) => exec(context, &task, token, script),
+            None => Ok(Reply::Shown(Box::new(context.view(&task)?))),
+        }
+    }
+}
+
+pub fn ttl_ms(ttl: Option<Ttl>) -> u64 {
+    u64::from(ttl.map_or(3600, |seconds| seconds.0)) * 1000
+}
+
+/// Only a validation needs it, and the claim stands without it.
+pub fn record_base(context: &Context, task: &Task) {
+    if let (Some(token), Some(_)) = (task.token(), &task.spec.options.validate)
+        && let Err(error) = loan::record_base(&mut context.holder(task, token), task)
+    {
+        (context.notices)(Notice::Warning(format!("cannot tell where its work starts: {error}")));
+    }
+}
+
+impl Claim {
+    fn wanted(&self, context: &Context) -> Result<Wanted<'_>> {
+        if (self.exec.is_some() || self.worktree) && context.caller.rights < Access::Local {
+            return Err(Error::refused("only a local caller may ask for a worktree or a command"));
+        }
+        self.exec.as_deref().map(|script| flags::words("the command", script)).transpose()?;
+        match (self.which.optional()?, self.next) {
+            (None, true) => Ok(Wanted::Next(self.projects.scope()?, self.kind.map(|word| word.0))),
+            (None, false) => {
+                Err(Error::invalid("no task is named")
+                    .hint("give its id, or --next for the best one"))
+            }
+            (Some(_), true) => {
+                Err(Error::invalid("--next takes no id").hint("name the holder with --as NAME"))
+            }
+            (Some(_), false) if self.kind.is_some() || self.projects.is_given() => {
+                Err(Error::invalid("--kind, --project and --any-project go with --next"))
+            }
+            (Some(name), false) => Ok(Wanted::Task(name)),
+        }
+    }
+}
+
+fn take(context: &mut Context, wanted: &Wanted, terms: &Terms, wait: bool) -> Result<Rc<Task>> {
+    // Also where it never will be: the next try then says why.
+    let is_worth_trying = |state: &State| match wanted {
+        Wanted::Task(name) => state.find(name).map(|task| {
+            task.has_ended() || Admission::new(state, Taker::Other).admit(&task).is_ok()
+        }),
+        Wanted::Next(scope, kind) => Ok(scope.ready(state, *kind).next().is_some()),
+    };
+    loop {
+        let taken = context.transact(|decision| match wanted {
+            Wanted::Task(name) => leases::claim(decision, name, terms),
+            Wanted::Next(scope, kind) => leases::claim_next(decision, scope, *kind, terms),
+        });
+        let may_pass = match (&taken, wanted) {
+            (Err(error), Wanted::Task(name)) if wait && error.kind == ErrorKind::Refused => {
+                !context.workspace.find(name)?.has_ended()
+                    && context
+                        .workspace
+                        .read(|state| Ok(terms.key.and_then(|key| state.request(key))))?
+                        .is_none()
+            }
+            (Err(error), _) => matches!(error.kind, ErrorKind::NothingToPick | ErrorKind::Busy),
+            (Ok(_), _) => false,
+        };
+        if !(wait && may_pass) {
+            return taken;
+        }
+        while let (false, seq) =
+            context.workspace.read(|state| Ok((is_worth_trying(state)?, state.seq)))?
+        {
+            context.workspace.store.wait(seq, LONGEST_WAIT);
+        }
+    }
+}
+
+fn exec(context: &mut Context, task: &Task, token: u64, script: &str) -> Result<Reply> {
+    context.note(format!("claimed {}, with the token {token}", task.id));
+    let status = loan::exec(&mut context.holder(task, token), script);
+    let task = match release::give_back(context, task.id.as_str(), &Proof::Token(token)) {
+        Err(error) if error.kind == ErrorKind::Fenced => context.workspace.task(&task.id)?,
+        released => {
+            context.note("the command ended without `nightsmith done`, so the task is released");
+            released?
+        }
+    };
+    let status = status?;
+    if task.has_lost(token) {
+        return Err(Error::new(
+            ErrorKind::Fenced,
+            format!("the claim on {} expired or was canceled", task.id),
+        ));
+    }
+    if !status.success() {
+        return Err(Error::failed(format!(
+            "the command ended with {status}, and {} is {}",
+            task.id,
+            task.status.spoken()
+        )));
+    }
+    context.changed(&task)
+}

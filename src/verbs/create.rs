@@ -1,0 +1,99 @@
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::fields::{self, Fields};
+use super::reply::Reply;
+use super::{Context, Verb, flags};
+use crate::domain::card::{self, Edit};
+use crate::domain::error::{Error, Result};
+use crate::domain::id::TaskId;
+use crate::domain::input::Name;
+use crate::domain::limits;
+use crate::domain::task::{Options, Spec};
+use crate::domain::text::headline;
+use crate::engine::project;
+use crate::rules::lifecycle::{self, NewTask};
+use crate::rules::settings;
+use crate::workspace::locate;
+
+#[derive(clap::Args, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Create {
+    /// One line that names the work; standard input, if piped, is the description
+    #[arg(value_name = "TITLE")]
+    #[serde(skip)]
+    words: Option<String>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    fields: Fields,
+    /// The task's id; `next` takes the next of T001, T002, … [default: a random one]
+    #[arg(long)]
+    id: Option<TaskId>,
+    /// An idempotency key: repeating a request with it creates nothing new
+    #[arg(long)]
+    key: Option<Name>,
+}
+
+impl Verb for Create {
+    fn run(mut self, context: &mut Context) -> Result<Reply> {
+        self.fields.title =
+            flags::either("the title", self.words.take(), self.fields.title.take())?;
+        let lists = self.fields.lists()?;
+        self.fields.read_description(context, true)?;
+        let edit = self.fields.edit(context)?;
+        let mut spec = self.defaults(context, &edit)?;
+        edit.apply(&mut spec);
+        spec.slug = spec.title.inline().and_then(card::slug);
+        create(context, &NewTask { id: self.id, spec, lists }, self.key.as_ref())
+    }
+}
+
+pub fn create(context: &mut Context, task: &NewTask, key: Option<&Name>) -> Result<Reply> {
+    let task = context.transact(|decision| {
+        let ids = lifecycle::submit(decision, std::slice::from_ref(task), key.map(|key| &*key.0))?;
+        decision.task(ids.first().ok_or_else(|| Error::refused("this key has been used"))?)
+    })?;
+    context.changed(&task)
+}
+
+impl Create {
+    fn defaults(&self, context: &Context, edit: &Edit) -> Result<Spec> {
+        let title = headline(
+            self.fields.description.as_deref().unwrap_or_default(),
+            limits::DERIVED_TITLE_CHARS,
+        );
+        if title.is_empty() && edit.title.is_none() {
+            return Err(
+                Error::invalid("the task has no title").hint("say in a line what is to be done")
+            );
+        }
+        let config = context.workspace.config()?;
+        let here =
+            edit.project.is_none().then(|| project::around(&locate::current_dir()?, &config));
+        let here = here.transpose()?.filter(|found| found.repo.is_some());
+        let base = here.as_ref().map(|found| fields::base(found, &config)).transpose()?.flatten();
+        let project = here.map(|found| found.project).or(edit.project.clone());
+        let validate = settings::project_config(project.as_ref(), &config).validate;
+        let validate =
+            validate.filter(|command| self.fields.validate.is_none() && !command.trim().is_empty());
+        if let Some(command) = &validate {
+            context.note(format!(
+                "validating with `{command}` (from the config; --validate '' declines)"
+            ));
+        }
+        Ok(Spec {
+            title: title.into(),
+            prompt: "".into(),
+            kind: None,
+            priority: config.task_defaults.priority.map(|word| word.0).unwrap_or_default(),
+            source: context.caller.source,
+            project,
+            base,
+            options: Options { validate: validate.map(Into::into), ..Options::default() },
+            slug: None,
+            tags: None,
+            due: None,
+            estimate: None,
+        })
+    }
+}

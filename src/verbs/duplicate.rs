@@ -1,0 +1,51 @@
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::fields::Fields;
+use super::flags::Which;
+use super::reply::Reply;
+use super::{Context, Verb, create};
+use crate::domain::card;
+use crate::domain::error::Result;
+use crate::domain::id::TaskId;
+use crate::domain::task::Spec;
+use crate::formats::items::Item;
+use crate::rules::lifecycle::NewTask;
+
+#[derive(clap::Args, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Duplicate {
+    #[command(flatten)]
+    #[serde(flatten)]
+    which: Which,
+    #[command(flatten)]
+    #[serde(flatten)]
+    fields: Fields,
+}
+
+impl Verb for Duplicate {
+    fn run(mut self, context: &mut Context) -> Result<Reply> {
+        let original = context.workspace.find(self.which.name()?)?;
+        self.fields.read_description(context, false)?;
+        let mut spec = Spec { source: context.caller.source, ..original.spec.clone() };
+        self.fields.edit(context)?.apply(&mut spec);
+        spec.slug = card::slug(&context.workspace.store.text(&spec.title)?);
+
+        let mut lists = self.fields.lists()?;
+        inherit(&mut lists.tags, original.spec.tags());
+        inherit(&mut lists.touches, &original.touches);
+        for (kind, items) in &mut lists.edges {
+            let is_there =
+                |id: &&TaskId| context.workspace.task(id).is_ok_and(|task| !task.deleted);
+            inherit(items, &original.edges(*kind).iter().filter(is_there).collect::<Vec<_>>());
+        }
+        let id = original.id.number().and_then(|_| "next".parse().ok());
+        create::create(context, &NewTask { id, spec, lists }, None)
+    }
+}
+
+fn inherit(items: &mut Vec<Item>, old: &[impl ToString]) {
+    if !items.iter().any(|item| matches!(item, Item::Only(_))) {
+        items.splice(..0, old.iter().map(|item| Item::Add(item.to_string())));
+    }
+}

@@ -1,0 +1,43 @@
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::fields::Fields;
+use super::flags::{self, Which};
+use super::reply::Reply;
+use super::{Context, Verb};
+use crate::domain::card;
+use crate::domain::error::{Error, Result};
+use crate::rules::edits;
+
+#[derive(clap::Args, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[command(
+    after_help = "A list that is given replaces the old one; --tag +a adds to it, and --tag=-a takes from it.\nAn empty value clears a field."
+)]
+pub struct Edit {
+    #[command(flatten)]
+    #[serde(flatten)]
+    which: Which,
+    #[command(flatten)]
+    #[serde(flatten)]
+    fields: Fields,
+    /// Why you replace or remove the validation of a task that has been claimed
+    #[arg(long, value_name = "REASON")]
+    waive: Option<String>,
+}
+
+impl Verb for Edit {
+    fn run(mut self, context: &mut Context) -> Result<Reply> {
+        let lists = self.fields.lists()?;
+        self.fields.read_description(context, false)?;
+        let mut edit = self.fields.edit(context)?;
+        if edit == card::Edit::default() && lists.is_empty() {
+            return Err(Error::invalid("nothing is to change")
+                .hint("`nightsmith edit --help` lists the fields"));
+        }
+        edit.waiver = flags::waiver(context, self.waive.as_deref())?;
+        let task =
+            context.change(&self.which, |it, task| edits::edit(it, task, edit.clone(), &lists))?;
+        Ok(Reply::Shown(Box::new(context.view(&task)?)))
+    }
+}

@@ -1,0 +1,128 @@
+//! Flags that several verbs share.
+
+use std::path::Path;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::Context;
+use crate::domain::caller::Access;
+use crate::domain::error::{Error, Result};
+use crate::domain::limits;
+use crate::domain::text::Text;
+use crate::engine::intake::bounded;
+use crate::rules::leases::Proof;
+use crate::rules::scope::Scope;
+use crate::workspace::locate::{self, GitFolders};
+
+#[derive(clap::Args, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Which {
+    /// A task's id, or the start of it
+    pub id: Option<String>,
+    /// The id, as a flag
+    #[arg(long, value_name = "ID", hide_short_help = true)]
+    task: Option<String>,
+}
+
+impl Which {
+    pub fn optional(&self) -> Result<Option<&str>> {
+        either("the task", self.id.as_deref(), self.task.as_deref())
+    }
+
+    pub fn name(&self) -> Result<&str> {
+        self.optional()?.ok_or_else(|| Error::invalid("no task is named").hint("give its id"))
+    }
+
+    /// With `--task`, the word in the id's place is the one that would have followed it.
+    pub fn take_following(&mut self, following: Option<String>) -> Option<String> {
+        following.or_else(|| self.id.take_if(|_| self.task.is_some()))
+    }
+}
+
+/// A value that may be given as a word or as a flag, but not as both.
+pub fn either<T>(what: &str, word: Option<T>, flag: Option<T>) -> Result<Option<T>> {
+    if word.is_some() && flag.is_some() {
+        return Err(Error::invalid(format!("{what} is given twice"))
+            .hint("put several words in one pair of quotes"));
+    }
+    Ok(word.or(flag))
+}
+
+/// A task that the caller says it holds.
+#[derive(clap::Args, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Held {
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub which: Which,
+    /// The token that your claim printed [default: you are known by your name]
+    #[arg(long)]
+    pub token: Option<u64>,
+}
+
+impl Held {
+    pub fn proof(&self, context: &mut Context) -> Result<Proof> {
+        let mut token = self.token;
+        if let (None, Some((id, own))) = (token, &context.own_claim) {
+            token = (context.workspace.find(self.which.name()?)?.id == *id).then_some(*own);
+        }
+        Ok(token.map_or_else(|| Proof::Name(context.caller.actor.clone()), Proof::Token))
+    }
+}
+
+#[derive(clap::Args, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Projects {
+    /// Only this project, by name or path [default: the current repository, if any]
+    #[arg(long)]
+    project: Option<String>,
+    /// Every project in the workspace
+    #[arg(long)]
+    any_project: bool,
+}
+
+impl Projects {
+    pub fn is_given(&self) -> bool {
+        self.project.is_some() || self.any_project
+    }
+
+    pub fn scope(&self) -> Result<Scope> {
+        let here = locate::current_dir()?;
+        let repository = |it: GitFolders| Scope::Repository(it.main_checkout().into());
+        Ok(match &self.project {
+            Some(_) if self.any_project => {
+                return Err(Error::invalid("--project and --any-project exclude each other"));
+            }
+            Some(path) if path.contains('/') || path.starts_with(['.', '~']) => {
+                let folder = locate::expand(Path::new(path), &here)?.canonicalize();
+                let folder =
+                    folder.map_err(|cause| Error::invalid(format!("--project {path}: {cause}")))?;
+                Scope::Folder(locate::in_main_checkout(&folder).unwrap_or(folder))
+            }
+            Some(name) => Scope::Named(name.clone()),
+            None => GitFolders::around(&here)
+                .filter(|_| !self.any_project)
+                .map_or(Scope::Any, repository),
+        })
+    }
+}
+
+/// A reason for overriding the gate, which only a person may give.
+pub fn waiver(context: &Context, reason: Option<&str>) -> Result<Option<Text>> {
+    let Some(reason) = reason else { return Ok(None) };
+    if context.caller.rights < Access::Person {
+        return Err(Error::refused(
+            "only a person may waive the gate, and Nightsmith started this process",
+        ));
+    }
+    words("the waiver's reason", reason).map(Some)
+}
+
+/// Something that a person wrote, which must say something.
+pub fn words(what: &str, text: &str) -> Result<Text> {
+    if text.trim().is_empty() {
+        return Err(Error::invalid(format!("{what} is empty")));
+    }
+    bounded(what, text, limits::PROMPT_BYTES)
+}

@@ -1,0 +1,94 @@
+use std::rc::Rc;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::flags::{self, Held};
+use super::reply::Reply;
+use super::{Context, Verb, cancel, claim, done, release};
+use crate::domain::caller::Access;
+use crate::domain::error::{Error, Result};
+use crate::domain::input::Word;
+use crate::domain::task::{Column, Status};
+use crate::projections::task::Task;
+use crate::rules::leases::Proof;
+use crate::rules::{columns, shelf};
+
+#[derive(clap::Args, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Move {
+    #[command(flatten)]
+    #[serde(flatten)]
+    held: Held,
+    /// The same as --column
+    #[arg(value_name = "COLUMN")]
+    #[serde(skip)]
+    word: Option<String>,
+    #[arg(
+        long,
+        help = "triage, in_progress, needs_changes, ready_to_merge, done, removed or archived"
+    )]
+    column: Option<Word<Column>>,
+    /// Needed to move a task to removed, which cancels it
+    #[arg(long)]
+    force: bool,
+}
+
+impl Verb for Move {
+    const ACCESS: Access = Access::Write;
+
+    /// A column is derived, so a move is whichever verb leads there, with all that verb's checks.
+    fn run(mut self, context: &mut Context) -> Result<Reply> {
+        let word = self.held.which.take_following(self.word).map(|word| word.parse());
+        let column =
+            flags::either("the column", word.transpose().map_err(Error::invalid)?, self.column)?;
+        let column = column.ok_or_else(|| Error::invalid("no column is named"))?.0;
+        let (which, proof) = (&self.held.which, self.held.proof(context)?);
+        let task = context.workspace.find(which.name()?)?;
+        let (name, is_held) = (task.id.as_str(), task.claim.is_some());
+        let task = match column {
+            _ if task.column() == column => task.clone(),
+            Column::CleanupBlocked => {
+                return Err(Error::refused(
+                    "a task is in cleanup_blocked only while a worktree of it must be kept",
+                ));
+            }
+            Column::Removed if !self.force => {
+                return Err(Error::refused("that cancels the task").hint("pass --force"));
+            }
+            Column::Removed => {
+                cancel::cancel(context, name)?;
+                context.change(which, |it, task| shelf::archive(it, task, false))?
+            }
+            Column::Archived => context.change(which, |it, task| shelf::archive(it, task, true))?,
+            Column::Triage if is_held => release::give_back(context, name, &proof)?,
+            Column::NeedsChanges if is_held => {
+                release::end_claim(context, name, &proof, |_| columns::sent_back())?
+            }
+            Column::Done | Column::ReadyToMerge if is_held => done::finish(context, name, &proof)?,
+            Column::Done | Column::ReadyToMerge if task.status != Status::Done => {
+                let task = context
+                    .change(which, |it, task| columns::move_to(it, task, Column::InProgress))?;
+                finish_or_undo(context, &task)?
+            }
+            _ => {
+                let task = context.change(which, |it, task| columns::move_to(it, task, column))?;
+                claim::record_base(context, &task);
+                task
+            }
+        };
+        if task.column() != column {
+            context.note(format!("its column follows from its state, and is {}", task.column()));
+        }
+        context.changed(&task)
+    }
+}
+
+/// The claim was made only to reach the gate.
+fn finish_or_undo(context: &mut Context, task: &Task) -> Result<Rc<Task>> {
+    let (name, proof) = (task.id.as_str(), Proof::Token(task.token().unwrap_or_default()));
+    done::finish(context, name, &proof).or_else(|error| {
+        release::give_back(context, name, &proof)?;
+        Err(Error { hint: None, ..error })
+    })
+}

@@ -1,0 +1,41 @@
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::flags::Which;
+use super::reply::{Chapter, Reply, Story};
+use super::{Context, Verb};
+use crate::domain::caller::Access;
+use crate::domain::error::Result;
+use crate::domain::event::Record;
+use crate::workspace::Point;
+
+#[derive(clap::Args, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Replay {
+    #[command(flatten)]
+    #[serde(flatten)]
+    which: Which,
+    /// Only up to this event or time
+    #[arg(long, value_name = "SEQ|TIME")]
+    at: Option<Point>,
+}
+
+impl Verb for Replay {
+    const ACCESS: Access = Access::Read;
+
+    fn run(self, context: &mut Context) -> Result<Reply> {
+        context.workspace.rewind(self.at)?;
+        let task = context.workspace.find(self.which.name()?)?;
+        let store = &context.workspace.store;
+        let mut events = Vec::new();
+        for Record { seq, time, actor, mut event, .. } in
+            store.lines(&task.history)?.into_iter().filter_map(|line| line.record)
+        {
+            for text in event.texts_mut() {
+                *text = store.text(text)?.into();
+            }
+            events.push(Chapter { seq, ts: time, actor, event });
+        }
+        Ok(Reply::Story(Story { task: Box::new(context.view(&task)?), events }))
+    }
+}

@@ -1,0 +1,137 @@
+//! Every verb, under the purpose that it serves.
+
+use clap::{ArgMatches, Command};
+
+use super::reply::Reply;
+use super::{
+    Context, Verb, archive, attach, cancel, claim, create, delete, demo, diff, do_, done,
+    duplicate, edit, events, list, logs, move_, next_id, note, output, pause, rebuild, refresh,
+    release, replay, retry, run, show, status, submit, verify, why, wontfix, workers,
+};
+use crate::domain::caller::Access;
+use crate::domain::error::{Error, Result};
+
+pub struct Group {
+    pub purpose: &'static str,
+    pub verbs: &'static [Entry],
+}
+
+/// The last is for people who come from other tools.
+pub static GROUPS: [Group; 7] = [
+    Group {
+        purpose: "Start here",
+        verbs: &[
+            entry::<demo::Demo>(
+                "demo",
+                "Watch a task go from red to green in a scratch repository",
+            ),
+            entry::<do_::Do>("do", "Work one task now, and show its progress"),
+            entry::<submit::Submit>("submit", "Queue a task for the engine"),
+            entry::<run::Run>("run", "Start the engine: work the queue and the inbox"),
+            entry::<list::List>("list", "List tasks"),
+            entry::<show::Show>("show", "Show one task"),
+        ],
+    },
+    Group {
+        purpose: "Follow and direct the work",
+        verbs: &[
+            entry::<status::Status>("status", "Show the engine, the queue and the spend"),
+            entry::<diff::Diff>("diff", "Print what a task changed"),
+            entry::<output::Output>("output", "Print what a task's agent and validation said"),
+            entry::<why::Why>("why", "Say what a task waits for"),
+            entry::<note::Steer>("steer", "Tell a task's agent something, even as it runs"),
+            entry::<pause::Pause>("pause", "Keep a task from being picked, and stop its runner"),
+            entry::<pause::Unpause>("unpause", "Let a paused task go on"),
+            entry::<cancel::Cancel>("cancel", "Stop a task for good, keeping its branch"),
+            entry::<retry::Retry>("retry", "Queue an ended task again, to go on from its branch"),
+        ],
+    },
+    Group {
+        purpose: "Keep a board",
+        verbs: &[
+            entry::<create::Create>("create", "Write a card"),
+            entry::<edit::Edit>("edit", "Change a card, or triage it with --kind"),
+            entry::<note::Comment>("comment", "Comment on a task"),
+            entry::<attach::Attach>("attach", "Keep a file with a task"),
+            entry::<duplicate::Duplicate>(
+                "duplicate",
+                "Write a card that starts as a copy of another",
+            ),
+            entry::<archive::Archive>("archive", "Take a task off the board"),
+            entry::<archive::Unarchive>("unarchive", "Put an archived task back"),
+            entry::<delete::Delete>("delete", "Remove a task for good; the log keeps its story"),
+        ],
+    },
+    Group {
+        purpose: "Take work yourself",
+        verbs: &[
+            entry::<claim::Claim>("claim", "Take a task, or the best ready one with --next"),
+            entry::<refresh::Refresh>("refresh", "Extend your claim"),
+            entry::<release::Release>("release", "Give your task back"),
+            entry::<done::Done>("done", "Finish your task, if its validation passes"),
+        ],
+    },
+    Group {
+        purpose: "Look back",
+        verbs: &[
+            entry::<replay::Replay>("replay", "Tell one task's whole story"),
+            entry::<events::Events>("events", "Print the log"),
+        ],
+    },
+    Group {
+        purpose: "Look after the workspace",
+        verbs: &[
+            entry::<workers::Workers>("workers", "Show the runners, and what dead ones left"),
+            entry::<verify::Verify>("verify", "Check the log, the blobs and the snapshot"),
+            entry::<rebuild::Rebuild>("rebuild", "Remake everything that is derived from the log"),
+        ],
+    },
+    Group {
+        purpose: "As in noetic and mentat",
+        verbs: &[
+            entry::<move_::Move>("move", "Move a card to a column"),
+            entry::<note::Log>("log", "Note progress on a task"),
+            entry::<logs::Logs>("logs", "Print a task's notes and comments"),
+            entry::<wontfix::Wontfix>("wontfix", "End your task without doing it"),
+            entry::<next_id::NextId>("next-id", "Print the id that `create --id next` would take"),
+        ],
+    },
+];
+
+pub fn all() -> impl Iterator<Item = &'static Entry> {
+    GROUPS.iter().flat_map(|group| group.verbs)
+}
+
+pub enum Request<'a> {
+    Flags(&'a ArgMatches),
+    Json(&'a str),
+}
+
+pub struct Entry {
+    pub name: &'static str,
+    pub about: &'static str,
+    pub add_flags: fn(Command) -> Command,
+    access: Access,
+    run: fn(&Request, &mut Context) -> Result<Reply>,
+}
+
+impl Entry {
+    pub fn call(&self, request: &Request, context: &mut Context) -> Result<Reply> {
+        if context.caller.rights < self.access {
+            return Err(Error::refused(format!("this caller may not use `{}`", self.name)));
+        }
+        (self.run)(request, context)
+    }
+}
+
+const fn entry<V: Verb>(name: &'static str, about: &'static str) -> Entry {
+    Entry { name, about, add_flags: V::augment_args, access: V::ACCESS, run: read_and_run::<V> }
+}
+
+fn read_and_run<V: Verb>(request: &Request, context: &mut Context) -> Result<Reply> {
+    let verb = match request {
+        Request::Flags(flags) => V::from_arg_matches(flags).map_err(|cause| cause.to_string()),
+        Request::Json(json) => serde_json::from_str(json).map_err(|cause| cause.to_string()),
+    };
+    verb.map_err(|cause| Error::invalid(format!("bad request: {cause}")))?.run(context)
+}

@@ -1,0 +1,49 @@
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::flags::Which;
+use super::reply::{self, Reply};
+use super::{Context, Verb};
+use crate::domain::caller::Access;
+use crate::domain::error::Result;
+use crate::domain::task::Kind;
+use crate::rules::admission::{Admission, Obstacle, Taker};
+use crate::workspace::Point;
+
+#[derive(clap::Args, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Why {
+    #[command(flatten)]
+    #[serde(flatten)]
+    which: Which,
+    /// As it was at this event or time
+    #[arg(long, value_name = "SEQ|TIME")]
+    at: Option<Point>,
+}
+
+impl Verb for Why {
+    const ACCESS: Access = Access::Read;
+
+    fn run(self, context: &mut Context) -> Result<Reply> {
+        context.workspace.rewind(self.at)?;
+        context.workspace.read(|state| {
+            let task = state.find(self.which.name()?)?;
+            let obstacle = |taker| Admission::new(state, taker).admit(&task).err();
+            let (for_anyone, id) = (obstacle(Taker::Other), task.id.clone());
+            let ready = for_anyone.is_none();
+            let obstacle = for_anyone.or_else(|| obstacle(Taker::Engine));
+            let reason = match &obstacle {
+                None => format!("{id} is ready, and waits only for an engine or a claim."),
+                Some(_) if ready && task.spec.kind == Some(Kind::Hitl) => {
+                    format!("{id} is ready, and waits for a person to claim it.")
+                }
+                Some(obstacle) => {
+                    let remedy = obstacle.remedy(&id).map(|remedy| format!("; {remedy}"));
+                    format!("{id} {obstacle}{}.", remedy.unwrap_or_default())
+                }
+            };
+            let waits_for = obstacle.as_ref().map(Obstacle::tasks).unwrap_or_default();
+            Ok(Reply::Why(reply::Why { id, ready, reason, waits_for }))
+        })
+    }
+}

@@ -1,0 +1,34 @@
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::flags::{self, Held};
+use super::reply::Reply;
+use super::{Context, Verb, release};
+use crate::domain::caller::Access;
+use crate::domain::error::Result;
+use crate::domain::event::Event;
+
+#[derive(clap::Args, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Wontfix {
+    #[command(flatten)]
+    #[serde(flatten)]
+    held: Held,
+    /// Why it will not be done
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    reason: Option<String>,
+}
+
+impl Verb for Wontfix {
+    const ACCESS: Access = Access::Write;
+
+    fn run(self, context: &mut Context) -> Result<Reply> {
+        let reason =
+            self.reason.as_deref().map(|text| flags::words("the reason", text)).transpose()?;
+        let (name, proof) = (self.held.which.name()?, self.held.proof(context)?);
+        let task = release::end_claim(context, name, &proof, |_| Event::TaskCanceled {
+            reason: reason.clone(),
+        })?;
+        context.changed(&task)
+    }
+}

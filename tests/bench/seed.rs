@@ -1,0 +1,116 @@
+//! The same board in both stores. The log is written here, from its documented format, because a
+//! million events would take an hour through the command line.
+
+use std::fs::{self, File};
+use std::io::{BufWriter, Write};
+
+use serde_json::{Value, json};
+
+use crate::support::{Home, NIGHTSMITH};
+
+pub const EVENTS_PER_TASK: u32 = 10;
+pub const BODY_BYTES: usize = 200;
+/// How many tasks are being worked on at once, so that one task's events lie apart.
+const WINDOW: usize = 50;
+
+const SCHEMA: &str = "
+    PRAGMA journal_mode=WAL;
+    CREATE TABLE t(id INTEGER PRIMARY KEY, title, body, pri INT, status, owner, dep INT);
+    CREATE TABLE ev(seq INTEGER PRIMARY KEY, task INT, kind, ts);
+    CREATE INDEX r ON t(status, pri, id);
+    CREATE INDEX d ON t(dep);
+    CREATE TRIGGER a AFTER INSERT ON t BEGIN
+        INSERT INTO ev(task, kind, ts) VALUES(new.id, 'created', unixepoch()); END;
+    CREATE TRIGGER b AFTER UPDATE OF status ON t BEGIN
+        INSERT INTO ev(task, kind, ts) VALUES(new.id, new.status, unixepoch()); END;";
+
+/// Every fifth task depends on the one before it, and every fourth is done. Returns the tasks' ids.
+pub fn board(home: &Home, tasks: u32) -> Vec<String> {
+    home.time("git", &["init", "--quiet", "--initial-branch=main"]);
+    let events = tasks * EVENTS_PER_TASK;
+    let numbers = |count: u32| {
+        format!("WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {count})")
+    };
+    let rows = format!(
+        "{} INSERT INTO t SELECT i, 'Task ' || i, hex(randomblob({})), i % 3,
+            iif(i % 4 = 0, 'done', iif(i % 5 = 0 AND i % 4 != 1, 'blocked', 'ready')), NULL, iif(i % 5, NULL, i - 1) FROM n;
+         {} INSERT INTO ev(task, kind, ts) SELECT i % {tasks}, 'claimed', unixepoch() FROM n;",
+        numbers(tasks), BODY_BYTES / 2, numbers(events - tasks)
+    );
+    home.time("sqlite3", &["t.db", &format!("{SCHEMA}{rows}")]);
+
+    let mut rng = fastrand::Rng::with_seed(1);
+    let ids: Vec<_> = (0..tasks).map(|_| format!("T-{:010x}", rng.u64(..1 << 40))).collect();
+    fs::create_dir(home.dir.join(".nightsmith")).unwrap();
+    let file = BufWriter::new(File::create(home.dir.join(".nightsmith/events.jsonl")).unwrap());
+    let mut log = Log { file, seq: 0, hash: String::new() };
+    log.add("store_created", None, &json!({"store": "bench"}));
+    for first in (0..ids.len()).step_by(WINDOW) {
+        let stories: Vec<_> =
+            (first..ids.len().min(first + WINDOW)).map(|at| story(home, &ids, at)).collect();
+        for step in 0..EVENTS_PER_TASK as usize {
+            for (story, id) in stories.iter().zip(&ids[first..]) {
+                log.add(story[step].0, Some(id), &story[step].1);
+            }
+        }
+    }
+    log.file.flush().unwrap();
+    // The first write after an edit of the log checks all of it, which is not what is to be timed.
+    home.time(NIGHTSMITH, &["comment", &ids[0], "Seeded"]);
+    ids
+}
+
+fn story(home: &Home, ids: &[String], at: usize) -> Vec<(&'static str, Value)> {
+    let number = at + 1;
+    let priority = ["high", "normal", "low"][number % 3];
+    let created = json!({
+        "title": format!("Task {number}"), "prompt": "x".repeat(BODY_BYTES), "kind": "afk", "priority": priority,
+        "source": "cli", "project": {"name": "app", "root": home.dir.join("app"), "git": true},
+        "base": {"branch": "main"}, "options": {}, "slug": format!("task-{number}"),
+    });
+    let note =
+        || ("note_added", json!({"kind": "log", "message": "Tried the obvious thing first"}));
+    let claimed = |holder| {
+        ("task_claimed", json!({"holder": holder, "expires_at": "2026-01-01T01:00:00.000Z"}))
+    };
+    let refreshed = || ("claim_refreshed", json!({"expires_at": "2026-01-01T02:00:00.000Z"}));
+    let released = || ("task_released", json!({}));
+    let edge = || ("edge_added", json!({"kind": "blocks", "from": ids[at - 1]}));
+    let second = if number.is_multiple_of(5) { edge() } else { note() };
+    let last = if number.is_multiple_of(4) {
+        ("task_resolved", json!({"verdict": "unverified"}))
+    } else {
+        released()
+    };
+    vec![
+        ("task_created", created),
+        second,
+        claimed("a"),
+        refreshed(),
+        note(),
+        released(),
+        claimed("b"),
+        refreshed(),
+        note(),
+        last,
+    ]
+}
+
+struct Log {
+    file: BufWriter<File>,
+    seq: u64,
+    hash: String,
+}
+
+impl Log {
+    fn add(&mut self, event: &str, task: Option<&String>, data: &Value) {
+        self.seq += 1;
+        let (seq, task) =
+            (self.seq, task.map(|id| format!(r#""task":"{id}","#)).unwrap_or_default());
+        let body = format!(
+            r#"{{"v":1,"seq":{seq},"ts":"2026-01-01T00:00:00.000Z","event":"{event}",{task}"actor":"dev@laptop","data":{data}"#
+        );
+        self.hash = blake3::hash([&*self.hash, &body].concat().as_bytes()).to_hex()[..32].into();
+        writeln!(self.file, r#"{body},"hash":"{}"}}"#, self.hash).unwrap();
+    }
+}

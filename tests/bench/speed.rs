@@ -1,0 +1,22 @@
+//! Whole processes, timed in turn with a peer that does the same work. `docs/performance.md` has
+//! the method and the figures. `cargo bench -- WORD` runs the parts whose names hold the word.
+
+mod engine;
+mod seed;
+mod store;
+mod support;
+
+fn main() {
+    let words: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    let parts: [(&str, fn()); 4] = [
+        ("verbs", store::verbs),
+        ("race", store::race),
+        ("start", engine::start),
+        ("drain", engine::drain),
+    ];
+    for (name, run) in parts {
+        if words.is_empty() || words.iter().any(|word| name.contains(word)) {
+            run();
+        }
+    }
+}

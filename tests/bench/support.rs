@@ -1,0 +1,93 @@
+//! A throw-away home, and the arithmetic.
+
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{env, fs, thread};
+
+pub const NIGHTSMITH: &str = env!("CARGO_BIN_EXE_nightsmith");
+
+/// Under `/var/tmp`, since `/tmp` may be in memory, where a sync is free.
+pub struct Home {
+    pub dir: PathBuf,
+    _root: tempfile::TempDir,
+}
+
+impl Home {
+    pub fn new() -> Self {
+        let root = tempfile::tempdir_in("/var/tmp").unwrap();
+        let dir = root.path().canonicalize().unwrap();
+        fs::create_dir(dir.join("app")).unwrap();
+        Self { dir, _root: root }
+    }
+
+    pub fn command(&self, program: &str, args: &[&str]) -> Command {
+        // Found here, so that no timed process pays for a search.
+        let path = env::var_os("PATH").unwrap();
+        let found =
+            env::split_paths(&path).map(|dir| dir.join(program)).find(|file| file.is_file());
+        let mut command =
+            Command::new(found.unwrap_or_else(|| panic!("{program} is not on the PATH")));
+        command.env_clear().env("PATH", "/usr/bin:/bin").env("TS_SOCKET", self.dir.join("tsp"));
+        command.envs(["HOME", "TMPDIR", "XDG_RUNTIME_DIR"].map(|name| (name, &self.dir)));
+        command.args(args).current_dir(self.dir.join("app")).stdin(Stdio::null());
+        command
+    }
+
+    /// What it printed, and how many milliseconds it took.
+    pub fn time(&self, program: &str, args: &[&str]) -> (String, f64) {
+        let mut command = self.command(program, args);
+        let start = Instant::now();
+        let output = command.output().unwrap();
+        let elapsed = millis(start.elapsed());
+        assert!(
+            output.status.success(),
+            "{command:?}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        (String::from_utf8(output.stdout).unwrap(), elapsed)
+    }
+
+    pub fn serve(&self, program: &str, args: &[&str]) -> Server {
+        Server(
+            self.command(program, args)
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .spawn()
+                .unwrap(),
+        )
+    }
+}
+
+pub struct Server(Child);
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.0.kill().and_then(|()| self.0.wait()).unwrap();
+    }
+}
+
+pub fn millis(duration: Duration) -> f64 {
+    duration.as_secs_f64() * 1000.0
+}
+
+pub fn median(samples: &[f64]) -> f64 {
+    let mut sorted = samples.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted[sorted.len() / 2]
+}
+
+pub fn mean(samples: &[f64]) -> f64 {
+    samples.iter().sum::<f64>() / f64::from(u32::try_from(samples.len()).unwrap())
+}
+
+pub fn wait_for<T>(mut look: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + Duration::from_mins(5);
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting");
+        thread::sleep(Duration::from_millis(50));
+    }
+}

@@ -1,0 +1,269 @@
+//! The board's verbs, and the forms in which noetic and mentat have them.
+
+use std::fs;
+use std::process::Stdio;
+
+use serde_json::json;
+
+use crate::support::{FIX, Running, TEST, World, assert_contains, assert_has, pause};
+
+#[test]
+fn a_card_has_the_fields_that_it_was_given_and_an_edit_changes_only_those_named() {
+    let world = World::new();
+    world.card("epic", &[]);
+    world.card("first", &[]);
+    let flags = "--id next --priority high --tag Auth,ui --due 2027-01-15 --estimate 2h --depends-on first \
+                 --parent epic --related first --touches src/{a,b}.rs,docs/ --validate make --json";
+    let created = world.sh(&format!(
+        "printf 'Line one\\r\\nLine two\\r\\n' | nightsmith create 'Add: a login form' {flags}"
+    ));
+    assert_has(
+        &created.succeeds().json(),
+        &json!({"id": "T001", "title": "Add: a login form", "slug": "add-a-login-form",
+            "prompt": "Line one\nLine two", "kind": null, "column": "triage", "priority": "high",
+            "tags": ["auth", "ui"], "due": "2027-01-15", "estimate": "2h", "blocked_by": ["first"],
+            "parent": "epic", "related": ["first"], "touches": ["src/{a,b}.rs", "docs/**"],
+            "validate": "make", "project": "my app"}),
+    );
+    assert_eq!(world.show("epic")["children"], json!(["T001"]));
+    world.run(&["next-id"]).prints("T002\n");
+
+    let edit = "edit T001 --title Renamed --kind HITL --tag +api --tag=-ui --due= --depends-on= --parent=first";
+    assert_has(
+        &world.json(&edit.split(' ').collect::<Vec<_>>()),
+        &json!({"title": "Renamed", "slug": "add-a-login-form", "kind": "hitl", "tags": ["auth", "api"],
+            "due": null, "estimate": "2h", "depends_on": [], "parent": "first", "priority": "high"}),
+    );
+    assert_eq!(world.show("epic")["children"], json!([]));
+    world.run(&["edit", "first", "--parent=T001"]).exits(1).says("first -> T001 -> first");
+}
+
+#[test]
+fn long_lists_and_texts_are_kept_whole() {
+    let world = World::new();
+    let globs: Vec<_> = (0..400).map(|number| format!("src/\"module-{number}\"/**")).collect();
+    let text = "word ".repeat(5000);
+    world.card("t", &["--touches", &globs.join(","), "--description", &text]);
+    world.run(&["comment", "t", &text]).succeeds();
+    assert_has(&world.show("t"), &json!({"touches": globs, "prompt": text}));
+    assert_eq!(world.json(&["logs", "t"])[0]["message"], text);
+    assert!(world.log().lines().all(|line| line.len() < 3072));
+}
+
+#[test]
+fn a_pipe_that_stays_silent_does_not_hold_up_create() {
+    let world = World::new();
+    let mut create = world.nightsmith(&["create", "Title"]);
+    Running::start(create.stdin(Stdio::piped()), &world.home)
+        .finish()
+        .succeeds()
+        .says("no description");
+}
+
+#[test]
+fn list_filters_and_understands_the_other_tools_words() {
+    let world = World::new();
+    world.card("plain", &["--description", &format!("{} Needle", "hay ".repeat(2000))]);
+    world.card("urgent", &["--priority=urgent", "--tag=auth", "--tag=ui"]);
+    world.card("blocked", &["--depends-on=plain", "--tag=auth"]);
+    world.run(&["create", "x", "--id=untriaged"]).succeeds();
+    for (id, verbs) in [
+        ("held", &["claim"][..]),
+        ("done", &["claim", "done"]),
+        ("dropped", &["claim", "wontfix"]),
+        ("shelved", &["archive"]),
+        ("gone", &["delete"]),
+    ] {
+        world.card(id, &[]);
+        for verb in verbs {
+            world.run(&[verb, id, "--as=agent-a"]).succeeds();
+        }
+    }
+    for (flags, expected) in [
+        ("--any-project", "plain urgent blocked untriaged held done"),
+        ("--all", "plain urgent blocked untriaged held done dropped shelved gone"),
+        ("--ready", "urgent plain"),
+        ("--ready --limit=1", "urgent"),
+        ("--limit=2", "plain urgent"),
+        ("--status=pending", "plain urgent blocked untriaged"),
+        ("--status=in-progress", "held"),
+        ("--status=Completed", "done"),
+        ("--status=wontfix", "dropped"),
+        ("--status=blocked", "blocked"),
+        ("--column=removed", "dropped gone"),
+        ("--column=archived", "shelved"),
+        ("--tag=auth", "urgent blocked"),
+        ("--tag=AUTH --tag=ui", "urgent"),
+        ("--kind=none", "untriaged"),
+        ("--text=needle --limit=1", "plain"),
+        ("--project=other", ""),
+    ] {
+        assert_eq!(
+            world.listed(&flags.split(' ').collect::<Vec<_>>()).join(" "),
+            expected,
+            "{flags}"
+        );
+    }
+    let tsv = world.run(&["list", "--tsv"]).stdout;
+    assert_contains(
+        &tsv,
+        "untriaged\ttodo\t\t\nheld\tin-progress\tAFK\tagent-a\ndone\tdone\tAFK\t\n",
+    );
+}
+
+#[test]
+fn notes_and_attachments_take_words_or_flags() {
+    let world = World::new();
+    world.card("t", &[]);
+    fs::write(world.repo.join("shot.png"), [0x89, 0, 0xff]).unwrap();
+    for args in [
+        &["log", "t", "Tried A"][..],
+        &["log", "--task", "t", "Tried B", "--key=once"],
+        &["log", "--task", "t", "Tried B", "--key=once"],
+        &["comment", "--task", "t", "--message", "-1 to B"],
+        &["attach", "t", "shot.png"],
+        &["attach", "--task", "t", "--file", "value"],
+    ] {
+        assert_eq!(world.run(&[&["tasks"], args].concat()).succeeds().json()["id"], "t");
+    }
+    let entries = world.json(&["logs", "t", "--n", "2"]);
+    assert_has(&entries[0], &json!({"kind": "log", "message": "Tried B"}));
+    assert_has(&entries[1], &json!({"kind": "comment", "message": "-1 to B"}));
+    let shown = world.show("t");
+    assert_eq!(shown["log"].as_array().unwrap().len(), 3);
+    assert_eq!(
+        fs::read(shown["attachments"][0]["path"].as_str().unwrap()).unwrap(),
+        [0x89, 0, 0xff]
+    );
+    assert_eq!(world.json(&["verify"])["blobs"], 2);
+}
+
+#[test]
+fn a_move_is_the_verb_that_leads_to_that_column() {
+    let world = World::new();
+    world.run(&["create", "x", "--id=t", "--validate", TEST]).succeeds();
+    let to = |column: &str| world.run(&["tasks", "move", "t", "--column", column]);
+    assert_has(&to("in_progress").json(), &json!({"column": "in_progress", "kind": "hitl"}));
+    to("done").exits(1).says("is not done");
+    for column in ["needs_changes", "archived", "triage"] {
+        assert_eq!(to(column).succeeds().json()["column"], column);
+    }
+    to("ready_to_merge").exits(1).says("is not done");
+    to("removed").exits(1).says("--force");
+    to("cleanup_blocked").exits(1);
+    assert_eq!(world.show("t")["status"], "todo");
+
+    world.commit(&[("value", "fixed\n")]);
+    assert_has(
+        &world.json(&["move", "t", "done"]),
+        &json!({"column": "done", "verdict": "proven"}),
+    );
+}
+
+#[test]
+fn pause_stops_a_runner_and_unpause_resumes_it() {
+    let world = World::new();
+    let agent = format!("if [ -e half ]; then {FIX}; else touch half; {}; fi", pause("agent"));
+    world.submit("t", &agent, &[]);
+    let engine = world.start(&["run", "--until-idle"]);
+    world.await_pause("agent");
+    for _ in 0..2 {
+        assert_eq!(world.json(&["pause", "t"])["paused"], true);
+    }
+    engine.finish().succeeds();
+    world.run(&["why", "t"]).prints("t is paused");
+
+    world.run(&["unpause", "t"]).succeeds();
+    world.run(&["run", "--until-idle"]).succeeds();
+    assert_eq!(world.show("t")["verdict"], "proven");
+}
+
+#[test]
+fn the_engine_works_a_triaged_card_and_leaves_the_others() {
+    let world = World::new();
+    world.configure(&format!("taskDefaults: {{agent: a}}\nagents: {{a: {{command: 'cat > prompt; {FIX}'}}}}\nprojects: {{my app: {{validate: {TEST}}}}}"));
+    for (id, kind) in [("t", "afk"), ("human", "hitl"), ("untriaged", "none")] {
+        world
+            .run(&["create", "The title", "-d", "The body", "--id", id, "--kind", kind])
+            .says("from the config");
+    }
+    world.run(&["run", "--until-idle"]).succeeds();
+    assert_eq!(world.listed(&["--status=todo"]), ["human", "untriaged"]);
+    assert_contains(&world.on_branch("t", "prompt"), "The title\n\nThe body");
+}
+
+#[test]
+fn a_duplicate_starts_afresh_and_a_deleted_task_leaves_a_tombstone() {
+    let world = World::new();
+    world.card("first", &[]);
+    world.card("t", &["--tag=a", "--touches=src", "--depends-on=first", "--validate=make"]);
+    world.run(&["comment", "t", "Mine"]).succeeds();
+    let copy = world.json(&["duplicate", "t", "--title=Copy", "--tag=+b"]);
+    assert_has(
+        &copy,
+        &json!({"title": "Copy", "tags": ["a", "b"], "touches": ["src"], "depends_on": ["first"], "validate": "make", "log": []}),
+    );
+
+    world.run(&["delete", "first"]).exits(1).says("t is blocked by first");
+    assert_has(
+        &world.json(&["delete", "first", "--force"]),
+        &json!({"column": "removed", "deleted": true}),
+    );
+    assert_eq!(world.listed(&["--ready"])[0], "t");
+    for args in [&["edit", "first", "--kind=afk"][..], &["retry", "first"], &["claim", "first"]] {
+        world.run(args).exits(1).says("is deleted");
+    }
+    world.run(&["create", "x", "--id=first"]).exits(1).says("exists already");
+}
+
+#[test]
+fn bad_input_changes_nothing_and_says_what_is_wrong() {
+    let world = World::new();
+    world.card("t", &[]);
+    let before = world.log();
+    for (args, code, cause) in [
+        ("create", 2, "no title"),
+        ("create a --title b", 2, "given twice"),
+        ("create a --id a/b", 2, "not a valid id"),
+        ("create a --kind robot", 2, "not one of afk, hitl"),
+        ("create a --due 01/02/2027", 2, "not a date"),
+        ("create a --touches ../up", 2, "inside the project"),
+        ("create a --depends-on t,nothing", 1, "there is no task \"nothing\""),
+        ("create a --project nowhere", 2, "there is no project"),
+        ("edit t", 2, "nothing is to change"),
+        ("edit t --tag ok --depends-on t", 1, "cycle"),
+        ("claim t agent soon", 2, "not a whole number"),
+        ("claim t --ttl 0", 2, "from 1 to"),
+        ("claim t --ttl 99999999999999999999", 2, "from 1 to"),
+        ("claim t --next", 2, "takes no id"),
+        ("claim t --tll 5", 2, "--ttl"),
+        ("claim", 2, "no task is named"),
+        ("refresh t 1.5", 2, "not a whole number"),
+        ("done t --waive=", 2, "reason is empty"),
+        ("move t sideways", 2, "not one of triage"),
+        ("log t", 2, "the message is empty"),
+        ("attach t missing.txt", 2, "cannot read missing.txt"),
+        ("list --status asleep", 2, "not one of todo"),
+        ("list --at 999", 2, "the log ends at 2"),
+        ("show t --at teatime", 2, "neither an event's seq nor a time"),
+        ("events --type task_claimd", 2, "did you mean `task_claimed`?"),
+    ] {
+        world.run(&args.split(' ').collect::<Vec<_>>()).exits(code).says(cause);
+    }
+    world.run(&["call", "claim", r#"{"id": "t", "tll": 5}"#]).exits(2).says("tll");
+    assert_eq!(world.log(), before);
+    assert_eq!(
+        world.run(&["call", "claim", r#"{"id": "t", "ttl": "5"}"#]).json()["status"],
+        "in_progress"
+    );
+}
+
+#[test]
+fn the_help_is_grouped_and_its_short_form_leaves_out_the_old_verbs() {
+    let world = World::new();
+    let [short, long] = ["-h", "--help"]
+        .map(|flag| world.run(&[flag]).succeeds().prints("Start here:\n  demo").stdout);
+    for verb in ["  next-id ", "  move ", "  tasks "] {
+        assert!(long.contains(verb) && !short.contains(verb), "{verb}");
+    }
+}

@@ -1,0 +1,181 @@
+//! Taking work with no engine running.
+
+use std::os::unix::fs::symlink;
+
+use serde_json::json;
+
+use crate::support::{COMMIT, FIX, TEST, World, assert_contains, assert_has, pause, wait_for};
+
+#[test]
+fn mentats_forms_work_and_only_the_holder_acts() {
+    let world = World::new();
+    world.sh("echo Body | nightsmith create login-form --id next --kind AFK").succeeds();
+    let file = ".mentat/tasks/T001-login-form.md";
+    let claim = world.json(&["claim", file, "agent-a", "600"])["claim"].clone();
+    assert!(world.workspace().join("claims/T001.lock").exists());
+
+    world.run(&["claim", file, "agent-b", "600"]).exits(1).says("already claimed by agent-a");
+    for verb in ["refresh", "release", "done", "wontfix"] {
+        world.run(&[verb, file, "--as=agent-b"]).exits(1).says("is held by agent-a");
+        world.run(&[verb, file, "--as=agent-a", "--token=1"]).exits(1);
+    }
+    let refreshed = world.json(&["refresh", file, "7200", "--token", &claim["token"].to_string()]);
+    assert!(refreshed["claim"]["expires_at"].as_str() > claim["expires_at"].as_str());
+    assert_has(
+        &world.json(&["wontfix", file, "--as=agent-a"]),
+        &json!({"status": "canceled", "claim": null}),
+    );
+    world.run(&["release", file, "--as=agent-a"]).exits(1).says("no active claim");
+    assert!(!world.workspace().join("claims/T001.lock").exists());
+}
+
+#[test]
+fn an_expired_claim_is_taken_over_and_its_holder_is_refused() {
+    let world = World::new();
+    world.card("t", &[]);
+    let old = world.json(&["claim", "t", "agent", "1"])["claim"]["token"].to_string();
+    wait_for("the lease to run out", || world.listed(&["--ready"]) == ["t"]);
+    assert_eq!(world.events("claim_expired").len(), 0, "readers write nothing");
+
+    let new = world.json(&["claim", "--next", "--as=agent"])["claim"]["token"].to_string();
+    assert_eq!(world.events("claim_expired").len(), 1);
+    world.run(&["done", "t", "--token", &old]).exits(1).says("expired");
+    world.run(&["done", "t", "--as=agent"]).exits(1).says("pass the --token");
+    assert_eq!(world.json(&["done", "t", "--token", &new])["verdict"], "unverified");
+}
+
+#[test]
+fn a_refusal_and_why_say_what_a_task_waits_for() {
+    let world = World::new();
+    world.card("held", &["--touches=src/**"]);
+    world.card("done", &[]);
+    world.card("blocked", &["--depends-on=held,done"]);
+    world.card("overlaps", &["--touches=**/*.rs"]);
+    world.card("paused", &[]);
+    world.run(&["create", "x", "--id=untriaged"]).succeeds();
+    world.sh("for verb in 'claim held' 'claim done' 'done done' 'pause paused'; do nightsmith $verb; done");
+    for (id, cause) in [
+        ("done", "is done"),
+        ("blocked", "is blocked by held (in progress)"),
+        (
+            "overlaps",
+            "waits for held, which is held and whose write set `src/**` overlaps its own `**/*.rs`",
+        ),
+        ("paused", "is paused"),
+        ("untriaged", "is untriaged"),
+    ] {
+        world.run(&["claim", id]).exits(1).says(cause);
+        world.run(&["why", id]).succeeds().prints(&format!("{id} {cause}"));
+    }
+    world.run(&["claim", "--next"]).exits(3).says("no task is ready");
+    world.run(&["done", "held"]).succeeds();
+    assert_has(&world.json(&["why", "blocked"]), &json!({"ready": true, "waits_for": []}));
+}
+
+#[test]
+fn the_engine_honours_a_holders_write_set() {
+    let world = World::new();
+    world.card("held", &["--touches=value"]);
+    world.run(&["claim", "held"]).succeeds();
+    world.submit("t", FIX, &["--touches=*"]);
+    world.run(&["run", "--until-idle"]).prints("ran no tasks");
+    let _engine = world.start(&["run"]);
+    world.run(&["release", "held"]).succeeds();
+    world.await_status("t", "done");
+}
+
+#[test]
+fn wait_returns_with_a_new_task_or_one_whose_lease_ran_out() {
+    let world = World::new();
+    let waiting = world.start(&["claim", "--next", "--wait", "--ttl=1", "--json"]);
+    world.card("t", &[]);
+    assert_eq!(waiting.finish().succeeds().json()["id"], "t");
+    assert_eq!(world.json(&["claim", "--next", "--wait", "--as=heir"])["claim"]["holder"], "heir");
+
+    let waiting = world.start(&["claim", "t", "--wait"]);
+    world.run(&["done", "t", "--as=heir"]).succeeds();
+    waiting.finish().exits(1).says("it is done");
+}
+
+#[test]
+fn a_repeated_key_claims_nothing_more() {
+    let world = World::new();
+    world.card("a", &[]);
+    world.card("b", &[]);
+    let [first, second] = [(); 2].map(|()| world.json(&["claim", "--next", "--key=k"]));
+    assert_eq!((first, world.listed(&["--ready"])), (second, vec!["b".into()]));
+    world.sh("nightsmith release a; nightsmith claim a other").succeeds();
+    world.run(&["claim", "--next", "--key=k"]).exits(1).says("has been used");
+}
+
+#[test]
+fn inside_a_repository_or_its_worktree_only_its_tasks_count() {
+    let world = World::new();
+    world
+        .sh("git init -q ../other; git worktree add -q ../linked; mkdir ../linked/sub ../board")
+        .succeeds();
+    for repo in [world.repo.clone(), world.repo.with_file_name("other")] {
+        symlink("../board", repo.join(".nightsmith")).unwrap();
+    }
+    world.card("theirs", &["--priority=urgent", "--project=../other"]);
+    world.sh("cd ../linked/sub; nightsmith create x --id=ours --kind=afk").succeeds();
+    assert_eq!(
+        (world.listed(&[]), world.listed(&["--any-project"]).len()),
+        (vec!["ours".into()], 2)
+    );
+    world.sh("cd ../other; nightsmith list --tsv").prints("theirs");
+
+    world.sh("cd ../linked/sub; nightsmith claim --next").succeeds().prints("ours");
+    world.run(&["claim", "--next"]).exits(3).says("--any-project");
+    world.run(&["claim", "--next", "--any-project"]).succeeds().prints("theirs");
+    assert_eq!(world.log(), "", "the home workspace is not the nearest");
+}
+
+#[test]
+fn exec_renews_the_claim_for_as_long_as_its_command_lives() {
+    let world = World::new();
+    world.card("t", &["--validate", TEST]);
+    let script =
+        format!(r#"{}; {FIX}; {COMMIT}; nightsmith done "$NIGHTSMITH_TASK""#, pause("agent"));
+    let running = world.start(&["claim", "--next", "--worktree", "--ttl=3", "--exec", &script]);
+    wait_for("the first lease to be long over", || world.events("claim_refreshed").len() >= 4);
+    world.resume("agent");
+    running.finish().succeeds();
+    assert_has(&world.show("t"), &json!({"verdict": "proven", "branch": "nightsmith/t"}));
+}
+
+#[test]
+fn exec_releases_what_its_command_left_and_stops_a_command_whose_claim_is_lost() {
+    let world = World::new();
+    world.card("t", &[]);
+    world
+        .run(&["claim", "t", "--worktree", "--exec", "touch half; exit 7"])
+        .exits(1)
+        .says("released");
+    assert_eq!((&world.show("t")["status"], world.files_on_branch("t").len()), (&json!("todo"), 2));
+
+    let running = world.start(&["claim", "t", "--exec", &pause("agent")]);
+    world.await_pause("agent");
+    world.run(&["cancel", "t"]).succeeds();
+    running.finish().exits(1).says("was canceled");
+}
+
+#[test]
+fn work_in_a_lent_worktree_reaches_whoever_takes_over() {
+    for taker in [
+        "nightsmith claim t --worktree --exec 'test -e committed -a -e unsaved'",
+        "nightsmith run --until-idle",
+    ] {
+        let world = World::new();
+        world.submit("t", &format!("test -e committed -a -e unsaved && {FIX}"), &[]);
+        let worktree = world.json(&["claim", "t", "--worktree"])["worktree"].clone();
+        world
+            .sh(&format!(
+                "cd {worktree}; touch committed; {COMMIT}; touch unsaved; nightsmith refresh t 1"
+            ))
+            .succeeds();
+        world.await_status("t", "todo");
+        assert_contains(&world.run(&["workers", "--cleanup"]).stdout, "keeping the worktree");
+        world.sh(taker).succeeds();
+    }
+}

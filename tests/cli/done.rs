@@ -1,0 +1,123 @@
+//! `done`: a holder's own work goes through the same gate as an agent's.
+
+use serde_json::json;
+
+use crate::support::{COMMIT, FIX, TEST, World, assert_has, pause, wait_for};
+
+fn with_claim(validate: &str, flags: &[&str]) -> World {
+    let world = World::new();
+    world.card("t", &["--validate", validate]);
+    world.run(&[&["claim", "t"], flags].concat()).succeeds();
+    world
+}
+
+#[test]
+fn it_refuses_red_and_uncommitted_work_and_proves_a_commit() {
+    let world = with_claim(&format!(r#"cat value; echo "see $PWD/log" >&2; {TEST}"#), &[]);
+    world.run(&["done", "t"]).exits(1).says("broken").says("see log").says("you still hold it");
+    world.git(&["switch", "--quiet", "--create", "feature"]);
+    world.write("value", "fixed\n");
+    world.run(&["done", "t"]).exits(1).says("1 uncommitted change (value)");
+    assert_eq!(world.show("t")["status"], "in_progress");
+
+    world.commit(&[]);
+    let commit = world.git(&["rev-parse", "HEAD"]);
+    let expected = json!({"verdict": "proven", "commit": commit, "branch": "feature", "column": "ready_to_merge", "iterations": 2});
+    assert_has(&world.json(&["done", "t"]), &expected);
+    world.run(&["diff", "t"]).prints("+fixed");
+    world.run(&["output", "t", "--iteration=1"]).prints("broken");
+}
+
+#[test]
+fn it_sees_the_commit_and_nothing_else() {
+    for trick in [
+        "git update-index --assume-unchanged value",
+        "git rm -q --cached value; echo value > .gitignore",
+    ] {
+        let world = with_claim(TEST, &[]);
+        world.sh(&format!("{trick}; {FIX}; {COMMIT}; {TEST}")).succeeds();
+        world.run(&["done", "t"]).exits(1).says("exited with code");
+    }
+}
+
+#[test]
+fn it_judges_the_holders_worktree_from_anywhere_and_then_removes_it() {
+    let world = with_claim(TEST, &["--worktree"]);
+    let worktree = world.show("t")["worktree"].clone();
+    world.commit(&[("value", "fixed\n")]);
+    world.run(&["done", "t"]).exits(1);
+    world
+        .sh(&format!("cd {worktree}; {FIX}; {COMMIT}; mkdir __pycache__; touch __pycache__/a"))
+        .succeeds();
+    world.sh("cd; nightsmith done t").succeeds().prints("proven");
+    world.sh(&format!("test -e {worktree}")).exits(1);
+}
+
+#[test]
+fn a_card_from_outside_any_repository_is_judged_where_its_work_was_done() {
+    let world = World::new();
+    world
+        .sh(&format!(
+            "cd; nightsmith create x --id=t --kind=afk --validate '{TEST}'; nightsmith claim t"
+        ))
+        .succeeds();
+    world.write("value", "fixed\n");
+    world.run(&["done", "t"]).exits(1).says("uncommitted");
+    world.commit(&[]);
+    assert_has(&world.json(&["done", "t"]), &json!({"verdict": "passed", "project": "my app"}));
+}
+
+#[test]
+fn a_slow_validation_keeps_the_lease_and_lets_nothing_else_in() {
+    let world = with_claim(&pause("validation"), &["--ttl=3"]);
+    let running = world.start(&["done", "t"]);
+    world.await_pause("validation");
+    world.run(&["done", "t"]).exits(1).says("being validated already");
+    world.run(&["edit", "t", "--validate=true", "--waive=x"]).exits(1).says("cannot change now");
+    wait_for("the first lease to be over", || world.events("claim_refreshed").len() >= 4);
+    running.kill();
+
+    world.resume("validation");
+    assert_eq!(world.json(&["done", "t"])["verdict"], "passed");
+}
+
+#[test]
+fn only_a_persons_logged_waiver_leads_around_the_gate() {
+    let world = World::new();
+    world.card("t", &["--validate", TEST]);
+    let tries = [
+        "done t",
+        "done t --waive=trust",
+        "move t done",
+        "move t ready_to_merge --force",
+        "edit t --validate=true",
+        "edit t --validate=",
+        "edit t --validate=true --waive=trust",
+        r#"call done '{"id": "t", "waive": "trust"}'"#,
+    ];
+    let script = tries.map(|args| format!("nightsmith {args} && exit 9; ")).concat() + "true";
+    world.run(&["claim", "t", "--exec", &script]).succeeds();
+    world.run(&["done", "t"]).exits(1).says("no active claim");
+    assert_eq!(world.events("task_resolved").len(), 0);
+
+    let waived = world.json(&["done", "t", "--waive", "The test is wrong", "--as=lead"]);
+    assert_has(
+        &waived,
+        &json!({"status": "done", "verdict": "waived", "note": "The test is wrong"}),
+    );
+    assert_has(
+        &world.events("task_resolved")[0],
+        &json!({"actor": "lead", "data": {"waiver": "The test is wrong"}}),
+    );
+}
+
+#[test]
+fn a_holders_tries_use_up_none_of_the_engines() {
+    let world = World::new();
+    world.submit("t", FIX, &["--iterations=1"]);
+    world
+        .sh("nightsmith claim t; nightsmith done t; nightsmith done t; nightsmith release t")
+        .succeeds();
+    world.run(&["run", "--until-idle"]).succeeds();
+    assert_has(&world.show("t"), &json!({"verdict": "proven", "branch": "nightsmith/t"}));
+}
