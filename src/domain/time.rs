@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// Milliseconds since 1970: RFC 3339 in JSON, a number in the snapshot.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,8 +50,7 @@ impl<'de> Deserialize<'de> for Time {
         if !from.is_human_readable() {
             return i64::deserialize(from).map(Self);
         }
-        let time: Timestamp = String::deserialize(from)?.parse().map_err(de::Error::custom)?;
-        Ok(Self(time.as_millisecond()))
+        Timestamp::deserialize(from).map(|time| Self(time.as_millisecond()))
     }
 }
 

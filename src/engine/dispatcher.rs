@@ -31,7 +31,7 @@ use crate::rules::admission::{Admission, Taker};
 use crate::rules::decision::Decision;
 use crate::rules::{claims, lifecycle, settings};
 use crate::sandbox::step;
-use crate::store::{LOG_FILE, Sentinel};
+use crate::store::{self, Sentinel};
 use crate::workspace::Workspace;
 
 /// Notifications can be lost, so it looks this often all the same.
@@ -148,7 +148,7 @@ fn watch(workspace: &Workspace, wake: &Sender<()>, with_inbox: bool) -> Vec<Watc
         let wake = wake.clone();
         move || _ = wake.try_send(())
     };
-    let log = Watch::new(&workspace.dir, |path| path.ends_with(LOG_FILE), waker());
+    let log = Watch::new(&workspace.dir, store::is_news, waker());
     let inbox = with_inbox.then(|| {
         let _ = crate::workspace::create_dir(&workspace.inbox());
         Watch::new(&workspace.inbox(), inbox::is_candidate, waker())

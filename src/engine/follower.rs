@@ -15,7 +15,7 @@ use crate::domain::error::{Attempt, Result};
 use crate::domain::event::Record;
 use crate::os::files;
 use crate::os::watch::Watch;
-use crate::store::LOG_FILE;
+use crate::store;
 use crate::workspace::{self, Workspace};
 
 pub struct Follower {
@@ -52,11 +52,7 @@ impl Following {
         let ((wake, woken), (running, finished)) = (mpsc::channel(), mpsc::channel());
         let (dir, news) = (workspace.dir.clone(), wake.clone());
         thread::spawn(move || {
-            let watch = Watch::new(
-                &dir,
-                |path| path.ends_with(LOG_FILE),
-                move || drop(news.send(Wake::News)),
-            );
+            let watch = Watch::new(&dir, store::is_news, move || drop(news.send(Wake::News)));
             let idle = if watch.is_active() { LONGEST_PAUSE } else { Watch::POLL };
             keep_up(&mut Workspace::open(dir), &woken, idle);
             running.send(())

@@ -1,9 +1,10 @@
-//! One event into the tables: the task that it is about, its neighbours, the indexes and the totals.
+//! Events into the tables: the tasks that they are about, their neighbours, the indexes and the totals.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 use std::rc::Rc;
 
-use super::keys::{self, Entry};
+use super::keys::{self, Entries};
 use super::state::{Request, Row, State};
 use super::task::Task;
 use crate::domain::event::{Event, Record};
@@ -11,20 +12,47 @@ use crate::domain::id::TaskId;
 use crate::domain::task::{EdgeKind, Status};
 use crate::domain::time::Time;
 
+/// Takes any number of events. The tables are brought up to date when it is dropped, so a task is
+/// looked up and indexed once, however many of them it has.
+pub struct Fold<'a> {
+    state: &'a mut State,
+    changed: HashMap<TaskId, Changed>,
+}
+
+struct Changed {
+    task: Rc<Task>,
+    /// Nothing for a new task.
+    before: Option<Box<(Status, Entries)>>,
+}
+
 impl State {
+    pub fn fold(&mut self) -> Fold<'_> {
+        Fold { state: self, changed: HashMap::new() }
+    }
+
+    /// As a writer would find it at `now`, having logged the end of each lease that has run out.
+    pub fn lapsed(&self, now: Time) -> Cow<'_, Self> {
+        let mut state = Cow::Borrowed(self);
+        for task in self.overdue(now) {
+            state.to_mut().fold().update(&task.id, Task::expire);
+        }
+        state
+    }
+}
+
+impl Fold<'_> {
     pub fn apply(&mut self, record: &Record) {
-        self.seq = record.seq;
+        self.state.seq = record.seq;
         if let Some(idempotency_key) = &record.key {
             self.remember(idempotency_key, record);
         }
+        let totals = &mut self.state.totals;
         match (&record.event, &record.task) {
-            (Event::StoreCreated { store }, _) => self.totals.store.clone_from(store),
+            (Event::StoreCreated { store }, _) => totals.store.clone_from(store),
             (Event::TaskCreated(spec), Some(id)) => {
-                let task = Task::new(id.clone(), record, (**spec).clone());
-                let highest = &mut self.totals.highest_number;
-                *highest = id.number().unwrap_or_default().max(*highest);
-                self.reindex(&task, Default::default());
-                self.tables.put(keys::task(id.as_str()), Row::Task(Rc::new(task)));
+                totals.highest_number = id.number().unwrap_or_default().max(totals.highest_number);
+                let task = Rc::new(Task::new(id.clone(), record, (**spec).clone()));
+                self.changed.insert(id.clone(), Changed { task, before: None });
             }
             (_, Some(id)) => self.apply_to_task(id, record),
             (_, None) => {}
@@ -33,34 +61,26 @@ impl State {
 
     /// Passes over a line that this version cannot read.
     pub fn skip(&mut self, seq: u64, optional: bool) {
-        self.seq = seq;
+        self.state.seq = seq;
         if !optional {
-            self.totals.unknown_seq.get_or_insert(seq);
+            self.state.totals.unknown_seq.get_or_insert(seq);
         }
-    }
-
-    /// As a writer would find it at `now`, having logged the end of each lease that has run out.
-    pub fn lapsed(&self, now: Time) -> Cow<'_, Self> {
-        let mut state = Cow::Borrowed(self);
-        for task in self.overdue(now) {
-            state.to_mut().update(&task.id, Task::expire);
-        }
-        state
     }
 
     fn remember(&mut self, idempotency_key: &str, record: &Record) {
-        let key = keys::request(idempotency_key);
-        if let Some(Row::Request(request)) = self.tables.get_mut(&key) {
-            return request.tasks.extend(record.task.clone());
-        }
-        let tasks = record.task.iter().cloned().collect();
-        self.tables.put(key, Row::Request(Request { seq: record.seq, tasks }));
+        let (key, tables) = (keys::request(idempotency_key), &mut self.state.tables);
+        let mut request = match tables.take(&key) {
+            Some(Row::Request(request)) => request,
+            _ => Box::new(Request { seq: record.seq, tasks: Vec::new() }),
+        };
+        request.tasks.extend(record.task.clone());
+        tables.put(key, Row::Request(request));
     }
 
     fn apply_to_task(&mut self, id: &TaskId, record: &Record) {
         match &record.event {
             Event::CostRecorded { micro_usd, estimated, .. } => {
-                self.totals.spend.add(*micro_usd, *estimated);
+                self.state.totals.spend.add(*micro_usd, *estimated);
             }
             Event::EdgeAdded { kind, from } => self.set_edge(*kind, from, id, true),
             Event::EdgeRemoved { kind, from } => self.set_edge(*kind, from, id, false),
@@ -102,30 +122,35 @@ impl State {
     }
 
     fn update(&mut self, id: &TaskId, change: impl FnOnce(&mut Task)) {
-        let key = keys::task(id.as_str());
-        let Some(Row::Task(task)) = self.tables.get_mut(&key) else { return };
-        let before = Entry::all(task);
-        change(Rc::make_mut(task));
-        let task = task.clone();
-        self.reindex(&task, before);
-    }
-
-    fn reindex(&mut self, task: &Task, before: [Option<Entry>; 7]) {
-        for (old, new) in before.into_iter().zip(Entry::all(task)).filter(|(old, new)| old != new) {
-            if let Some(Entry::Status(status)) = old {
-                let count = &mut self.totals.tasks_by_status[status as usize];
-                *count = count.saturating_sub(1);
-            }
-            if let Some(Entry::Status(status)) = new {
-                self.totals.tasks_by_status[status as usize] += 1;
-            }
-            if let Some(old) = old {
-                self.tables.remove(old.key(task.seq));
-            }
-            if let Some(new) = new {
-                self.tables.put(new.key(task.seq), Row::Id(task.id.clone()));
-            }
+        if let Some(changed) = self.changed.get_mut(id) {
+            change(Rc::make_mut(&mut changed.task));
+        } else if let Some(Row::Task(mut task)) = self.state.tables.take(&keys::task(id.as_str())) {
+            let before = Some(Box::new((task.status, keys::entries(&task))));
+            change(Rc::make_mut(&mut task));
+            self.changed.insert(id.clone(), Changed { task, before });
         }
+    }
+}
+
+impl Drop for Fold<'_> {
+    fn drop(&mut self) {
+        let (State { tables, totals, .. }, mut rows) = (&mut *self.state, Vec::new());
+        for (id, Changed { task, before }) in self.changed.drain() {
+            totals.tasks_by_status[task.status as usize] += 1;
+            let entries = before.map_or_else(Entries::default, |before| {
+                let count = &mut totals.tasks_by_status[before.0 as usize];
+                *count = count.saturating_sub(1);
+                before.1
+            });
+            for (old, new) in
+                entries.into_iter().zip(keys::entries(&task)).filter(|(old, new)| old != new)
+            {
+                old.into_iter().for_each(|key| tables.remove(key));
+                rows.extend(new.map(|key| (key, Row::Id(id.clone()))));
+            }
+            rows.push((keys::task(id.as_str()), Row::Task(task)));
+        }
+        tables.put_all(rows);
     }
 }
 

@@ -1,6 +1,6 @@
 //! Events folded into ordered tables. Nothing here reads a file, the config or the clock.
 
-mod fold;
+pub mod fold;
 mod keys;
 pub mod state;
 pub mod tables;

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use serde::{Deserialize, Serialize};
 
 use super::keys;
-use super::tables::{Encoded, Layer, Tables};
+use super::tables::{Encoded, Key, Layer, Tables};
 use super::task::Task;
 use crate::domain::error::{Error, Result};
 use crate::domain::id::TaskId;
@@ -19,8 +19,8 @@ use crate::domain::time::Time;
 pub(super) enum Row {
     Task(Rc<Task>),
     Id(TaskId),
-    Request(Request),
-    Totals(Totals),
+    Request(Box<Request>),
+    Totals(Box<Totals>),
 }
 
 /// What a request with an idempotency key did.
@@ -73,7 +73,7 @@ impl State {
     pub fn over(layers: Vec<Rc<dyn Layer>>, seq: u64) -> Self {
         let tables = Tables::over(layers);
         let totals = match tables.get(keys::TOTALS) {
-            Some(Row::Totals(totals)) => totals,
+            Some(Row::Totals(totals)) => *totals,
             _ => Totals::default(),
         };
         Self { tables, totals, seq }
@@ -86,7 +86,7 @@ impl State {
 
     /// What a new layer must hold to stand over the oldest `kept` ones.
     pub fn flatten(&mut self, kept: usize) -> impl Iterator<Item = Encoded> {
-        self.tables.put(keys::TOTALS.into(), Row::Totals(self.totals.clone()));
+        self.tables.put(keys::TOTALS.into(), Row::Totals(Box::new(self.totals.clone())));
         self.tables.flatten(kept)
     }
 
@@ -175,18 +175,19 @@ impl State {
 
     /// The tasks whose leases have run out by `now`.
     pub fn overdue(&self, now: Time) -> impl Iterator<Item = Rc<Task>> {
-        let leases = self.tables.scan_until(keys::LEASES.into(), keys::lease(now.after(1)));
+        let end = keys::lease(now.after(1));
+        let leases = self.tables.scan_while(keys::LEASES, move |key| *key < *end);
         leases.filter_map(|row| self.task_in(row))
     }
 
     pub fn request(&self, idempotency_key: &str) -> Option<Request> {
         match self.tables.get(&keys::request(idempotency_key))? {
-            Row::Request(request) => Some(request),
+            Row::Request(request) => Some(*request),
             _ => None,
         }
     }
 
-    fn scan(&self, prefix: String) -> impl Iterator<Item = Rc<Task>> {
+    fn scan(&self, prefix: Key) -> impl Iterator<Item = Rc<Task>> {
         self.tables.scan(prefix).filter_map(|row| self.task_in(row))
     }
 

@@ -8,23 +8,28 @@ use std::rc::Rc;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use smallvec::SmallVec;
 
+const TYPICAL_ROW_BYTES: usize = 768;
+
+/// Most are short enough to need no allocation.
+pub type Key = SmallVec<[u8; 24]>;
 /// A key and its encoded row. An empty row says that the key was removed.
-pub type Encoded = (String, Vec<u8>);
+pub type Encoded = (Key, Vec<u8>);
 pub type Rows<'a, T = Encoded> = Box<dyn Iterator<Item = T> + 'a>;
 
 /// Rows that were stored earlier. One that finds itself unreadable answers as if it were empty,
 /// and says so through `is_sound`; whatever was worked out from it is then thrown away.
 pub trait Layer {
-    fn get(&self, key: &str) -> Option<Vec<u8>>;
+    fn get(&self, key: &[u8]) -> Option<Vec<u8>>;
     /// In key order, from `key` on.
-    fn rows_from(&self, key: &str) -> Rows<'_>;
+    fn rows_from(&self, key: &[u8]) -> Rows<'_>;
     fn is_sound(&self) -> bool;
 }
 
 #[derive(Clone)]
 pub struct Tables<Row> {
-    changes: BTreeMap<String, Option<Row>>,
+    changes: BTreeMap<Key, Option<Row>>,
     /// The newest comes first.
     layers: Vec<Rc<dyn Layer>>,
     undecodable: Rc<Cell<bool>>,
@@ -39,23 +44,30 @@ impl<Row: Clone + Serialize + DeserializeOwned> Tables<Row> {
         !self.undecodable.get() && self.layers.iter().all(|layer| layer.is_sound())
     }
 
-    pub fn get(&self, key: &str) -> Option<Row> {
+    pub fn get(&self, key: &[u8]) -> Option<Row> {
         self.changes.get(key).map_or_else(|| self.stored(key), Clone::clone)
     }
 
-    /// A stored row joins the changes.
-    pub fn get_mut(&mut self, key: &str) -> Option<&mut Row> {
-        if !self.layers.is_empty() && !self.changes.contains_key(key) {
-            self.put(key.into(), self.stored(key)?);
+    /// Takes a row out to be changed and put back, which spares a copy of it.
+    pub fn take(&mut self, key: &[u8]) -> Option<Row> {
+        match self.changes.get_mut(key) {
+            Some(row) => row.take(),
+            None => self.stored(key),
         }
-        self.changes.get_mut(key)?.as_mut()
     }
 
-    pub fn put(&mut self, key: String, row: Row) {
+    pub fn put_all(&mut self, rows: Vec<(Key, Row)>) {
+        let is_bulk = rows.len() > self.changes.len();
+        let rows = rows.into_iter().map(|(key, row)| (key, Some(row)));
+        // Sorting and merging beats inserting one by one.
+        if is_bulk { self.changes.append(&mut rows.collect()) } else { self.changes.extend(rows) }
+    }
+
+    pub fn put(&mut self, key: Key, row: Row) {
         self.changes.insert(key, Some(row));
     }
 
-    pub fn remove(&mut self, key: String) {
+    pub fn remove(&mut self, key: Key) {
         if self.layers.is_empty() {
             self.changes.remove(&key);
         } else {
@@ -64,33 +76,38 @@ impl<Row: Clone + Serialize + DeserializeOwned> Tables<Row> {
     }
 
     /// The rows whose keys start with `prefix`, in key order.
-    pub fn scan(&self, prefix: String) -> impl Iterator<Item = Row> {
-        let end = format!("{prefix}{}", char::MAX);
-        self.scan_until(prefix, end)
+    pub fn scan(&self, prefix: Key) -> impl Iterator<Item = Row> + use<'_, Row> {
+        self.scan_while(&prefix.clone(), move |key| key.starts_with(&prefix))
     }
 
-    /// The rows from `start` up to, and without, `end`.
-    #[expect(clippy::needless_pass_by_value, reason = "callers build the keys")]
-    pub fn scan_until(&self, start: String, end: String) -> impl Iterator<Item = Row> {
-        let changed = self.changes.range::<str, _>((Bound::Included(&*start), Bound::Unbounded));
+    /// The rows from `start` on, for as long as their keys are wanted.
+    pub fn scan_while<F: Fn(&[u8]) -> bool>(
+        &self,
+        start: &[u8],
+        is_wanted: F,
+    ) -> impl Iterator<Item = Row> + use<'_, Row, F> {
+        let changed = self.changes.range::<[u8], _>((Bound::Included(start), Bound::Unbounded));
         let changed = changed.map(|(key, row)| (key.clone(), Ok(row.clone())));
-        let stored = stacked(&self.layers, &start).map(|(key, bytes)| (key, Err(bytes)));
+        let stored = stacked(&self.layers, start).map(|(key, bytes)| (key, Err(bytes)));
         merge(changed, stored)
-            .take_while(move |(key, _)| *key < end)
+            .take_while(move |(key, _)| is_wanted(key))
             .filter_map(|(_, row)| row.unwrap_or_else(|bytes| self.decode(&bytes)))
     }
 
     /// The changes together with all but the oldest `kept` layers, as one new layer.
     pub fn flatten(&self, kept: usize) -> impl Iterator<Item = Encoded> {
-        let encode = |row| postcard::to_stdvec(row).expect("rows are plain data");
+        let encode = |row| {
+            postcard::to_extend(row, Vec::with_capacity(TYPICAL_ROW_BYTES))
+                .expect("rows are plain data")
+        };
         let changed = self.changes.iter();
         let changed = changed.map(move |(key, row)| (key.clone(), row.as_ref().map(encode)));
         let changed = changed.map(|(key, bytes)| (key, bytes.unwrap_or_default()));
-        let rows = merge(changed, stacked(&self.layers[..self.layers.len() - kept], ""));
+        let rows = merge(changed, stacked(&self.layers[..self.layers.len() - kept], &[]));
         rows.filter(move |(_, bytes)| kept > 0 || !bytes.is_empty())
     }
 
-    fn stored(&self, key: &str) -> Option<Row> {
+    fn stored(&self, key: &[u8]) -> Option<Row> {
         self.decode(&self.layers.iter().find_map(|layer| layer.get(key))?)
     }
 
@@ -102,16 +119,16 @@ impl<Row: Clone + Serialize + DeserializeOwned> Tables<Row> {
     }
 }
 
-fn stacked<'a>(layers: &'a [Rc<dyn Layer>], from: &str) -> Rows<'a> {
+fn stacked<'a>(layers: &'a [Rc<dyn Layer>], from: &[u8]) -> Rows<'a> {
     let each = layers.iter().map(|layer| layer.rows_from(from));
     each.reduce(|upper, lower| Box::new(merge(upper, lower))).unwrap_or(Box::new(iter::empty()))
 }
 
 /// Two sorted runs as one. Where both have a key, `upper` wins.
 fn merge<T>(
-    upper: impl Iterator<Item = (String, T)>,
-    lower: impl Iterator<Item = (String, T)>,
-) -> impl Iterator<Item = (String, T)> {
+    upper: impl Iterator<Item = (Key, T)>,
+    lower: impl Iterator<Item = (Key, T)>,
+) -> impl Iterator<Item = (Key, T)> {
     let (mut upper, mut lower) = (upper.peekable(), lower.peekable());
     iter::from_fn(move || {
         let Some((key, _)) = upper.peek() else { return lower.next() };

@@ -47,7 +47,7 @@ impl<'a> Decision<'a> {
             key: key.map(Into::into),
             event,
         };
-        self.state.apply(&record);
+        self.state.fold().apply(&record);
         self.records.push(record);
         self.state.seq
     }

@@ -10,6 +10,7 @@ use super::log::Rest;
 use super::snapshot::Snapshot;
 use super::{Store, blobs, sentinels};
 use crate::domain::error::{Error, ErrorKind, Result};
+use crate::domain::limits;
 use crate::projections::state::State;
 use crate::rules::decision::Occasion;
 
@@ -30,21 +31,24 @@ impl Store {
     pub fn verify(&mut self) -> Result<Audit> {
         let snapshot = Snapshot::open(&self.folder, &self.file);
         let (mut replayed, mut position) = (State::default(), Position::default());
-        let (mut named, mut agrees) = (BTreeMap::new(), true);
-        let mut check = |line: super::Line| {
-            line.apply(&mut replayed);
-            if line.seq == snapshot.seq() {
-                let mut stored = snapshot.state();
-                agrees = stored.flatten(0).eq(replayed.flatten(0)) && stored.is_sound();
-            }
-            for blob in line.record.map(|record| record.event.into_blobs()).unwrap_or_default() {
-                named.entry(blob.hash.clone()).or_insert((blob, line.seq));
-            }
+        let mut named = BTreeMap::new();
+        let mut check = |state: &mut State, position: &mut Position, until| {
+            let mut fold = state.fold();
+            self.log.read_between(position, until, &mut |line| {
+                line.apply(&mut fold);
+                for blob in line.record.map(|record| record.event.into_blobs()).unwrap_or_default()
+                {
+                    named.entry(blob.hash.clone()).or_insert((blob, line.seq));
+                }
+            })
         };
-        let mut rest = self.log.read_after(&mut position, &mut check)?;
+        check(&mut replayed, &mut position, snapshot.seq())?;
+        let mut stored = snapshot.state();
+        let agrees = stored.flatten(0).eq(replayed.flatten(0)) && stored.is_sound();
+        let mut rest = check(&mut replayed, &mut position, u64::MAX)?;
         if !matches!(rest, Rest::Nothing) {
             let _lock = self.file.lock("verify")?;
-            rest = self.log.read_after(&mut position, &mut check)?;
+            rest = check(&mut replayed, &mut position, u64::MAX)?;
         }
         // Without a snapshot to hide it, every command meets the damage.
         let rest = rest.unless_damaged().inspect_err(|_| self.start_over())?;
@@ -66,16 +70,20 @@ impl Store {
 
     /// Remakes the snapshot, `head` and the sentinels from the log. Returns the number of events.
     pub fn rebuild(&mut self, occasion: &Occasion) -> Result<u64> {
-        // The long part comes before the lock, so that writers are not held up.
+        // The long parts come before and after the lock, so that writers are not held up.
         (self.snapshot, self.state) = (Snapshot::default(), State::default());
         self.position = Some(Position::default());
         self.catch_up()?;
-        let _lock = self.file.lock(&occasion.caller.actor)?;
+        let lock = self.file.lock(&occasion.caller.actor)?;
         self.make_writable(occasion)?;
         let end = self.position.clone().unwrap_or_default();
-        self.snapshot.save(&self.folder, &mut self.state, &end)?;
         self.file.set_head(&end)?;
         sentinels::match_log(&self.folder, &self.state)?;
+        drop(lock);
+        let busy = || Error::new(ErrorKind::Busy, "another process is writing the snapshot");
+        let _lock = Snapshot::lock(&self.folder, limits::LOCK_WAIT)?.ok_or_else(busy)?;
+        self.snapshot.save(&self.folder, &mut self.state, &end)?;
+        self.position = None;
         Ok(end.seq)
     }
 }

@@ -8,6 +8,9 @@ use crate::domain::limits;
 use crate::domain::time::Time;
 use crate::os::disk::DiskFile;
 
+/// After these, a log of very uneven lines is bisected.
+const GUESSES: u32 = 8;
+
 /// As much of a line as it takes to place it.
 #[derive(Deserialize)]
 pub struct Label {
@@ -23,14 +26,39 @@ pub struct Found {
     pub end: u64,
 }
 
-/// The last line at or after the offset `from` for which `is_early` holds.
+/// The line `seq`. Lines are much of a size, so each that is seen says about where it must be.
+/// `near` is the number of an earlier one, and the offset after that.
+pub fn numbered(
+    file: &dyn DiskFile,
+    seq: u64,
+    mut near: Option<(u64, u64)>,
+) -> io::Result<Option<Found>> {
+    let (mut low, mut high) = (near.map_or(0, |(_, end)| end), file.stat()?.len);
+    let mut guesses = 0..GUESSES;
+    while low < high {
+        let guess = |(seen, end): (u64, u64)| {
+            (end + end / seen.max(1) * seq).saturating_sub(end / seen.max(1) * (seen + 1))
+        };
+        let guess = guesses.next().and(near).map(guess);
+        let middle = guess.map_or(low.midpoint(high), |guess| guess.clamp(low, high - 1));
+        let found = first_line_from(file, middle)?;
+        near = found.as_ref().map(|found| (found.label.seq, found.end));
+        match found {
+            Some(found) if found.label.seq == seq => return Ok(Some(found)),
+            Some(found) if found.label.seq < seq => low = found.end,
+            _ => high = middle,
+        }
+    }
+    Ok(None)
+}
+
+/// The last line for which `is_early` holds.
 pub fn last_where(
     file: &dyn DiskFile,
-    from: u64,
     is_early: impl Fn(&Label) -> bool,
 ) -> io::Result<Option<Found>> {
     // Any better line starts in `low..high`.
-    let (mut low, mut high, mut best) = (from, file.stat()?.len, None);
+    let (mut low, mut high, mut best) = (0, file.stat()?.len, None);
     while low < high {
         let middle = low.midpoint(high);
         match first_line_from(file, middle)?.filter(|found| is_early(&found.label)) {

@@ -1,6 +1,6 @@
 //! An immutable file of sorted rows, of which a lookup reads a few blocks.
 //!
-//! A block is a postcard list of keys and values, then a checksum. Leaves come first. Each level
+//! Each block is followed by its checksum. Leaves come first. Each level
 //! above holds, for every block below it, that block's last key and its extent. A trailer of fixed
 //! size names the root, and carries a label for the file's owner.
 
@@ -13,10 +13,11 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::block::{Block, Builder};
 use crate::os::disk::DiskFile;
-use crate::projections::tables::{Encoded, Layer, Rows};
+use crate::projections::tables::{Encoded, Key, Layer, Rows};
 
-const BLOCK_BYTES: usize = 4096;
+const BLOCK_BYTES: usize = 2048;
 const WRITE_BYTES: usize = 1 << 20;
 const TRAILER_BYTES: usize = 256;
 const CHECKSUM_BYTES: usize = 8;
@@ -40,7 +41,7 @@ pub struct Tree {
     root: Extent,
     height: u8,
     /// The blocks above the leaves that have been read, by offset.
-    branches: RefCell<HashMap<u64, Rc<Vec<u8>>>>,
+    cache: RefCell<HashMap<u64, Rc<Block>>>,
     sound: Cell<bool>,
 }
 
@@ -49,58 +50,56 @@ impl Tree {
         let offset = file.stat().ok()?.len.checked_sub(TRAILER_BYTES as u64)?;
         let trailer = read_checked(&*file, Extent { offset, len: TRAILER_BYTES })?;
         let Trailer { root, height, label } = postcard::from_bytes(&trailer).ok()?;
-        let (branches, sound) = (RefCell::default(), Cell::new(true));
-        Some((Self { file, root, height, branches, sound }, label))
+        let (cache, sound) = (RefCell::default(), Cell::new(true));
+        Some((Self { file, root, height, cache, sound }, label))
     }
 
-    /// The leaf that holds the first key at or after `key`.
-    fn leaf(&self, key: &str) -> Option<Vec<u8>> {
-        let mut extent = self.root;
-        for _ in 0..self.height {
-            let cached = self.branches.borrow().get(&extent.offset).cloned();
-            let branch = cached.or_else(|| self.block(extent).map(Rc::new))?;
-            self.branches.borrow_mut().insert(extent.offset, branch.clone());
-            let (_, child) = entries(&branch).find(|(last, _)| *last >= key)?;
-            extent = postcard::from_bytes(child).ok()?;
+    /// The leaf that holds the first key at or after `key`, and that key's index in it.
+    fn seek(&self, key: &[u8]) -> Option<(Rc<Block>, usize)> {
+        let mut block = self.block(self.root, true)?;
+        for level in (0..self.height).rev() {
+            let child = postcard::from_bytes(block.value(block.seek(key)?)).ok()?;
+            block = self.block(child, level > 0)?;
         }
-        self.block(extent)
+        block.seek(key).map(|index| (block, index))
     }
 
-    fn block(&self, extent: Extent) -> Option<Vec<u8>> {
-        let block = read_checked(&*self.file, extent);
+    fn block(&self, extent: Extent, is_branch: bool) -> Option<Rc<Block>> {
+        let mut cache = self.cache.borrow_mut();
+        if let Some(block) = cache.get(&extent.offset) {
+            return Some(block.clone());
+        }
+        let block = read_checked(&*self.file, extent).map(|bytes| Rc::new(Block(bytes)));
         self.sound.set(self.sound.get() && block.is_some());
+        cache.extend(block.clone().filter(|_| is_branch).map(|block| (extent.offset, block)));
         block
     }
 }
 
 impl Layer for Tree {
-    fn get(&self, key: &str) -> Option<Vec<u8>> {
-        entries(&self.leaf(key)?).find(|(found, _)| *found == key).map(|(_, row)| row.to_vec())
+    fn get(&self, key: &[u8]) -> Option<Vec<u8>> {
+        let (leaf, index) = self.seek(key)?;
+        (leaf.key(index) == key).then(|| leaf.value(index).to_vec())
     }
 
-    fn rows_from(&self, key: &str) -> Rows<'_> {
-        let mut from = key.to_owned();
-        let leaves = iter::from_fn(move || {
-            let leaf = self.leaf(&from)?;
-            let rows = entries(&leaf).filter(|(key, _)| *key >= from.as_str());
-            let rows: Vec<_> = rows.map(|(key, row)| (key.to_owned(), row.to_vec())).collect();
-            from = format!("{}\0", rows.last()?.0);
-            Some(rows)
+    fn rows_from(&self, key: &[u8]) -> Rows<'_> {
+        let places = iter::successors(self.seek(key), |(leaf, index)| {
+            if index + 1 < leaf.len() {
+                Some((leaf.clone(), index + 1))
+            } else {
+                self.seek(&[leaf.key(*index), &[0]].concat())
+            }
         });
-        Box::new(leaves.flatten())
+        Box::new(
+            places.map(|(leaf, index)| {
+                (Key::from_slice(leaf.key(index)), leaf.value(index).to_vec())
+            }),
+        )
     }
 
     fn is_sound(&self) -> bool {
         self.sound.get()
     }
-}
-
-fn entries(mut block: &[u8]) -> impl Iterator<Item = (&str, &[u8])> {
-    iter::from_fn(move || {
-        let entry;
-        (entry, block) = postcard::take_from_bytes(block).ok()?;
-        Some(entry)
-    })
 }
 
 fn read_checked(file: &dyn DiskFile, extent: Extent) -> Option<Vec<u8>> {
@@ -123,12 +122,12 @@ pub fn write(
     }
     let root = match blocks.pop() {
         Some((_, root)) => root,
-        None => writer.block(&[])?,
+        None => writer.block(|file| Builder::default().finish(file))?,
     };
     let mut trailer = encode(Trailer { root, height, label });
     assert!(trailer.len() <= TRAILER_BYTES - CHECKSUM_BYTES, "a label is a few positions");
     trailer.resize(TRAILER_BYTES - CHECKSUM_BYTES, 0);
-    writer.block(&trailer)?;
+    writer.block(|file| file.extend(trailer))?;
     file.append(&writer.pending)
 }
 
@@ -144,25 +143,24 @@ struct Writer<'a> {
 
 impl Writer<'_> {
     /// Returns each block's last key and extent.
-    fn level(&mut self, rows: impl Iterator<Item = Encoded>) -> io::Result<Vec<(String, Extent)>> {
-        let (mut blocks, mut block) = (Vec::new(), Vec::new());
+    fn level(&mut self, rows: impl Iterator<Item = Encoded>) -> io::Result<Vec<(Key, Extent)>> {
+        let (mut blocks, mut block) = (Vec::new(), Builder::default());
         let mut rows = rows.peekable();
         while let Some((key, row)) = rows.next() {
-            block.extend(encode((&key, row.len())));
-            block.extend(row);
-            if block.len() >= BLOCK_BYTES || rows.peek().is_none() {
-                blocks.push((key, self.block(&block)?));
-                block.clear();
+            if block.add(&key, &row) >= BLOCK_BYTES || rows.peek().is_none() {
+                blocks.push((key, self.block(|file| block.finish(file))?));
             }
         }
         Ok(blocks)
     }
 
-    fn block(&mut self, bytes: &[u8]) -> io::Result<Extent> {
-        let extent = Extent { offset: self.written, len: bytes.len() + CHECKSUM_BYTES };
+    fn block(&mut self, fill: impl FnOnce(&mut Vec<u8>)) -> io::Result<Extent> {
+        let start = self.pending.len();
+        fill(&mut self.pending);
+        let checksum = xxh3_64(&self.pending[start..]);
+        self.pending.extend(checksum.to_le_bytes());
+        let extent = Extent { offset: self.written, len: self.pending.len() - start };
         self.written += extent.len as u64;
-        self.pending.extend(bytes);
-        self.pending.extend(xxh3_64(bytes).to_le_bytes());
         if self.pending.len() >= WRITE_BYTES {
             self.file.append(&mem::take(&mut self.pending))?;
         }

@@ -9,6 +9,7 @@ use super::bisect::{self, Label};
 use super::head::{self, Head};
 use super::line::{self, Line, Position};
 use super::log::{Log, Rest};
+use super::scan::{Fault, is_one_write, scan};
 use super::{Folder, LOG_FILE, blobs, snapshot};
 use crate::domain::error::{Error, ErrorKind, Result};
 use crate::domain::limits;
@@ -18,7 +19,6 @@ use crate::os::watch::Watch;
 
 const LOCK_FILE: &str = "lock";
 const HOLDER_BYTES: usize = 256;
-const CHUNK_BYTES: usize = 256 * 1024;
 
 /// The right to write, until it is dropped.
 pub type Lock = Box<dyn DiskFile>;
@@ -29,21 +29,16 @@ pub struct FileLog {
     watch: Option<Rc<(Watch, Receiver<()>)>>,
 }
 
-/// Where reading stopped short of the end of the file.
-struct Fault {
-    seq: u64,
-    cause: String,
-    /// Whether an unfinished write could look like this.
-    may_be_torn: bool,
-}
-
 impl FileLog {
     pub fn new(folder: Folder) -> Self {
         Self { folder, watch: None }
     }
 
     pub fn lock(&self, holder: &str) -> Result<Lock> {
-        let (lock, taken) = self.take_lock(limits::LOCK_WAIT)?;
+        let (lock, taken) = self.folder.try_to("lock", LOCK_FILE, |disk, path| {
+            let file = disk.open(path, Open::Overwrite)?;
+            file.lock(limits::LOCK_WAIT).map(|taken| (file, taken))
+        })?;
         if taken {
             let holder =
                 format!("{:HOLDER_BYTES$}", format!("process {} ({holder})", process::id()));
@@ -61,15 +56,9 @@ impl FileLog {
         Err(Error::new(ErrorKind::Busy, message).hint("if it is stopped, resume it or end it"))
     }
 
-    pub fn try_lock(&self) -> Result<Option<Lock>> {
-        self.take_lock(Duration::ZERO).map(|(lock, taken)| taken.then_some(lock))
-    }
-
-    fn take_lock(&self, wait: Duration) -> Result<(Lock, bool)> {
-        self.folder.try_to("lock", LOCK_FILE, |disk, path| {
-            let file = disk.open(path, Open::Overwrite)?;
-            file.lock(wait).map(|taken| (file, taken))
-        })
+    /// The last line that is known to have been acknowledged.
+    pub fn acknowledged(&self) -> u64 {
+        Head::read(&self.folder).map_or(0, |head| head.position.seq)
     }
 
     /// Whether the log has a line that ends at `position`, with its hash.
@@ -89,7 +78,8 @@ impl FileLog {
 
     /// Records that the log is sound up to `end`.
     pub fn set_head(&self, end: &Position) -> Result<()> {
-        Head::write(&self.folder, end, self.with_file(|file| Ok(file.stat()?.stamp))?)
+        let stamp = self.with_file(|file| file.sync().and_then(|()| Ok(file.stat()?.stamp)))?;
+        Head::write(&self.folder, end, stamp)
     }
 
     pub fn bytes_after(&self, position: &Position) -> Result<Vec<u8>> {
@@ -109,13 +99,12 @@ impl FileLog {
     /// The lines with these numbers, which rise.
     pub fn lines(&self, seqs: &[u64]) -> Result<Vec<Line>> {
         let found = self.with_file(|file| {
-            let (mut from, mut lines) = (0, Vec::new());
+            let (mut near, mut lines) = (None, Vec::new());
             for seq in seqs {
-                let found = bisect::last_where(file, from, |label| label.seq <= *seq)?;
-                let Some(found) = found.filter(|found| found.label.seq == *seq) else { break };
+                let Some(found) = bisect::numbered(file, *seq, near)? else { break };
                 let Some(line) = Line::decode(&found.bytes) else { break };
                 lines.push(line);
-                from = found.end;
+                near = Some((found.label.seq, found.end));
             }
             Ok(lines)
         })?;
@@ -125,7 +114,7 @@ impl FileLog {
 
     /// The place after the last line for which `is_early` holds, and that line's time.
     pub fn last_where(&self, is_early: impl Fn(&Label) -> bool) -> Result<(Position, Time)> {
-        let found = self.with_file(|file| bisect::last_where(file, 0, is_early))?;
+        let found = self.with_file(|file| bisect::last_where(file, is_early))?;
         let place = |found: bisect::Found| {
             let hash = line::split(&found.bytes)?.1.into();
             Some((Position { seq: found.label.seq, offset: found.end, hash }, found.label.ts))
@@ -206,7 +195,7 @@ impl Log for FileLog {
         let fault = self.folder.try_to("read", LOG_FILE, |_, _| {
             let len = file.stat()?.len;
             // Their writer may have died before it synced them.
-            if len > head.offset.max(position.offset) {
+            if len > head.offset.max(position.offset) && until > head.seq {
                 file.sync()?;
             }
             scan(&*file, len, position, until, each)
@@ -238,12 +227,15 @@ impl Log for FileLog {
     }
 
     fn wait(&mut self, seq: u64, timeout: Duration) {
-        let watch = self.watch.get_or_insert_with(|| {
-            let (wake, woken) = mpsc::sync_channel(1);
-            let wake = move || _ = wake.try_send(());
-            Rc::new((Watch::new(&self.folder.dir, |path| path.ends_with(LOG_FILE), wake), woken))
-        });
-        if Head::read(&self.folder).is_some_and(|head| head.position.seq > seq) {
+        let watch = self
+            .watch
+            .get_or_insert_with(|| {
+                let (wake, woken) = mpsc::sync_channel(1);
+                let wake = move || _ = wake.try_send(());
+                Rc::new((Watch::new(&self.folder.dir, super::is_news, wake), woken))
+            })
+            .clone();
+        if self.acknowledged() > seq {
             return;
         }
         if watch.0.is_active() {
@@ -252,54 +244,4 @@ impl Log for FileLog {
             thread::sleep(timeout.min(Watch::POLL));
         }
     }
-}
-
-fn scan(
-    file: &dyn DiskFile,
-    len: u64,
-    position: &mut Position,
-    until: u64,
-    each: &mut dyn FnMut(Line),
-) -> io::Result<Option<Fault>> {
-    let (mut cursor, mut transaction) = (position.clone(), Vec::new());
-    let fault = |at: &Position, cause: String, may_be_torn| {
-        Ok(Some(Fault { seq: at.seq + 1, cause, may_be_torn }))
-    };
-    while cursor.offset < len {
-        let wanted = usize::try_from(len - cursor.offset).unwrap_or(usize::MAX).min(CHUNK_BYTES);
-        let chunk = file.read(cursor.offset, wanted)?;
-        let mut start = 0;
-        for newline in memchr::memchr_iter(b'\n', &chunk) {
-            if position.seq >= until {
-                return Ok(None);
-            }
-            let bytes = &chunk[start..newline];
-            let (line, next) = match cursor.read_next(bytes) {
-                Ok(read) => read,
-                // A power cut leaves zeros where a block of the last write should be.
-                Err(cause) => return fault(&cursor, cause, bytes.contains(&0)),
-            };
-            let more = line.more;
-            transaction.push(line);
-            (cursor, start) = (next, newline + 1);
-            if !more {
-                transaction.drain(..).for_each(&mut *each);
-                position.clone_from(&cursor);
-            }
-        }
-        if start == 0 {
-            return fault(&cursor, "it is cut short".into(), true);
-        }
-    }
-    if transaction.is_empty() {
-        return Ok(None);
-    }
-    fault(&cursor, "it is missing, and its transaction incomplete".into(), true)
-}
-
-/// Whether the bytes could all be from one transaction: none ends before their last line.
-fn is_one_write(bytes: &[u8]) -> bool {
-    let mut lines = bytes.strip_suffix(b"\n").unwrap_or(bytes).split(|byte| *byte == b'\n');
-    lines.next_back();
-    lines.filter_map(Line::decode).all(|line| line.more)
 }

@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 use crate::domain::event::{Event, Record};
 use crate::domain::id::TaskId;
 use crate::domain::time::Time;
-use crate::projections::state::State;
+use crate::projections::fold::Fold;
 
 pub const FORMAT: u32 = 1;
 const HASH_DIGITS: usize = 32;
@@ -65,10 +65,10 @@ pub struct Line {
 }
 
 impl Line {
-    pub fn apply(&self, state: &mut State) {
+    pub fn apply(&self, fold: &mut Fold) {
         match &self.record {
-            Some(record) => state.apply(record),
-            None => state.skip(self.seq, self.optional),
+            Some(record) => fold.apply(record),
+            None => fold.skip(self.seq, self.optional),
         }
     }
 
@@ -132,7 +132,7 @@ impl Position {
         Self {
             seq: self.seq + 1,
             offset: self.offset + (body.len() + ENDING_BYTES) as u64,
-            hash: hash.to_hex()[..HASH_DIGITS].into(),
+            hash: hex(&hash.as_bytes()[..HASH_DIGITS / 2]),
         }
     }
 
@@ -153,4 +153,13 @@ impl Position {
         }
         Ok((line, next))
     }
+}
+
+/// `Hash::to_hex` takes as long as the hashing.
+fn hex(bytes: &[u8]) -> String {
+    let mut digits = [0; HASH_DIGITS];
+    for (pair, byte) in digits.as_chunks_mut().0.iter_mut().zip(bytes) {
+        *pair = [byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[usize::from(digit)]);
+    }
+    String::from_utf8_lossy(&digits).into_owned()
 }

@@ -4,11 +4,13 @@
 mod audit;
 mod bisect;
 mod blobs;
+mod block;
 mod btree;
 mod file_log;
 mod head;
 pub mod line;
 mod log;
+mod scan;
 mod sentinels;
 mod snapshot;
 #[cfg(test)]
@@ -35,6 +37,12 @@ use crate::os::disk::{Disk, DiskFile, Open, if_present};
 use crate::projections::state::State;
 
 pub const LOG_FILE: &str = "events.jsonl";
+
+/// Whether a change to this file means that there may be new events. A reader that was woken by the
+/// log itself would find them unacknowledged, and sync them a second time.
+pub fn is_news(file: &Path) -> bool {
+    file.ends_with(head::FILE)
+}
 
 /// The store's folder, on some disk.
 #[derive(Clone)]
@@ -73,7 +81,7 @@ impl Folder {
         Ok(names.unwrap_or_default())
     }
 
-    /// Makes `name` appear whole or not at all. Only the holder of the log's lock may.
+    /// Makes `name` appear whole or not at all. A lock must keep others from its folder.
     fn publish(
         &self,
         name: &str,
@@ -121,7 +129,7 @@ impl Store {
             self.catch_up()?.unless_damaged()?;
         }
         if self.state.seq - self.snapshot.seq() > 2 * limits::TAIL_EVENTS {
-            self.tend_snapshot_if_free();
+            self.tend_snapshot();
         }
         let answer = question(&self.state);
         if self.state.is_sound() {
@@ -137,7 +145,7 @@ impl Store {
         snapshot.forget_after(seq);
         loop {
             let mut state = snapshot.state();
-            self.lines_between(snapshot.seq(), seq, &mut |line| line.apply(&mut state))?;
+            self.lines_between(snapshot.seq(), seq, &mut folding(&mut state))?;
             if state.is_sound() {
                 return Ok(state);
             }
@@ -206,6 +214,10 @@ impl Store {
     }
 
     fn catch_up(&mut self) -> Result<Rest> {
+        self.catch_up_to(u64::MAX)
+    }
+
+    fn catch_up_to(&mut self, until: u64) -> Result<Rest> {
         let mut position = match self.position.take() {
             Some(position) if self.file.passes_through(&position)? => position,
             _ => {
@@ -214,7 +226,7 @@ impl Store {
                 self.snapshot.position()
             }
         };
-        let rest = self.log.read_after(&mut position, &mut |line| line.apply(&mut self.state))?;
+        let rest = self.log.read_between(&mut position, until, &mut folding(&mut self.state))?;
         self.position = Some(position);
         Ok(rest)
     }
@@ -226,28 +238,28 @@ impl Store {
         self.position = Some(Position::default());
     }
 
-    /// Spares the next reader a long replay, unless that would mean waiting for a writer.
-    fn tend_snapshot_if_free(&mut self) {
-        if let Ok(Some(_lock)) = self.file.try_lock() {
-            self.tend_snapshot();
-        }
-    }
-
     /// Folds a long tail into the snapshot. That only saves time, so a failure changes nothing.
     fn tend_snapshot(&mut self) {
         let Some(position) = self.position.clone() else { return };
         if position.seq - self.snapshot.seq() <= limits::TAIL_EVENTS {
             return;
         }
+        let Ok(Some(_lock)) = Snapshot::lock(&self.folder, Duration::ZERO) else { return };
         let mut newest = Snapshot::open(&self.folder, &self.file);
         if newest.position() == self.snapshot.position() {
             let _ = self.snapshot.save(&self.folder, &mut self.state, &position);
             newest = Snapshot::open(&self.folder, &self.file);
         }
         let (mut state, mut position) = (newest.state(), newest.position());
-        let followed = self.log.read_after(&mut position, &mut |line| line.apply(&mut state));
+        let followed = self.log.read_after(&mut position, &mut folding(&mut state));
         if followed.is_ok() && state.seq >= self.state.seq {
             (self.snapshot, self.state, self.position) = (newest, state, Some(position));
         }
     }
+}
+
+/// The state is whole again once this is dropped.
+fn folding(state: &mut State) -> impl FnMut(Line) {
+    let mut fold = state.fold();
+    move |line| line.apply(&mut fold)
 }

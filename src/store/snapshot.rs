@@ -4,20 +4,23 @@
 
 use std::io;
 use std::rc::Rc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::Folder;
 use super::btree::{self, Tree};
-use super::file_log::FileLog;
+use super::file_log::{FileLog, Lock};
 use super::line::Position;
 use crate::domain::error::Result;
 use crate::domain::limits;
+use crate::os::disk::Open;
 use crate::projections::state::State;
 use crate::projections::tables::Layer;
 use crate::projections::{self};
 
 pub const FILE: &str = "snapshot";
+const LOCK_FILE: &str = "snapshot.lock";
 const RECENT_FILE: &str = "snapshot.recent";
 
 #[derive(Serialize, Deserialize)]
@@ -50,6 +53,14 @@ impl Snapshot {
             snapshot.layers.push((Rc::new(tree), label.through));
         }
         snapshot
+    }
+
+    /// The right to save one. It is apart from the log's, so that no writer waits for a snapshot.
+    pub fn lock(folder: &Folder, wait: Duration) -> Result<Option<Lock>> {
+        folder.try_to("lock", LOCK_FILE, |disk, path| {
+            let file = disk.open(path, Open::Overwrite)?;
+            Ok(file.lock(wait)?.then_some(file))
+        })
     }
 
     pub fn forget_after(&mut self, seq: u64) {

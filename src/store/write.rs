@@ -30,7 +30,9 @@ impl Store {
         occasion: &dyn Fn() -> Occasion,
         decide: impl Fn(&mut Decision) -> Result<T>,
     ) -> Result<Committed<T>> {
-        let _lock = self.file.lock(&occasion().caller.actor)?;
+        // Whatever can be read before the lock does not hold up other writers.
+        self.catch_up_to(self.file.acknowledged())?;
+        let lock = self.file.lock(&occasion().caller.actor)?;
         loop {
             let occasion = &occasion();
             self.make_writable(occasion)?;
@@ -43,6 +45,7 @@ impl Store {
             }
             let answer = answer?;
             if let Some(sentinels) = self.commit(decision.into_records())? {
+                drop(lock);
                 self.tend_snapshot();
                 return Ok(Committed { answer, sentinels });
             }
@@ -108,9 +111,11 @@ impl Store {
         if !self.log.append(&start, lines.as_bytes(), &end)? {
             return Ok(None);
         }
+        let mut fold = self.state.fold();
         for record in &records {
-            self.state.apply(record);
+            fold.apply(record);
         }
+        drop(fold);
         self.position = Some(end);
         let ended = records.iter().filter(|record| record.event.ends_claim());
         for task in ended.filter_map(|record| self.state.task(record.task.as_ref()?)) {

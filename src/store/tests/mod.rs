@@ -51,7 +51,7 @@ fn rows(store: &mut Store) -> Vec<Encoded> {
 
 fn replayed(disk: &FakeDisk) -> Vec<Encoded> {
     let mut state = State::default();
-    open(disk).lines_after(0, &mut |line| line.apply(&mut state)).unwrap();
+    open(disk).lines_after(0, &mut super::folding(&mut state)).unwrap();
     state.flatten(0).collect()
 }
 
