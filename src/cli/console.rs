@@ -48,7 +48,7 @@ impl Console {
                 self.print_json(&serde_json::json!({ "line": line }));
             }
             Notice::Output(line) => self.print(|page| page.plain(line)),
-            Notice::Event(line) if self.json => self.write(format!("{}\n", line.text).as_bytes()),
+            Notice::Event(line) if self.json => self.write(&[line.bytes(), b"\n"].concat()),
             Notice::Event(line) => self.print(|page| page.line(story::entry(line))),
         }
     }

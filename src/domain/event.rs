@@ -3,6 +3,7 @@
 
 use std::path::PathBuf;
 
+use compact_str::CompactString;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{IntoStaticStr, VariantNames};
@@ -21,7 +22,7 @@ pub struct Record {
     pub seq: u64,
     pub time: Time,
     pub task: Option<TaskId>,
-    pub actor: String,
+    pub actor: CompactString,
     /// The idempotency key of the request that made it.
     pub key: Option<String>,
     pub event: Event,

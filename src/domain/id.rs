@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use compact_str::{CompactString, format_compact};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -12,17 +13,18 @@ use super::limits;
 #[derive(
     Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
 )]
-#[serde(try_from = "String")]
-pub struct TaskId(String);
+#[serde(try_from = "CompactString")]
+#[schemars(with = "String")]
+pub struct TaskId(CompactString);
 
 impl TaskId {
     pub fn random(rng: &mut fastrand::Rng) -> Self {
-        Self(format!("T-{}", random_word(rng, 10)))
+        Self(format_compact!("T-{}", random_word(rng, 10)))
     }
 
     /// `T001` and so on.
     pub fn numbered(number: u64) -> Self {
-        Self(format!("T{number:03}"))
+        Self(format_compact!("T{number:03}"))
     }
 
     pub fn number(&self) -> Option<u32> {
@@ -44,10 +46,10 @@ pub fn random_word(rng: &mut fastrand::Rng, length: usize) -> String {
     (0..length).map(|_| char::from(ALPHABET[rng.usize(..ALPHABET.len())])).collect()
 }
 
-impl TryFrom<String> for TaskId {
+impl TryFrom<CompactString> for TaskId {
     type Error = String;
 
-    fn try_from(id: String) -> Result<Self, String> {
+    fn try_from(id: CompactString) -> Result<Self, String> {
         let fault = if id.len() > limits::ID_CHARS {
             return Err(format!("an id has at most {} characters", limits::ID_CHARS));
         } else if !id.starts_with(|c: char| c.is_ascii_alphanumeric()) {
@@ -67,7 +69,7 @@ impl FromStr for TaskId {
     type Err = String;
 
     fn from_str(id: &str) -> Result<Self, String> {
-        id.to_owned().try_into()
+        CompactString::from(id).try_into()
     }
 }
 

@@ -15,7 +15,11 @@ pub const RUNNING: &[u8] = b"c";
 pub const LEASES: &[u8] = b"e";
 
 fn key<const N: usize>(parts: [&[u8]; N]) -> Key {
-    parts.into_iter().flatten().copied().collect()
+    let mut key = Key::new();
+    for part in parts {
+        key.extend_from_slice(part);
+    }
+    key
 }
 
 pub fn lease(expires_at: Time) -> Key {

@@ -43,7 +43,7 @@ impl<'a> Decision<'a> {
             seq: self.state.seq + 1,
             time: self.occasion.now,
             task: task.cloned(),
-            actor: self.occasion.caller.actor.clone(),
+            actor: self.occasion.caller.actor.as_str().into(),
             key: key.map(Into::into),
             event,
         };

@@ -62,7 +62,7 @@ impl Store {
         Ok(Audit {
             events: position.seq,
             blobs: named.len(),
-            hash: position.hash,
+            hash: position.hash.to_string(),
             snapshot_seq: snapshot.seq(),
             torn_tail: matches!(rest, Rest::Torn),
         })

@@ -116,7 +116,7 @@ impl FileLog {
     pub fn last_where(&self, is_early: impl Fn(&Label) -> bool) -> Result<(Position, Time)> {
         let found = self.with_file(|file| bisect::last_where(file, is_early))?;
         let place = |found: bisect::Found| {
-            let hash = line::split(&found.bytes)?.1.into();
+            let hash = line::split(&found.bytes)?.1.parse().ok()?;
             Some((Position { seq: found.label.seq, offset: found.end, hash }, found.label.ts))
         };
         Ok(found.and_then(place).unwrap_or_default())

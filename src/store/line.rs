@@ -1,10 +1,17 @@
 //! One line of the log: its JSON, and its link in the hash chain.
 
 use std::borrow::Cow;
+use std::iter;
+use std::ops::Range;
+use std::sync::Arc;
 
+use arrayvec::ArrayString;
+use compact_str::CompactString;
+use jiff::Timestamp;
 use schemars::JsonSchema;
+use serde::de::IntoDeserializer;
 use serde::de::value::{MapAccessDeserializer, MapDeserializer};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -20,12 +27,14 @@ const AFTER_HASH: &str = "\"}";
 /// What follows the part of a line that is hashed, with the newline.
 pub(super) const ENDING_BYTES: usize = BEFORE_HASH.len() + HASH_DIGITS + AFTER_HASH.len() + 1;
 
+pub type Hash = ArrayString<HASH_DIGITS>;
+
 /// The place just after a line.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Position {
     pub seq: u64,
     pub offset: u64,
-    pub hash: String,
+    pub hash: Hash,
 }
 
 /// One line of `events.jsonl`.
@@ -40,7 +49,8 @@ pub struct Envelope<'a, Data> {
     event: Cow<'a, str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     task: Option<TaskId>,
-    actor: String,
+    #[schemars(with = "String")]
+    actor: CompactString,
     data: Data,
     /// The idempotency key of the request that this event answers.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -56,8 +66,8 @@ pub struct Envelope<'a, Data> {
 #[derive(Clone, Debug)]
 pub struct Line {
     pub seq: u64,
-    /// Without its newline.
-    pub text: String,
+    /// Its place in the bytes that were read with it, without its newline.
+    source: (Arc<Vec<u8>>, Range<usize>),
     /// Absent where a later version wrote something that this one cannot read.
     pub record: Option<Record>,
     optional: bool,
@@ -65,6 +75,10 @@ pub struct Line {
 }
 
 impl Line {
+    pub fn bytes(&self) -> &[u8] {
+        &self.source.0[self.source.1.clone()]
+    }
+
     pub fn apply(&self, fold: &mut Fold) {
         match &self.record {
             Some(record) => fold.apply(record),
@@ -74,16 +88,71 @@ impl Line {
 
     /// Reads a line, without its newline and without regard to its hash.
     pub(super) fn decode(bytes: &[u8]) -> Option<Self> {
-        let text = str::from_utf8(bytes).ok()?;
+        Self::decode_in(&Arc::new(bytes.into()), 0..bytes.len())
+    }
+
+    fn decode_in(chunk: &Arc<Vec<u8>>, range: Range<usize>) -> Option<Self> {
+        let text = str::from_utf8(&chunk[range.clone()]).ok()?;
+        let source = (chunk.clone(), range);
+        if let Some((record, more)) = usual_line(text) {
+            return Some(Self {
+                seq: record.seq,
+                source,
+                record: Some(record),
+                optional: false,
+                more,
+            });
+        }
         let Envelope::<&RawValue> { v, seq, ts, event, task, actor, data, key, optional, more } =
             serde_json::from_str(text).ok()?;
-        let tagged = MapDeserializer::<_, serde_json::Error>::new([(&*event, data)].into_iter());
-        let event = Event::deserialize(MapAccessDeserializer::new(tagged)).ok();
-        let record = event.map(|event| Record { seq, time: ts, task, actor, key, event });
+        let record =
+            event_of(&event, data).map(|event| Record { seq, time: ts, task, actor, key, event });
         let known = v == FORMAT;
         let (record, optional) = (record.filter(|_| known), optional && known);
-        Some(Self { seq, text: text.into(), record, optional, more })
+        Some(Self { seq, source, record, optional, more })
     }
+}
+
+fn event_of<'de>(
+    name: &'de str,
+    data: impl Deserializer<'de, Error = serde_json::Error>,
+) -> Option<Event> {
+    let tagged = MapDeserializer::<_, serde_json::Error>::new(iter::once((name, Data(data))));
+    Event::deserialize(MapAccessDeserializer::new(tagged)).ok()
+}
+
+/// Lets any JSON be the value of a `MapDeserializer`.
+struct Data<D>(D);
+
+impl<'de, D: Deserializer<'de>> IntoDeserializer<'de, D::Error> for Data<D> {
+    type Deserializer = D;
+
+    fn into_deserializer(self) -> D {
+        self.0
+    }
+}
+
+/// A task's line as `body` writes it, and whether more follow. Most of a replay's time goes to
+/// parsing, and knowing where each field is halves that. Any other line takes the general way.
+fn usual_line(text: &str) -> Option<(Record, bool)> {
+    let (seq, rest) = text.strip_prefix(r#"{"v":1,"seq":"#)?.split_once(',')?;
+    let mut rest = rest.strip_prefix('"')?;
+    let mut field = |label: &str| {
+        let value = rest.strip_prefix(label)?;
+        let (value, after) = value.split_at(value.bytes().position(|b| b == b'"' || b == b'\\')?);
+        rest = after.strip_prefix("\",\"")?;
+        Some(value)
+    };
+    let (time, name) = (field("ts\":\"")?, field("event\":\"")?);
+    let (task, actor) = (field("task\":\"")?.parse().ok()?, field("actor\":\"")?.into());
+    let data = rest.strip_prefix("data\":")?;
+    let data = data.get(..split(data.as_bytes())?.0.len())?;
+    let (data, more) =
+        data.strip_suffix(r#","more":true"#).map_or((data, false), |data| (data, true));
+    let mut json = serde_json::Deserializer::from_str(data);
+    let event = event_of(name, &mut json).filter(|_| json.end().is_ok())?;
+    let time = Time(time.parse::<Timestamp>().ok()?.as_millisecond());
+    Some((Record { seq: seq.parse().ok()?, time, task: Some(task), actor, key: None, event }, more))
 }
 
 /// A record's line, up to where its hash goes.
@@ -137,18 +206,23 @@ impl Position {
     }
 
     /// Reads the line that should come next, or says what is wrong with it.
-    pub(super) fn read_next(&self, bytes: &[u8]) -> Result<(Line, Self), String> {
+    pub(super) fn read_next(
+        &self,
+        chunk: &Arc<Vec<u8>>,
+        range: Range<usize>,
+    ) -> Result<(Line, Self), String> {
+        let bytes = &chunk[range.clone()];
         if bytes.ends_with(b"\r") {
             return Err("its line ending was changed to CRLF".into());
         }
         let not_an_event = || "it is not an event".to_owned();
         let (body, stated) = split(bytes).ok_or_else(not_an_event)?;
-        let line = Line::decode(bytes).ok_or_else(not_an_event)?;
+        let line = Line::decode_in(chunk, range).ok_or_else(not_an_event)?;
         let next = self.after(body);
         if line.seq != next.seq {
             return Err(format!("its seq is {}, so lines are missing or repeated", line.seq));
         }
-        if stated != next.hash {
+        if *stated != *next.hash {
             return Err("its hash does not match its content".into());
         }
         Ok((line, next))
@@ -156,10 +230,10 @@ impl Position {
 }
 
 /// `Hash::to_hex` takes as long as the hashing.
-fn hex(bytes: &[u8]) -> String {
+fn hex(bytes: &[u8]) -> Hash {
     let mut digits = [0; HASH_DIGITS];
     for (pair, byte) in digits.as_chunks_mut().0.iter_mut().zip(bytes) {
         *pair = [byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[usize::from(digit)]);
     }
-    String::from_utf8_lossy(&digits).into_owned()
+    Hash::from_byte_string(&digits).unwrap_or_default()
 }

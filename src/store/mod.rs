@@ -24,7 +24,7 @@ use std::time::Duration;
 
 pub use self::audit::Audit;
 use self::file_log::FileLog;
-use self::line::{Line, Position};
+use self::line::{Hash, Line, Position};
 use self::log::{Log, Rest};
 pub use self::sentinels::Sentinel;
 use self::snapshot::Snapshot;
@@ -185,7 +185,7 @@ impl Store {
     }
 
     /// The hash and the time of the line `seq`, or of the last before it.
-    pub fn stamp_of(&self, seq: u64) -> Result<(String, Time)> {
+    pub fn stamp_of(&self, seq: u64) -> Result<(Hash, Time)> {
         self.file.last_where(|label| label.seq <= seq).map(|(position, time)| (position.hash, time))
     }
 

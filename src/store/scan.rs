@@ -1,11 +1,13 @@
 //! Reading the log's lines in order, checking the chain, and passing on whole transactions.
 
-use std::{io, panic, thread};
+use std::sync::{Arc, mpsc};
+use std::{io, iter, thread};
 
 use super::line::{Line, Position};
 use crate::os::disk::DiskFile;
 
-const CHUNK_BYTES: u64 = 512 * 1024;
+const CHUNK_BYTES: u64 = 64 * 1024;
+const CHUNKS_AHEAD: usize = 8;
 
 /// Where reading stopped short of the end of the file.
 pub struct Fault {
@@ -15,11 +17,8 @@ pub struct Fault {
     pub may_be_torn: bool,
 }
 
-/// The lines of one read, each with the place after it.
-struct Chunk {
-    lines: Vec<(Line, Position)>,
-    fault: Option<Fault>,
-}
+/// The lines of one read, each with the place after it, and what stopped them if anything did.
+type Parsed = (Vec<(Line, Position)>, Option<Fault>);
 
 /// Reads from `position` to the offset `len`, or to the end of the transaction that holds the line `until`.
 pub fn scan(
@@ -29,67 +28,92 @@ pub fn scan(
     until: u64,
     each: &mut dyn FnMut(Line),
 ) -> io::Result<Option<Fault>> {
-    if position.offset >= len || position.seq >= until {
-        return Ok(None);
+    let (mut offset, mut cursor) = (position.offset, position.clone());
+    let is_short = len.saturating_sub(offset) <= CHUNK_BYTES;
+    let mut chunks = iter::from_fn(|| {
+        let wanted = len.checked_sub(offset).filter(|rest| *rest > 0)?.min(CHUNK_BYTES);
+        Some(file.read(offset, wanted.try_into().ok()?).map(|mut bytes| {
+            // One without a whole line is passed on as it is, to be found at fault.
+            bytes.truncate(
+                memchr::memrchr(b'\n', &bytes).map_or(bytes.len(), |newline| newline + 1),
+            );
+            offset += (bytes.len() as u64).max(1);
+            bytes
+        }))
+    });
+    if is_short {
+        return deliver(chunks.map(|bytes| Ok(parse(bytes?, &mut cursor))), position, until, each);
     }
-    let read = |from: &Position| {
-        file.read(
-            from.offset,
-            CHUNK_BYTES.min(len - from.offset).try_into().map_err(io::Error::other)?,
-        )
-    };
-    let (mut chunk, mut transaction) = (parse(&read(position)?, position), Vec::<Line>::new());
+    // A second thread parses, a few chunks ahead of this one.
     thread::scope(|scope| {
-        loop {
-            // The next chunk is parsed while this one is passed on.
-            let end = chunk.lines.last().map(|(_, end)| end.clone());
-            let end = end.filter(|end| end.offset < len && chunk.fault.is_none());
-            let next = end
-                .map(|end| read(&end).map(|bytes| scope.spawn(move || parse(&bytes, &end))))
-                .transpose()?;
-            for (line, end) in chunk.lines {
-                if line.more {
-                    transaction.push(line);
-                    continue;
-                }
-                transaction.drain(..).for_each(&mut *each);
-                each(line);
-                *position = end;
-                if position.seq >= until {
-                    return Ok(None);
-                }
+        let ((to_parser, unparsed), (from_parser, parsed)) = (mpsc::channel(), mpsc::channel());
+        scope.spawn(move || {
+            unparsed.into_iter().try_for_each(|bytes| from_parser.send(parse(bytes, &mut cursor)))
+        });
+        let mut ahead = 0;
+        let next = move || {
+            for bytes in chunks.by_ref().take(CHUNKS_AHEAD - ahead) {
+                let _ = to_parser.send(bytes?);
+                ahead += 1;
             }
-            let Some(next) = next else {
-                let cause = "it is missing, and its transaction incomplete";
-                let open = transaction.last().map(|line| Fault {
-                    seq: line.seq + 1,
-                    cause: cause.into(),
-                    may_be_torn: true,
-                });
-                return Ok(chunk.fault.or(open));
-            };
-            chunk = next.join().unwrap_or_else(|cause| panic::resume_unwind(cause));
-        }
+            let Some(fewer) = ahead.checked_sub(1) else { return Ok(None) };
+            ahead = fewer;
+            parsed.recv().map(Some).map_err(io::Error::other)
+        };
+        deliver(iter::repeat_with(next).map_while(Result::transpose), position, until, each)
     })
 }
 
-fn parse(bytes: &[u8], start: &Position) -> Chunk {
-    let newlines = memchr::memchr_iter(b'\n', bytes);
-    let (mut lines, mut from) = (Vec::<(_, Position)>::with_capacity(newlines.clone().count()), 0);
-    for newline in newlines {
-        let (bytes, at) = (&bytes[from..newline], lines.last().map_or(start, |(_, end)| end));
-        match at.read_next(bytes) {
-            Ok(read) => lines.push(read),
-            Err(cause) => {
-                // A power cut leaves zeros where a block of the last write should be.
-                let fault = Some(Fault { seq: at.seq + 1, cause, may_be_torn: bytes.contains(&0) });
-                return Chunk { lines, fault };
+fn deliver(
+    mut chunks: impl Iterator<Item = io::Result<Parsed>>,
+    position: &mut Position,
+    until: u64,
+    each: &mut dyn FnMut(Line),
+) -> io::Result<Option<Fault>> {
+    let mut transaction = Vec::<Line>::new();
+    while position.seq < until
+        && let Some((lines, fault)) = chunks.next().transpose()?
+    {
+        for (line, end) in lines {
+            if line.more {
+                transaction.push(line);
+            } else if position.seq < until {
+                transaction.drain(..).for_each(&mut *each);
+                each(line);
+                *position = end;
             }
         }
-        from = newline + 1;
+        if fault.is_some() {
+            return Ok(fault);
+        }
     }
-    let cut = || Fault { seq: start.seq + 1, cause: "it is cut short".into(), may_be_torn: true };
-    Chunk { fault: lines.is_empty().then(cut), lines }
+    let cause = "it is missing, and its transaction incomplete";
+    Ok(transaction.last().map(|line| Fault {
+        seq: line.seq + 1,
+        cause: cause.into(),
+        may_be_torn: true,
+    }))
+}
+
+fn parse(bytes: Vec<u8>, cursor: &mut Position) -> Parsed {
+    let chunk = Arc::new(bytes);
+    let newlines = memchr::memchr_iter(b'\n', &chunk);
+    let (mut lines, mut start) = (Vec::with_capacity(newlines.clone().count()), 0);
+    let fault =
+        |at: &Position, cause, may_be_torn| Some(Fault { seq: at.seq + 1, cause, may_be_torn });
+    for newline in newlines {
+        match cursor.read_next(&chunk, start..newline) {
+            Ok((line, end)) => {
+                cursor.clone_from(&end);
+                lines.push((line, end));
+            }
+            // A power cut leaves zeros where a block of the last write should be.
+            Err(cause) => return (lines, fault(cursor, cause, chunk[start..newline].contains(&0))),
+        }
+        start = newline + 1;
+    }
+    let cut = if lines.is_empty() { fault(cursor, "it is cut short".into(), true) } else { None };
+    (lines, cut)
 }
 
 /// Whether the bytes could all be from one transaction: none ends before their last line.

@@ -33,7 +33,13 @@ pub struct AttachmentView {
 pub fn latest(store: &Store, task: &Task, count: u32) -> Result<Vec<NoteView>> {
     let view = |Record { seq, time, actor, event, .. }| {
         let Event::NoteAdded { kind, message } = event else { return None };
-        Some(store.text(&message).map(|message| NoteView { seq, ts: time, actor, kind, message }))
+        Some(store.text(&message).map(|message| NoteView {
+            seq,
+            ts: time,
+            actor: actor.into(),
+            kind,
+            message,
+        }))
     };
     let lines = store.lines(&task.notes[task.notes.len().saturating_sub(count as usize)..])?;
     lines.into_iter().filter_map(|line| view(line.record?)).collect()

@@ -34,7 +34,7 @@ impl Verb for Replay {
             for text in event.texts_mut() {
                 *text = store.text(text)?.into();
             }
-            events.push(Chapter { seq, ts: time, actor, event });
+            events.push(Chapter { seq, ts: time, actor: actor.into(), event });
         }
         Ok(Reply::Story(Story { task: Box::new(context.view(&task)?), events }))
     }

@@ -180,7 +180,7 @@ fn an_unknown_event_stops_writes_unless_it_is_optional() {
     ] {
         let disk = new_disk();
         submit(&disk, ["one"]).unwrap();
-        let hash = open(&disk).verify().unwrap().hash;
+        let hash = open(&disk).verify().unwrap().hash.parse().unwrap();
         let body = format!(
             r#"{{{fields},"seq":3,"ts":"2027-01-01T00:00:00Z","actor":"a","data":{{"store":"x"}}"#
         );
