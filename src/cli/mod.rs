@@ -102,7 +102,8 @@ fn answer(matches: &ArgMatches) -> ExitCode {
 
 fn call(verb: &str, request: &Request, globals: Globals, console: &Console) -> Result<Reply> {
     let entry = table::all().find(|entry| entry.name == verb).expect("clap knows only these");
-    let rights = if host::variable(step::MARK).is_some() { Access::Local } else { Access::Person };
+    let is_agent = host::variable(step::MARK).or_else(conversation).is_some();
+    let rights = if is_agent { Access::Local } else { Access::Person };
     let own_claim = || {
         Some((
             host::variable(loan::TASK)?.parse().ok()?,
@@ -123,11 +124,14 @@ fn call(verb: &str, request: &Request, globals: Globals, console: &Console) -> R
     entry.call(request, &mut context)
 }
 
+/// That of the agent which this process runs under.
+fn conversation() -> Option<String> {
+    ["CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID"].into_iter().find_map(host::variable)
+}
+
 fn default_actor() -> Result<Name> {
     let actor = host::variable("NIGHTSMITH_ACTOR").unwrap_or_else(|| {
-        let conversation =
-            ["CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID"].into_iter().find_map(host::variable);
-        let conversation = conversation.map(|id| format!("/{id}")).unwrap_or_default();
+        let conversation = conversation().map(|id| format!("/{id}")).unwrap_or_default();
         format!("{}@{}{conversation}", host::user(), host::name())
     });
     actor.parse().map_err(|cause| Error::invalid(cause).about("NIGHTSMITH_ACTOR"))

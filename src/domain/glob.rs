@@ -9,10 +9,9 @@ use super::limits;
 
 /// As it is stored: from the project's folder, without `.` or empty parts.
 pub fn normalized(glob: &str) -> Result<String, String> {
-    let parts: Vec<_> = glob.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
     let fault = if glob.len() > limits::GLOB_BYTES || glob.contains(char::is_control) {
         return Err(format!("a glob is one line of at most {} bytes", limits::GLOB_BYTES));
-    } else if glob.starts_with(['/', '~']) || parts.contains(&"..") {
+    } else if glob.starts_with(['/', '~']) || glob.split(['/', '{', ',']).any(|part| part == "..") {
         "it must lie inside the project's folder, and start from there"
     } else if glob.starts_with('!') {
         "a write set cannot leave anything out"
@@ -20,12 +19,20 @@ pub fn normalized(glob: &str) -> Result<String, String> {
         "folders are separated by `/`"
     } else if alternatives(glob).is_none() {
         "its braces do not pair up, or stand for too many paths"
-    } else if parts.is_empty() || glob.ends_with('/') {
-        return Ok([&parts[..], &["**"]].concat().join("/"));
+    } else if glob.split(['/', '{', ',', '}']).any(|part| part.contains("**") && part != "**") {
+        "`**` stands alone between slashes, as in `src/**/*.rs`"
     } else {
-        return Ok(parts.join("/"));
+        return Ok(tidy(glob));
     };
     Err(format!("{glob:?} is not a usable glob: {fault}"))
+}
+
+fn tidy(glob: &str) -> String {
+    let mut parts: Vec<_> = glob.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+    if parts.is_empty() || glob.ends_with('/') {
+        parts.push("**");
+    }
+    parts.join("/")
 }
 
 pub fn can_overlap(a: &str, b: &str) -> bool {
@@ -46,7 +53,11 @@ pub fn can_overlap(a: &str, b: &str) -> bool {
 fn parts<'a>(glob: &'a str, other: &str) -> Vec<&'a str> {
     let mut parts: Vec<_> = glob.split('/').collect();
     let last = parts[parts.len() - 1];
-    let has_extension = last.rfind('.').is_some_and(|dot| dot > 0);
+    let has_extension = last.rsplit_once('.').is_some_and(|(stem, extension)| {
+        !stem.is_empty()
+            && extension.starts_with(char::is_alphabetic)
+            && extension.chars().all(char::is_alphanumeric)
+    });
     if !has_extension || other.rsplit('/').skip(1).any(|folder| folder == last) {
         parts.push("**");
     }
@@ -61,7 +72,7 @@ fn alternatives(glob: &str) -> Option<Vec<String>> {
             let (before, choices) = before.rsplit_once('{')?;
             pending.extend(choices.split(',').map(|choice| [before, choice, after].concat()));
         } else {
-            plain.push(Some(glob).filter(|glob| !glob.contains('{'))?);
+            plain.push(Some(tidy(&glob)).filter(|glob| !glob.contains('{'))?);
         }
         if pending.len() + plain.len() > limits::GLOB_ALTERNATIVES {
             return None;
@@ -147,6 +158,10 @@ mod tests {
             ("conf.d", "conf.d/a.conf", true),
             ("v1.2/", "**/*.md", true),
             (".", "a.txt", true),
+            ("docs/v1.2", "**/*.md", true),
+            ("{src/,lib/}", "src/a.rs", true),
+            ("{./a.rs,b.rs}", "a.rs", true),
+            ("app/[...slug]", "app/*/page.tsx", true),
             ("src/**", "**/*.rs", true),
             ("src/**/a.rs", "src/a.rs", true),
             ("**/*.rs", "**/*.md", false),
@@ -170,7 +185,9 @@ mod tests {
 
     #[test]
     fn a_glob_that_could_mislead_is_refused() {
-        for glob in ["/etc", "../up", "!src", "src\\a.rs", "{a,b", "a}", &"{a,b}".repeat(20)] {
+        for glob in
+            ["/etc", "../up", "!src", "src/**.rs", "src\\a.rs", "{a,b", "a}", &"{a,b}".repeat(20)]
+        {
             assert!(normalized(glob).is_err(), "{glob}");
         }
     }

@@ -27,7 +27,7 @@ impl TaskId {
         Self(format_compact!("T{number:03}"))
     }
 
-    pub fn number(&self) -> Option<u32> {
+    pub fn number(&self) -> Option<u64> {
         self.0.strip_prefix(['T', 't'])?.parse().ok()
     }
 

@@ -45,7 +45,7 @@ pub const SECRET_MIN_BYTES: usize = 8;
 
 pub const LOCK_WAIT: Duration = Duration::from_secs(10);
 /// Events that a command replays before it folds them into the recent snapshot.
-pub const TAIL_EVENTS: u64 = 16;
+pub const TAIL_EVENTS: u64 = 24;
 /// Events that the recent snapshot gathers before it is folded into the main one.
 pub const RECENT_EVENTS: u64 = 2048;
 /// Runners that may die in a row, with no step finished, before their task fails.

@@ -20,6 +20,7 @@ use crate::os::process::Family;
 use crate::projections::task::Task;
 use crate::rules::settings;
 use crate::sandbox::{setup, step};
+use crate::workspace::Workspace;
 use crate::workspace::holder::Holder;
 
 pub const TASK: &str = "NIGHTSMITH_TASK";
@@ -59,10 +60,25 @@ pub fn lend_worktree(shop: &mut Workshop, notices: Notices) -> Result<()> {
     Ok(())
 }
 
+/// A command that `exec` ran outlives its claim if `exec` itself was killed.
+pub fn stop_lost_command(workspace: &mut Workspace, task: &Task) -> Result<()> {
+    let Some(lost) = task.past_claims.last().filter(|past| past.was_lost) else { return Ok(()) };
+    stop(&mark(workspace, lost.token)?, task)
+}
+
+fn mark(workspace: &mut Workspace, token: u64) -> Result<String> {
+    Ok(step::claim_mark(&workspace.store_id()?, token) + "exec")
+}
+
+fn stop(mark: &str, task: &Task) -> Result<()> {
+    let family = Family { ancestor: None, mark: format!("{}={mark}", step::MARK) };
+    family.end().cannot("stop the command of", task.id.as_str().as_ref())
+}
+
 /// Runs `script` on the caller's terminal. It is stopped if the claim is lost, or this process told to end.
 pub fn exec(holder: &mut Holder, script: &str) -> Result<ExitStatus> {
     let (task, token, dir) = (holder.task()?, holder.token, holder.workspace.dir.clone());
-    let mark = step::claim_mark(&holder.workspace.store_id()?, token) + "exec";
+    let mark = mark(&mut holder.workspace, token)?;
     let mut command = Command::new("sh");
     command.args(["-c", script]).env(step::MARK, &mark).env("NIGHTSMITH_DIR", &dir);
     command.env(TASK, task.id.as_str()).env(TOKEN, token.to_string());
@@ -83,7 +99,6 @@ pub fn exec(holder: &mut Holder, script: &str) -> Result<ExitStatus> {
     let mut child = command.spawn().cannot("start", "sh".as_ref())?;
     let (sender, exited) = mpsc::channel();
     thread::spawn(move || sender.send(child.wait()));
-    let family = Family { ancestor: None, mark: format!("{}={mark}", step::MARK) };
     loop {
         match exited.recv_timeout(step::TICK) {
             Ok(status) => return status.cannot("wait for", "sh".as_ref()),
@@ -94,7 +109,7 @@ pub fn exec(holder: &mut Holder, script: &str) -> Result<ExitStatus> {
         }
         let is_lost = holder.workspace.task(&task.id).is_ok_and(|task| task.has_lost(token));
         if is_lost || is_told_to_end.load(Ordering::Relaxed) {
-            family.end().cannot("stop the command of", task.id.as_str().as_ref())?;
+            stop(&mark, &task)?;
         }
     }
 }

@@ -4,7 +4,7 @@ use std::thread;
 use std::time::Duration;
 
 use super::workshop::{Workshop, started};
-use super::worktrees;
+use super::{loan, worktrees};
 use crate::agent::{self, Call};
 use crate::domain::error::{Attempt, Error, ErrorKind, Result};
 use crate::domain::event::{Event, RunStarted};
@@ -93,6 +93,7 @@ impl Runner {
                 return self.conclude(Conclusion::Unavailable(error.to_string().into()));
             }
         };
+        loan::stop_lost_command(&mut self.shop.holder.workspace, task)?;
         self.shop.clear_worktrees()?;
         let task = &*self.shop.holder.task()?;
         self.shop.learn_secrets(task, &settings.copy)?;

@@ -17,8 +17,7 @@ use crate::gate::{self, validation};
 use crate::git::Repo;
 use crate::os::files;
 use crate::projections::task::Task;
-use crate::projections::work::Conclusion;
-use crate::rules::settings;
+use crate::rules::{claims, settings};
 use crate::workspace;
 
 /// Ends the task as done, or says why not and leaves the claim standing. `here` is the caller's folder.
@@ -33,24 +32,31 @@ pub fn submit(shop: &mut Workshop, here: &Path, notices: Notices) -> Result<()> 
         task.work.step.as_ref().map(|step| Event::StepAbandoned { step: step.id.clone() });
     let submitted = match task.spec.project.as_ref().filter(|project| project.git) {
         Some(project) => {
-            from_checkout(&task, project, &checkout(&task, project, here)?, settings, notices)?
+            let repo = checkout(&task, project, here)?;
+            refuse_uncommitted(&task, project, &repo, &settings)?;
+            if task.lent_worktree().is_none() {
+                shop.clear_worktrees()?;
+            }
+            from_checkout(&task, &repo, settings, notices)?
         }
         None => in_place(&task, here, settings),
     };
     shop.holder.record(abandoned.into_iter().chain(submitted).collect::<Vec<_>>())?;
 
     let ruling = judge(shop)?;
-    shop.holder.record([Event::IterationFinished {
-        iteration: task.work.iteration(),
-        ruling: ruling.clone(),
-    }])?;
+    let finished =
+        Event::IterationFinished { iteration: task.work.iteration(), ruling: ruling.clone() };
     match ruling {
         Ruling::Pass { verdict } => {
             shop.retire_worktrees()?;
-            shop.holder.conclude(Conclusion::Done(verdict))
+            let resolved = claims::resolved(&*shop.holder.task()?, verdict, None);
+            shop.holder.record([finished, resolved])
         }
-        Ruling::NeedsPerson { reason } => shop.holder.conclude(Conclusion::Review(reason)),
+        Ruling::NeedsPerson { reason } => {
+            shop.holder.record([finished, Event::ReviewRequested { reason }])
+        }
         Ruling::Retry { feedback, .. } => {
+            shop.holder.record([finished])?;
             let feedback = shop.holder.text(&feedback)?.replace(&format!("{WORKTREE}/"), "");
             let error = Error::refused(format!("{} is not done. {feedback}", task.id));
             Err(error.hint("you still hold it: commit a fix, and run `done` again"))
@@ -107,13 +113,12 @@ fn checkout(task: &Task, project: &Project, here: &Path) -> Result<Repo> {
         .unwrap_or(main))
 }
 
-fn from_checkout(
+fn refuse_uncommitted(
     task: &Task,
     project: &Project,
     repo: &Repo,
-    settings: Settings,
-    notices: Notices,
-) -> Result<[Event; 2]> {
+    settings: &Settings,
+) -> Result<()> {
     let place = repo.root.display();
     let uncommitted =
         repo.uncommitted(&Repo::untracked(&project.folder_in(&repo.root), &settings.copy)?)?;
@@ -128,8 +133,19 @@ fn from_checkout(
             Error::refused(message).hint("the gate sees only commits: commit or remove them")
         );
     }
+    Ok(())
+}
+
+fn from_checkout(
+    task: &Task,
+    repo: &Repo,
+    settings: Settings,
+    notices: Notices,
+) -> Result<[Event; 2]> {
+    let place = repo.root.display();
     let commit =
         repo.resolve("HEAD")?.ok_or_else(|| Error::refused(format!("{place} has no commit")))?;
+    refuse_branch_left_out(task, repo, &commit)?;
     let target = task.spec.base.as_ref().and_then(|base| base.branch.as_deref());
     let base = base(task, repo, target, &commit)?;
     repo.keep(&commit)?;
@@ -144,6 +160,21 @@ fn from_checkout(
         commit: Some(commit),
     };
     Ok([run_started(Some(base), None, settings), submitted])
+}
+
+/// Or the task would be done, and the work that was made for it forgotten.
+fn refuse_branch_left_out(task: &Task, repo: &Repo, commit: &Commit) -> Result<()> {
+    let branch = task.id.branch();
+    let tip =
+        repo.tip(&branch)?.filter(|tip| task.work.base.as_ref().is_some_and(|base| base != tip));
+    let Some(tip) = tip else { return Ok(()) };
+    if repo.merge_base(&tip, commit)? == Some(tip) {
+        return Ok(());
+    }
+    let message =
+        format!("{} is not done: {} lacks the work on {branch}", task.id, repo.root.display());
+    Err(Error::refused(message)
+        .hint("switch to that branch or merge it; to drop that work, delete the branch"))
 }
 
 /// Where the commit's own work starts. With nothing to tell by, it has none.

@@ -85,8 +85,7 @@ impl Workshop {
     pub fn clear_worktrees(&mut self) -> Result<()> {
         let task = &*self.holder.task()?;
         let (work, branch) = (&task.work, task.id.branch());
-        let lent =
-            work.worktrees.last().filter(|tree| tree.lent_to.is_some() && tree.kept.is_none());
+        let lent = work.worktrees.last().filter(|tree| tree.lent_to.is_some());
         if let Some((tree, base)) = lent.zip(work.base.as_ref()) {
             let project = project(task)?;
             let is_new = |tip: &Commit| tip != work.commit.as_ref().unwrap_or(base);
@@ -103,7 +102,9 @@ impl Workshop {
 
     pub fn retire_worktrees(&mut self) -> Result<()> {
         let (task, here) = (&*self.holder.task()?, locate::current_dir().unwrap_or_default());
-        for tree in task.work.worktrees.iter().filter(|tree| tree.kept.is_none()) {
+        for tree in
+            task.work.worktrees.iter().filter(|tree| tree.kept.is_none() || tree.lent_to.is_some())
+        {
             if here.starts_with(&tree.path) {
                 // The caller's shell stands in it. The next claim, or a cleanup, removes it.
                 worktrees::free_branch(project(task)?, tree);

@@ -7,7 +7,10 @@ use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt};
 use std::path::Path;
 use std::sync::mpsc;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+const POLL: Duration = Duration::from_micros(500);
+const POLLING: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Open {
@@ -134,14 +137,20 @@ impl DiskFile for File {
     }
 
     fn lock(&self, wait: Duration) -> io::Result<bool> {
-        if taken(fs2::FileExt::try_lock_exclusive(self))? {
-            return Ok(true);
+        // Most holders let go within milliseconds. Handing the lock to a sleeping waiter keeps it
+        // idle until that has been scheduled, so at first it goes to whoever is running.
+        let start = Instant::now();
+        while start.elapsed() < wait.min(POLLING) {
+            if taken(fs2::FileExt::try_lock_exclusive(self))? {
+                return Ok(true);
+            }
+            thread::sleep(POLL);
         }
         if wait.is_zero() {
-            return Ok(false);
+            return taken(fs2::FileExt::try_lock_exclusive(self));
         }
-        // flock has no timeout, and polling is slow and unfair. If the thread wins after the
-        // caller has given up and dropped the file, it closes the last descriptor and so lets go.
+        // After that it queues. flock has no timeout, hence the thread: if that wins after the caller
+        // has given up and dropped the file, it closes the last descriptor and so lets go.
         let twin = self.try_clone()?;
         let (sender, receiver) = mpsc::channel();
         thread::Builder::new().spawn(move || {

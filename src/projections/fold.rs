@@ -145,7 +145,9 @@ impl Drop for Fold<'_> {
             for (old, new) in
                 entries.into_iter().zip(keys::entries(&task)).filter(|(old, new)| old != new)
             {
-                old.into_iter().for_each(|key| tables.remove(key));
+                if let Some(key) = old {
+                    tables.remove(key);
+                }
                 rows.extend(new.map(|key| (key, Row::Id(id.clone()))));
             }
             rows.push((keys::task(id.as_str()), Row::Task(task)));

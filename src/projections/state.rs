@@ -38,14 +38,14 @@ pub struct Totals {
     pub spend: Spend,
     pub(super) tasks_by_status: [u64; 7],
     /// The highest number in an id such as `T042`.
-    pub(super) highest_number: u32,
+    pub(super) highest_number: u64,
     /// The first line that this version does not understand, and may not write after.
     pub unknown_seq: Option<u64>,
 }
 
 impl Totals {
     pub fn next_id(&self) -> TaskId {
-        TaskId::numbered(u64::from(self.highest_number) + 1)
+        TaskId::numbered(self.highest_number.saturating_add(1))
     }
 
     pub fn count(&self, status: Status) -> u64 {

@@ -136,7 +136,10 @@ impl Work {
                 self.current =
                     Some(Box::new(Iteration { committed: true, ..Iteration::default() }));
             }
-            Event::TaskEdited(edit) if edit.changes_validation() => self.forget_results(),
+            Event::TaskEdited(edit) if edit.changes_validation() => {
+                self.base_passed = None;
+                self.forget_ruling();
+            }
             Event::NoteAdded { kind: NoteKind::Steer, message } => {
                 self.messages.push(message.clone());
             }
@@ -161,6 +164,7 @@ impl Work {
             Event::WorkCommitted { commit, diff, left_out, .. } => {
                 (self.commit, self.diff, self.merged) = (Some(commit.clone()), *diff, false);
                 self.current.iter_mut().for_each(|current| current.committed = true);
+                self.forget_ruling();
                 if let Some(worktree) = self.worktrees.last_mut() {
                     (worktree.left_out, worktree.kept) = (left_out.clone(), None);
                 }
@@ -189,9 +193,9 @@ impl Work {
         }
     }
 
-    /// They were another validation's.
-    fn forget_results(&mut self) {
-        (self.base_passed, self.conclusion) = (None, None);
+    /// It was of another commit, or by another validation.
+    fn forget_ruling(&mut self) {
+        self.conclusion = None;
         self.current.iter_mut().for_each(|current| current.validation = None);
     }
 

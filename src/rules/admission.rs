@@ -131,7 +131,10 @@ impl<'a> Admission<'a> {
 }
 
 fn clash(task: &Task, other: &Task) -> Option<Clash> {
-    if task.id == other.id || task.spec.root() != other.spec.root() {
+    // A task with no project may be worked in any.
+    let is_elsewhere =
+        task.spec.root().zip(other.spec.root()).is_some_and(|(ours, theirs)| ours != theirs);
+    if task.id == other.id || is_elsewhere {
         return None;
     }
     let theirs = from_root(other);

@@ -79,3 +79,8 @@ impl<'a> Decision<'a> {
         self.records
     }
 }
+
+pub fn key_reused() -> Error {
+    Error::refused("this key has been used, for another request or a claim that has ended")
+        .hint("use a new one")
+}

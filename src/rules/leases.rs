@@ -4,14 +4,14 @@ use std::rc::Rc;
 
 use super::admission::{Admission, Taker};
 use super::claims;
-use super::decision::Decision;
+use super::decision::{Decision, key_reused};
 use super::scope::Scope;
 use crate::domain::error::{Error, ErrorKind, Result};
 use crate::domain::event::Event;
 use crate::domain::id::TaskId;
 use crate::domain::task::{Kind, Verdict};
 use crate::projections::state::State;
-use crate::projections::task::Task;
+use crate::projections::task::{Claim, Task};
 
 pub struct Terms<'a> {
     pub holder: &'a str,
@@ -35,8 +35,8 @@ pub fn expire_overdue(decision: &mut Decision) {
 }
 
 pub fn claim(decision: &mut Decision, name: &str, terms: &Terms) -> Result<Rc<Task>> {
-    repeated(&decision.state, terms).unwrap_or_else(|| {
-        let task = decision.state.find(name)?;
+    let task = decision.state.find(name)?;
+    repeated(&decision.state, terms, Some(&task.id)).unwrap_or_else(|| {
         if let Err(obstacle) = Admission::new(&decision.state, Taker::Other).admit(&task) {
             let error = Error::refused(format!("{} cannot be claimed: it {obstacle}", task.id));
             return Err(Error { hint: obstacle.remedy(&task.id), ..error });
@@ -51,7 +51,7 @@ pub fn claim_next(
     kind: Option<Kind>,
     terms: &Terms,
 ) -> Result<Rc<Task>> {
-    repeated(&decision.state, terms).unwrap_or_else(|| {
+    repeated(&decision.state, terms, None).unwrap_or_else(|| {
         let best = scope.ready(&decision.state, kind).next();
         let task = best.ok_or_else(|| nothing_to_pick(&decision.state, scope, kind))?;
         take(decision, &task.id, terms)
@@ -75,13 +75,21 @@ fn take(decision: &mut Decision, id: &TaskId, terms: &Terms) -> Result<Rc<Task>>
 }
 
 /// The first answer to a request that has been made before, for as long as that claim stands.
-fn repeated(state: &State, terms: &Terms) -> Option<Result<Rc<Task>>> {
+fn repeated(state: &State, terms: &Terms, wanted: Option<&TaskId>) -> Option<Result<Rc<Task>>> {
     let request = state.request(terms.key?)?;
-    let task = request.tasks.first().and_then(|id| state.task(id));
-    let used = || {
-        Error::refused("this key has been used, and no claim stands on it").hint("use a new one")
-    };
-    Some(task.filter(|task| task.token() == Some(request.seq)).ok_or_else(used))
+    let id = request.tasks.first().filter(|id| wanted.is_none_or(|wanted| wanted == *id));
+    let stands = |claim: &Claim| claim.token == request.seq && claim.holder == terms.holder;
+    let task =
+        id.and_then(|id| state.task(id)).filter(|task| task.claim.as_ref().is_some_and(stands));
+    Some(task.ok_or_else(key_reused))
+}
+
+/// Fails where `token` is that of a claim which was lost, or which another has followed.
+pub fn refuse_stale(state: &State, task: &Task, token: u64) -> Result<()> {
+    if task.has_lost(token) || task.claim.is_some() {
+        held(state, task.id.as_str(), &Proof::Token(token))?;
+    }
+    Ok(())
 }
 
 /// The task and its token, if the claim on it is the caller's.
@@ -108,11 +116,16 @@ pub fn held(state: &State, name: &str, proof: &Proof) -> Result<(Rc<Task>, u64)>
         return Err(if task.has_ended() { error } else { error.hint(hint) });
     };
     let (holder, token) = (&claim.holder, claim.token);
+    // A card that a person moves to and fro has no token that they were shown, and no stale holder.
+    let is_by_hand =
+        claim.expires_at.is_none() && task.past_claims.iter().all(|past| !past.was_lost);
     match proof {
         _ if claim.dispatcher.is_some() => Err(fenced(format!("the engine is working on {id}"))
             .hint(format!("`nightsmith cancel {id}` stops it"))),
         Proof::Token(own) if *own == token => Ok((task, token)),
-        Proof::Name(name) if name == holder && earlier.is_none() => Ok((task, token)),
+        Proof::Name(name) if name == holder && (earlier.is_none() || is_by_hand) => {
+            Ok((task, token))
+        }
         Proof::Name(name) if name == holder => {
             let message =
                 format!("{id} has been claimed as {name} before, so the name is no proof");
@@ -138,7 +151,7 @@ pub fn refresh(
 /// Ends the caller's task as done if there is nothing for the gate to look at. Else it stays held.
 pub fn finish_if_ungated(decision: &mut Decision, name: &str, proof: &Proof) -> Result<Rc<Task>> {
     let (task, _) = held(&decision.state, name, proof)?;
-    if task.spec.options.validate.is_none() && task.lent_worktree().is_none() {
+    if task.spec.options.validate.is_none() && task.work.branch.is_none() {
         decision.emit(&task.id, claims::resolved(&task, Verdict::Unverified, None));
     }
     decision.task(&task.id)

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::admission::{Admission, Obstacle, Taker};
 use super::claims;
-use super::decision::Decision;
+use super::decision::{Decision, key_reused};
 use super::edits::{self, Lists};
 use crate::domain::error::{Error, Result};
 use crate::domain::event::Event;
@@ -28,7 +28,11 @@ const NEXT: &str = "next";
 /// Creates all the tasks or none. A request whose `key` is known gives its first answer again.
 pub fn submit(decision: &mut Decision, new: &[NewTask], key: Option<&str>) -> Result<Vec<TaskId>> {
     if let Some(request) = key.and_then(|key| decision.state.request(key)) {
-        return Ok(request.tasks);
+        let first = request.tasks.first().and_then(|id| decision.state.task(id));
+        return first
+            .filter(|task| task.seq == request.seq)
+            .map(|_| request.tasks)
+            .ok_or_else(key_reused);
     }
     new.iter().map(|task| create(decision, task, key)).collect()
 }
@@ -64,6 +68,7 @@ pub fn cancel(decision: &mut Decision, name: &str) -> Result<TaskId> {
             if status == Status::InProgress {
                 stop(decision, &task.id, AfterStop::Cancel)?;
             }
+            keep_lent_worktrees(decision, &task);
             decision.emit(&task.id, Event::TaskCanceled { reason: None });
         }
     }
@@ -115,9 +120,20 @@ pub fn waive(decision: &mut Decision, name: &str, reason: &Text) -> Result<Rc<Ta
         _ if task.status == Status::Done => Obstacle::Status(Status::Done),
         _ if task.status == Status::Todo && task.work.needs_recovery() => Obstacle::NeedsRecovery,
         _ => {
+            keep_lent_worktrees(decision, &task);
             decision.emit(&task.id, claims::resolved(&task, Verdict::Waived, Some(reason.clone())));
             return decision.task(&task.id);
         }
     };
     Err(Error::refused(format!("{} {obstacle}", task.id)))
+}
+
+/// For a task that ends without its holder, who may still be at work there.
+fn keep_lent_worktrees(decision: &mut Decision, task: &Task) {
+    for tree in
+        task.work.worktrees.iter().filter(|tree| tree.lent_to.is_some() && tree.kept.is_none())
+    {
+        let reason = "its holder may have left work in it".into();
+        decision.emit(&task.id, Event::WorktreeKept { path: tree.path.clone(), reason });
+    }
 }

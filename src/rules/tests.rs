@@ -110,6 +110,17 @@ fn a_stop_waits_for_the_commit_and_not_for_the_gate() {
 }
 
 #[test]
+fn a_ruling_does_not_pass_to_a_later_commit() {
+    let passed = ruled(Ruling::Pass { verdict: Verdict::Proven });
+    let later = vec![
+        (agent_finished(Outcome::Completed), Next::Commit),
+        (passed, Next::Conclude(Conclusion::Done(Verdict::Proven))),
+        (committed(), Next::Iterate { cooldown_ms: 0 }),
+    ];
+    assert_steps([up_to_the_agent(), later].concat());
+}
+
+#[test]
 fn admission_says_why_not() {
     let changed = |name, change: fn(&mut NewTask)| {
         let mut task = new_task(name);

@@ -91,7 +91,7 @@ impl Line {
         Self::decode_in(&Arc::new(bytes.into()), 0..bytes.len())
     }
 
-    fn decode_in(chunk: &Arc<Vec<u8>>, range: Range<usize>) -> Option<Self> {
+    pub(super) fn decode_in(chunk: &Arc<Vec<u8>>, range: Range<usize>) -> Option<Self> {
         let text = str::from_utf8(&chunk[range.clone()]).ok()?;
         let source = (chunk.clone(), range);
         if let Some((record, more)) = usual_line(text) {
@@ -205,19 +205,14 @@ impl Position {
         }
     }
 
-    /// Reads the line that should come next, or says what is wrong with it.
-    pub(super) fn read_next(
-        &self,
-        chunk: &Arc<Vec<u8>>,
-        range: Range<usize>,
-    ) -> Result<(Line, Self), String> {
-        let bytes = &chunk[range.clone()];
+    /// Moves past `bytes`, which were decoded as `line`, or says why they cannot come next.
+    pub(super) fn pass(&mut self, bytes: &[u8], line: Option<Line>) -> Result<Line, String> {
         if bytes.ends_with(b"\r") {
             return Err("its line ending was changed to CRLF".into());
         }
         let not_an_event = || "it is not an event".to_owned();
         let (body, stated) = split(bytes).ok_or_else(not_an_event)?;
-        let line = Line::decode_in(chunk, range).ok_or_else(not_an_event)?;
+        let line = line.ok_or_else(not_an_event)?;
         let next = self.after(body);
         if line.seq != next.seq {
             return Err(format!("its seq is {}, so lines are missing or repeated", line.seq));
@@ -225,7 +220,8 @@ impl Position {
         if *stated != *next.hash {
             return Err("its hash does not match its content".into());
         }
-        Ok((line, next))
+        *self = next;
+        Ok(line)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Reading the log's lines in order, checking the chain, and passing on whole transactions.
 
+use std::ops::Range;
 use std::sync::{Arc, mpsc};
 use std::{io, iter, thread};
 
@@ -17,8 +18,11 @@ pub struct Fault {
     pub may_be_torn: bool,
 }
 
-/// The lines of one read, each with the place after it, and what stopped them if anything did.
-type Parsed = (Vec<(Line, Position)>, Option<Fault>);
+/// The bytes of one read, and what could be made of each whole line in them.
+struct Parsed {
+    chunk: Arc<Vec<u8>>,
+    lines: Vec<(Range<usize>, Option<Line>)>,
+}
 
 /// Reads from `position` to the offset `len`, or to the end of the transaction that holds the line `until`.
 pub fn scan(
@@ -28,7 +32,7 @@ pub fn scan(
     until: u64,
     each: &mut dyn FnMut(Line),
 ) -> io::Result<Option<Fault>> {
-    let (mut offset, mut cursor) = (position.offset, position.clone());
+    let mut offset = position.offset;
     let is_short = len.saturating_sub(offset) <= CHUNK_BYTES;
     let mut chunks = iter::from_fn(|| {
         let wanted = len.checked_sub(offset).filter(|rest| *rest > 0)?.min(CHUNK_BYTES);
@@ -42,13 +46,13 @@ pub fn scan(
         }))
     });
     if is_short {
-        return deliver(chunks.map(|bytes| Ok(parse(bytes?, &mut cursor))), position, until, each);
+        return deliver(chunks.map(|bytes| bytes.map(parse)), position, until, each);
     }
     // A second thread parses, a few chunks ahead of this one.
     thread::scope(|scope| {
         let ((to_parser, unparsed), (from_parser, parsed)) = (mpsc::channel(), mpsc::channel());
         scope.spawn(move || {
-            unparsed.into_iter().try_for_each(|bytes| from_parser.send(parse(bytes, &mut cursor)))
+            unparsed.into_iter().try_for_each(|bytes| from_parser.send(parse(bytes)))
         });
         let mut ahead = 0;
         let next = move || {
@@ -70,50 +74,50 @@ fn deliver(
     until: u64,
     each: &mut dyn FnMut(Line),
 ) -> io::Result<Option<Fault>> {
-    let mut transaction = Vec::<Line>::new();
+    let (mut cursor, mut transaction) = (position.clone(), Vec::new());
+    let fault = |at: &Position, cause: String, may_be_torn| {
+        Ok(Some(Fault { seq: at.seq + 1, cause, may_be_torn }))
+    };
     while position.seq < until
-        && let Some((lines, fault)) = chunks.next().transpose()?
+        && let Some(Parsed { chunk, lines }) = chunks.next().transpose()?
     {
-        for (line, end) in lines {
+        if lines.is_empty() {
+            return fault(&cursor, "it is cut short".into(), true);
+        }
+        for (range, line) in lines {
+            let bytes = &chunk[range];
+            let line = match cursor.pass(bytes, line) {
+                Ok(line) => line,
+                // A power cut leaves zeros where a block of the last write should be.
+                Err(cause) => return fault(&cursor, cause, bytes.contains(&0)),
+            };
             if line.more {
                 transaction.push(line);
-            } else if position.seq < until {
-                transaction.drain(..).for_each(&mut *each);
-                each(line);
-                *position = end;
+                continue;
+            }
+            transaction.drain(..).for_each(&mut *each);
+            each(line);
+            position.clone_from(&cursor);
+            if position.seq >= until {
+                break;
             }
         }
-        if fault.is_some() {
-            return Ok(fault);
-        }
     }
-    let cause = "it is missing, and its transaction incomplete";
-    Ok(transaction.last().map(|line| Fault {
-        seq: line.seq + 1,
-        cause: cause.into(),
-        may_be_torn: true,
-    }))
+    if transaction.is_empty() {
+        return Ok(None);
+    }
+    fault(&cursor, "it is missing, and its transaction incomplete".into(), true)
 }
 
-fn parse(bytes: Vec<u8>, cursor: &mut Position) -> Parsed {
+fn parse(bytes: Vec<u8>) -> Parsed {
     let chunk = Arc::new(bytes);
     let newlines = memchr::memchr_iter(b'\n', &chunk);
     let (mut lines, mut start) = (Vec::with_capacity(newlines.clone().count()), 0);
-    let fault =
-        |at: &Position, cause, may_be_torn| Some(Fault { seq: at.seq + 1, cause, may_be_torn });
     for newline in newlines {
-        match cursor.read_next(&chunk, start..newline) {
-            Ok((line, end)) => {
-                cursor.clone_from(&end);
-                lines.push((line, end));
-            }
-            // A power cut leaves zeros where a block of the last write should be.
-            Err(cause) => return (lines, fault(cursor, cause, chunk[start..newline].contains(&0))),
-        }
+        lines.push((start..newline, Line::decode_in(&chunk, start..newline)));
         start = newline + 1;
     }
-    let cut = if lines.is_empty() { fault(cursor, "it is cut short".into(), true) } else { None };
-    (lines, cut)
+    Parsed { chunk, lines }
 }
 
 /// Whether the bytes could all be from one transaction: none ends before their last line.

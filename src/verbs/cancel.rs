@@ -26,15 +26,15 @@ impl Verb for Cancel {
     const ACCESS: Access = Access::Write;
 
     fn run(self, context: &mut Context) -> Result<Reply> {
-        let task = cancel(context, self.which.name()?)?;
+        let task = cancel(context, &self.which)?;
         context.changed(&task)
     }
 }
 
 /// Returns when the agent has stopped and its work is saved, with or without an engine.
-pub fn cancel(context: &mut Context, name: &str) -> Result<Rc<Task>> {
-    let (id, after_seq) =
-        context.transact(|it| Ok((lifecycle::cancel(it, name)?, it.state.seq)))?;
+pub fn cancel(context: &mut Context, which: &Which) -> Result<Rc<Task>> {
+    let asked = context.change(which, |it, task| lifecycle::cancel(it, task.id.as_str()))?;
+    let (id, after_seq) = (asked.id.clone(), asked.history.last().copied().unwrap_or_default());
     let Context { workspace, caller, .. } = context;
     if !workspace.task(&id)?.has_ended() {
         let orders = Orders {

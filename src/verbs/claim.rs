@@ -78,6 +78,7 @@ impl Verb for Claim {
         let mut task = take(context, &wanted, &terms, self.wait)?;
         let token = task.token().unwrap_or_default();
 
+        loan::stop_lost_command(&mut context.workspace, &task)?;
         let is_slow = self.worktree || self.exec.is_some();
         let _renewal =
             is_slow.then(|| Renewal::start(&context.workspace, &context.caller, &task.id, token));
@@ -115,6 +116,11 @@ impl Claim {
     fn wanted(&self, context: &Context) -> Result<Wanted<'_>> {
         if (self.exec.is_some() || self.worktree) && context.caller.rights < Access::Local {
             return Err(Error::refused("only a local caller may ask for a worktree or a command"));
+        }
+        if self.exec.is_some() && self.key.is_some() {
+            return Err(Error::invalid(
+                "--exec takes no --key: a repeat would run the command twice",
+            ));
         }
         self.exec.as_deref().map(|script| flags::words("the command", script)).transpose()?;
         match (self.which.optional()?, self.next) {

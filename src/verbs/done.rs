@@ -38,6 +38,12 @@ impl Verb for Done {
             Some(reason) => waive(context, name, &proof, &reason)?,
             None => finish(context, name, &proof)?,
         };
+        if let Some(tree) = task.work.worktrees.iter().find(|tree| tree.kept.is_none()) {
+            let path = tree.path.display();
+            context.note(format!(
+                "you are in {path}; `nightsmith workers --cleanup` removes it later"
+            ));
+        }
         Ok(Reply::Finished(Box::new(context.view(&task)?)))
     }
 }

@@ -112,9 +112,10 @@ impl Projects {
 pub fn waiver(context: &Context, reason: Option<&str>) -> Result<Option<Text>> {
     let Some(reason) = reason else { return Ok(None) };
     if context.caller.rights < Access::Person {
-        return Err(Error::refused(
-            "only a person may waive the gate, and Nightsmith started this process",
-        ));
+        let error = Error::refused(
+            "only a person may waive the gate, and this command runs under an agent",
+        );
+        return Err(error.hint("a person can run it in a terminal of their own"));
     }
     words("the waiver's reason", reason).map(Some)
 }

@@ -58,6 +58,7 @@ use crate::domain::id::TaskId;
 use crate::engine::notice::{Notice, Notices};
 use crate::projections::task::Task;
 use crate::rules::decision::Decision;
+use crate::rules::leases;
 use crate::workspace::Workspace;
 use crate::workspace::holder::Holder;
 
@@ -92,9 +93,12 @@ impl Context<'_> {
         which: &Which,
         decide: impl Fn(&mut Decision, &Task) -> Result<T>,
     ) -> Result<Rc<Task>> {
-        let name = which.name()?;
+        let (name, own_claim) = (which.name()?, self.own_claim.clone());
         self.transact(|decision| {
             let task = decision.find(name)?;
+            if let Some((_, token)) = own_claim.as_ref().filter(|(id, _)| *id == task.id) {
+                leases::refuse_stale(&decision.state, &task, *token)?;
+            }
             decide(decision, &task)?;
             decision.task(&task.id)
         })

@@ -11,7 +11,7 @@ use crate::domain::error::{Error, Result};
 use crate::domain::input::Word;
 use crate::domain::task::{Column, Status};
 use crate::projections::task::Task;
-use crate::rules::leases::Proof;
+use crate::rules::leases::{self, Proof};
 use crate::rules::{columns, shelf};
 
 #[derive(clap::Args, Default, Deserialize, JsonSchema)]
@@ -46,6 +46,9 @@ impl Verb for Move {
         let (which, proof) = (&self.held.which, self.held.proof(context)?);
         let task = context.workspace.find(which.name()?)?;
         let (name, is_held) = (task.id.as_str(), task.claim.is_some());
+        if let Proof::Token(token) = proof {
+            context.workspace.read(|state| leases::refuse_stale(state, &task, token))?;
+        }
         let task = match column {
             _ if task.column() == column => task.clone(),
             Column::CleanupBlocked => {
@@ -57,7 +60,7 @@ impl Verb for Move {
                 return Err(Error::refused("that cancels the task").hint("pass --force"));
             }
             Column::Removed => {
-                cancel::cancel(context, name)?;
+                cancel::cancel(context, which)?;
                 context.change(which, |it, task| shelf::archive(it, task, false))?
             }
             Column::Archived => context.change(which, |it, task| shelf::archive(it, task, true))?,

@@ -11,6 +11,7 @@ use crate::domain::card::NoteKind;
 use crate::domain::error::Result;
 use crate::domain::event::Event;
 use crate::domain::input::Name;
+use crate::rules::decision::key_reused;
 
 #[derive(clap::Args, Deserialize, JsonSchema)]
 #[serde(transparent)]
@@ -82,14 +83,11 @@ impl Note {
         let message = flags::words("the message", &message.unwrap_or_default())?;
         let key = self.key.as_ref().map(|key| &*key.0);
         let task = context.change(&self.which, |decision, task| {
-            if key.is_none_or(|key| decision.state.request(key).is_none()) {
-                decision.emit_keyed(
-                    Some(&task.id),
-                    key,
-                    Event::NoteAdded { kind, message: message.clone() },
-                );
-            }
-            Ok(())
+            let Some(request) = key.and_then(|key| decision.state.request(key)) else {
+                let added = Event::NoteAdded { kind, message: message.clone() };
+                return Ok(decision.emit_keyed(Some(&task.id), key, added));
+            };
+            task.notes.contains(&request.seq).then_some(request.seq).ok_or_else(key_reused)
         })?;
         if kind == NoteKind::Steer && task.has_ended() {
             context.note(format!(

@@ -28,7 +28,7 @@ pub fn start() {
         wait_for(|| {
             (home.time(NIGHTSMITH, &["list", "--status=in_progress", "--json"]).0.trim() == "[]")
                 .then_some(())
-        })
+        });
     };
     let (mut ours, mut theirs) = (Vec::new(), Vec::new());
     for _ in 0..101 {

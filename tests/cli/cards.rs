@@ -153,6 +153,7 @@ fn a_move_is_the_verb_that_leads_to_that_column() {
     to("cleanup_blocked").exits(1);
     assert_eq!(world.show("t")["status"], "todo");
 
+    to("in_progress").succeeds();
     world.commit(&[("value", "fixed\n")]);
     assert_has(
         &world.json(&["move", "t", "done"]),

@@ -104,6 +104,9 @@ fn a_repeated_key_claims_nothing_more() {
     world.card("b", &[]);
     let [first, second] = [(); 2].map(|()| world.json(&["claim", "--next", "--key=k"]));
     assert_eq!((first, world.listed(&["--ready"])), (second, vec!["b".into()]));
+    for other in ["claim --next --as=other", "claim b", "log a hi", "create x"] {
+        world.sh(&format!("nightsmith {other} --key=k")).exits(1).says("has been used");
+    }
     world.sh("nightsmith release a; nightsmith claim a other").succeeds();
     world.run(&["claim", "--next", "--key=k"]).exits(1).says("has been used");
 }
@@ -178,4 +181,51 @@ fn work_in_a_lent_worktree_reaches_whoever_takes_over() {
         assert_contains(&world.run(&["workers", "--cleanup"]).stdout, "keeping the worktree");
         world.sh(taker).succeeds();
     }
+}
+
+#[test]
+fn a_stale_token_is_refused_by_every_verb_that_it_reaches() {
+    let world = World::new();
+    world.card("t", &[]);
+    let token = world.json(&["claim", "t", "old", "1"])["claim"]["token"].clone();
+    world.await_status("t", "todo");
+    world.sh(&format!("nightsmith move t done --token {token}")).exits(1).says("expired");
+    world.run(&["claim", "t", "new"]).succeeds();
+    for args in [
+        "log t hi",
+        "steer t hi",
+        "pause t",
+        "cancel t",
+        "edit t --tag a",
+        "move t removed --force",
+    ] {
+        world
+            .sh(&format!("NIGHTSMITH_TASK=t NIGHTSMITH_TOKEN={token} nightsmith {args}"))
+            .exits(1)
+            .says("expired");
+    }
+}
+
+#[test]
+fn a_worktree_whose_task_ends_without_its_holder_is_kept_until_a_retry_saves_it() {
+    let world = World::new();
+    world.card("t", &[]);
+    let worktree = world.json(&["claim", "t", "--worktree"])["worktree"].clone();
+    world.sh(&format!("touch {worktree}/unsaved")).succeeds();
+    assert_eq!(world.json(&["cancel", "t"])["kept_worktrees"], json!([worktree]));
+    world
+        .sh("nightsmith retry t && nightsmith claim t --worktree --exec 'test -e unsaved'")
+        .succeeds();
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_command_whose_exec_was_killed_is_stopped_at_the_takeover() {
+    let world = World::new();
+    world.card("t", &[]);
+    let running = world.start(&["claim", "t", "--ttl=3", "--exec", &pause("agent")]);
+    world.await_pause("agent");
+    running.kill();
+    world.run(&["claim", "t", "heir", "--wait"]).succeeds();
+    assert_eq!(world.processes(), []);
 }

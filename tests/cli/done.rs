@@ -121,3 +121,24 @@ fn a_holders_tries_use_up_none_of_the_engines() {
     world.run(&["run", "--until-idle"]).succeeds();
     assert_has(&world.show("t"), &json!({"verdict": "proven", "branch": "nightsmith/t"}));
 }
+
+#[test]
+fn it_refuses_a_checkout_that_lacks_the_work_on_the_tasks_branch() {
+    for validate in ["--validate=test ! -e bad", "--validate="] {
+        let world = World::new();
+        world.card("t", &[validate]);
+        world.run(&["claim", "t", "--worktree", "--exec", "touch bad"]).succeeds();
+        world.run(&["move", "t", "done"]).exits(1).says("lacks the work on nightsmith/t");
+    }
+}
+
+#[test]
+fn an_agent_in_a_terminal_of_its_own_cannot_waive() {
+    let world = with_claim(TEST, &[]);
+    for variable in ["CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID"] {
+        world
+            .sh(&format!("{variable}=abc nightsmith done t --waive hard"))
+            .exits(1)
+            .says("only a person");
+    }
+}

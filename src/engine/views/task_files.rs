@@ -33,7 +33,7 @@ pub fn follow(workspace: &mut Workspace, records: &[Record]) -> Result<()> {
     let changes = records.iter().filter(|record| !matches!(record.event, Event::TaskCreated(_)));
     let ids: BTreeSet<_> = changes.filter_map(|record| record.task.as_ref()).collect();
     let tasks: Vec<_> =
-        workspace.store.read(|state| Ok(ids.iter().filter_map(|id| state.task(id)).collect()))?;
+        workspace.read(|state| Ok(ids.iter().filter_map(|id| state.task(id)).collect()))?;
     let views = workspace.dir.join("tasks");
     // One that has changed since is left to the batch with that change.
     for task in tasks.iter().filter(|task| task.history.last() <= Some(&last_seq)) {
