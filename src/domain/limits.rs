@@ -49,4 +49,4 @@ pub const TAIL_EVENTS: u64 = 24;
 /// Events that the recent snapshot gathers before it is folded into the main one.
 pub const RECENT_EVENTS: u64 = 2048;
 /// Runners that may die in a row, with no step finished, before their task fails.
-pub const RUNNER_DEATHS: u32 = 10;
+pub const RUNNER_DEATHS: u32 = 20;

@@ -1,9 +1,10 @@
 //! `kill -9`, at chosen moments and at random ones.
 
+use std::collections::BTreeMap;
 use std::thread;
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::{FIX, TEST, World, assert_contains, assert_has, kill, pause, wait_for};
 
@@ -94,6 +95,20 @@ const CHAOS_AGENT: &str = r#"
     setsid sleep 600 &
     echo '{"cost_usd": 0.01}' > "$NIGHTSMITH_REPORT""#;
 
+/// A task whose runners keep dying is failed, on purpose, so the kills let up before that.
+fn is_near_giving_up(world: &World) -> bool {
+    let mut deaths = BTreeMap::new();
+    for line in world.log().lines().flat_map(serde_json::from_str::<Value>) {
+        let count = deaths.entry(line["task"].to_string()).or_insert(0);
+        match line["event"].as_str() {
+            Some("claim_expired") => *count += 1,
+            Some("validation_finished" | "task_resolved") => *count = 0,
+            _ => {}
+        }
+    }
+    deaths.values().any(|count| *count >= 12)
+}
+
 /// `NIGHTSMITH_TEST_SEED` repeats the choices of a run, though not its timing.
 #[test]
 fn killed_at_random_moments_every_task_ends_done_once_with_all_its_work() {
@@ -116,7 +131,8 @@ fn killed_at_random_moments_every_task_ends_done_once_with_all_its_work() {
         wait_for("progress", || log.metadata().unwrap().len() >= target || engine.has_exited());
         thread::sleep(Duration::from_micros(rng.u64(..30_000)));
         let kinds = ["nightsmith run", "__runner", "__warden", "/exe __", "nightsmith", ""];
-        let kind = kinds[rng.usize(..kinds.len())];
+        let kind =
+            if is_near_giving_up(&world) { kinds[0] } else { kinds[rng.usize(..kinds.len())] };
         for (pid, _) in world.processes().iter().filter(|(_, command)| command.contains(kind)) {
             kill(*pid);
             kills += 1;
