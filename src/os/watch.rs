@@ -3,8 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use notify::event::{AccessKind, AccessMode};
-use notify::{Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher};
+use notify::{Config, Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 
 /// Watches until dropped.
 pub struct Watch {
@@ -18,11 +17,16 @@ impl Watch {
     /// Calls `wake`, on another thread, when an entry of `dir` for which `matters` holds changes.
     pub fn new(dir: &Path, matters: fn(&Path) -> bool, wake: impl Fn() + Send + 'static) -> Self {
         let handler = move |event: notify::Result<Event>| {
-            if event.map_or(true, |event| is_change(&event, matters)) {
+            if event.map_or(true, |event| {
+                event.need_rescan() || event.paths.iter().any(|path| matters(path))
+            }) {
                 wake();
             }
         };
-        let watcher = notify::recommended_watcher(handler).and_then(|mut watcher| {
+        // Unless it is told otherwise, the kernel reports every reader's opening of a file too.
+        let kinds =
+            Config::default().with_event_kinds(EventKindMask::CORE | EventKindMask::ACCESS_CLOSE);
+        let watcher = RecommendedWatcher::new(handler, kinds).and_then(|mut watcher| {
             watcher.watch(dir, RecursiveMode::NonRecursive).map(|()| watcher)
         });
         Self { watcher: watcher.ok() }
@@ -31,13 +35,5 @@ impl Watch {
     /// False where the system has run out of watches, and polling is all there is.
     pub fn is_active(&self) -> bool {
         self.watcher.is_some()
-    }
-}
-
-fn is_change(event: &Event, matters: fn(&Path) -> bool) -> bool {
-    match event.kind {
-        // Readers would wake themselves.
-        EventKind::Access(access) if access != AccessKind::Close(AccessMode::Write) => false,
-        _ => event.need_rescan() || event.paths.iter().any(|path| matters(path)),
     }
 }
