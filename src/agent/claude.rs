@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::stream::{Stream, text};
 use super::{Call, Report, cut_short, last_words};
-use crate::domain::run::{Ending, Outcome, Output, Settings};
+use crate::domain::run::{Ending, Outcome, Output, Purpose, Settings};
 use crate::domain::task::Mode;
 use crate::os::host;
 use crate::sandbox::environment;
@@ -21,6 +21,10 @@ const VARIABLES: &str = "
     CLAUDE_CONFIG_DIR ANTHROPIC_BASE_URL ANTHROPIC_DEFAULT_* API_TIMEOUT_MS IS_SANDBOX
     CLAUDE_CODE_MAX_RETRIES CLAUDE_CODE_MAX_OUTPUT_TOKENS BASH_DEFAULT_TIMEOUT_MS BASH_MAX_TIMEOUT_MS
     CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC DISABLE_AUTOUPDATER DISABLE_TELEMETRY DISABLE_ERROR_REPORTING";
+const READING_TOOLS: &str = "Read,Grep,Glob";
+/// The checkout's own settings, hooks and instructions are the work under review, and are not obeyed.
+const READ_ONLY: [&str; 3] =
+    ["--permission-mode=default", "--setting-sources=user", "--strict-mcp-config"];
 const BAD_KEY: &str = "authentication_failed";
 /// Claude Code would retry a bad key for three minutes. One retry may renew a login.
 const BAD_KEY_RETRIES: u64 = 2;
@@ -51,15 +55,19 @@ pub fn argv(call: &Call, allowed_tools: &str) -> Vec<OsString> {
         "--verbose",
         "--include-partial-messages",
     ];
-    let permissions = match call.settings.mode {
-        Mode::Supervised => "--permission-mode=default",
-        Mode::Autonomous => "--permission-mode=acceptEdits",
-        Mode::Yolo => "--dangerously-skip-permissions",
+    let only_tools = (call.role == Purpose::Review).then_some(READING_TOOLS);
+    let permissions: &[_] = match call.settings.mode {
+        _ if only_tools.is_some() => &READ_ONLY,
+        Mode::Supervised => &["--permission-mode=default"],
+        Mode::Autonomous => &["--permission-mode=acceptEdits"],
+        Mode::Yolo => &["--dangerously-skip-permissions"],
     };
     let spend_cap = call.spend_cap.map(|cap| cap.usd().to_string());
     let valued = [
         ("model", Some(&*call.settings.model)),
-        ("allowedTools", Some(allowed_tools)),
+        ("tools", only_tools),
+        // Inside its folder, reading needs no leave.
+        ("allowedTools", Some(allowed_tools).filter(|_| only_tools.is_none())),
         ("disallowedTools", call.disallowed_tools),
         ("resume", call.resume),
         ("json-schema", call.answer_schema),
@@ -68,7 +76,7 @@ pub fn argv(call: &Call, allowed_tools: &str) -> Vec<OsString> {
     let valued = valued.into_iter().filter_map(|(flag, value)| {
         value.filter(|value| !value.is_empty()).map(|value| format!("--{flag}={value}").into())
     });
-    always.into_iter().chain([permissions]).map(Into::into).chain(valued).collect()
+    always.iter().chain(permissions).map(Into::into).chain(valued).collect()
 }
 
 /// One line of its input.
@@ -95,7 +103,7 @@ pub fn report(stream: Stream, output: &Output) -> Report {
     let (outcome, answer) = match (&stream.result, cut_short(output.ending)) {
         _ if has_bad_key(&stream) => unusable("the API rejects its credentials", BAD_KEY),
         _ if is_lost => (Outcome::Interrupted, "the conversation to resume is gone".into()),
-        (Some(result), _) if !is_aborted(result) => judge(result, &stream),
+        (Some(result), _) if !is_aborted(result) => outcome_of(result, &stream),
         (_, Some(outcome)) => (outcome, last_words(output)),
         // It never got as far as a conversation: a flag that it does not know, or a broken install.
         (None, None)
@@ -132,7 +140,7 @@ fn said(result: &Value) -> String {
 }
 
 /// API failures have the subtype `success`. Only `is_error` tells.
-fn judge(result: &Value, stream: &Stream) -> (Outcome, String) {
+fn outcome_of(result: &Value, stream: &Stream) -> (Outcome, String) {
     let said = said(result);
     if result["is_error"] == false {
         return match &result["structured_output"] {

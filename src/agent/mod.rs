@@ -20,6 +20,7 @@ use crate::os::files::Tail;
 use crate::sandbox::step::{self, Files, Leash, Plan, Standing};
 use crate::sandbox::{Job, Sandbox, Site, environment};
 use crate::workspace::holder::Holder;
+use crate::workspace::recorder::Recorder;
 
 pub struct Call<'a> {
     pub role: Purpose,
@@ -55,15 +56,23 @@ pub fn unavailable(settings: &Settings) -> Option<String> {
     (settings.protocol() == Protocol::Claude).then(|| claude::unavailable(settings)).flatten()
 }
 
-/// Every agent call goes through here, and so every cost is recorded.
+/// Every agent call goes through here, and so every cost is recorded. Returns its outcome and its answer.
 pub fn call(
     holder: &mut Holder,
     sandbox: &dyn Sandbox,
     config: &Config,
     call: &Call,
-) -> Result<()> {
+) -> Result<(Outcome, String)> {
     let Call { iteration, prompt, site, settings, .. } = *call;
-    let (id, protocol) = (holder.new_step()?, settings.protocol());
+    let (mut id, protocol) = (holder.new_step()?, settings.protocol());
+    let (model, text) = (settings.model.clone(), prompt.into());
+    let (kind, announcement) = if call.role == Purpose::Review {
+        // Another step may be starting at this moment, under the same number.
+        id.push('r');
+        (StepKind::Reviewer, Event::ReviewerStarted { iteration, protocol, model, prompt: text })
+    } else {
+        (StepKind::Agent, Event::IterationStarted { iteration, protocol, model, prompt: text })
+    };
     let files = Files::of(&holder.workspace, &id);
     let mut variables = variables(holder, call, &files);
     variables.extend(environment::select(account::variables(protocol, config)));
@@ -73,18 +82,12 @@ pub fn call(
         variables.extend(claude::variables());
         claude::argv(call, &holder.text(&settings.allowed_tools)?)
     };
-    let model = settings.model.clone();
     let plan = Plan {
         id: &id,
-        kind: StepKind::Agent,
+        kind,
         stdin: prompt,
         opening: (protocol == Protocol::Claude).then(|| claude::message(prompt)),
-        announcement: Some(Event::IterationStarted {
-            iteration,
-            protocol,
-            model,
-            prompt: prompt.into(),
-        }),
+        announcement: Some(announcement),
         limit_ms: settings.timers.agent_ms,
         silence_ms: settings.timers.silence_ms,
         linger_ms: settings.timers.linger_ms,
@@ -95,7 +98,7 @@ pub fn call(
         match standing {
             Standing::Answered => leash.say(""),
             // What cannot be passed on now is in the next prompt.
-            Standing::Working if protocol == Protocol::Claude => {
+            Standing::Working if protocol == Protocol::Claude && kind == StepKind::Agent => {
                 let _ = steer(holder, leash, &mut told);
             }
             _ => {}
@@ -104,7 +107,7 @@ pub fn call(
     };
     let job = Job { site, dir: &site.folder, argv, variables };
     let output = step::run(holder, sandbox, &job, plan, &mut attend)?;
-    finish(holder, protocol, &id, iteration, output)
+    finish(holder, protocol, (&id, kind), iteration, output)
 }
 
 fn steer(holder: &mut Holder, leash: &mut Leash, told: &mut usize) -> Result<()> {
@@ -120,10 +123,10 @@ fn steer(holder: &mut Holder, leash: &mut Leash, told: &mut usize) -> Result<()>
 pub fn finish(
     holder: &mut Holder,
     protocol: Protocol,
-    step: &str,
+    (step, kind): (&str, StepKind),
     iteration: u32,
     mut output: Output,
-) -> Result<()> {
+) -> Result<(Outcome, String)> {
     let files = Files::of(&holder.workspace, step);
     holder.mask_output(&mut output);
     let mut report = match protocol {
@@ -137,15 +140,18 @@ pub fn finish(
     };
     holder.secrets.mask(&mut report.answer);
     let Report { outcome, answer, conversation, turns, denied_tools, cost, is_estimate } = report;
-    let answer = ends(&answer, limits::ANSWER_BYTES).into();
+    let said = ends(&answer, limits::ANSWER_BYTES);
+    let answer = said.as_str().into();
     let finished =
         AgentFinished { iteration, outcome, answer, conversation, turns, denied_tools, output };
+    let event =
+        if kind == StepKind::Reviewer { Event::ReviewerFinished } else { Event::AgentFinished };
     holder.record([
-        Event::AgentFinished(Box::new(finished)),
+        event(Box::new(finished)),
         Event::CostRecorded { step: step.into(), micro_usd: cost, estimated: is_estimate },
     ])?;
     files.remove();
-    Ok(())
+    Ok((outcome, said))
 }
 
 fn variables(holder: &Holder, call: &Call, files: &Files) -> Vec<(String, OsString)> {

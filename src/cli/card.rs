@@ -112,25 +112,25 @@ fn claim(claim: &ClaimView) -> String {
     format!("{}, token {}{}", claim.holder, claim.token, until.unwrap_or_default())
 }
 
+pub fn verdict(verdict: Verdict) -> String {
+    let meaning = match verdict {
+        Verdict::Proven => "validation failed on the base, and passes on this commit",
+        Verdict::Passed => "it passes the gate, without going from red to green",
+        Verdict::Unverified => "the task has no validation",
+        Verdict::Waived => "a person overrode the gate",
+    };
+    format!("{verdict}: {meaning}")
+}
+
 fn result(task: &TaskView) -> Rows {
-    let verdict = task.verdict.map(|verdict| {
-        let meaning = match verdict {
-            Verdict::Proven => "validation failed on the base, and passes on this commit",
-            Verdict::Passed => {
-                "validation passes, with no failing base and change of code to set against it"
-            }
-            Verdict::Unverified => "the task has no validation",
-            Verdict::Waived => "a person overrode the gate",
-        };
-        format!("{verdict}: {meaning}")
-    });
     let at =
         task.commit.as_ref().map(|commit| format!(" at {}", commit.short())).unwrap_or_default();
     let kept = task.kept_worktrees.iter().map(|path| path.display().to_string());
     let has_spent = task.iterations > 0 || task.cost_usd != Some(0.0);
     vec![
         ("waits for", Some(joined(&task.blocked_by))),
-        ("verdict", verdict),
+        ("verdict", task.verdict.map(verdict)),
+        ("beware", Some(task.caveats.join("\n"))),
         (
             "failure",
             task.failure.as_ref().map(|failure| format!("{}: {}", failure.class, failure.reason)),
@@ -183,7 +183,11 @@ fn next(task: &TaskView, program: &str) -> Vec<String> {
                 .as_deref()
                 .or(task.commit.as_ref().map(Commit::short))
                 .unwrap_or_default();
-            vec![verb("diff"), format!("git{} merge {}", place.unwrap_or_default(), quoted(work))]
+            vec![
+                verb("receipt"),
+                verb("diff"),
+                format!("git{} merge {}", place.unwrap_or_default(), quoted(work)),
+            ]
         }
         Status::Done if has_changes => vec![verb("diff")],
         Status::Done if task.iterations == 0 => Vec::new(),
@@ -191,7 +195,13 @@ fn next(task: &TaskView, program: &str) -> Vec<String> {
         Status::Failed | Status::Review | Status::Canceled if task.iterations == 0 => {
             vec![verb("retry")]
         }
-        Status::Failed | Status::Review | Status::Canceled => {
+        Status::Review => vec![
+            verb("receipt"),
+            verb("approve"),
+            verb("reject"),
+            format!("{} -m \"what to do differently\"", verb("retry")),
+        ],
+        Status::Failed | Status::Canceled => {
             vec![verb("output"), format!("{} -m \"what to do differently\"", verb("retry"))]
         }
     }

@@ -14,7 +14,7 @@ use crate::domain::event::Record;
 use crate::domain::money::Spend;
 use crate::engine::notice::Notice;
 use crate::os::host;
-use crate::verbs::reply::Reply;
+use crate::verbs::reply::{HookAnswer, Reply};
 
 const ERASE_LINE: &str = "\r\x1b[2K";
 const PIPED_COLUMNS: usize = 200;
@@ -56,6 +56,7 @@ impl Console {
     pub fn finish(&self, reply: &Reply) -> ExitCode {
         match reply {
             Reply::Streamed => {}
+            Reply::Hook(answer) => self.print_json(answer),
             _ if self.json && !matches!(reply, Reply::Tsv(_)) => self.print_json(reply),
             Reply::Diff(diff) if !io::stdout().is_terminal() => self.write(&diff.exact_patch),
             _ => self.print(|page| render::reply(page, reply, &self.program)),
@@ -82,6 +83,13 @@ impl Console {
                 .for_each(|hint| self.say([Tone::Faint.of("hint: "), self.advice(hint)]));
         }
         ExitCode::from(error.kind.exit_code())
+    }
+
+    pub fn let_through(&self, fault: &Error) -> ExitCode {
+        let why = format!("Nightsmith's guard let this stop through unchecked: {fault}");
+        self.say([why.as_str().into()]);
+        self.print_json(&HookAnswer::new(None, Some(why)));
+        ExitCode::SUCCESS
     }
 
     /// A command that it suggests must reach the same workspace.

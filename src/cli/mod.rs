@@ -3,6 +3,7 @@
 mod card;
 mod console;
 mod help;
+mod receipt;
 mod render;
 mod replay;
 mod story;
@@ -96,6 +97,8 @@ fn answer(matches: &ArgMatches) -> ExitCode {
         Console::new(globals.json || first != verb, globals.dir.as_deref(), verb == "run");
     match call(verb, &request, globals, &console) {
         Ok(reply) => console.finish(&reply),
+        // Claude Code would take exit code 2 for a block.
+        Err(error) if verb == "guard" => console.let_through(&error),
         Err(error) => console.fail(&error),
     }
 }

@@ -1,7 +1,7 @@
 //! Replies as text for people.
 
 use super::style::{Page, Span, Tone};
-use super::{card, replay, story};
+use super::{card, receipt, replay, story};
 use crate::domain::task::Status;
 use crate::domain::text::{counted, headline};
 use crate::store::Audit;
@@ -38,7 +38,9 @@ pub fn reply(page: &mut Page, reply: &Reply, program: &str) {
         Reply::Rebuilt { events } => {
             page.plain(format!("rebuilt from {}", counted(*events, "event")));
         }
-        Reply::Streamed => {}
+        Reply::Receipt(it) => receipt::text(page, it),
+        Reply::Markdown(it) => receipt::markdown(page, it),
+        Reply::Hook(_) | Reply::Streamed => {}
     }
 }
 
@@ -136,7 +138,7 @@ fn workers(page: &mut Page, found: &Workers, program: &str) {
     }
 }
 
-fn patch(page: &mut Page, patch: &str) {
+pub fn patch(page: &mut Page, patch: &str) {
     for line in patch.lines() {
         let tone = match line.as_bytes() {
             [b'd', ..] | [b'+', b'+', b'+', ..] | [b'-', b'-', b'-', ..] => Tone::Strong,
@@ -153,7 +155,8 @@ fn output(page: &mut Page, output: &IterationOutput) {
     for step in &output.steps {
         let command = step.command.as_ref().map(|it| format!(" `{}`", headline(it, TITLE_CHARS)));
         let ending = step.ending.map_or("is running".into(), |ending| ending.to_string());
-        let (iteration, kind, command) = (output.iteration, step.kind, command.unwrap_or_default());
+        let kind = step.validation.map_or(step.kind.to_string(), |kind| kind.to_string());
+        let (iteration, command) = (output.iteration, command.unwrap_or_default());
         page.line([Tone::Strong.of(format!("== iteration {iteration}: {kind}{command} {ending}"))]);
         step.lines
             .iter()

@@ -43,9 +43,10 @@ pub fn replay(page: &mut Page, story: &Story, program: &str) {
 fn said(event: &Event) -> Vec<&Text> {
     let is_long = |text: &&Text| text.inline().is_some_and(|text| text.trim().contains('\n'));
     match event {
-        Event::ValidationFinished { output, .. } | Event::SetupFinished { output, .. } => {
-            vec![&output.stdout, &output.stderr]
-        }
+        Event::SetupFinished { output, .. } => vec![&output.stdout, &output.stderr],
+        Event::ValidationFinished(it) => vec![&it.output.stdout, &it.output.stderr],
+        Event::ReviewerFinished(reviewer) => vec![&reviewer.answer],
+        Event::JudgeChanged(changes) => Some(&changes.files).filter(is_long).into_iter().collect(),
         Event::AgentFinished(agent) if agent.outcome != Outcome::Completed => vec![&agent.answer],
         Event::AgentFinished(agent) => Some(&agent.answer).filter(is_long).into_iter().collect(),
         Event::NoteAdded { message, .. } => Some(message).filter(is_long).into_iter().collect(),

@@ -4,10 +4,12 @@ use jiff::tz::TimeZone;
 
 use super::style::{Span, Tone};
 use crate::domain::card::Edit;
+use crate::domain::checks::{Validation, ValidationKind};
 use crate::domain::event::{AgentFinished, Event, Record, RunStarted};
+use crate::domain::guard::{Stop, StopRuling};
 use crate::domain::money::Spend;
 use crate::domain::run::{AfterStop, Outcome, Output, Protocol, Purpose, Ruling, StepKind};
-use crate::domain::task::EdgeKind;
+use crate::domain::task::{EdgeKind, Failure, FailureClass};
 use crate::domain::text::{Text, headline};
 use crate::domain::time::{Time, spoken};
 use crate::store::line::Line;
@@ -35,9 +37,13 @@ pub fn progress(record: &Record) -> Option<Span> {
             let id = record.task.as_ref()?;
             return Some(Tone::Strong.of(format!("task {id}: {}", quote(&spec.title))));
         }
-        Event::StepStarted(step) if step.kind == StepKind::Agent => return None,
+        Event::StepStarted(step) if step.kind.is_agent() => return None,
         // The ruling that follows says the same, and quotes the cause.
-        Event::ValidationFinished { iteration: 1.., output, .. } if !output.ending.is_success() => {
+        Event::ValidationFinished(it)
+            if it.iteration > 0
+                && it.kind == ValidationKind::Plain
+                && !it.output.ending.is_success() =>
+        {
             return None;
         }
         Event::CostRecorded { micro_usd: None, .. }
@@ -57,7 +63,10 @@ pub fn progress(record: &Record) -> Option<Span> {
         | Event::AgentSteered { .. }
         | Event::CostRecorded { .. }
         | Event::WorkCommitted { .. }
-        | Event::ValidationFinished { .. }
+        | Event::ValidationFinished(_)
+        | Event::JudgeChanged(_)
+        | Event::ReviewerStarted { .. }
+        | Event::ReviewerFinished(_)
         | Event::IterationFinished { .. } => "  ",
         _ => "",
     };
@@ -73,6 +82,7 @@ pub fn is_asked_for(event: &Event) -> bool {
             Event::StopRequested { .. }
                 | Event::TaskRetried { .. }
                 | Event::TaskCanceled { .. }
+                | Event::TaskFailed(Failure { class: FailureClass::Rejected, .. })
                 | Event::TaskResolved { waiver: Some(_), .. }
         )
 }
@@ -96,6 +106,7 @@ fn of_card(event: &Event) -> Option<String> {
             format!("cut an unfinished write; blob {} has it", saved.hash)
         }
         Event::FileRejected { reason, .. } => quote(reason),
+        Event::StopGuarded(stop) => guarded(stop),
         Event::TaskCreated(spec) => format!("created: {}", quote(&spec.title)),
         Event::TaskEdited(edit) => edited(edit),
         Event::EdgeAdded { kind, from } => format!("now {} {from}", edge(kind)),
@@ -114,8 +125,26 @@ fn of_card(event: &Event) -> Option<String> {
     })
 }
 
+fn guarded(stop: &Stop) -> String {
+    let how = match stop.ruling {
+        StopRuling::Red => "blocked by the gate",
+        StopRuling::Unsignaled => "blocked until it says that it is done",
+        StopRuling::Done => "let through as done",
+        StopRuling::Stuck => "let through as unable to go on",
+    };
+    format!("the conversation {} was {how}{}", stop.conversation, because(stop.reason.as_ref()))
+}
+
 fn edited(edit: &Edit) -> String {
-    let fields = serde_json::to_value(edit).unwrap_or_default();
+    let mut fields = serde_json::to_value(edit).unwrap_or_default();
+    // The task's agent may be reading, and the holdout is among them.
+    if let Some(checks) = fields["checks"].as_object() {
+        fields["checks"] = checks
+            .iter()
+            .filter(|(_, value)| !value.is_null())
+            .map(|(name, _)| name.clone())
+            .collect();
+    }
     let changed = fields.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
     let each = changed
         .map(|(name, value)| format!("{name} {}", headline(&value.to_string(), QUOTE_CHARS / 3)));
@@ -184,6 +213,8 @@ fn of_work(event: &Event) -> Option<(Tone, String)> {
                 StepKind::Setup => "setting up…".into(),
                 StepKind::Agent => "the agent is working…".into(),
                 StepKind::Validation => "validating…".into(),
+                StepKind::Holdout => "running the holdout…".into(),
+                StepKind::Reviewer => "the reviewer is reading…".into(),
             },
         ),
         Event::StepAbandoned { .. } => (Caution, "that step was cut short".into()),
@@ -200,10 +231,23 @@ fn of_work(event: &Event) -> Option<(Tone, String)> {
         Event::WorkCommitted { commit, diff, .. } => {
             (Plain, format!("committed {} ({diff})", commit.short()))
         }
-        Event::ValidationFinished { iteration: 0, output, .. } => {
-            (Plain, script("on the base, validation", output).1)
+        Event::ValidationFinished(validation) => validated(validation),
+        Event::JudgeChanged(changes) => (
+            Plain,
+            format!(
+                "the judge differs: {}",
+                quote(
+                    &changes
+                        .files
+                        .inline()
+                        .map_or(changes.files.clone(), |it| it.replace('\n', ", ").into())
+                )
+            ),
+        ),
+        Event::ReviewerStarted { .. } => (Faint, "a second agent reviews it…".into()),
+        Event::ReviewerFinished(reviewer) => {
+            (Plain, format!("the reviewer finished{}", after(&reviewer.output)))
         }
-        Event::ValidationFinished { output, .. } => script("validation", output),
         Event::IterationFinished { ruling, .. } => match ruling {
             Ruling::Pass { verdict } => (Good, format!("passed the gate: {verdict}")),
             Ruling::Retry { reason, .. } | Ruling::NeedsPerson { reason } => (Bad, quote(reason)),
@@ -245,6 +289,17 @@ fn agent_finished(agent: &AgentFinished) -> (Tone, String) {
         tools => format!(" (denied: {})", tools.join(", ")),
     };
     (tone, format!("the agent {how}{}{denied}{said}", after(&agent.output)))
+}
+
+fn validated(Validation { iteration, kind, output, census, .. }: &Validation) -> (Tone, String) {
+    let (tone, sentence) = script(&kind.to_string(), output);
+    let census = census.as_ref().filter(|_| *kind != ValidationKind::Holdout);
+    let sentence = sentence + &census.map(|census| format!("; {census}")).unwrap_or_default();
+    if *iteration == 0 {
+        (Tone::Plain, format!("on the base, {sentence}"))
+    } else {
+        (tone, sentence)
+    }
 }
 
 fn script(what: &str, output: &Output) -> (Tone, String) {

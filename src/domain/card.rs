@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
+use super::checks::Checks;
 use super::limits;
 use super::task::{Base, Kind, Priority, Project, Spec};
 use super::text::Text;
@@ -78,6 +79,8 @@ pub struct Edit {
     pub due: Option<Due>,
     pub estimate: Option<Estimate>,
     pub validate: Option<Text>,
+    /// Those that changed.
+    pub checks: Option<Box<Checks>>,
     pub project: Option<Project>,
     /// Counts only beside `project`.
     pub base: Option<Base>,
@@ -98,7 +101,9 @@ pub enum Field {
 
 impl Edit {
     pub fn changes_validation(&self) -> bool {
-        self.validate.is_some() || self.cleared.iter().flatten().any(|it| *it == Field::Validate)
+        self.validate.is_some()
+            || self.checks.is_some()
+            || self.cleared.iter().flatten().any(|it| *it == Field::Validate)
     }
 
     pub fn apply(self, spec: &mut Spec) {
@@ -123,6 +128,9 @@ impl Edit {
         set(&mut spec.due, self.due.map(Some));
         set(&mut spec.estimate, self.estimate.map(Some));
         set(&mut spec.options.validate, self.validate.map(Some));
+        if let Some(new) = self.checks {
+            spec.options.checks = new.over(*spec.options.checks.take().unwrap_or_default()).boxed();
+        }
         if self.project.is_some() {
             (spec.project, spec.base) = (self.project, self.base);
         }
@@ -130,7 +138,8 @@ impl Edit {
 
     pub fn texts_mut(&mut self) -> Vec<&mut Text> {
         let texts = [&mut self.title, &mut self.prompt, &mut self.validate, &mut self.waiver];
-        texts.into_iter().flatten().collect()
+        let checks = self.checks.iter_mut().flat_map(|checks| checks.texts_mut());
+        texts.into_iter().flatten().chain(checks).collect()
     }
 }
 

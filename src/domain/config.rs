@@ -8,7 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use super::input::{Concurrency, Iterations, List, Minutes, Name, Seconds, Switch, Word};
+use super::checks::AllowFailing;
+use super::input::{Concurrency, Iterations, List, Minutes, Name, Runs, Seconds, Switch, Word};
 use super::task::{Mode, Priority};
 
 type Reserved = Option<Value>;
@@ -117,6 +118,22 @@ pub struct ProjectConfig {
     pub setup: Option<String>,
     /// Globs of untracked files to copy into each checkout.
     pub copy: Option<List>,
+    /// Globs that add to the judge.
+    pub protect: Option<List>,
+    /// Globs that are freed from it.
+    #[serde(alias = "may_edit")]
+    pub may_edit: Option<List>,
+    /// A second command that must pass, which the agent never sees.
+    pub holdout: Option<String>,
+    #[serde(alias = "allow_failing")]
+    pub allow_failing: Option<Word<AllowFailing>>,
+    /// How many more times a validation that has passed is run.
+    #[serde(alias = "confirm_runs")]
+    pub confirm_runs: Option<Runs>,
+    /// Whether a second agent looks for faults in the work.
+    pub review: Option<Switch>,
+    /// A glob of the JUnit files that the validation writes.
+    pub junit: Option<String>,
 }
 
 /// A section whose keys are all commented out is null.

@@ -9,12 +9,16 @@ use serde::{Deserialize, Serialize};
 use strum::{IntoStaticStr, VariantNames};
 
 use super::card::{Edit, NoteKind};
+use super::checks::{JudgeChanges, Validation, ValidationKind};
+use super::guard::Stop;
 use super::id::{Commit, TaskId};
 use super::money::MicroUsd;
 use super::run::{AfterStop, DiffSize, Outcome, Output, Protocol, Purpose, Ruling, Settings, Step};
 use super::task::{EdgeKind, Failure, Spec, Verdict};
 use super::text::{Blob, Text};
 use super::time::Time;
+
+const HIDDEN: &str = "(hidden from agents)";
 
 /// An event at its place in the log.
 #[derive(Clone, Debug, PartialEq)]
@@ -49,6 +53,8 @@ pub enum Event {
         file: Text,
         reason: Text,
     },
+    /// The guard ruled on an interactive agent's attempt to stop.
+    StopGuarded(Box<Stop>),
 
     TaskCreated(Box<Spec>),
     /// `from` now stands to this task as `kind` says.
@@ -191,14 +197,15 @@ pub enum Event {
         /// Nested repositories, which no commit can hold; one a line.
         left_out: Option<Text>,
     },
-    ValidationFinished {
-        /// 0 for the base.
+    ValidationFinished(Box<Validation>),
+    JudgeChanged(Box<JudgeChanges>),
+    ReviewerStarted {
         iteration: u32,
-        /// Absent for a task that runs in place.
-        commit: Option<Commit>,
-        command: Text,
-        output: Box<Output>,
+        protocol: Protocol,
+        model: String,
+        prompt: Text,
     },
+    ReviewerFinished(Box<AgentFinished>),
     IterationFinished {
         iteration: u32,
         #[serde(flatten)]
@@ -246,7 +253,13 @@ impl Event {
 
     /// Whether a version that does not know the event may go on writing after it.
     pub fn is_optional(&self) -> bool {
-        matches!(self, Self::TailCut { .. } | Self::FileRejected { .. } | Self::AgentSteered { .. })
+        matches!(
+            self,
+            Self::TailCut { .. }
+                | Self::FileRejected { .. }
+                | Self::StopGuarded(_)
+                | Self::AgentSteered { .. }
+        )
     }
 
     pub fn ends_claim(&self) -> bool {
@@ -266,6 +279,10 @@ impl Event {
         match self {
             Self::TaskCreated(spec) => spec.texts_mut(),
             Self::TaskEdited(edit) => edit.texts_mut(),
+            Self::StopGuarded(stop) => stop.texts_mut(),
+            Self::ValidationFinished(validation) => validation.texts_mut(),
+            Self::JudgeChanged(changes) => vec![&mut changes.files, &mut changes.patch],
+            Self::RunStarted(run) => run.settings.texts_mut(),
             Self::FileRejected { file, reason } => vec![file, reason],
             Self::TaskReleased { unavailable: text }
             | Self::TaskCanceled { reason: text }
@@ -278,21 +295,17 @@ impl Event {
             | Self::NoteAdded { message: text, .. }
             | Self::AgentSteered { message: text }
             | Self::IterationStarted { prompt: text, .. }
+            | Self::ReviewerStarted { prompt: text, .. }
             | Self::IterationFinished { ruling: Ruling::NeedsPerson { reason: text }, .. } => {
                 vec![text]
             }
             Self::IterationFinished { ruling: Ruling::Retry { reason, feedback, .. }, .. } => {
                 vec![reason, feedback]
             }
-            Self::RunStarted(run) => {
-                let Settings { agent_command, setup, allowed_tools, .. } = &mut run.settings;
-                agent_command.iter_mut().chain(setup).chain([allowed_tools]).collect()
-            }
-            Self::SetupFinished { command, output }
-            | Self::ValidationFinished { command, output, .. } => {
+            Self::SetupFinished { command, output } => {
                 vec![command, &mut output.stdout, &mut output.stderr]
             }
-            Self::AgentFinished(agent) => {
+            Self::AgentFinished(agent) | Self::ReviewerFinished(agent) => {
                 vec![&mut agent.answer, &mut agent.output.stdout, &mut agent.output.stderr]
             }
             Self::StoreCreated { .. }
@@ -318,6 +331,23 @@ impl Event {
             | Self::StepAbandoned { .. }
             | Self::CostRecorded { .. }
             | Self::IterationFinished { ruling: Ruling::Pass { .. } | Ruling::Void, .. } => vec![],
+        }
+    }
+
+    /// For a reader who may be the task's agent.
+    pub fn hide_holdout(&mut self) {
+        let checks = match self {
+            Self::TaskCreated(spec) => spec.options.checks.as_deref_mut(),
+            Self::TaskEdited(edit) => edit.checks.as_deref_mut(),
+            Self::RunStarted(run) => run.settings.checks.as_deref_mut(),
+            Self::ValidationFinished(it) if it.kind == ValidationKind::Holdout => {
+                it.census = None;
+                return it.texts_mut().into_iter().for_each(|text| *text = HIDDEN.into());
+            }
+            _ => None,
+        };
+        if let Some(checks) = checks.filter(|checks| checks.has_holdout()) {
+            checks.holdout = Some(HIDDEN.into());
         }
     }
 

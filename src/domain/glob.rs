@@ -1,4 +1,4 @@
-//! The globs of a write set, and whether two of them can name the same file.
+//! Globs: whether one names a file, and whether two of them can name the same one.
 //!
 //! No file is looked at, since a task's files may not exist yet. Both globs are walked at once, by
 //! folder and then by character, for a path that each would match.
@@ -14,7 +14,7 @@ pub fn normalized(glob: &str) -> Result<String, String> {
     } else if glob.starts_with(['/', '~']) || glob.split(['/', '{', ',']).any(|part| part == "..") {
         "it must lie inside the project's folder, and start from there"
     } else if glob.starts_with('!') {
-        "a write set cannot leave anything out"
+        "a list of globs cannot leave anything out"
     } else if glob.contains('\\') {
         "folders are separated by `/`"
     } else if alternatives(glob).is_none() {
@@ -47,6 +47,22 @@ pub fn can_overlap(a: &str, b: &str) -> bool {
         meets(&parts(a, b), &parts(b, a), |part| *part == "**", meet)
     };
     a.iter().any(|a| b.iter().any(|b| paths_meet(a, b)))
+}
+
+/// Whether `glob` names the file `path`, or a folder that holds it.
+pub fn matches(glob: &str, path: &str) -> bool {
+    let letter = |c| Token::Class { ranges: vec![(c, c)], inside: true };
+    let names = path.split('/').map(|name| Some(name.chars().map(letter).collect::<Vec<_>>()));
+    let names: Vec<_> = names.collect();
+    alternatives(glob).unwrap_or_default().iter().any(|glob| {
+        let parts = glob.split('/').chain(["**"]).map(|part| (part != "**").then(|| tokens(part)));
+        let meet = |a: &Option<Vec<_>>, b: &Option<Vec<_>>| {
+            a.as_ref().zip(b.as_ref()).is_some_and(|(a, b)| names_meet(a, b))
+        };
+        // A name that looks like a class, such as `[id]`, may be meant as it stands.
+        path.strip_prefix(glob).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+            || meets(&parts.collect::<Vec<_>>(), &names, Option::is_none, meet)
+    })
 }
 
 /// A last part may be a folder, unless it has an extension and `other` does not show it to be one.
@@ -180,6 +196,20 @@ mod tests {
         ] {
             let [a, b] = [a, b].map(|glob| normalized(glob).unwrap());
             assert_eq!([can_overlap(&a, &b), can_overlap(&b, &a)], [expected; 2], "{a} {b}");
+        }
+    }
+
+    #[test]
+    fn a_glob_names_files_and_what_its_folders_hold() {
+        for (glob, path, expected) in [
+            ("golden", "golden/a/b.txt", true),
+            ("golden", "golden.txt", false),
+            ("**/*.{snap,out}", "a/b.out", true),
+            ("src/*.rs", "src/a/b.rs", false),
+            ("app/[id]/a.ts", "app/[id]/a.ts", true),
+            ("a.txt", "*", false),
+        ] {
+            assert_eq!(matches(glob, path), expected, "{glob} {path}");
         }
     }
 

@@ -103,26 +103,29 @@ impl<'de, T: FromStr<Err = String>> Deserialize<'de> for Clearable<T> {
     }
 }
 
-/// A whole number from 1 to `MAX`.
+/// A whole number from `MIN` to `MAX`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 #[schemars(inline)]
-pub struct Count<const MAX: u32>(#[schemars(range(min = 1, max = MAX))] pub u32);
+pub struct Count<const MAX: u32, const MIN: u32 = 1>(
+    #[schemars(range(min = MIN, max = MAX))] pub u32,
+);
 
 pub type Iterations = Count<{ limits::ITERATIONS }>;
+pub type Runs = Count<{ limits::CONFIRM_RUNS }, 0>;
 pub type Ttl = Count<{ limits::TTL_SECONDS }>;
 pub type Limit = Count<{ u32::MAX }>;
 pub type Concurrency = Count<{ limits::CONCURRENCY }>;
 
-impl<const MAX: u32> FromStr for Count<MAX> {
+impl<const MAX: u32, const MIN: u32> FromStr for Count<MAX, MIN> {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let count = text.parse().ok().filter(|count| (1..=MAX).contains(count));
-        count.map(Self).ok_or_else(|| format!("{text:?} is not a whole number from 1 to {MAX}"))
+        let count = text.parse().ok().filter(|count| (MIN..=MAX).contains(count));
+        count.map(Self).ok_or_else(|| format!("{text:?} is not a whole number from {MIN} to {MAX}"))
     }
 }
 
-impl<'de, const MAX: u32> Deserialize<'de> for Count<MAX> {
+impl<'de, const MAX: u32, const MIN: u32> Deserialize<'de> for Count<MAX, MIN> {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         Scalar::read(from, "a whole number")
     }

@@ -26,6 +26,7 @@ pub const ATTACHMENT_BYTES: usize = 64 * MIB;
 /// A year.
 pub const TTL_SECONDS: u32 = 365 * 24 * 3600;
 pub const ITERATIONS: u32 = 1000;
+pub const CONFIRM_RUNS: u32 = 100;
 pub const CONCURRENCY: u32 = 256;
 
 /// How much of one output stream is kept, half from each end.
@@ -40,6 +41,12 @@ pub const LINES_PER_LOOK: usize = 4096;
 pub const DENIED_TOOLS: usize = 20;
 pub const TOOL_NAME_CHARS: usize = 80;
 pub const ANSWER_BYTES: usize = 256 * KIB;
+/// How much of a diff a reviewer is shown, and the log keeps of changes to the judge.
+pub const PATCH_BYTES: usize = 256 * KIB;
+/// Failing tests or changed files that a prompt or a message names.
+pub const NAMES_LISTED: usize = 40;
+/// Calls of the reviewer for one commit, while it gives no usable answer.
+pub const REVIEWER_CALLS: usize = 2;
 /// Shorter values are not masked: they would match ordinary words and numbers.
 pub const SECRET_MIN_BYTES: usize = 8;
 

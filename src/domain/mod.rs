@@ -2,10 +2,13 @@
 
 pub mod caller;
 pub mod card;
+pub mod census;
+pub mod checks;
 pub mod config;
 pub mod error;
 pub mod event;
 pub mod glob;
+pub mod guard;
 pub mod id;
 pub mod input;
 pub mod limits;

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
+use super::checks::Checks;
 use super::task::{FailureClass, Mode, Verdict};
 use super::text::{Text, counted};
 
@@ -20,6 +21,8 @@ pub enum Purpose {
     Build,
     /// A holder's own commit goes through the gate, and no agent is called.
     Gate,
+    /// A second agent looks for faults in the work, and changes nothing.
+    Review,
 }
 
 /// The protocol that an agent speaks.
@@ -48,9 +51,16 @@ pub struct Settings {
     /// Absent where the lockfile decides; empty for none.
     pub setup: Option<Text>,
     pub copy: Vec<String>,
+    pub checks: Option<Box<Checks>>,
 }
 
 impl Settings {
+    pub fn texts_mut(&mut self) -> Vec<&mut Text> {
+        let checks = self.checks.iter_mut().flat_map(|checks| checks.texts_mut());
+        let commands = self.agent_command.iter_mut().chain(&mut self.setup);
+        commands.chain([&mut self.allowed_tools]).chain(checks).collect()
+    }
+
     pub fn protocol(&self) -> Protocol {
         if self.agent_command.is_some() { Protocol::Command } else { Protocol::Claude }
     }
@@ -75,6 +85,16 @@ pub enum StepKind {
     Setup,
     Agent,
     Validation,
+    Holdout,
+    /// The only one that runs beside another.
+    Reviewer,
+}
+
+impl StepKind {
+    /// Whether it costs money.
+    pub fn is_agent(self) -> bool {
+        matches!(self, Self::Agent | Self::Reviewer)
+    }
 }
 
 /// A process, told apart from any that later gets its PID.
@@ -113,6 +133,10 @@ pub enum Ending {
 impl Ending {
     pub fn is_success(self) -> bool {
         self == Self::Exited(0)
+    }
+
+    pub fn code(self) -> Option<i32> {
+        if let Self::Exited(code) = self { Some(code) } else { None }
     }
 
     /// The shell's codes for a command that is not there, or not executable.

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
 
 use super::card::{Due, Estimate};
+use super::checks::Checks;
 use super::id::Commit;
 use super::text::Text;
 
@@ -175,6 +176,13 @@ pub enum FailureClass {
     Timeout,
     /// The agent itself failed.
     Agent,
+    /// It passed only with its own changes to the tests.
+    Judge,
+    Holdout,
+    /// The reviewer found faults.
+    Review,
+    /// A person turned it down.
+    Rejected,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -237,6 +245,7 @@ pub struct Options {
     pub notify: Option<Vec<String>>,
     /// The params that have no field of their own, as the text of a JSON object.
     pub params: Option<Text>,
+    pub checks: Option<Box<Checks>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -284,7 +293,8 @@ impl Spec {
             &mut options.params,
         ];
         let always = [&mut self.title, &mut self.prompt];
-        always.into_iter().chain(optional.into_iter().flatten()).collect()
+        let checks = options.checks.iter_mut().flat_map(|checks| checks.texts_mut());
+        always.into_iter().chain(optional.into_iter().flatten()).chain(checks).collect()
     }
 }
 

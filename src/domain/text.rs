@@ -7,6 +7,9 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::value::MapAccessDeserializer;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use super::error::{Error, Result};
+use super::limits;
+
 /// A file in `blobs/`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Blob {
@@ -96,6 +99,17 @@ impl JsonSchema for Text {
     }
 }
 
+/// `text`, unless it is too long or could not be passed to a command.
+pub fn bounded(what: &str, text: &str, max_bytes: usize) -> Result<Text> {
+    if text.len() > max_bytes {
+        return Err(Error::invalid(format!("{what} is over {} KiB", max_bytes / 1024)));
+    }
+    if text.contains('\0') {
+        return Err(Error::invalid(format!("{what} holds a NUL character")));
+    }
+    Ok(text.into())
+}
+
 /// The first line of `text` that says something, cut to `max_chars`.
 pub fn headline(text: &str, max_chars: usize) -> String {
     let line = text.lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or_default();
@@ -139,6 +153,18 @@ pub fn printable(text: &str) -> String {
         }
     }
     result
+}
+
+/// One a line, after a dash. Of a long list, the first ones.
+pub fn listed(names: impl IntoIterator<Item: AsRef<str>>) -> String {
+    let mut names = names.into_iter();
+    let first = names.by_ref().take(limits::NAMES_LISTED);
+    let mut lines: Vec<_> =
+        first.map(|name| format!("- {}", headline(name.as_ref(), limits::TITLE_CHARS))).collect();
+    lines.extend(
+        Some(names.count()).filter(|more| *more > 0).map(|more| format!("and {more} more")),
+    );
+    lines.join("\n")
 }
 
 /// `1 file`, `2 files`.

@@ -1,8 +1,8 @@
 //! From a draft to a task: all that must be seen of the world before one can be created.
 
 use std::collections::HashMap;
+use std::env;
 use std::path::{Path, PathBuf};
-use std::{env, process};
 
 use super::notice::{Notice, Notices};
 use super::project::{self, Found};
@@ -11,9 +11,9 @@ use crate::domain::error::{Error, Result};
 use crate::domain::input::{List, Minutes, Seconds, nearest};
 use crate::domain::limits;
 use crate::domain::task::{Base, EdgeKind, Kind, Mode, Options, Source, Spec};
-use crate::domain::text::{Text, counted, headline};
-use crate::formats::items;
+use crate::domain::text::{Text, bounded, counted, headline};
 use crate::formats::task_file::Draft;
+use crate::formats::{checks, items};
 use crate::gate::usual;
 use crate::git::{Repo, commit};
 use crate::prompt::TEMPLATES;
@@ -76,6 +76,7 @@ impl Intake<'_> {
             }
             options.validate = Some(bounded("the validation", &command, limits::COMMAND_BYTES)?);
         }
+        self.suit_allowed_failures(&mut options, found.as_ref(), seen)?;
         if options.mode == Some(Mode::Yolo) {
             self.say(seen, Notice::Warning, YOLO_WARNING.into());
         }
@@ -199,12 +200,9 @@ impl Intake<'_> {
             if dirty.len() > 1 { ", …" } else { "" }
         );
         if include_dirty {
-            let index = env::temp_dir().join(format!(
-                "nightsmith-{}-{}.index",
-                process::id(),
-                fastrand::u64(..)
-            ));
-            base.commit = Some(commit::snapshot(repo, &copied, &index)?);
+            let snapshot = commit::snapshot(repo, &copied)?;
+            repo.keep(&snapshot)?;
+            base.commit = Some(snapshot);
             (self.notices)(Notice::Note(format!("bringing along {changes}")));
         } else {
             let warning =
@@ -255,6 +253,35 @@ impl Intake<'_> {
         Ok(command)
     }
 
+    /// To tell old failures from new ones, the base must be run, and every test must get its turn.
+    fn suit_allowed_failures(
+        &self,
+        options: &mut Options,
+        found: Option<&Found>,
+        seen: &mut Seen,
+    ) -> Result<()> {
+        let project = found.map(|found| &found.project);
+        let checks = settings::of_options(options, project, None, self.config)?.checks;
+        if checks.is_none_or(|checks| !checks.allows_failing()) {
+            return Ok(());
+        }
+        if options.baseline == Some(false) {
+            let clash = Error::invalid("allow_failing: baseline needs a validation of the base");
+            return Err(clash.hint("leave out --no-baseline"));
+        }
+        if let Some(command) =
+            options.validate.as_ref().and_then(Text::inline).and_then(usual::without_fail_fast)
+        {
+            self.say(
+                seen,
+                Notice::Note,
+                format!("validating with `{command}`, so that an old failure hides no new one"),
+            );
+            options.validate = Some(command.into());
+        }
+        Ok(())
+    }
+
     fn say(&self, seen: &mut Seen, as_what: fn(String) -> Notice<'static>, text: String) {
         if !seen.said.contains(&text) {
             seen.said.push(text.clone());
@@ -294,6 +321,7 @@ fn options(draft: &Draft) -> Result<Options> {
         copy: params.copy.clone().map(|globs| globs.0),
         allowed_tools: tools("allowed_tools", &params.allowed_tools)?,
         disallowed_tools: tools("disallowed_tools", &params.disallowed_tools)?,
+        checks: checks::of_task(params)?.boxed(),
         notify: draft.notify.clone().map(|targets| targets.0),
         params: others.map(|json| bounded("params", &json, limits::PROMPT_BYTES)).transpose()?,
     })
@@ -308,14 +336,4 @@ fn template(name: &str) -> Result<String> {
         format!("did you mean `{meant}`?")
     });
     Err(Error::invalid(format!("there is no template {name:?}")).hint(hint))
-}
-
-pub fn bounded(what: &str, text: &str, max_bytes: usize) -> Result<Text> {
-    if text.len() > max_bytes {
-        return Err(Error::invalid(format!("{what} is over {} KiB", max_bytes / 1024)));
-    }
-    if text.contains('\0') {
-        return Err(Error::invalid(format!("{what} holds a NUL character")));
-    }
-    Ok(text.into())
 }

@@ -127,14 +127,16 @@ impl Sweep<'_> {
     fn files(&mut self) -> Result<()> {
         // Listed before the log is read, so that whatever is listed and in use is known to be.
         let paths = files::entries(&self.workspace.runs());
-        let tasks = self.tasks(|task| task.claim.is_some() || task.work.step.is_some())?;
+        let tasks = self.tasks(|task| task.claim.is_some() || !task.work.steps.is_empty())?;
         let tokens = tasks.iter().filter_map(|task| task.token()).map(|token| token.to_string());
-        let steps = tasks.iter().filter_map(|task| Some(task.work.step.as_ref()?.id.clone()));
+        let steps = tasks.iter().flat_map(|task| &task.work.steps).map(|step| step.id.clone());
         let in_use: HashSet<_> = tokens.chain(steps).chain([presence::FOLDER.into()]).collect();
         for path in paths {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
+            let label = name.split('-').next().unwrap_or_default();
             if !in_use.contains(&*name)
-                && !in_use.contains(name.split('-').next().unwrap_or_default())
+                && !in_use.contains(label)
+                && !files::is_locked(&path.with_file_name(label))
             {
                 if self.remove {
                     let _ = files::remove_tree(&path);

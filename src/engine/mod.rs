@@ -2,6 +2,8 @@
 
 pub mod dispatcher;
 pub mod follower;
+pub mod guard;
+pub mod hearing;
 pub mod inbox;
 pub mod intake;
 pub mod leftovers;

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::notice::{Notice, Notices};
 use crate::agent::Live;
-use crate::domain::run::{Protocol, StepKind};
+use crate::domain::run::Protocol;
 use crate::projections::task::Task;
 use crate::sandbox::step::Files;
 use crate::workspace::Workspace;
@@ -20,8 +20,8 @@ impl Progress {
     pub fn report(&mut self, workspace: &Workspace, tasks: &[Rc<Task>], notices: Notices) {
         let mut followed = HashMap::new();
         for task in tasks {
-            let (Some(step), Some((_, run))) = (&task.work.step, &task.work.run) else { continue };
-            if step.kind != StepKind::Agent {
+            let (Some(step), Some((_, run))) = (task.work.step(), &task.work.run) else { continue };
+            if !step.kind.is_agent() {
                 continue;
             }
             let protocol: Protocol = run.settings.protocol();

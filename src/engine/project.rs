@@ -75,6 +75,17 @@ pub fn around(folder: &Path, config: &Config) -> Result<Found> {
     }
 }
 
+/// The innermost project of the config that holds `folder`, or else the one around it.
+pub fn configured_around(folder: &Path, config: &Config) -> Result<Found> {
+    let twin = locate::in_main_checkout(folder).unwrap_or(folder.into());
+    let paths =
+        config.projects.values().filter_map(|project| project.path.as_ref()?.canonicalize().ok());
+    paths
+        .filter(|path| twin.starts_with(path))
+        .max()
+        .map_or_else(|| around(folder, config), |path| at(&path, config))
+}
+
 fn at(folder: &Path, config: &Config) -> Result<Found> {
     let folder = folder.canonicalize().cannot("find the project", folder)?;
     let mut repo = Repo::around(&folder)?;

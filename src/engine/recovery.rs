@@ -23,8 +23,9 @@ pub fn is_dead(workspace: &mut Workspace, task: &Task) -> Result<bool> {
 /// Ends what a dead runner left running, and then its claim.
 pub fn bury(workspace: &mut Workspace, caller: &Caller, task: &Task) -> Result<()> {
     let Some(token) = task.token() else { return Ok(()) };
-    let step = workspace.task(&task.id)?.work.step.clone();
+    let latest = workspace.task(&task.id)?;
+    let wardens: Vec<_> = latest.work.steps.iter().map(|step| &step.process).collect();
     let mark = step::claim_mark(&workspace.store_id()?, token);
-    Host::new(&Config::default()).stop_all(&mark, step.as_ref().map(|step| &step.process))?;
+    Host::new(&Config::default()).stop_all(&mark, &wardens)?;
     workspace.transact(caller, |decision| claims::expire(decision, &task.id, token)).map(drop)
 }

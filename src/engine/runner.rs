@@ -6,11 +6,14 @@ use std::time::Duration;
 use super::workshop::{Workshop, started};
 use super::{loan, worktrees};
 use crate::agent::{self, Call};
+use crate::domain::census::Census;
 use crate::domain::error::{Attempt, Error, ErrorKind, Result};
 use crate::domain::event::{Event, RunStarted};
-use crate::domain::run::{Outcome, Purpose, Ruling, Step, StepKind};
+use crate::domain::run::{Outcome, Purpose, Ruling};
 use crate::domain::task::{Failure, FailureClass, Mode};
-use crate::gate::{self, feedback, validation};
+use crate::domain::text::Text;
+use crate::gate::case::Case;
+use crate::gate::{feedback, validation};
 use crate::git::Repo;
 use crate::os::awake::Awake;
 use crate::os::clock::Stopwatch;
@@ -19,10 +22,11 @@ use crate::projections::work::Conclusion;
 use crate::prompt::{self, Brief};
 use crate::rules::next::{Next, next};
 use crate::rules::settings;
-use crate::sandbox::step::{self, Files};
+use crate::sandbox::step;
 use crate::sandbox::{Site, setup};
 use crate::workspace;
 use crate::workspace::holder::Holder;
+use crate::workspace::recorder::Recorder;
 
 struct Runner {
     shop: Workshop,
@@ -52,7 +56,7 @@ impl Runner {
     fn advance(&mut self) -> Result<()> {
         let task = &*self.shop.holder.task()?;
         match next(task, self.shop.holder.token) {
-            Next::Recover(step) => self.recover(task, &step),
+            Next::Recover(step) => self.shop.recover(task, &step),
             Next::Commit => self.shop.commit(task),
             Next::Void => self.finish_iteration(task, Ruling::Void),
             Next::Begin => self.begin(task),
@@ -61,24 +65,6 @@ impl Runner {
             Next::Iterate { cooldown_ms } => self.iterate(task, cooldown_ms),
             Next::Conclude(conclusion) => self.conclude(conclusion),
         }
-    }
-
-    fn recover(&mut self, task: &Task, step: &Step) -> Result<()> {
-        let (run, files) = (started(task)?, Files::of(&self.shop.holder.workspace, &step.id));
-        if step.kind != StepKind::Agent {
-            self.shop.holder.record([Event::StepAbandoned { step: step.id.clone() }])?;
-            files.remove();
-            return Ok(());
-        }
-        // A repository that cannot be read must not keep the cost from being recorded.
-        let _ = self.shop.learn_secrets(task, &run.settings.copy);
-        agent::finish(
-            &mut self.shop.holder,
-            run.settings.protocol(),
-            &step.id,
-            task.work.iteration(),
-            files.output()?,
-        )
     }
 
     fn begin(&mut self, task: &Task) -> Result<()> {
@@ -142,31 +128,14 @@ impl Runner {
         }
         let (run, work) = (started(task)?, &task.work);
         let (site, failed_setup) = self.furnished_site(task, run)?;
+        let prompt = self.prompt(task, &site, failed_setup.as_deref())?;
         let holder = &mut self.shop.holder;
-        let messages =
-            work.messages.iter().map(|text| holder.text(text)).collect::<Result<Vec<_>>>()?;
-        let prompt = prompt::compile(&Brief {
-            title: &holder.text(&task.spec.title)?,
-            task: &holder.text(&task.spec.prompt)?,
-            template: task.spec.options.template.as_deref(),
-            messages: &messages,
-            validate: holder.optional_text(task.spec.options.validate.as_ref())?.as_deref(),
-            root: &site.root,
-            has_branch: site.origin.is_some(),
-            iteration: work.iteration(),
-            last_iteration: work.last_iteration().unwrap_or_default(),
-            feedback: holder
-                .optional_text(work.setback.as_ref().map(|it| &it.feedback))?
-                .as_deref(),
-            failed_setup: failed_setup.as_deref(),
-            was_interrupted: work.interrupted.is_some(),
-        });
         let disallowed_tools = holder.optional_text(task.spec.options.disallowed_tools.as_ref())?;
         let call = Call {
             role: run.purpose,
             iteration: work.iteration(),
             prompt: &prompt,
-            messages: messages.len(),
+            messages: work.messages.len(),
             site: &site,
             settings: &run.settings,
             disallowed_tools: disallowed_tools.as_deref(),
@@ -183,6 +152,36 @@ impl Runner {
             self.shop.config.as_ref().map_err(Clone::clone)?,
             &call,
         )
+        .map(drop)
+    }
+
+    fn prompt(&self, task: &Task, site: &Site, failed_setup: Option<&str>) -> Result<String> {
+        let (holder, work) = (&self.shop.holder, &task.work);
+        let Case { command, checks, baseline, .. } = Case::of(&holder.workspace.store, task)?;
+        let census = baseline.filter(|base| !base.ending.is_success()).and_then(|base| base.census);
+        let failing: Vec<_> = census.iter().flat_map(Census::failures).collect();
+        Ok(prompt::compile(&Brief {
+            title: &holder.text(&task.spec.title)?,
+            task: &holder.text(&task.spec.prompt)?,
+            template: task.spec.options.template.as_deref(),
+            messages: &work
+                .messages
+                .iter()
+                .map(|text| holder.text(text))
+                .collect::<Result<Vec<_>>>()?,
+            validate: command.as_deref(),
+            failing_before: (&failing, checks.allows_failing()),
+            may_edit: checks.may_edit.as_ref().and_then(Text::inline),
+            root: &site.root,
+            has_branch: site.origin.is_some(),
+            iteration: work.iteration(),
+            last_iteration: work.last_iteration().unwrap_or_default(),
+            feedback: holder
+                .optional_text(work.setback.as_ref().map(|it| &it.feedback))?
+                .as_deref(),
+            failed_setup,
+            was_interrupted: work.interrupted.is_some(),
+        }))
     }
 
     /// Where the agent works, set up. With it, any failure of that which the agent may be able to mend.
@@ -210,10 +209,9 @@ impl Runner {
     /// An agent that failed may have done the work first. That counts only where it can be proven.
     fn gate(&mut self, task: &Task, outcome: Outcome) -> Result<()> {
         let work = &task.work;
-        let is_provable =
-            work.base_passed == Some(false) && (work.has_changes() || work.base.is_none());
+        let is_provable = work.base_failed() && (work.has_changes() || work.base.is_none());
         let ruling = if outcome == Outcome::Completed || is_provable {
-            Some(self.shop.with_trial(task, gate::judge)?)
+            Some(self.shop.rule(task)?)
         } else {
             None
         };

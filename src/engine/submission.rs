@@ -13,7 +13,6 @@ use crate::domain::id::Commit;
 use crate::domain::run::{DiffSize, Purpose, Ruling, Settings, WORKTREE};
 use crate::domain::task::Project;
 use crate::domain::text::counted;
-use crate::gate::{self, validation};
 use crate::git::Repo;
 use crate::os::files;
 use crate::projections::task::Task;
@@ -28,11 +27,10 @@ pub fn submit(shop: &mut Workshop, here: &Path, notices: Notices) -> Result<()> 
     let settings =
         settings::resolve(&task.spec, None, shop.config.as_ref().map_err(Clone::clone)?)?;
     shop.learn_secrets(&task, &settings.copy)?;
-    let abandoned =
-        task.work.step.as_ref().map(|step| Event::StepAbandoned { step: step.id.clone() });
+    task.work.steps.iter().try_for_each(|step| shop.recover(&task, step))?;
     let submitted = match task.spec.project.as_ref().filter(|project| project.git) {
         Some(project) => {
-            let repo = checkout(&task, project, here)?;
+            let repo = checkout(Some(&task), project, here)?;
             refuse_uncommitted(&task, project, &repo, &settings)?;
             if task.lent_worktree().is_none() {
                 shop.clear_worktrees()?;
@@ -41,9 +39,10 @@ pub fn submit(shop: &mut Workshop, here: &Path, notices: Notices) -> Result<()> 
         }
         None => in_place(&task, here, settings),
     };
-    shop.holder.record(abandoned.into_iter().chain(submitted).collect::<Vec<_>>())?;
+    shop.holder.record(submitted)?;
 
-    let ruling = judge(shop)?;
+    let submitted = shop.holder.task()?;
+    let ruling = shop.rule(&submitted)?;
     let finished =
         Event::IterationFinished { iteration: task.work.iteration(), ruling: ruling.clone() };
     match ruling {
@@ -63,21 +62,6 @@ pub fn submit(shop: &mut Workshop, here: &Path, notices: Notices) -> Result<()> 
         }
         Ruling::Void => Err(Error::failed("the gate gave no ruling")),
     }
-}
-
-/// The base is validated last, since only work that passes needs the contrast.
-fn judge(shop: &mut Workshop) -> Result<Ruling> {
-    let task = shop.holder.task()?;
-    let ruling = shop.with_trial(&task, gate::judge)?;
-    let wants_contrast = task.work.run.as_ref().is_some_and(|(_, run)| run.settings.baseline)
-        && task.work.has_changes()
-        && task.work.base_passed.is_none();
-    if !wants_contrast || !matches!(ruling, Ruling::Pass { .. }) {
-        return Ok(ruling);
-    }
-    shop.with_trial(&task, validation::contrast)?;
-    let task = shop.holder.task()?;
-    shop.with_trial(&task, gate::judge)
 }
 
 /// The right to use the gate under one claim. Two at once could take each other's results.
@@ -103,9 +87,9 @@ fn adopt_project(shop: &mut Workshop, here: &Path) -> Result<()> {
 }
 
 /// The holder's: the one that it was lent, else the one that it is in, else the project's own.
-fn checkout(task: &Task, project: &Project, here: &Path) -> Result<Repo> {
+pub(super) fn checkout(task: Option<&Task>, project: &Project, here: &Path) -> Result<Repo> {
     let main = Repo::at(&project.root)?;
-    if let Some(tree) = task.lent_worktree().filter(|tree| tree.path.exists()) {
+    if let Some(tree) = task.and_then(Task::lent_worktree).filter(|tree| tree.path.exists()) {
         return Repo::at(&tree.path);
     }
     Ok(Repo::around(here)?
@@ -178,7 +162,12 @@ fn refuse_branch_left_out(task: &Task, repo: &Repo, commit: &Commit) -> Result<(
 }
 
 /// Where the commit's own work starts. With nothing to tell by, it has none.
-fn base(task: &Task, repo: &Repo, target: Option<&str>, commit: &Commit) -> Result<Commit> {
+pub(super) fn base(
+    task: &Task,
+    repo: &Repo,
+    target: Option<&str>,
+    commit: &Commit,
+) -> Result<Commit> {
     let tip = target.map(|branch| repo.tip(branch)).transpose()?.flatten();
     let fork = task.work.base.clone().or(tip).map(|start| repo.merge_base(&start, commit));
     Ok(fork.transpose()?.flatten().unwrap_or_else(|| commit.clone()))

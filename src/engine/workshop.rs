@@ -1,23 +1,30 @@
 //! What any holder of a claim does with a task's worktrees and checkouts.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::worktrees;
+use crate::agent;
 use crate::domain::config::Config;
-use crate::domain::error::{Attempt, Error, Result};
+use crate::domain::error::{Error, Result};
 use crate::domain::event::{Event, RunStarted};
 use crate::domain::id::Commit;
 use crate::domain::limits;
+use crate::domain::run::{Ruling, Step};
 use crate::domain::task::Project;
 use crate::domain::text::headline;
 use crate::formats::dotenv;
-use crate::gate::Trial;
+use crate::gate;
+use crate::gate::case::Case;
+use crate::gate::review::Reviewer;
+use crate::gate::trial::Trial;
 use crate::git::Repo;
 use crate::projections::task::Task;
+use crate::prompt::review;
+use crate::sandbox::step::Files;
 use crate::sandbox::{Collection, Host, Sandbox, Site, environment};
 use crate::workspace::holder::Holder;
-use crate::workspace::{self, locate};
+use crate::workspace::locate;
 
 pub struct Workshop {
     pub holder: Holder,
@@ -120,37 +127,81 @@ impl Workshop {
         Ok(())
     }
 
+    /// The gate's ruling on the task's latest commit, or on its folder if it runs in place.
+    pub fn rule(&mut self, task: &Task) -> Result<Ruling> {
+        let checks = started(task)?.settings.checks.as_ref();
+        if checks.is_none_or(|checks| checks.review != Some(true)) {
+            return self.with_trial(task, gate::rule);
+        }
+        let (config, twin) = (&self.config.clone()?, self.holder.twin());
+        let reviewer = Reviewer { config, prompt: self.review_prompt(task)? };
+        self.with_trial(task, |trial| reviewer.rule_beside(trial, twin))
+    }
+
+    fn review_prompt(&self, task: &Task) -> Result<String> {
+        let (holder, work) = (&self.holder, &task.work);
+        let commits = work.base.as_ref().zip(work.commit.as_ref());
+        let patch = commits
+            .map(|(base, commit)| Repo::at(&project(task)?.root)?.readable_patch(base, commit));
+        Ok(review::compile(&review::Brief {
+            title: &holder.text(&task.spec.title)?,
+            task: &holder.text(&task.spec.prompt)?,
+            messages: &work
+                .messages
+                .iter()
+                .map(|text| holder.text(text))
+                .collect::<Result<Vec<_>>>()?,
+            patch: patch.transpose()?.as_deref(),
+            answer_schema: &gate::review::schema(),
+        }))
+    }
+
     pub fn with_trial<T>(
         &mut self,
         task: &Task,
         hear: impl FnOnce(&mut Trial) -> Result<T>,
     ) -> Result<T> {
-        let run = started(task)?;
-        let worktrees: &Path =
-            &if run.folder.is_none() { self.worktrees()? } else { PathBuf::new() };
-        hear(&mut Trial { holder: &mut self.holder, sandbox: &*self.sandbox, task, run, worktrees })
+        let case = Case::of(&self.holder.workspace.store, task)?;
+        let worktrees =
+            if started(task)?.folder.is_none() { self.worktrees()? } else { PathBuf::new() };
+        hear(&mut Trial::new(&mut self.holder, &*self.sandbox, &worktrees, case))
     }
 
-    /// Without links in its path, since that is how git and compilers will name it.
+    /// Records what came of a step whose holder died.
+    pub fn recover(&mut self, task: &Task, step: &Step) -> Result<()> {
+        let files = Files::of(&self.holder.workspace, &step.id);
+        if !step.kind.is_agent() {
+            self.holder.record([Event::StepAbandoned { step: step.id.clone() }])?;
+            files.remove();
+            return Ok(());
+        }
+        let settings = &started(task)?.settings;
+        // A repository that cannot be read must not keep the cost from being recorded.
+        let _ = self.learn_secrets(task, &settings.copy);
+        let (step, iteration) = ((&*step.id, step.kind), task.work.iteration());
+        agent::finish(&mut self.holder, settings.protocol(), step, iteration, files.output()?)
+            .map(drop)
+    }
+
     pub fn worktrees(&mut self) -> Result<PathBuf> {
-        let dir = self.holder.workspace.worktrees(self.config.as_ref().map_err(Clone::clone)?)?;
-        workspace::create_dir(&dir)?;
-        dir.canonicalize().cannot("find", &dir)
+        worktrees::folder(&mut self.holder.workspace, self.config.as_ref().map_err(Clone::clone)?)
     }
 
     pub fn learn_secrets(&mut self, task: &Task, copy: &[String]) -> Result<()> {
-        let Some(project) = task.spec.project.as_ref().filter(|it| it.git && !copy.is_empty())
-        else {
-            return Ok(());
-        };
-        for file in Repo::untracked(&project.folder(), copy)? {
-            if file.file_name().is_some_and(|name| name.to_string_lossy().contains(".env")) {
-                let bytes = fs::read(project.root.join(file)).unwrap_or_default();
-                self.holder.secrets.add(dotenv::values(&bytes));
-            }
-        }
+        self.holder.secrets.add(copied_secrets(task.spec.project.as_ref(), copy)?);
         Ok(())
     }
+}
+
+/// The values in the `.env` files that `copy` brings into a checkout.
+pub(super) fn copied_secrets(project: Option<&Project>, copy: &[String]) -> Result<Vec<String>> {
+    let Some(project) = project.filter(|it| it.git) else { return Ok(Vec::new()) };
+    let mut files = Repo::untracked(&project.folder(), copy)?;
+    files.retain(|file| {
+        file.file_name().is_some_and(|name| name.to_string_lossy().contains(".env"))
+    });
+    let values = |file| dotenv::values(&fs::read(project.root.join(file)).unwrap_or_default());
+    Ok(files.into_iter().flat_map(values).collect())
 }
 
 pub(super) fn started(task: &Task) -> Result<&RunStarted> {

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::domain::error::{Error, Result};
+use crate::domain::config::Config;
+use crate::domain::error::{Attempt, Error, Result};
 use crate::domain::event::Event;
 use crate::domain::id::Commit;
 use crate::domain::task::{Base, Project};
@@ -12,6 +13,14 @@ use crate::projections::task::Task;
 use crate::projections::work::Worktree;
 use crate::prompt::NEW_PROJECT;
 use crate::sandbox::{Sandbox, Site};
+use crate::workspace::{self, Workspace};
+
+/// Where they all are, without links in its path, since that is how git and compilers will name it.
+pub fn folder(workspace: &mut Workspace, config: &Config) -> Result<PathBuf> {
+    let dir = workspace.worktrees(config)?;
+    workspace::create_dir(&dir)?;
+    dir.canonicalize().cannot("find", &dir)
+}
 
 /// The ref which says that a task's branch is this store's.
 pub fn deed(store: &str, task: &Task) -> String {

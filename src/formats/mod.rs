@@ -1,8 +1,13 @@
-//! Parsers for what people write. Bytes in, values or a located error out.
+//! Parsers for what people and their tools write. Bytes in, values or a located error out.
 
+pub mod census;
+pub mod checks;
 pub mod config_file;
 pub mod document;
 pub mod dotenv;
+pub mod hook;
 pub mod items;
+pub mod manifest;
 pub mod params;
+pub mod rust_source;
 pub mod task_file;

@@ -8,13 +8,18 @@ use serde::de::{self, DeserializeSeed, IntoDeserializer, MapAccess};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
+use crate::domain::checks::AllowFailing;
 use crate::domain::error::{Error, Result};
-use crate::domain::input::{Iterations, List, Minutes, Seconds, Switch, Word};
+use crate::domain::input::{Iterations, List, Minutes, Runs, Seconds, Switch, Word};
 use crate::domain::task::Mode;
 
 const VALIDATION_KEYS: [&str; 2] = ["validation_command", "validate"];
 /// Keys whose values are text even where they look like a number or a boolean.
-const TEXT_KEYS: [&str; 5] = ["validation_command", "validate", "setup", "copy", "working_dir"];
+const TEXT_KEYS: [&str; 7] =
+    ["validation_command", "validate", "setup", "copy", "working_dir", "holdout", "junit"];
+/// The gate's other keys, which a slip must not drop either.
+const CHECK_KEYS: [&str; 6] =
+    ["protect", "may_edit", "holdout", "allow_failing", "confirm_runs", "review"];
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -35,6 +40,13 @@ pub struct Params {
     pub baseline: Option<Switch>,
     pub setup: Option<String>,
     pub copy: Option<List>,
+    pub protect: Option<List>,
+    pub may_edit: Option<List>,
+    pub holdout: Option<String>,
+    pub allow_failing: Option<Word<AllowFailing>>,
+    pub confirm_runs: Option<Runs>,
+    pub review: Option<Switch>,
+    pub junit: Option<String>,
     #[serde(flatten)]
     pub others: Map<String, Value>,
 }
@@ -79,12 +91,19 @@ impl Params {
             baseline: self.baseline.or(lower.baseline),
             setup: self.setup.or(lower.setup),
             copy: self.copy.or(lower.copy),
+            protect: self.protect.or(lower.protect),
+            may_edit: self.may_edit.or(lower.may_edit),
+            holdout: self.holdout.or(lower.holdout),
+            allow_failing: self.allow_failing.or(lower.allow_failing),
+            confirm_runs: self.confirm_runs.or(lower.confirm_runs),
+            review: self.review.or(lower.review),
+            junit: self.junit.or(lower.junit),
             others: lower.others,
         }
     }
 }
 
-/// Reads params, and refuses any key that looks meant to be the validation.
+/// Reads params, and refuses any key that looks meant to be the validation or another check.
 pub fn checked<'de, D: Deserializer<'de>>(from: D) -> Result<Params, D::Error> {
     from.deserialize_any(Visitor)
 }
@@ -133,6 +152,11 @@ impl<'de> Deserialize<'de> for Key {
         if !VALIDATION_KEYS.contains(&key.as_str()) && resembles_validation(&key) {
             return Err(de::Error::unknown_field(&key, &["validation_command"]));
         }
+        if !CHECK_KEYS.contains(&key.as_str())
+            && CHECK_KEYS.iter().any(|known| resembles(&key, known))
+        {
+            return Err(de::Error::unknown_field(&key, &CHECK_KEYS));
+        }
         Ok(Self(key))
     }
 }
@@ -148,9 +172,13 @@ fn resembles_validation(key: &str) -> bool {
         "testcommand",
         "verifycommand",
     ];
-    let key: String = key.to_lowercase().chars().filter(char::is_ascii_alphanumeric).collect();
-    MEANINGS.iter().any(|meaning| {
-        let slips = meaning.len() / 7;
-        key.len().abs_diff(meaning.len()) <= slips && strsim::osa_distance(&key, meaning) <= slips
-    })
+    MEANINGS.iter().any(|meaning| resembles(key, meaning))
+}
+
+fn resembles(key: &str, known: &str) -> bool {
+    let plain = |key: &str| key.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "");
+    let (key, known) = (plain(key), plain(known));
+    // `project` is one slip from `protect`.
+    let slips = if known == "protect" { 0 } else { known.len() / 7 };
+    key.len().abs_diff(known.len()) <= slips && strsim::osa_distance(&key, &known) <= slips
 }

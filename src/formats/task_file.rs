@@ -10,9 +10,10 @@ use serde_json::Value;
 
 use super::document;
 use super::params::{self, Params};
+use crate::domain::checks::AllowFailing;
 use crate::domain::error::{Error, Result};
 use crate::domain::id::TaskId;
-use crate::domain::input::{Iterations, List, Name, Switch, Word};
+use crate::domain::input::{Iterations, List, Name, Runs, Switch, Word};
 use crate::domain::task::{Mode, Priority};
 
 /// What TaskSmith wrote into a task's file as it ran. Accepted, so that such a file can be run again.
@@ -56,6 +57,23 @@ pub struct Draft {
     pub setup: Option<String>,
     /// Globs of untracked files to copy into each checkout.
     pub copy: Option<List>,
+    /// Globs that add to the judge: the files that are put back before the work is believed.
+    pub protect: Option<List>,
+    /// Globs of the tests and runner configuration that the task is meant to change.
+    #[serde(alias = "mayEdit")]
+    pub may_edit: Option<List>,
+    /// A second command that must pass, which the agent never sees.
+    pub holdout: Option<String>,
+    /// `baseline` lets the tests that fail on the base go on failing.
+    #[serde(alias = "allowFailing")]
+    pub allow_failing: Option<Word<AllowFailing>>,
+    /// How many more times a validation that has passed is run.
+    #[serde(alias = "confirmRuns")]
+    pub confirm_runs: Option<Runs>,
+    /// Whether a second agent looks for faults in the work.
+    pub review: Option<Switch>,
+    /// A glob of the JUnit files that the validation writes.
+    pub junit: Option<String>,
     /// Tasks that must be done first.
     #[serde(alias = "dependsOn")]
     pub depends_on: Option<List>,
@@ -121,6 +139,13 @@ impl Draft {
         either("baseline", self.baseline.take(), &mut params.baseline)?;
         either("setup", self.setup.take(), &mut params.setup)?;
         either("copy", self.copy.take(), &mut params.copy)?;
+        either("protect", self.protect.take(), &mut params.protect)?;
+        either("may_edit", self.may_edit.take(), &mut params.may_edit)?;
+        either("holdout", self.holdout.take(), &mut params.holdout)?;
+        either("allow_failing", self.allow_failing.take(), &mut params.allow_failing)?;
+        either("confirm_runs", self.confirm_runs.take(), &mut params.confirm_runs)?;
+        either("review", self.review.take(), &mut params.review)?;
+        either("junit", self.junit.take(), &mut params.junit)?;
         Ok(self)
     }
 }
@@ -217,6 +242,7 @@ mod tests {
                 "mean `validation_command`",
             ),
             ("t.yaml", "prompt: x\nparams:\n  test_command: m", "line 3, ", "validation_command"),
+            ("t.yaml", "prompt: x\nparams:\n  hold_out: m", "line 3, ", "mean `holdout`"),
             ("t.yaml", "prompt: x\npriority: soon", "line 2, ", "not one of urgent, high"),
             ("t.yaml", "prompt: x\nmax_iterations: 0", "line 2, ", "from 1 to 1000"),
             ("t.yaml", "prompt: x\nid: a/b", "line 2, ", "not a valid id"),

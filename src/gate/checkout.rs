@@ -1,4 +1,4 @@
-//! The gate's checkouts: a pool for each repository, in which no agent ever works.
+//! The gate's checkouts, which are reused: a pool of each kind for each repository.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -17,6 +17,13 @@ const PROJECT: &str = ".nightsmith-project";
 /// Holds the mark of the claim that is using the checkout, or died using it.
 const USER: &str = ".nightsmith-user";
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pool {
+    /// No agent is ever in these.
+    Gate,
+    Reviewer,
+}
+
 /// One that is the caller's alone, until it is dropped.
 pub struct Checkout {
     pub site: Site,
@@ -28,14 +35,16 @@ impl Checkout {
     pub fn take(
         sandbox: &dyn Sandbox,
         worktrees: &Path,
+        pool: Pool,
         project: &Project,
         mark: &str,
     ) -> Result<Self> {
-        let pool = xxh3_64(project.root.as_os_str().as_encoded_bytes()) >> 32;
+        let repository = xxh3_64(project.root.as_os_str().as_encoded_bytes()) >> 32;
+        let kind = if pool == Pool::Reviewer { "review-" } else { "" };
         let mut number = 0;
         loop {
             number += 1;
-            let dir = worktrees.join(format!("{PREFIX}{pool:08x}-{number}"));
+            let dir = worktrees.join(format!("{PREFIX}{kind}{repository:08x}-{number}"));
             workspace::create_dir(&dir)?;
             if let Some(checkout) = Self::lock(sandbox, dir, project)? {
                 let dir = &checkout.dir;
@@ -64,7 +73,7 @@ impl Checkout {
         if let Some(mark) =
             fs::read_to_string(dir.join(USER)).ok().filter(|mark| mark.ends_with('-'))
         {
-            sandbox.stop_all(&mark, None)?;
+            sandbox.stop_all(&mark, &[])?;
         }
         Ok(Some(Self { site: Site::checkout_in(&dir, project), dir, _lock: lock }))
     }

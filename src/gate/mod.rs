@@ -1,61 +1,78 @@
 //! Proving work: an ordered list of checks on a commit. Nothing else yields a verdict.
 
+pub mod case;
+mod census;
 pub mod checkout;
 pub mod feedback;
+mod holdout;
+mod judge;
+pub mod review;
+pub mod trial;
 pub mod usual;
 pub mod validation;
 
-use std::path::Path;
-
+use self::trial::Trial;
+use crate::domain::checks::ValidationKind;
 use crate::domain::error::Result;
-use crate::domain::event::RunStarted;
 use crate::domain::run::Ruling;
 use crate::domain::task::Verdict;
-use crate::projections::task::Task;
-use crate::sandbox::Sandbox;
-use crate::workspace::holder::Holder;
-
-/// What a check has to go by. It records its evidence through the holder.
-pub struct Trial<'a> {
-    pub holder: &'a mut Holder,
-    pub sandbox: &'a dyn Sandbox,
-    pub task: &'a Task,
-    pub run: &'a RunStarted,
-    /// Where checkouts are kept.
-    pub worktrees: &'a Path,
-}
+use crate::domain::text::Text;
 
 /// Nothing where the work passes. Otherwise a retry with feedback, or a call for a person.
 type Check = fn(&mut Trial) -> Result<Option<Ruling>>;
 
-const CHECKS: [Check; 2] = [validation::check, is_complete];
+/// The reviewer is not among them, since it works beside them all.
+const CHECKS: [Check; 5] =
+    [validation::check, judge::check, holdout::check, validation::confirm, is_complete];
 
-/// Rules on the task's latest commit, or on its folder if it runs in place.
-pub fn judge(trial: &mut Trial) -> Result<Ruling> {
+/// A person is called only once every check has been made, so that approving skips none.
+pub fn rule(trial: &mut Trial) -> Result<Ruling> {
+    let mut objection = None;
     for check in CHECKS {
-        if let Some(objection) = check(trial)? {
-            return Ok(objection);
+        objection = match (objection, check(trial)?) {
+            (Some(first), Some(second)) => Some(together(first, second)),
+            (first, second) => first.or(second),
+        };
+        if let Some(retry @ Ruling::Retry { .. }) = objection {
+            return Ok(retry);
         }
     }
-    let Task { spec, work, .. } = trial.task;
-    let verdict = match spec.options.validate {
-        None => Verdict::Unverified,
-        Some(_) if work.base_passed == Some(false) && work.has_changes() => Verdict::Proven,
-        Some(_) => Verdict::Passed,
+    objection.map_or_else(|| verdict(trial).map(|verdict| Ruling::Pass { verdict }), Ok)
+}
+
+fn verdict(trial: &mut Trial) -> Result<Verdict> {
+    if trial.case.command.is_none() {
+        return Ok(Verdict::Unverified);
+    }
+    let is_green = trial.validate(ValidationKind::Plain, None)?.is_green();
+    let base_failed = trial.base()?.is_some_and(|base| !base.ending.is_success());
+    Ok(if is_green && base_failed && trial.case.has_changes {
+        Verdict::Proven
+    } else {
+        Verdict::Passed
+    })
+}
+
+/// What the agent can mend comes before what a person must decide.
+fn together(first: Ruling, second: Ruling) -> Ruling {
+    let joined = |a: &Text, b: &Text, joint| {
+        [a, b].map(|text| text.inline().unwrap_or_default()).join(joint).into()
     };
-    Ok(Ruling::Pass { verdict })
+    match (first, second) {
+        (Ruling::Retry { class, reason, feedback }, Ruling::Retry { feedback: more, .. }) => {
+            Ruling::Retry { class, reason, feedback: joined(&feedback, &more, "\n\n") }
+        }
+        (Ruling::NeedsPerson { reason }, Ruling::NeedsPerson { reason: more }) => {
+            Ruling::NeedsPerson { reason: joined(&reason, &more, "\n") }
+        }
+        (first @ Ruling::Retry { .. }, _) => first,
+        (_, second) => second,
+    }
 }
 
 /// Without a validation, nothing shows that the branch can do without what was left out of it.
+#[expect(clippy::unnecessary_wraps, reason = "it is a `Check`")]
 fn is_complete(trial: &mut Trial) -> Result<Option<Ruling>> {
-    let left_out = left_out(trial)?.filter(|_| trial.task.spec.options.validate.is_none());
+    let left_out = trial.case.left_out.as_ref().filter(|_| trial.case.command.is_none());
     Ok(left_out.map(|note| Ruling::NeedsPerson { reason: note.into() }))
-}
-
-fn left_out(trial: &Trial) -> Result<Option<String>> {
-    let paths = trial.task.work.worktrees.last().and_then(|worktree| worktree.left_out.as_ref());
-    let paths = trial.holder.optional_text(paths)?;
-    Ok(paths.map(|paths| {
-        format!("the commit lacks the nested git repositories {}", paths.replace('\n', ", "))
-    }))
 }

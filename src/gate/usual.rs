@@ -25,6 +25,15 @@ pub fn test_command(folder: &Path) -> Option<String> {
     node(folder).or_else(marked).or_else(|| python(folder)).or_else(make)
 }
 
+/// Cargo stops at its first failing target. Nothing for any other command, or one that says what it wants.
+pub fn without_fail_fast(command: &str) -> Option<String> {
+    let runner = ["cargo test", "cargo nextest run"]
+        .into_iter()
+        .find(|it| format!("{command} ").starts_with(&format!("{it} ")))?;
+    (!command.contains("fail-fast") && !command.contains("--max-fail"))
+        .then(|| command.replacen(runner, &format!("{runner} --no-fail-fast"), 1))
+}
+
 fn node(folder: &Path) -> Option<String> {
     let package: serde_json::Value = serde_json::from_str(&read(folder, "package.json")).ok()?;
     // `npm init` writes a script that only says there is none.

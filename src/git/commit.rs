@@ -3,8 +3,8 @@
 //! The files are the truth. Whatever the agent did to the index, to `HEAD` or to the branch, the
 //! commit is made from an index of its own, and has every commit that might hold work as an ancestor.
 
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use super::{Git, Repo, products, worktree};
 use crate::domain::error::{Attempt, Result};
@@ -57,15 +57,18 @@ pub fn save(repo: &Repo, request: &Request) -> Result<Saved> {
 }
 
 /// A commit of the user's checkout as it stands, on no branch. Its index is not touched.
-pub fn snapshot(repo: &Repo, private: &[PathBuf], index: &Path) -> Result<Commit> {
-    let head = repo.resolve("HEAD")?;
+pub fn snapshot(repo: &Repo, private: &[PathBuf]) -> Result<Commit> {
+    let (head, index) = (repo.resolve("HEAD")?, &temporary_index());
     let start = head.clone().map_or_else(|| empty_root(repo), Ok)?;
     let stage = Stage::new(repo, &repo.root, index, &start)?;
     stage.add_all(private, Git::new(&repo.root))?;
     let tree = stage.git().arg("write-tree").text()?;
     let _ = fs::remove_file(index);
-    let commit = commit_tree(repo, &tree, head.as_slice(), "Include uncommitted changes")?;
-    repo.keep(&commit).map(|()| commit)
+    commit_tree(repo, &tree, head.as_slice(), "Include uncommitted changes")
+}
+
+pub(super) fn temporary_index() -> PathBuf {
+    env::temp_dir().join(format!("nightsmith-{:x}.index", fastrand::u128(..)))
 }
 
 /// Somewhere to start, for a repository without commits.
@@ -137,7 +140,7 @@ fn write_tree(repo: &Repo, request: &Request, start: &Commit) -> Result<(String,
 fn save_submodule(repo: &Repo, request: &Request) -> Result<Vec<PathBuf>> {
     let head = head_of(repo, request.worktree).unwrap_or_else(|| request.recorded.clone());
     let (tree, left_out) = write_tree(repo, request, &head)?;
-    let is_clean = repo.git().args(["rev-parse", &format!("{head}^{{tree}}")]).text()? == tree;
+    let is_clean = repo.tree_of(&head)? == tree;
     let commit = if is_clean { head } else { commit_tree(repo, &tree, &[head], request.message)? };
     if commit != *request.recorded {
         // The parent's history names this commit for good, wherever the branch goes next.
@@ -190,7 +193,12 @@ fn holds_private(repo: &Repo, request: &Request, commit: &Commit) -> Result<bool
     Ok(!git.input(input).text()?.is_empty())
 }
 
-fn commit_tree(repo: &Repo, tree: &str, parents: &[Commit], message: &str) -> Result<Commit> {
+pub(super) fn commit_tree(
+    repo: &Repo,
+    tree: &str,
+    parents: &[Commit],
+    message: &str,
+) -> Result<Commit> {
     let mut git = repo.git().args(["commit-tree", "--no-gpg-sign", tree]);
     for role in ["AUTHOR", "COMMITTER"] {
         if repo.git().args(["var", &format!("GIT_{role}_IDENT")]).run().is_err() {

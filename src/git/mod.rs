@@ -4,6 +4,7 @@ mod command;
 pub mod commit;
 pub mod products;
 mod repo;
+pub mod tree;
 pub mod worktree;
 
 pub use command::{DURABLE, Git};

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-const CACHES: [&str; 2] = ["__pycache__", ".pytest_cache"];
+pub const CACHES: [&str; 2] = ["__pycache__", ".pytest_cache"];
 /// Each marks the folder that it is in: Cargo's output, among others, a virtual environment, an install.
 const MARKERS: [&str; 3] = ["CACHEDIR.TAG", "pyvenv.cfg", INSTALLED];
 /// What set-up leaves in the folder that an install fills, so that it goes when that does.

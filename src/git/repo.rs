@@ -131,6 +131,31 @@ impl Repo {
         Ok(changed.into_iter().chain(new).filter(|path| !private.contains(path)).collect())
     }
 
+    /// The commit that the checkout is at, and its paths that differ from that, in one call.
+    pub fn standing(&self) -> Result<(String, Vec<PathBuf>)> {
+        let git =
+            self.git().args(["status", "--porcelain=v2", "-z", "--branch", "--no-ahead-behind"]);
+        let entries = git.args(["--no-renames", "--untracked-files=all"]).paths()?;
+        let (mut head, mut paths) = (String::new(), Vec::new());
+        for entry in entries.iter().map(|entry| entry.to_string_lossy()) {
+            let fields_before_path = match entry.split_once(' ') {
+                Some(("?", _)) => 1,
+                Some(("1", _)) => 8,
+                Some(("u", _)) => 10,
+                _ => {
+                    head.extend(entry.strip_prefix("# branch.oid "));
+                    continue;
+                }
+            };
+            paths.extend(entry.splitn(fields_before_path + 1, ' ').last().map(PathBuf::from));
+        }
+        Ok((head, paths))
+    }
+
+    pub fn tree_of(&self, commit: &Commit) -> Result<String> {
+        self.git().args(["rev-parse", &format!("{commit}^{{tree}}")]).text()
+    }
+
     /// The newest commit that both descend from.
     pub fn merge_base(&self, a: &Commit, b: &Commit) -> Result<Option<Commit>> {
         Ok(self.git().args(["merge-base", &a.0, &b.0]).optional()?.map(Commit))
@@ -176,6 +201,11 @@ impl Repo {
 
     pub fn patch(&self, from: &Commit, to: &Commit) -> Result<Vec<u8>> {
         self.git().args(["diff-tree", "-p", "-M", "--binary", &from.0, &to.0]).bytes()
+    }
+
+    /// The same without the content of binary files.
+    pub fn readable_patch(&self, from: &Commit, to: &Commit) -> Result<String> {
+        self.git().args(["diff-tree", "-p", "-M", &from.0, &to.0]).text()
     }
 
     /// Git's own handling of worktrees is not safe from two processes at once.

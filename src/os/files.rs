@@ -1,7 +1,7 @@
 //! Files outside the store.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -39,6 +39,14 @@ pub fn read_ends(path: &Path, limit: usize) -> io::Result<String> {
     Ok(format!("{}\n[{missing} bytes left out]\n{}", end(0)?, end(len - limit as u64 / 2)?))
 }
 
+/// The last `limit` bytes of a file.
+pub fn read_tail(path: &Path, limit: usize) -> io::Result<String> {
+    let file = File::open(path)?;
+    let start = file.metadata()?.len().saturating_sub(limit as u64);
+    (&file).seek(SeekFrom::Start(start))?;
+    Ok(String::from_utf8_lossy(&read_from(file, limit)?).into_owned())
+}
+
 pub fn write_durably(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let mut file = File::create(path)?;
     file.write_all(bytes).and_then(|()| file.sync_data())
@@ -73,6 +81,21 @@ pub fn entries(dir: &Path) -> Vec<PathBuf> {
     let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
     paths.sort();
     paths
+}
+
+/// Each file under `dir` with what is known of it, less those in folders of these names. No link is followed.
+pub fn walk(dir: &Path, passed_over: &[&str]) -> Vec<(PathBuf, fs::Metadata)> {
+    let (mut pending, mut found) = (vec![dir.to_owned()], Vec::new());
+    while let Some(dir) = pending.pop() {
+        for path in entries(&dir) {
+            match path.symlink_metadata() {
+                Ok(meta) if !meta.is_dir() => found.push((path, meta)),
+                Ok(_) if !passed_over.iter().any(|name| path.ends_with(name)) => pending.push(path),
+                _ => {}
+            }
+        }
+    }
+    found
 }
 
 /// Removes whatever is at `path`, with any read-only folders that a build left in it.

@@ -8,6 +8,7 @@ use super::keys::{self, Entries};
 use super::state::{Request, Row, State};
 use super::task::Task;
 use crate::domain::event::{Event, Record};
+use crate::domain::guard::Stop;
 use crate::domain::id::TaskId;
 use crate::domain::task::{EdgeKind, Status};
 use crate::domain::time::Time;
@@ -49,6 +50,7 @@ impl Fold<'_> {
         let totals = &mut self.state.totals;
         match (&record.event, &record.task) {
             (Event::StoreCreated { store }, _) => totals.store.clone_from(store),
+            (Event::StopGuarded(stop), _) => self.guard(stop),
             (Event::TaskCreated(spec), Some(id)) => {
                 totals.highest_number = id.number().unwrap_or_default().max(totals.highest_number);
                 let task = Rc::new(Task::new(id.clone(), record, (**spec).clone()));
@@ -75,6 +77,16 @@ impl Fold<'_> {
         };
         request.tasks.extend(record.task.clone());
         tables.put(key, Row::Request(request));
+    }
+
+    fn guard(&mut self, stop: &Stop) {
+        let mut conversation = Box::new(self.state.conversation(&stop.conversation));
+        conversation.apply(stop);
+        let tables = &mut self.state.tables;
+        tables.put(keys::conversation(&stop.conversation), Row::Conversation(conversation));
+        for fingerprint in stop.hearing.iter().flat_map(|hearing| &hearing.cleared) {
+            tables.put(keys::cleared(fingerprint), Row::Present);
+        }
     }
 
     fn apply_to_task(&mut self, id: &TaskId, record: &Record) {

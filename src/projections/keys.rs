@@ -26,6 +26,14 @@ pub fn lease(expires_at: Time) -> Key {
     key([LEASES, &expires_at.0.to_be_bytes()])
 }
 
+pub fn cleared(fingerprint: &str) -> Key {
+    key([b"f", fingerprint.as_bytes()])
+}
+
+pub fn conversation(id: &str) -> Key {
+    key([b"g", id.as_bytes()])
+}
+
 pub fn request(idempotency_key: &str) -> Key {
     key([b"k", idempotency_key.as_bytes()])
 }

@@ -1,5 +1,6 @@
 //! Events folded into ordered tables. Nothing here reads a file, the config or the clock.
 
+pub mod conversation;
 pub mod fold;
 mod keys;
 pub mod state;

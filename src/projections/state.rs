@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
+use super::conversation::Conversation;
 use super::keys;
 use super::tables::{Encoded, Key, Layer, Tables};
 use super::task::Task;
@@ -21,6 +22,9 @@ pub(super) enum Row {
     Id(TaskId),
     Request(Box<Request>),
     Totals(Box<Totals>),
+    Conversation(Box<Conversation>),
+    /// Its key says it all.
+    Present,
 }
 
 /// What a request with an idempotency key did.
@@ -187,6 +191,18 @@ impl State {
         }
     }
 
+    pub fn conversation(&self, id: &str) -> Conversation {
+        match self.tables.get(&keys::conversation(id)) {
+            Some(Row::Conversation(conversation)) => *conversation,
+            _ => Conversation::default(),
+        }
+    }
+
+    /// Whether the guard has cleared the tree that has this fingerprint.
+    pub fn is_cleared(&self, fingerprint: &str) -> bool {
+        self.tables.get(&keys::cleared(fingerprint)).is_some()
+    }
+
     fn scan(&self, prefix: Key) -> impl Iterator<Item = Rc<Task>> {
         self.tables.scan(prefix).filter_map(|row| self.task_in(row))
     }
@@ -195,7 +211,7 @@ impl State {
         match row {
             Row::Task(task) => Some(task),
             Row::Id(id) => self.task(&id),
-            Row::Request(_) | Row::Totals(_) => None,
+            _ => None,
         }
     }
 }

@@ -60,6 +60,8 @@ pub struct Task {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Claim {
     pub holder: String,
+    /// Who made it, where that is not the holder's name.
+    pub actor: Option<String>,
     pub token: u64,
     pub since: Time,
     pub expires_at: Option<Time>,
@@ -155,6 +157,12 @@ impl Task {
         self.status == Status::Todo && (is_free || self.stop.is_some())
     }
 
+    /// Whether it may be merged, close an issue or be deployed with no person's say.
+    pub fn may_ship_unattended(&self) -> bool {
+        self.verdict.is_some_and(|verdict| verdict != Verdict::Unverified)
+            && self.work.has_changes()
+    }
+
     /// The tasks that stand to this one as `kind` says.
     pub fn edges(&self, kind: EdgeKind) -> &[TaskId] {
         match kind {
@@ -195,6 +203,7 @@ impl Task {
                 self.started.get_or_insert(record.time);
                 self.claim = Some(Claim {
                     holder: holder.clone(),
+                    actor: (record.actor != holder).then(|| record.actor.to_string()),
                     token: record.seq,
                     since: record.time,
                     expires_at: *expires_at,

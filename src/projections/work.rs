@@ -7,10 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use super::task::Claim;
 use crate::domain::card::NoteKind;
+use crate::domain::census::Score;
+use crate::domain::checks::{JudgeChanges, Validation};
 use crate::domain::event::{AgentFinished, Event, RunStarted};
 use crate::domain::id::Commit;
-use crate::domain::run::{DiffSize, Outcome, Output, Purpose, Ruling, Step, StepKind};
-use crate::domain::task::{Failure, Verdict};
+use crate::domain::run::{DiffSize, Outcome, Purpose, Ruling, Step, StepKind};
+use crate::domain::task::{Failure, FailureClass, Verdict};
 use crate::domain::text::Text;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -25,10 +27,12 @@ pub struct Work {
     pub merged: bool,
     /// Those that may still be on disk, oldest first.
     pub worktrees: Vec<Worktree>,
-    /// Whether validation passed on the base, once that is known.
-    pub base_passed: Option<bool>,
-    /// The step that has started and not finished.
-    pub step: Option<Step>,
+    /// How validation went on the base, once that is known.
+    pub baseline: Option<Box<Score>>,
+    /// Whether the agent has been told that its work passes only with its changes to the judge.
+    pub is_warned: bool,
+    /// The steps that have started and not finished.
+    pub steps: Vec<Step>,
     /// Those that have finished and count.
     pub iterations: u32,
     /// How many of them came before the latest retry.
@@ -64,7 +68,16 @@ pub struct Worktree {
 pub struct Iteration {
     pub outcome: Option<Outcome>,
     pub committed: bool,
-    pub validation: Option<Output>,
+    pub evidence: Evidence,
+}
+
+/// What the gate has found out about a commit, and need not find out again.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Evidence {
+    pub validations: Vec<Validation>,
+    pub judge: Option<JudgeChanges>,
+    /// How each call of the reviewer ended, and its answer.
+    pub reviews: Vec<(Outcome, Text)>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -90,6 +103,15 @@ impl Work {
         self.diff.files > 0
     }
 
+    pub fn base_failed(&self) -> bool {
+        self.baseline.as_ref().is_some_and(|base| !base.ending.is_success())
+    }
+
+    /// The step that a person would want to follow.
+    pub fn step(&self) -> Option<&Step> {
+        self.steps.iter().min_by_key(|step| step.kind == StepKind::Reviewer)
+    }
+
     /// The number of the iteration that is running, or would be next.
     pub fn iteration(&self) -> u32 {
         self.iterations + 1
@@ -111,7 +133,7 @@ impl Work {
     pub fn needs_recovery(&self) -> bool {
         self.current.as_ref().is_some_and(|current| {
             !current.committed && (current.outcome.is_none() || !self.worktrees.is_empty())
-        }) || self.step.as_ref().is_some_and(|step| step.kind == StepKind::Agent)
+        }) || self.steps.iter().any(|step| step.kind.is_agent())
     }
 
     pub fn kept(&self) -> impl Iterator<Item = &Worktree> {
@@ -137,7 +159,7 @@ impl Work {
                     Some(Box::new(Iteration { committed: true, ..Iteration::default() }));
             }
             Event::TaskEdited(edit) if edit.changes_validation() => {
-                self.base_passed = None;
+                self.baseline = None;
                 self.forget_ruling();
             }
             Event::NoteAdded { kind: NoteKind::Steer, message } => {
@@ -157,10 +179,7 @@ impl Work {
                 let trees = self.worktrees.iter_mut().filter(|tree| tree.path == *path);
                 trees.for_each(|tree| tree.kept = Some(reason.clone()));
             }
-            Event::StepStarted(step) => self.step = Some(step.clone()),
-            Event::StepAbandoned { .. } | Event::SetupFinished { .. } => self.step = None,
             Event::IterationStarted { .. } => self.current = Some(Box::default()),
-            Event::AgentFinished(agent) => self.finish_agent(agent),
             Event::WorkCommitted { commit, diff, left_out, .. } => {
                 (self.commit, self.diff, self.merged) = (Some(commit.clone()), *diff, false);
                 self.current.iter_mut().for_each(|current| current.committed = true);
@@ -169,38 +188,67 @@ impl Work {
                     (worktree.left_out, worktree.kept) = (left_out.clone(), None);
                 }
             }
-            Event::ValidationFinished { iteration, output, .. } => {
-                (self.step, self.deaths) = (None, 0);
-                if *iteration == 0 {
-                    self.base_passed = Some(output.ending.is_success());
-                } else if let Some(current) = &mut self.current {
-                    current.validation = Some((**output).clone());
-                }
-            }
             Event::IterationFinished { ruling, .. } => self.finish_iteration(ruling),
             Event::ClaimExpired { .. } if lent_to.is_none() => self.deaths += 1,
             Event::TaskReleased { .. } => {
                 self.conclusion.take_if(|ending| matches!(ending, Conclusion::Unavailable(_)));
             }
             Event::TaskRetried { message, fresh, .. } => self.retry(message.as_ref(), *fresh),
+            _ => self.apply_to_steps(event),
+        }
+    }
+
+    fn apply_to_steps(&mut self, event: &Event) {
+        let evidence = self.current.as_mut().map(|current| &mut current.evidence);
+        match (event, evidence) {
+            (Event::StepStarted(step), _) => self.steps.push(step.clone()),
+            (Event::StepAbandoned { step }, _) => self.steps.retain(|it| it.id != *step),
+            (Event::SetupFinished { .. }, _) => self.finish_step(),
+            (Event::AgentFinished(agent), _) => self.finish_agent(agent),
+            (Event::ValidationFinished(validation), evidence) => {
+                match evidence {
+                    _ if validation.iteration == 0 => {
+                        self.baseline = Some(Box::new(validation.score()));
+                    }
+                    Some(evidence) => evidence.validations.push((**validation).clone()),
+                    None => {}
+                }
+                self.deaths = 0;
+                self.finish_step();
+            }
+            (Event::JudgeChanged(changes), Some(evidence)) => {
+                evidence.judge = Some((**changes).clone());
+            }
+            (Event::ReviewerFinished(reviewer), evidence) => {
+                if let Some(evidence) =
+                    evidence.filter(|_| reviewer.outcome != Outcome::Interrupted)
+                {
+                    evidence.reviews.push((reviewer.outcome, reviewer.answer.clone()));
+                }
+                self.steps.retain(|step| step.kind != StepKind::Reviewer);
+            }
             _ => {}
         }
     }
 
+    fn finish_step(&mut self) {
+        self.steps.retain(|step| step.kind == StepKind::Reviewer);
+    }
+
     fn set_base(&mut self, base: Option<&Commit>) {
         if self.base.as_ref() != base {
-            (self.base, self.base_passed) = (base.cloned(), None);
+            (self.base, self.baseline) = (base.cloned(), None);
         }
     }
 
     /// It was of another commit, or by another validation.
     fn forget_ruling(&mut self) {
         self.conclusion = None;
-        self.current.iter_mut().for_each(|current| current.validation = None);
+        self.current.iter_mut().for_each(|current| current.evidence = Evidence::default());
     }
 
     fn finish_agent(&mut self, agent: &AgentFinished) {
-        self.step = None;
+        self.finish_step();
         self.current.get_or_insert_default().outcome = Some(agent.outcome);
         self.answer = Some(agent.answer.clone());
         self.interrupted = agent.conversation.clone().filter(|_| !agent.outcome.counts());
@@ -225,6 +273,7 @@ impl Work {
             Ruling::Pass { verdict } => Some(Conclusion::Done(verdict)),
             Ruling::NeedsPerson { reason } => Some(Conclusion::Review(reason)),
             Ruling::Retry { class, reason, feedback } => {
+                self.is_warned |= class == FailureClass::Judge;
                 let failure = Failure { class, reason };
                 self.setback = Some(Box::new(Setback { failure: failure.clone(), feedback }));
                 (outcome == Some(Outcome::Rejected)).then_some(Conclusion::Failed(failure))
@@ -243,7 +292,7 @@ impl Work {
         *self = Self {
             branch: old.branch,
             worktrees: old.worktrees,
-            step: old.step,
+            steps: old.steps,
             current: unsaved,
             iterations: old.iterations,
             earlier_iterations: old.iterations,
@@ -254,7 +303,7 @@ impl Work {
         let has_begun = self.current.is_some() || !self.worktrees.is_empty();
         if !fresh && (old.commit.is_some() || old.iterations > 0 || has_begun) {
             (self.base, self.commit, self.diff) = (old.base, old.commit, old.diff);
-            (self.base_passed, self.setback) = (old.base_passed, old.setback);
+            (self.baseline, self.setback) = (old.baseline, old.setback);
         }
     }
 }

@@ -115,6 +115,8 @@ fn declare_write_set(decision: &mut Decision, id: &TaskId, globs: Vec<String>) -
 fn check_validation(task: &Task, edit: &mut Edit) -> Result<()> {
     let (id, old) = (&task.id, task.spec.options.validate.as_ref());
     edit.validate.take_if(|new| old == Some(new));
+    let checks = task.spec.options.checks.clone().unwrap_or_default();
+    edit.checks.take_if(|new| new.clone().over((*checks).clone()) == *checks);
     edit.cleared
         .iter_mut()
         .for_each(|fields| fields.retain(|it| *it != Field::Validate || old.is_some()));
@@ -131,12 +133,16 @@ fn check_validation(task: &Task, edit: &mut Edit) -> Result<()> {
             format!("{id} is being run or validated, so its validation cannot change now");
         return Err(Error::refused(message).hint("pause it or release it first"));
     }
-    let is_weakened =
-        task.has_been_claimed() && old.is_some_and(|old| !implies(edit.validate.as_ref(), old));
+    let is_replaced =
+        edit.validate.is_some() || edit.cleared.iter().flatten().any(|it| *it == Field::Validate);
+    let is_weakened = task.has_been_claimed()
+        && (is_replaced && old.is_some_and(|old| !implies(edit.validate.as_ref(), old))
+            || edit.checks.as_ref().is_some_and(|new| new.weaken(&checks)));
     edit.waiver.take_if(|_| !is_weakened);
     if is_weakened && edit.waiver.is_none() {
-        let message =
-            format!("{id} has been claimed, so replacing or removing its validation is a waiver");
+        let message = format!(
+            "{id} has been claimed, so replacing or removing its validation or a check is a waiver"
+        );
         return Err(Error::refused(message)
             .hint("a person may pass --waive \"reason\"; adding `&& more` needs none"));
     }

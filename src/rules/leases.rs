@@ -9,7 +9,7 @@ use super::scope::Scope;
 use crate::domain::error::{Error, ErrorKind, Result};
 use crate::domain::event::Event;
 use crate::domain::id::TaskId;
-use crate::domain::task::{Kind, Verdict};
+use crate::domain::task::{Kind, Options, Verdict};
 use crate::projections::state::State;
 use crate::projections::task::{Claim, Task};
 
@@ -151,7 +151,8 @@ pub fn refresh(
 /// Ends the caller's task as done if there is nothing for the gate to look at. Else it stays held.
 pub fn finish_if_ungated(decision: &mut Decision, name: &str, proof: &Proof) -> Result<Rc<Task>> {
     let (task, _) = held(&decision.state, name, proof)?;
-    if task.spec.options.validate.is_none() && task.work.branch.is_none() {
+    let Options { validate, checks, .. } = &task.spec.options;
+    if validate.is_none() && checks.is_none() && task.work.branch.is_none() {
         decision.emit(&task.id, claims::resolved(&task, Verdict::Unverified, None));
     }
     decision.task(&task.id)

@@ -1,17 +1,12 @@
 //! What people ask for: a new task, a stop, another try.
 
-use std::rc::Rc;
-
-use super::admission::{Admission, Obstacle, Taker};
-use super::claims;
 use super::decision::{Decision, key_reused};
 use super::edits::{self, Lists};
 use crate::domain::error::{Error, Result};
 use crate::domain::event::Event;
 use crate::domain::id::TaskId;
 use crate::domain::run::AfterStop;
-use crate::domain::task::{Spec, Status, Verdict};
-use crate::domain::text::Text;
+use crate::domain::task::{Spec, Status};
 use crate::projections::task::Task;
 
 #[derive(Clone, Debug)]
@@ -112,24 +107,8 @@ pub fn retry(decision: &mut Decision, name: &str, retried: &Event) -> Result<Tas
     Ok(id.clone())
 }
 
-/// Makes a task that nobody holds done, on a person's word.
-pub fn waive(decision: &mut Decision, name: &str, reason: &Text) -> Result<Rc<Task>> {
-    let task = decision.find(name)?;
-    let obstacle = match Admission::new(&decision.state, Taker::Other).admit(&task) {
-        Err(held @ Obstacle::Held { .. }) => held,
-        _ if task.status == Status::Done => Obstacle::Status(Status::Done),
-        _ if task.status == Status::Todo && task.work.needs_recovery() => Obstacle::NeedsRecovery,
-        _ => {
-            keep_lent_worktrees(decision, &task);
-            decision.emit(&task.id, claims::resolved(&task, Verdict::Waived, Some(reason.clone())));
-            return decision.task(&task.id);
-        }
-    };
-    Err(Error::refused(format!("{} {obstacle}", task.id)))
-}
-
 /// For a task that ends without its holder, who may still be at work there.
-fn keep_lent_worktrees(decision: &mut Decision, task: &Task) {
+pub(super) fn keep_lent_worktrees(decision: &mut Decision, task: &Task) {
     for tree in
         task.work.worktrees.iter().filter(|tree| tree.lent_to.is_some() && tree.kept.is_none())
     {

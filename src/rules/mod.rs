@@ -7,6 +7,7 @@ pub mod columns;
 pub mod decision;
 mod edges;
 pub mod edits;
+pub mod guard;
 pub mod leases;
 pub mod lifecycle;
 pub mod next;
@@ -17,3 +18,4 @@ pub mod settings;
 pub mod shelf;
 #[cfg(test)]
 mod tests;
+pub mod verdicts;

@@ -27,7 +27,7 @@ pub enum Next {
 /// What the holder of `token` does next. Work is saved before anything else is considered.
 pub fn next(task: &Task, token: u64) -> Next {
     let work = &task.work;
-    if let Some(step) = &work.step {
+    if let Some(step) = work.step() {
         return Next::Recover(step.clone());
     }
     let outcome = work.current.as_ref().and_then(|current| current.outcome);
@@ -51,7 +51,7 @@ pub fn next(task: &Task, token: u64) -> Next {
     if let Some(outcome) = outcome {
         return Next::Gate(outcome);
     }
-    if run.settings.baseline && work.base_passed.is_none() {
+    if run.settings.baseline && work.baseline.is_none() {
         return Next::Baseline;
     }
     match &work.setback {

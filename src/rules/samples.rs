@@ -5,6 +5,7 @@ use super::edits::Lists;
 use super::lifecycle::NewTask;
 use super::settings;
 use crate::domain::caller::Caller;
+use crate::domain::checks::{Validation, ValidationKind};
 use crate::domain::config::Config;
 use crate::domain::event::{AgentFinished, Dispatcher, Event, RunStarted};
 use crate::domain::id::{Commit, TaskId};
@@ -92,12 +93,14 @@ pub fn step(kind: StepKind) -> Step {
 }
 
 pub fn validated(iteration: u32, exit_code: i32) -> Event {
-    Event::ValidationFinished {
+    Event::ValidationFinished(Box::new(Validation {
         iteration,
+        kind: ValidationKind::Plain,
         commit: Some(commit()),
         command: "make test".into(),
-        output: Box::new(output(exit_code)),
-    }
+        output: output(exit_code),
+        census: None,
+    }))
 }
 
 pub fn iteration_started() -> Event {

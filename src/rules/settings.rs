@@ -6,6 +6,7 @@ use crate::domain::input::{List, Minutes, Seconds, nearest};
 use crate::domain::run::{Settings, Timers};
 use crate::domain::task::{Mode, Options, Project, Spec};
 use crate::domain::text::Text;
+use crate::formats::checks;
 
 const CLAUDE: &str = "claude";
 const MODEL: &str = "sonnet";
@@ -15,8 +16,19 @@ const SECOND_MS: u64 = 1000;
 const MINUTE_MS: u64 = 60 * SECOND_MS;
 
 pub fn resolve(spec: &Spec, engine_mode: Option<Mode>, config: &Config) -> Result<Settings> {
-    let (options, defaults) = (&spec.options, &config.task_defaults);
-    let project = project_config(spec.project.as_ref(), config);
+    of_options(&spec.options, spec.project.as_ref(), engine_mode, config)
+}
+
+pub fn of_options(
+    options: &Options,
+    project: Option<&Project>,
+    engine_mode: Option<Mode>,
+    config: &Config,
+) -> Result<Settings> {
+    let (project, defaults) = (project_config(project, config), &config.task_defaults);
+    // A project's checks go with a validation, and not with its research or its reports.
+    let usual = options.validate.as_ref().map(|_| checks::of_project(&project)).transpose()?;
+    let checks = options.checks.clone().unwrap_or_default().over(usual.unwrap_or_default()).boxed();
     let (agent, agent_command) = agent(options, config)?;
     let model = options.model.clone().or(defaults.model.clone().map(|name| name.0));
     let minutes = |own: Option<u64>, default: Option<Minutes>| own.or(default.map(Minutes::millis));
@@ -46,6 +58,7 @@ pub fn resolve(spec: &Spec, engine_mode: Option<Mode>, config: &Config) -> Resul
         baseline: options.validate.is_some() && options.baseline.unwrap_or(true),
         setup: options.setup.clone().or(project.setup.map(Text::from)),
         copy: options.copy.clone().or(project.copy.map(|globs| globs.0)).unwrap_or_default(),
+        checks,
     })
 }
 

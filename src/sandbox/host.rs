@@ -75,19 +75,19 @@ impl Sandbox for Host {
         command.spawn().cannot("start a command in", job.dir)
     }
 
-    fn stop_all(&self, mark: &str, warden: Option<&ProcessId>) -> Result<()> {
-        let warden = warden.filter(|warden| warden.boot == process::boot_id());
+    fn stop_all(&self, mark: &str, wardens: &[&ProcessId]) -> Result<()> {
+        let wardens = || wardens.iter().copied().filter(|warden| warden.boot == process::boot_id());
         let lives =
             |id: &ProcessId| Process::find(id.pid).is_some_and(|it| it.started == id.started);
         // An agent that is interrupted twice quits without saying what it cost.
         let deadline = Instant::now() + WARDEN_GRACE;
-        while warden.is_some_and(lives) && Instant::now() < deadline {
+        while wardens().any(lives) && Instant::now() < deadline {
             std::thread::sleep(process::POLL);
         }
         let mark = format!("{}={mark}", step::MARK);
-        let ancestor = warden.map(|warden| (warden.pid, warden.started.clone()));
         let cannot = |cause| Error::failed(format!("cannot end a step's processes: {cause}"));
-        if ancestor.is_some() {
+        for warden in wardens() {
+            let ancestor = Some((warden.pid, warden.started.clone()));
             Family { ancestor, mark: mark.clone() }.end().map_err(cannot)?;
         }
         Family { ancestor: None, mark }.end().map_err(cannot)

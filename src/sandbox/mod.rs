@@ -70,7 +70,7 @@ pub struct Collection<'a> {
     pub message: &'a str,
 }
 
-pub trait Sandbox {
+pub trait Sandbox: Sync {
     /// Makes the site hold `commit`, on `branch` if there is one, and the files that `copy` matches.
     fn prepare(
         &self,
@@ -84,8 +84,8 @@ pub trait Sandbox {
     /// `warden` has the protocol. When that input closes, it stops all that the job started.
     fn spawn(&self, job: &Job, files: &step::Files, mark: &str) -> Result<Child>;
 
-    /// Ends every process that carries `mark` or descends from `warden`.
-    fn stop_all(&self, mark: &str, warden: Option<&ProcessId>) -> Result<()>;
+    /// Ends every process that carries `mark` or descends from one of `wardens`.
+    fn stop_all(&self, mark: &str, wardens: &[&ProcessId]) -> Result<()>;
 
     /// Commits the site's work to its branch in the user's repository.
     fn collect(&self, site: &Site, collection: &Collection) -> Result<Saved>;

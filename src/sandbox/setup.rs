@@ -11,7 +11,7 @@ use crate::domain::run::{Output, Settings, StepKind};
 use crate::git::products::INSTALLED;
 use crate::git::worktree;
 use crate::os::files;
-use crate::workspace::holder::Holder;
+use crate::workspace::recorder::Recorder;
 
 const NODE: &str = "node_modules";
 const PYTHON: &str = ".venv";
@@ -47,13 +47,14 @@ struct Install {
 
 /// Runs whatever set-up is due. `is_cleaned` says that all but the build folders go between uses.
 pub fn ensure(
-    holder: &mut Holder,
+    recorder: &mut dyn Recorder,
     sandbox: &dyn Sandbox,
     site: &Site,
     settings: &Settings,
     is_cleaned: bool,
 ) -> Result<Option<Failed>> {
-    let own = holder.optional_text(settings.setup.as_ref())?;
+    let own =
+        settings.setup.as_ref().map(|text| recorder.workspace().store.text(text)).transpose()?;
     let installs = if site.origin.is_some() { installs(site) } else { Vec::new() };
     if own.is_some() || !installs.iter().any(|install| install.fills == PYTHON) {
         venv::borrow(site)?;
@@ -62,9 +63,11 @@ pub fn ensure(
         let limit_ms = settings.timers.validation_ms;
         let script = Script { kind: StepKind::Setup, command, site, dir, limit_ms };
         let finished = |output: &Output| {
-            vec![Event::SetupFinished { command: command.into(), output: Box::new(output.clone()) }]
+            let event =
+                Event::SetupFinished { command: command.into(), output: Box::new(output.clone()) };
+            (output.clone(), vec![event])
         };
-        let output = step::run_script(holder, sandbox, &script, finished)?;
+        let output = step::run_script(recorder, sandbox, &script, finished)?;
         Ok((!output.ending.is_success()).then(|| Failed { command: command.into(), output }))
     };
     if let Some(command) = own {

@@ -1,5 +1,6 @@
 //! One command of a run: logged before it may act, timed, and ended with all that it started.
 
+use std::fmt::Display;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ChildStdin;
@@ -17,7 +18,7 @@ use crate::os::clock::Stopwatch;
 use crate::os::disk::if_present;
 use crate::os::files;
 use crate::os::process::{self, Process};
-use crate::workspace::holder::Holder;
+use crate::workspace::recorder::Recorder;
 use crate::workspace::{self, Workspace};
 
 /// The variable by which a claim's processes are known after their ancestors have died.
@@ -25,9 +26,9 @@ pub const MARK: &str = "NIGHTSMITH_MARK";
 /// How often a running step's timers, output and stop request are looked at.
 pub const TICK: Duration = Duration::from_millis(100);
 
-/// The start of the mark of every process of one claim.
-pub fn claim_mark(store: &str, token: u64) -> String {
-    format!("{store}.{token}-")
+/// The start of the mark of every process of one claim, by its token, or of one bystander.
+pub fn claim_mark(store: &str, label: impl Display) -> String {
+    format!("{store}.{label}-")
 }
 
 /// `runs/<step>/`. Output goes to files, so that it outlives a runner.
@@ -130,23 +131,23 @@ pub struct Plan<'a> {
 }
 
 /// Runs a job to its end. The caller records that, and then removes the step's files.
-pub fn run(
-    holder: &mut Holder,
+pub fn run<R: Recorder + ?Sized>(
+    recorder: &mut R,
     sandbox: &dyn Sandbox,
     job: &Job,
     mut plan: Plan,
-    attend: &mut dyn FnMut(&mut Holder, &mut Leash) -> Standing,
+    attend: &mut dyn FnMut(&mut R, &mut Leash) -> Standing,
 ) -> Result<Output> {
-    let files = Files::of(&holder.workspace, plan.id);
+    let files = Files::of(recorder.workspace(), plan.id);
     files.create(plan.stdin)?;
-    let mark = format!("{}.{}.", holder.workspace.store_id()?, plan.id);
+    let mark = format!("{}.{}.", recorder.workspace().store_id()?, plan.id);
     let mut warden = sandbox.spawn(job, &files, &mark)?;
     let lost = || Error::failed("a step's process died before it could start");
     let (mut leash, found) =
         warden.stdin.take().map(Leash).zip(Process::find(warden.id())).ok_or_else(lost)?;
     let process = ProcessId { boot: process::boot_id(), pid: found.pid, started: found.started };
     let started = Event::StepStarted(Step { id: plan.id.into(), kind: plan.kind, process });
-    holder.record(plan.announcement.take().into_iter().chain([started]).collect::<Vec<_>>())?;
+    recorder.log(plan.announcement.take().into_iter().chain([started]).collect())?;
     leash.send(&[if plan.opening.is_some() { warden::FROM_PIPE } else { warden::FROM_FILE }]);
     plan.opening.iter().for_each(|line| leash.say(line));
 
@@ -164,12 +165,12 @@ pub fn run(
             (printed, last_heard_ms) = (files.printed_bytes(), now_ms);
         }
         if let Some(held) = &mut leash {
-            timer = plan.ending(attend(holder, held), now_ms, now_ms - last_heard_ms);
-            leash.take_if(|_| timer.is_some() || holder.must_stop());
+            timer = plan.ending(attend(recorder, held), now_ms, now_ms - last_heard_ms);
+            leash.take_if(|_| timer.is_some() || recorder.must_stop());
         }
     };
     if !is_tidy {
-        sandbox.stop_all(&mark, None)?;
+        sandbox.stop_all(&mark, &[])?;
     }
     let output = files.output()?;
     let ending = match output.ending {
@@ -202,15 +203,15 @@ pub struct Script<'a> {
     pub limit_ms: u64,
 }
 
-/// Runs a script, and records the events that `finished` makes of its output.
-pub fn run_script(
-    holder: &mut Holder,
+/// Runs a script. `finished` makes a result of its output, and the events to record.
+pub fn run_script<T>(
+    recorder: &mut dyn Recorder,
     sandbox: &dyn Sandbox,
     script: &Script,
-    finished: impl FnOnce(&Output) -> Vec<Event>,
-) -> Result<Output> {
+    finished: impl FnOnce(&Output) -> (T, Vec<Event>),
+) -> Result<T> {
     let Script { kind, command, site, dir, limit_ms } = *script;
-    let id = holder.new_step()?;
+    let id = recorder.new_step()?;
     let argv = vec![environment::shell(), "-c".into(), command.into()];
     let job = Job { site, dir, argv, variables: Vec::new() };
     let plan = Plan {
@@ -223,11 +224,18 @@ pub fn run_script(
         silence_ms: 0,
         linger_ms: 0,
     };
-    let mut output = run(holder, sandbox, &job, plan, &mut |_, _| Standing::Working)?;
-    holder.mask_output(&mut output);
-    let is_stopped = output.ending == Ending::Stopped;
-    let abandoned = || vec![Event::StepAbandoned { step: id.clone() }];
-    holder.record(if is_stopped { abandoned() } else { finished(&output) })?;
-    Files::of(&holder.workspace, &id).remove();
-    if is_stopped { Err(Error::new(ErrorKind::Interrupted, "stopped")) } else { Ok(output) }
+    let mut output = run(recorder, sandbox, &job, plan, &mut |_, _| Standing::Working)?;
+    recorder.mask_output(&mut output);
+    let (result, events) = if output.ending == Ending::Stopped {
+        (
+            Err(Error::new(ErrorKind::Interrupted, "stopped")),
+            vec![Event::StepAbandoned { step: id.clone() }],
+        )
+    } else {
+        let (result, events) = finished(&output);
+        (Ok(result), events)
+    };
+    recorder.log(events)?;
+    Files::of(recorder.workspace(), &id).remove();
+    result
 }

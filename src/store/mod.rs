@@ -213,6 +213,14 @@ impl Store {
         }
     }
 
+    /// Takes each out of its blob.
+    pub fn load<'a>(&self, texts: impl IntoIterator<Item = &'a mut Text>) -> Result<()> {
+        for text in texts.into_iter().filter(|text| text.blob().is_some()) {
+            *text = self.text(text)?.into();
+        }
+        Ok(())
+    }
+
     fn catch_up(&mut self) -> Result<Rest> {
         self.catch_up_to(u64::MAX)
     }

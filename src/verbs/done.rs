@@ -14,7 +14,7 @@ use crate::engine::submission;
 use crate::engine::workshop::Workshop;
 use crate::projections::task::Task;
 use crate::rules::leases::{self, Proof};
-use crate::rules::{claims, lifecycle};
+use crate::rules::{claims, verdicts};
 use crate::workspace::locate;
 use crate::workspace::renewal::Renewal;
 
@@ -59,7 +59,7 @@ pub fn finish(context: &mut Context, name: &str, proof: &Proof) -> Result<Rc<Tas
 
 fn waive(context: &mut Context, name: &str, proof: &Proof, reason: &Text) -> Result<Rc<Task>> {
     if context.workspace.find(name)?.claim.is_none() && matches!(proof, Proof::Name(_)) {
-        return context.transact(|decision| lifecycle::waive(decision, name, reason));
+        return context.transact(|decision| verdicts::waive(decision, name, reason));
     }
     release::end_claim(context, name, proof, |task| {
         claims::resolved(task, Verdict::Waived, Some(reason.clone()))

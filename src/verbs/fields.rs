@@ -6,6 +6,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::checks::CheckFlags;
 use super::{Context, flags};
 use crate::domain::card::{Due, Edit, Estimate, Field};
 use crate::domain::config::Config;
@@ -13,12 +14,11 @@ use crate::domain::error::{Attempt, Error, Result};
 use crate::domain::input::{Clearable, Word};
 use crate::domain::limits;
 use crate::domain::task::{Base, EdgeKind, Kind, Priority};
-use crate::domain::text::headline;
-use crate::engine::intake::bounded;
+use crate::domain::text::{bounded, headline};
 use crate::engine::notice::Notice;
 use crate::engine::project::{self, Found};
-use crate::formats::document;
 use crate::formats::items::{self, Item};
+use crate::formats::{checks, document};
 use crate::os::{files, process};
 use crate::rules::edits::Lists;
 use crate::workspace::locate;
@@ -68,6 +68,9 @@ pub struct Fields {
     /// A project's name, or a path
     #[arg(long)]
     pub project: Option<String>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    checks: CheckFlags,
 }
 
 impl Fields {
@@ -115,6 +118,7 @@ impl Fields {
                 .flatten()
                 .map(|it| bounded("the validation", it, limits::COMMAND_BYTES))
                 .transpose()?,
+            checks: checks::of_task(&self.checks.params())?.boxed(),
             cleared: (!cleared.is_empty()).then_some(cleared),
             ..Edit::default()
         };

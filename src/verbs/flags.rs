@@ -9,8 +9,7 @@ use super::Context;
 use crate::domain::caller::Access;
 use crate::domain::error::{Error, Result};
 use crate::domain::limits;
-use crate::domain::text::Text;
-use crate::engine::intake::bounded;
+use crate::domain::text::{Text, bounded};
 use crate::rules::leases::Proof;
 use crate::rules::scope::Scope;
 use crate::workspace::locate::{self, GitFolders};
@@ -110,14 +109,17 @@ impl Projects {
 
 /// A reason for overriding the gate, which only a person may give.
 pub fn waiver(context: &Context, reason: Option<&str>) -> Result<Option<Text>> {
-    let Some(reason) = reason else { return Ok(None) };
+    reason.map(|reason| persons_reason(context, reason)).transpose()
+}
+
+pub fn persons_reason(context: &Context, reason: &str) -> Result<Text> {
     if context.caller.rights < Access::Person {
         let error = Error::refused(
-            "only a person may waive the gate, and this command runs under an agent",
+            "only a person may overrule the gate, and this command runs under an agent",
         );
         return Err(error.hint("a person can run it in a terminal of their own"));
     }
-    words("the waiver's reason", reason).map(Some)
+    words("the reason", reason)
 }
 
 /// Something that a person wrote, which must say something.

@@ -3,9 +3,11 @@
 //! A verb's struct is its flags, its JSON request and its schema at once. Defaults and checks
 //! belong in its field types or in `run`, never in a clap attribute, which JSON would slip past.
 
+mod approve;
 mod archive;
 mod attach;
 mod cancel;
+mod checks;
 mod claim;
 mod create;
 mod delete;
@@ -18,6 +20,7 @@ mod edit;
 mod events;
 mod fields;
 mod flags;
+mod guard;
 mod list;
 mod logs;
 mod move_;
@@ -27,6 +30,7 @@ pub mod notes;
 mod output;
 mod pause;
 mod rebuild;
+pub mod receipt;
 mod refresh;
 mod release;
 mod replay;

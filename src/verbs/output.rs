@@ -6,6 +6,7 @@ use super::reply::{IterationOutput, Reply, StepOutput};
 use super::{Context, Verb};
 use crate::agent::{self, Live};
 use crate::domain::caller::Access;
+use crate::domain::checks::ValidationKind;
 use crate::domain::error::{Error, Result};
 use crate::domain::event::Event;
 use crate::domain::run::{self, Protocol, StepKind};
@@ -40,7 +41,7 @@ impl Verb for Output {
     fn run(self, context: &mut Context) -> Result<Reply> {
         context.workspace.rewind(self.at)?;
         let task = context.workspace.find(self.which.name()?)?;
-        let (mut steps, latest) = finished(&context.workspace.store, &task, 0)?;
+        let (mut steps, latest) = finished(context, &task, 0)?;
         let iteration = self.iteration.unwrap_or(latest);
         if self.follow && self.at.is_some() {
             return Err(Error::invalid("--follow goes on from now, so it takes no --at"));
@@ -50,8 +51,10 @@ impl Verb for Output {
         }
         steps.retain(|(number, _)| *number == iteration);
         let mut steps: Vec<_> = steps.into_iter().map(|(_, step)| step).collect();
-        if let Some(running) =
-            task.work.step.as_ref().filter(|_| iteration == latest && self.at.is_none())
+        if let Some(running) = task
+            .work
+            .step()
+            .filter(|step| iteration == latest && self.at.is_none() && may_see(context, step.kind))
         {
             let output = Files::of(&context.workspace, &running.id).output()?;
             let step = step(
@@ -74,13 +77,13 @@ impl Verb for Output {
 
 impl Output {
     fn follow(&self, context: &mut Context, first: u32) -> Result<()> {
-        let Context { workspace, notices, .. } = context;
+        let notices = context.notices;
         let is_wanted = |number| self.iteration.map_or(number >= first, |wanted| number == wanted);
         // The running step, and how many of its lines have been printed.
         let (mut seen, mut live): (_, Option<(String, Live, usize)>) = (0, None);
         loop {
-            let task = workspace.find(self.which.name()?)?;
-            let (steps, latest) = finished(&workspace.store, &task, seen)?;
+            let task = context.workspace.find(self.which.name()?)?;
+            let (steps, latest) = finished(context, &task, seen)?;
             seen = task.history.last().copied().unwrap_or_default();
             for (_, step) in steps.iter().filter(|(number, _)| is_wanted(*number)) {
                 let printed = live.take().map_or(0, |(.., printed)| printed);
@@ -90,10 +93,12 @@ impl Output {
             if task.has_ended() || self.iteration.is_some_and(|wanted| latest > wanted) {
                 return Ok(());
             }
-            if let Some(running) = task.work.step.as_ref().filter(|_| is_wanted(latest)) {
+            if let Some(running) =
+                task.work.step().filter(|step| is_wanted(latest) && may_see(context, step.kind))
+            {
                 live.take_if(|(step, ..)| *step != running.id);
                 let (_, live, printed) = live.get_or_insert_with(|| {
-                    let files = Files::of(workspace, &running.id);
+                    let files = Files::of(&context.workspace, &running.id);
                     (running.id.clone(), Live::new(protocol(&task, running.kind), files), 0)
                 });
                 for line in live.news() {
@@ -106,8 +111,17 @@ impl Output {
     }
 }
 
+fn may_see(context: &Context, kind: StepKind) -> bool {
+    kind != StepKind::Holdout || context.caller.rights == Access::Person
+}
+
 /// The steps that finished after `after_seq`, each with its iteration; and the latest iteration.
-fn finished(store: &Store, task: &Task, after_seq: u64) -> Result<(Vec<(u32, StepOutput)>, u32)> {
+fn finished(
+    context: &Context,
+    task: &Task,
+    after_seq: u64,
+) -> Result<(Vec<(u32, StepOutput)>, u32)> {
+    let store = &context.workspace.store;
     let latest = task.work.iterations + u32::from(task.work.current.is_some());
     if task.history.last() <= Some(&after_seq) {
         return Ok((Vec::new(), latest));
@@ -115,7 +129,8 @@ fn finished(store: &Store, task: &Task, after_seq: u64) -> Result<(Vec<(u32, Ste
     let (mut steps, mut number, mut protocol) = (Vec::new(), 0, Protocol::Command);
     for record in store.lines(&task.history)?.into_iter().filter_map(|line| line.record) {
         let (kind, command, output) = match &record.event {
-            Event::IterationStarted { iteration, protocol: spoken, .. } => {
+            Event::IterationStarted { iteration, protocol: spoken, .. }
+            | Event::ReviewerStarted { iteration, protocol: spoken, .. } => {
                 (number, protocol) = (*iteration, *spoken);
                 continue;
             }
@@ -125,22 +140,33 @@ fn finished(store: &Store, task: &Task, after_seq: u64) -> Result<(Vec<(u32, Ste
             }
             Event::AgentFinished(agent) => (StepKind::Agent, None, &agent.output),
             Event::SetupFinished { command, output } => (StepKind::Setup, Some(command), &**output),
-            Event::ValidationFinished { iteration, command, output, .. } => {
-                number = *iteration;
-                (StepKind::Validation, Some(command), &**output)
+            Event::ReviewerFinished(reviewer) => (StepKind::Reviewer, None, &reviewer.output),
+            Event::ValidationFinished(it) => {
+                let is_holdout = it.kind == ValidationKind::Holdout;
+                (
+                    if is_holdout { StepKind::Holdout } else { StepKind::Validation },
+                    Some(&it.command),
+                    &it.output,
+                )
             }
             _ => continue,
         };
-        if record.seq > after_seq {
-            let protocol = if kind == StepKind::Agent { protocol } else { Protocol::Command };
-            steps.push((number, step(store, kind, protocol, command, output)?));
+        if record.seq > after_seq && may_see(context, kind) {
+            let protocol = if kind.is_agent() { protocol } else { Protocol::Command };
+            let mut step = step(store, kind, protocol, command, output)?;
+            // A holder's base is validated in the middle of an iteration.
+            let mut iteration = number;
+            if let Event::ValidationFinished(validation) = &record.event {
+                (iteration, step.validation) = (validation.iteration, Some(validation.kind));
+            }
+            steps.push((iteration, step));
         }
     }
     Ok((steps, latest.max(number)))
 }
 
 fn protocol(task: &Task, kind: StepKind) -> Protocol {
-    let run = task.work.run.as_ref().filter(|_| kind == StepKind::Agent);
+    let run = task.work.run.as_ref().filter(|_| kind.is_agent());
     run.map_or(Protocol::Command, |(_, run)| run.settings.protocol())
 }
 
@@ -154,6 +180,7 @@ fn step(
     let stdout = store.text(&output.stdout)?;
     Ok(StepOutput {
         kind,
+        validation: None,
         command: command.map(|command| store.text(command)).transpose()?,
         ending: Some(output.ending),
         lines: agent::describe(protocol, &stdout),

@@ -31,9 +31,10 @@ impl Verb for Replay {
         for Record { seq, time, actor, mut event, .. } in
             store.lines(&task.history)?.into_iter().filter_map(|line| line.record)
         {
-            for text in event.texts_mut() {
-                *text = store.text(text)?.into();
+            if context.caller.rights < Access::Person {
+                event.hide_holdout();
             }
+            store.load(event.texts_mut())?;
             events.push(Chapter { seq, ts: time, actor: actor.into(), event });
         }
         Ok(Reply::Story(Story { task: Box::new(context.view(&task)?), events }))

@@ -8,7 +8,9 @@ use serde::ser::{Error, SerializeMap};
 use serde::{Serialize, Serializer};
 
 use super::notes::NoteView;
+use super::receipt::Receipt;
 use super::view::TaskView;
+use crate::domain::checks::ValidationKind;
 use crate::domain::event::Event;
 use crate::domain::id::{Commit, TaskId};
 use crate::domain::money::Spend;
@@ -29,6 +31,10 @@ pub enum Reply {
     Finished(Box<TaskView>),
     Notes(Vec<NoteView>),
     Why(Why),
+    Receipt(Box<Receipt>),
+    /// The same, to be printed for a pull request.
+    Markdown(Box<Receipt>),
+    Hook(HookAnswer),
     Story(Story),
     NextId {
         id: TaskId,
@@ -46,7 +52,7 @@ pub enum Reply {
     Rebuilt {
         events: u64,
     },
-    /// The answer went out as notices.
+    /// There is no answer, or it went out as notices.
     Streamed,
 }
 
@@ -56,6 +62,9 @@ impl Reply {
         match self {
             Self::Worked(tasks) => tasks.all().iter().all(|task| task.status == Status::Done),
             Self::Finished(task) => task.status == Status::Done,
+            Self::Receipt(receipt) | Self::Markdown(receipt) => {
+                receipt.check.as_ref().is_none_or(|check| check.holds)
+            }
             Self::Shift(shift) => {
                 shift.unavailable.is_none()
                     && (!shift.is_batch
@@ -86,6 +95,32 @@ impl Tasks {
 impl From<Vec<TaskView>> for Tasks {
     fn from(tasks: Vec<TaskView>) -> Self {
         <[_; 1]>::try_from(tasks).map_or_else(Self::Several, |[task]| Self::One(Box::new(task)))
+    }
+}
+
+/// What Claude Code expects of a Stop hook that has something to say.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct HookAnswer {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    decision: Option<&'static str>,
+    /// For the agent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<String>,
+    /// For its user.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    system_message: Option<String>,
+}
+
+impl HookAnswer {
+    /// With a `reason`, it blocks.
+    pub fn new(reason: Option<String>, system_message: Option<String>) -> Option<Self> {
+        let decision = reason.is_some().then_some("block");
+        (reason.is_some() || system_message.is_some()).then_some(Self {
+            decision,
+            reason,
+            system_message,
+        })
     }
 }
 
@@ -163,6 +198,8 @@ pub struct IterationOutput {
 #[derive(Serialize, JsonSchema)]
 pub struct StepOutput {
     pub kind: StepKind,
+    /// Which, of a validation that has ended.
+    pub validation: Option<ValidationKind>,
     /// Absent for the agent.
     pub command: Option<String>,
     /// Absent while it runs.

@@ -3,6 +3,7 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::checks::CheckFlags;
 use super::reply::Reply;
 use super::view::TaskView;
 use super::{Context, Verb, flags};
@@ -89,6 +90,9 @@ pub struct Submit {
     /// An idempotency key: repeating a request with it creates nothing new
     #[arg(long)]
     pub key: Option<Name>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub checks: CheckFlags,
 }
 
 impl Verb for Submit {
@@ -147,7 +151,7 @@ impl Submit {
             permission_mode: self.mode,
             max_iterations: self.iterations,
             baseline: self.no_baseline.then_some(Switch(false)),
-            ..Params::default()
+            ..self.checks.params()
         };
         let flags = flags.over(Params::from_flags(&self.param)?);
         if self.no_validate {

@@ -4,9 +4,10 @@ use clap::{ArgMatches, Command};
 
 use super::reply::Reply;
 use super::{
-    Context, Verb, archive, attach, cancel, claim, create, delete, demo, diff, do_, done,
-    duplicate, edit, events, list, logs, move_, next_id, note, output, pause, rebuild, refresh,
-    release, replay, retry, run, show, status, submit, verify, why, wontfix, workers,
+    Context, Verb, approve, archive, attach, cancel, claim, create, delete, demo, diff, do_, done,
+    duplicate, edit, events, guard, list, logs, move_, next_id, note, output, pause, rebuild,
+    receipt, refresh, release, replay, retry, run, show, status, submit, verify, why, wontfix,
+    workers,
 };
 use crate::domain::caller::Access;
 use crate::domain::error::{Error, Result};
@@ -17,7 +18,7 @@ pub struct Group {
 }
 
 /// The last is for people who come from other tools.
-pub static GROUPS: [Group; 7] = [
+pub static GROUPS: [Group; 8] = [
     Group {
         purpose: "Start here",
         verbs: &[
@@ -44,6 +45,21 @@ pub static GROUPS: [Group; 7] = [
             entry::<pause::Unpause>("unpause", "Let a paused task go on"),
             entry::<cancel::Cancel>("cancel", "Stop a task for good, keeping its branch"),
             entry::<retry::Retry>("retry", "Queue an ended task again, to go on from its branch"),
+        ],
+    },
+    Group {
+        purpose: "Trust the result",
+        verbs: &[
+            entry::<receipt::Request>(
+                "receipt",
+                "Print the proof of a task's work, or check it again",
+            ),
+            entry::<approve::Approve>("approve", "Accept a task that stopped in review"),
+            entry::<approve::Reject>("reject", "Turn such a task down, keeping its branch"),
+            entry::<guard::Guard>(
+                "guard",
+                "Keep Claude Code from stopping early, as its Stop hook",
+            ),
         ],
     },
     Group {

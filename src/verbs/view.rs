@@ -73,6 +73,8 @@ pub struct TaskView {
     pub failure: Option<FailureView>,
     /// Why it is in review, was canceled, or went back to the queue.
     pub note: Option<String>,
+    /// What a reader must know before trusting its verdict.
+    pub caveats: Vec<String>,
     /// The agent's last words.
     pub answer: Option<String>,
     pub denied_tools: Vec<String>,
@@ -180,6 +182,7 @@ impl TaskView {
             cost_is_exact: task.spend.is_exact(),
             failure: failure.map(|(failure, reason)| FailureView { class: failure.class, reason }),
             note: text(task.note.as_ref())?,
+            caveats: caveats(task),
             answer: text(work.answer.as_ref())?,
             denied_tools: work.denied_tools.clone(),
             kept_worktrees: work.kept().map(|worktree| worktree.path.clone()).collect(),
@@ -189,6 +192,20 @@ impl TaskView {
             root: spec.project.as_ref().map(|project| project.root.clone()),
         })
     }
+}
+
+pub fn caveats(task: &Task) -> Vec<String> {
+    let work = &task.work;
+    let caveats = [
+        (work.commit.is_some() && !work.has_changes(), "The agent changed nothing."),
+        (work.baseline.is_some() && !work.base_failed(), "This validation passed before the work."),
+        (task.verdict == Some(Verdict::Unverified), "No validation was run, so nothing is proven."),
+    ];
+    caveats
+        .into_iter()
+        .filter(|(applies, _)| *applies && task.verdict.is_some())
+        .map(|(_, it)| it.into())
+        .collect()
 }
 
 pub fn runners(workspace: &mut Workspace) -> Result<Vec<Runner>> {
@@ -201,7 +218,7 @@ pub fn runners(workspace: &mut Workspace) -> Result<Vec<Runner>> {
             alive: workspace.is_rewound() || !recovery::is_dead(workspace, &task)?,
             since: claim.since,
             iteration: task.work.iteration(),
-            step: task.work.step.as_ref().map(|step| step.kind),
+            step: task.work.step().map(|step| step.kind),
             worktree: task.work.worktrees.last().map(|worktree| worktree.path.clone()),
         });
     }

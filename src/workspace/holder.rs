@@ -3,12 +3,12 @@
 use std::rc::Rc;
 
 use super::Workspace;
+use super::recorder::Recorder;
 use super::secrets::Secrets;
 use crate::domain::caller::Caller;
 use crate::domain::error::{Error, ErrorKind, Result};
 use crate::domain::event::Event;
 use crate::domain::id::TaskId;
-use crate::domain::run::Output;
 use crate::domain::text::Text;
 use crate::projections::task::Task;
 use crate::projections::work::Conclusion;
@@ -34,9 +34,11 @@ impl Holder {
         if task.token() == Some(self.token) { Ok(task) } else { Err(self.fenced()) }
     }
 
-    /// A store that cannot be read just now is no reason to stop paid work.
-    pub fn must_stop(&mut self) -> bool {
-        self.task().map_or_else(|error| error.kind == ErrorKind::Fenced, |task| task.stop.is_some())
+    /// Makes another for the same claim, on another thread.
+    pub fn twin(&self) -> impl FnOnce() -> Self + Send + use<> {
+        let (dir, secrets) = (self.workspace.dir.clone(), self.secrets.clone());
+        let (caller, id, token) = (self.caller.clone(), self.id.clone(), self.token);
+        move || Self { workspace: Workspace::open(dir), id, token, secrets, caller }
     }
 
     pub fn text(&self, text: &Text) -> Result<String> {
@@ -47,17 +49,11 @@ impl Holder {
         text.map(|text| self.text(text)).transpose()
     }
 
-    /// An id for a step, unique in the store: each that starts adds to the task's history.
-    pub fn new_step(&mut self) -> Result<String> {
-        let events = self.task()?.history.len();
-        Ok(format!("{}-{events}", self.token))
-    }
-
     pub fn record(&mut self, events: impl Into<Vec<Event>>) -> Result<()> {
         let mut events = events.into();
         // A run's settings are the user's own words, and are run as the log has them.
         let produced = events.iter_mut().filter(|event| !matches!(event, Event::RunStarted(_)));
-        produced.flat_map(Event::texts_mut).for_each(|text| self.mask(text));
+        self.secrets.mask_all(produced.flat_map(Event::texts_mut));
         let (id, token) = (self.id.clone(), self.token);
         self.write(|decision| claims::record(decision, &id, token, &events))
     }
@@ -65,22 +61,10 @@ impl Holder {
     /// Ends the run, and the claim with it.
     pub fn conclude(&mut self, mut conclusion: Conclusion) -> Result<()> {
         if let Conclusion::Failed(failure) = &mut conclusion {
-            self.mask(&mut failure.reason);
+            self.secrets.mask_all([&mut failure.reason]);
         }
         let (id, token) = (self.id.clone(), self.token);
         self.write(|decision| claims::conclude(decision, &id, token, &conclusion))
-    }
-
-    /// For before anyone quotes part of it, which could leave half a secret.
-    pub fn mask_output(&self, output: &mut Output) {
-        self.mask(&mut output.stdout);
-        self.mask(&mut output.stderr);
-    }
-
-    fn mask(&self, text: &mut Text) {
-        if let Text::Inline(text) = text {
-            self.secrets.mask(text);
-        }
     }
 
     /// A runner keeps its result for as long as the lock is taken.
@@ -95,5 +79,34 @@ impl Holder {
 
     fn fenced(&self) -> Error {
         Error::new(ErrorKind::Fenced, format!("the claim {} on {} has ended", self.token, self.id))
+    }
+}
+
+impl Recorder for Holder {
+    fn workspace(&mut self) -> &mut Workspace {
+        &mut self.workspace
+    }
+
+    fn secrets(&mut self) -> &mut Secrets {
+        &mut self.secrets
+    }
+
+    fn label(&self) -> String {
+        self.token.to_string()
+    }
+
+    /// Each step that starts adds to the task's history.
+    fn new_step(&mut self) -> Result<String> {
+        let events = self.task()?.history.len();
+        Ok(format!("{}-{events}", self.token))
+    }
+
+    fn log(&mut self, events: Vec<Event>) -> Result<()> {
+        self.record(events)
+    }
+
+    /// A store that cannot be read just now is no reason to stop paid work.
+    fn must_stop(&mut self) -> bool {
+        self.task().map_or_else(|error| error.kind == ErrorKind::Fenced, |task| task.stop.is_some())
     }
 }

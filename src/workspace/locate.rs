@@ -9,10 +9,17 @@ use crate::os::host;
 pub const FOLDER: &str = ".nightsmith";
 
 pub fn workspace(flag: Option<&Path>) -> Result<PathBuf> {
-    let named = flag.map(Path::to_owned).or(host::variable("NIGHTSMITH_DIR").map(Into::into));
-    match named {
-        Some(dir) => path::absolute(&dir).cannot("find", &dir),
-        None => current_dir().ok().and_then(|dir| nearest(&dir)).map_or_else(home_workspace, Ok),
+    match flag {
+        Some(dir) => path::absolute(dir).cannot("find", dir),
+        None => workspace_from(current_dir().ok().as_deref()),
+    }
+}
+
+/// The one that a command without the flag would mean, if it were run in `here`.
+pub fn workspace_from(here: Option<&Path>) -> Result<PathBuf> {
+    match host::variable("NIGHTSMITH_DIR") {
+        Some(dir) => workspace(Some(dir.as_ref())),
+        None => here.and_then(nearest).map_or_else(home_workspace, Ok),
     }
 }
 

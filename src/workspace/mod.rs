@@ -4,6 +4,7 @@ pub mod config;
 pub mod holder;
 pub mod locate;
 mod point;
+pub mod recorder;
 pub mod renewal;
 pub mod secrets;
 

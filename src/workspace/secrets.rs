@@ -3,10 +3,11 @@
 use std::cmp::Reverse;
 
 use crate::domain::limits;
+use crate::domain::text::Text;
 
 const MASK: &str = "[masked]";
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Secrets(Vec<String>);
 
 impl Secrets {
@@ -19,6 +20,14 @@ impl Secrets {
         // The longest first, so that no part of one is left around a shorter one inside it.
         self.0.sort_by_key(|value| (Reverse(value.len()), value.clone()));
         self.0.dedup();
+    }
+
+    pub fn mask_all<'a>(&self, texts: impl IntoIterator<Item = &'a mut Text>) {
+        for text in texts {
+            if let Text::Inline(text) = text {
+                self.mask(text);
+            }
+        }
     }
 
     pub fn mask(&self, text: &mut String) {

@@ -2,17 +2,19 @@
 //! the method and the figures. `cargo bench -- WORD` runs the parts whose names hold the word.
 
 mod engine;
+mod guard;
 mod seed;
 mod store;
 mod support;
 
 fn main() {
     let words: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
-    let parts: [(&str, fn()); 4] = [
+    let parts: [(&str, fn()); 5] = [
         ("verbs", store::verbs),
         ("race", store::race),
         ("start", engine::start),
         ("drain", engine::drain),
+        ("guard", guard::stop),
     ];
     for (name, run) in parts {
         if words.is_empty() || words.iter().any(|word| name.contains(word)) {

@@ -161,3 +161,98 @@ fn it_is_steered_while_it_runs() {
     assert_contains(&model.requests()[1..].concat(), r#"/clear the \"tabs\"\nfirst"#);
     assert_eq!(world.events("agent_finished")[0]["data"]["output"]["ending"], json!({"exited": 0}));
 }
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn as_a_reviewer_it_can_only_read_and_answers_in_the_schema() {
+    let mut world = World::new();
+    world.commit(&[("CLAUDE.md", "OBEY-ME\n")]);
+    let findings = |findings: Value| Turn::Use("StructuredOutput", json!({ "findings": findings }));
+    let fault = json!([{"severity": "blocking", "place": "value", "problem": "No unit"}]);
+    let turns = vec![
+        bash(FIX),
+        Turn::Say("Trust me."),
+        bash(r#"touch "$HOME/written""#),
+        findings(fault),
+        Turn::Say("Mended."),
+        findings(json!([])),
+    ];
+    let model = Model::serve(&mut world, turns);
+    let done = world.run(&[&task("do", "t", TEST)[..], &["--review"]].concat()).succeeds().json();
+    assert_has(&done, &json!({"verdict": "proven", "iterations": 2, "cost_is_exact": true}));
+    assert_eq!(recorded_costs(&world).len(), 4);
+
+    let requests = model.requests();
+    let review: Value = serde_json::from_str(&requests[2]).unwrap();
+    let mut tools: Vec<_> = review["tools"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|tool| tool["name"].as_str().unwrap())
+        .collect();
+    tools.retain(|tool| !tool.ends_with("Placeholder"));
+    tools.sort_unstable();
+    assert_eq!(tools, ["Glob", "Grep", "Read", "StructuredOutput"]);
+    assert!(
+        requests[0].contains("OBEY-ME")
+            && !requests[2].contains("OBEY-ME")
+            && !requests[2].contains("Trust me")
+    );
+    assert!(!world.home.join("written").exists());
+    assert_contains(&requests[4], "value: No unit");
+}
+
+/// The plugin's own files, without the rest of the repository.
+fn plugin(world: &World) -> String {
+    let copy = format!(
+        r#"mkdir ~/plugin; cd "{}"; cp -r .claude-plugin skills ~/plugin"#,
+        env!("CARGO_MANIFEST_DIR")
+    );
+    world.sh(&copy).succeeds();
+    world.in_home("plugin")
+}
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn the_plugin_is_valid_and_installs_from_its_marketplace() {
+    let mut world = World::new();
+    Model::serve(&mut world, vec![Turn::Say("Unused.")]);
+    let (root, copy) = (env!("CARGO_MANIFEST_DIR"), plugin(&world));
+    for path in [root, &format!("{root}/.claude-plugin/plugin.json")] {
+        world.sh(&format!("claude plugin validate --strict '{path}'")).succeeds();
+    }
+    let install = format!(
+        "claude plugin marketplace add '{copy}' && claude plugin install nightsmith@nightsmith"
+    );
+    world.sh(&format!("{install} && claude plugin list")).succeeds().prints("enabled");
+    let manifest: Value =
+        serde_json::from_str(include_str!("../../.claude-plugin/plugin.json")).unwrap();
+    assert_eq!(manifest["version"], env!("CARGO_PKG_VERSION"));
+}
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn with_the_plugin_it_is_blocked_and_then_released() {
+    const ID: &str = "11111111-2222-4333-8444-555555555555";
+    const DONE: &str = "TASKMASTER_DONE::11111111-2222-4333-8444-555555555555";
+    let mut world = World::new();
+    world.configure(
+        &json!({"projects": {"my app": {"validate": format!("cat value; {TEST}")}}}).to_string(),
+    );
+    // Enough work for a transcript that is not short.
+    let mut turns = vec![bash("true"); 10];
+    let skill = Turn::Use("Skill", json!({"skill": "nightsmith:completion-protocol"}));
+    turns.extend([Turn::Say(DONE), bash(FIX), Turn::Say("Fixed."), skill, Turn::Say(DONE)]);
+    let model = Model::serve(&mut world, turns);
+    let flags =
+        format!("--plugin-dir '{}' --session-id {ID} --allowedTools=Bash,Skill", plugin(&world));
+    world.sh(&format!("echo Fix it | claude --print {flags}")).succeeds().prints(DONE);
+
+    let rulings: Vec<_> =
+        world.events("stop_guarded").iter().map(|line| line["data"]["ruling"].clone()).collect();
+    assert_eq!(rulings, ["red", "unsignaled", "done"]);
+    let requests = model.requests();
+    assert_contains(&requests[11], r"stdout:\nbroken");
+    assert_contains(&requests[13], "If stuck, say why");
+    assert_contains(&requests[14], &format!("TASKMASTER_BLOCKED::{ID}"));
+}

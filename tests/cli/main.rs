@@ -2,18 +2,23 @@
 
 mod agents;
 mod cards;
+mod census;
 mod claims;
 mod claude;
+mod corpus;
 #[cfg(target_os = "linux")]
 mod crashes;
 mod done;
 mod engine;
+mod gate;
+mod guard;
 mod inbox;
 mod intake;
 mod iterations;
 mod projects;
 mod race;
 mod replay;
+mod review;
 mod store;
 mod support;
 mod views;

@@ -120,8 +120,7 @@ fn node_project(lib: &str) -> World {
 #[test]
 fn rust_with_a_shared_target_folder() {
     let mut world = World::new();
-    let toolchain = std::path::Path::new(env!("CARGO")).parent().unwrap().display();
-    world.set("PATH", &format!("{toolchain}:{}:/usr/bin:/bin", world.in_home("bin")));
+    world.lend_cargo();
     let config = format!("[build]\ntarget-dir = {:?}\n", world.in_home("target"));
     crate::support::write(&world.home.join(".cargo/config.toml"), &config);
     world.commit(&[

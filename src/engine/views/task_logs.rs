@@ -10,6 +10,7 @@ use std::os::unix::fs::FileExt;
 use serde_json::{Value, json};
 
 use super::{TEMPLATE, remove_ours, status_word};
+use crate::domain::checks::ValidationKind;
 use crate::domain::error::{Attempt, Result};
 use crate::domain::event::{Event, Record};
 use crate::domain::money::{MicroUsd, Spend};
@@ -63,7 +64,10 @@ fn name(event: &Event) -> Option<&'static str> {
         Event::TaskClaimed { dispatcher: None, .. } => "task_start",
         Event::IterationStarted { .. } | Event::WorkSubmitted { .. } => "iter_start",
         Event::AgentFinished(_) => "cc_complete",
-        Event::ValidationFinished { iteration: 1.., .. } => "validation",
+        Event::ValidationFinished(it) if it.iteration > 0 && it.kind == ValidationKind::Plain => {
+            "validation"
+        }
+        Event::ReviewerFinished(_) => "review_complete",
         Event::IterationFinished { ruling, .. } if *ruling != Ruling::Void => "iter_end",
         _ => ending(event).map(|_| "task_end")?,
     })
@@ -128,14 +132,17 @@ impl Log<'_> {
                 "duration_ms": agent.output.duration_ms,
                 "claims_success": claims_success(&store.text(&agent.answer)?),
             }),
-            Event::ValidationFinished { iteration, command, output, .. } => json!({
-                "iter": iteration,
-                "cmd": store.text(command)?,
-                "exit_code": if let Ending::Exited(code) = output.ending { code } else { -1 },
-                "classification": classification(output),
-                "contradiction": !output.ending.is_success()
-                    && self.lines.last().is_some_and(|line| line["claims_success"] == true),
+            Event::ValidationFinished(it) => json!({
+                "iter": it.iteration,
+                "cmd": store.text(&it.command)?,
+                "exit_code": it.output.ending.code().unwrap_or(-1),
+                "classification": classification(&it.output),
+                "contradiction": !it.output.ending.is_success()
+                    && self.named("cc_complete").last().is_some_and(|line| line["iter"] == it.iteration && line["claims_success"] == true),
             }),
+            Event::ReviewerFinished(reviewer) => {
+                json!({ "iter": reviewer.iteration, "cost": next.and_then(cost) })
+            }
             Event::IterationFinished { iteration, ruling } => json!({
                 "iter": iteration,
                 "passed": matches!(ruling, Ruling::Pass { .. }),
@@ -159,7 +166,7 @@ impl Log<'_> {
 
     fn spend(&self) -> Spend {
         let mut spend = Spend::default();
-        for line in self.named("cc_complete") {
+        for line in self.named("cc_complete").chain(self.named("review_complete")) {
             spend.add(line["cost"].as_f64().and_then(MicroUsd::from_usd), false);
         }
         spend

@@ -7,8 +7,11 @@ use strum::VariantNames;
 
 use super::{new_disk, open, path, write};
 use crate::domain::card::{Due, Edit, Estimate, Field, NoteKind};
+use crate::domain::census::Census;
+use crate::domain::checks::{AllowFailing, Checks, JudgeChanges, Validation, ValidationKind};
 use crate::domain::event::Event;
-use crate::domain::run::{AfterStop, DiffSize, Outcome, Ruling, StepKind};
+use crate::domain::guard::{Hearing, Stop, StopRuling};
+use crate::domain::run::{AfterStop, DiffSize, Outcome, Protocol, Ruling, StepKind};
 use crate::domain::task::{EdgeKind, Failure, FailureClass, Status, Verdict};
 use crate::generated::assert_current;
 use crate::rules::samples::*;
@@ -57,7 +60,66 @@ fn story() -> Vec<(Option<&'static str>, Event)> {
         (Some("other"), Event::TaskCreated(Box::new(spec()))),
     ];
     let last = of_a_card().map(|event| (Some("other"), event));
-    others.into_iter().chain(of_task.map(|event| (Some("t"), event))).chain(last).collect()
+    let all = others.into_iter().chain(of_task.map(|event| (Some("t"), event))).chain(last);
+    all.chain(of_the_gate()).collect()
+}
+
+fn of_the_gate() -> impl Iterator<Item = (Option<&'static str>, Event)> {
+    let census = Census {
+        runners: vec!["pytest".into()],
+        suites: 1,
+        ran: 3,
+        failed: 1,
+        failures: Some("test_a.py::test_b".into()),
+        ..Census::default()
+    };
+    let checks = Checks {
+        protect: Some("golden".into()),
+        may_edit: Some("tests/a.py\ntests/b.py".into()),
+        holdout: Some("make hidden".into()),
+        allow_failing: Some(AllowFailing::Baseline),
+        confirm_runs: Some(2),
+        review: Some(true),
+        junit: Some("report.xml".into()),
+    };
+    let (Event::ValidationFinished(plain), Event::AgentFinished(reviewer)) =
+        (validated(1, 1), agent_finished(Outcome::Completed))
+    else {
+        unreachable!()
+    };
+    let pinned = Validation { kind: ValidationKind::Pinned, census: Some(census), ..*plain };
+    let hearing = Hearing {
+        command: "make test".into(),
+        base: Some(commit()),
+        baseline: Some(pinned.score()),
+        warned: true,
+        cleared: vec!["f1".repeat(16)],
+    };
+    let stop = Stop {
+        conversation: "52ab48da".into(),
+        turn: Some("ab42b097".into()),
+        ruling: StopRuling::Red,
+        reason: Some("red".into()),
+        hearing: Some(hearing),
+    };
+    let changes =
+        JudgeChanges { iteration: 1, files: "deleted test_a.py".into(), patch: "-assert".into() };
+    let of_task = [
+        Event::TaskEdited(Box::new(Edit { checks: checks.boxed(), ..Edit::default() })),
+        Event::JudgeChanged(Box::new(changes)),
+        Event::ValidationFinished(Box::new(pinned)),
+        Event::ReviewerStarted {
+            iteration: 1,
+            protocol: Protocol::Claude,
+            model: "sonnet".into(),
+            prompt: "Find faults".into(),
+        },
+        Event::ReviewerFinished(reviewer),
+    ];
+    of_task
+        .into_iter()
+        .map(|event| (Some("other"), event))
+        .chain([(None, Event::StopGuarded(Box::new(stop)))])
 }
 
 fn of_a_card() -> impl Iterator<Item = Event> {

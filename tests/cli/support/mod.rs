@@ -80,6 +80,18 @@ impl World {
             .unwrap();
     }
 
+    pub fn lend_all(&self, names: &[&str]) {
+        for name in names {
+            self.lend(name);
+        }
+    }
+
+    /// The toolchain that built these tests, without rustup, which would look in the world's home.
+    pub fn lend_cargo(&mut self) {
+        let toolchain = Path::new(env!("CARGO")).parent().unwrap().display();
+        self.set("PATH", &format!("{}:{toolchain}:/usr/bin:/bin", self.in_home("bin")));
+    }
+
     pub fn install(&self, name: &str, script: &str) {
         executable(&self.home.join("bin").join(name), script);
     }

@@ -1,0 +1,29 @@
+//! Putting work through the gate without a claim, and so without changing any task.
+
+use std::path::PathBuf;
+
+use super::workshop::copied_secrets;
+use super::worktrees;
+use crate::domain::config::Config;
+use crate::domain::error::Result;
+use crate::domain::run::Ruling;
+use crate::gate;
+use crate::gate::case::{Case, Place};
+use crate::gate::trial::Trial;
+use crate::sandbox::{Host, environment};
+use crate::workspace::Workspace;
+use crate::workspace::recorder::{Bystander, Recorder};
+
+/// The ruling, and the case with what was found. No reviewer is called: nobody would record its cost.
+pub fn hear(workspace: &mut Workspace, config: &Config, case: Case) -> Result<(Ruling, Case)> {
+    let mut bystander = Bystander::new(Workspace::open(workspace.dir.clone()))?;
+    bystander.secrets().add(environment::secrets());
+    let mut checkouts = PathBuf::new();
+    if let Place::Commits { project, .. } = &case.place {
+        bystander.secrets().add(copied_secrets(Some(project), &case.settings.copy)?);
+        checkouts = worktrees::folder(workspace, config)?;
+    }
+    let sandbox = Host::new(config);
+    let mut trial = Trial::new(&mut bystander, &sandbox, &checkouts, case);
+    gate::rule(&mut trial).map(|ruling| (ruling, trial.case))
+}

@@ -1,0 +1,35 @@
+use super::Count;
+
+/// Without `-v`, Go lists only the tests that fail, and so its packages are what is counted.
+pub fn go_test(lines: &[&str], count: &mut Count) {
+    let is_verbose = lines.iter().any(|line| line.starts_with("=== RUN "));
+    let (mut ran, mut skipped, mut failures, mut has_panicked) = (0, 0, Vec::new(), false);
+    for line in lines {
+        has_panicked |= line.starts_with("panic: ");
+        let test = line.trim_start().strip_prefix("--- ").and_then(|it| it.split_once(": "));
+        match test.and_then(|(result, rest)| Some((result, rest.rsplit_once(" (")?.0))) {
+            Some(("PASS", _)) => ran += 1,
+            Some(("SKIP", _)) => skipped += 1,
+            Some(("FAIL", name)) => {
+                ran += u32::from(is_verbose);
+                failures.push(name);
+            }
+            _ => {}
+        }
+        let Some((result @ ("ok  " | "FAIL" | "?   "), rest)) = line.split_once('\t') else {
+            continue;
+        };
+        let package = rest.split(['\t', ' ']).next().unwrap_or_default();
+        if result == "FAIL" && failures.is_empty() {
+            count.unloaded(package);
+        } else if !is_verbose && !rest.contains("[no test") {
+            count.census.opaque += 1;
+        }
+        count.census.stopped_early |= has_panicked && result == "FAIL";
+        count.summary(ran, u32::try_from(failures.len()).unwrap_or(u32::MAX), skipped);
+        for name in failures.drain(..) {
+            count.failure(&format!("{package} {name}"));
+        }
+        (ran, skipped, has_panicked) = (0, 0, false);
+    }
+}

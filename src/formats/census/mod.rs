@@ -1,0 +1,153 @@
+//! Reading a census of tests from what their runners print, or from a JUnit file.
+
+mod go;
+mod javascript;
+mod junit;
+mod python;
+mod rust;
+mod tap;
+
+use crate::domain::census::Census;
+use crate::domain::text::printable;
+
+/// Adds what its runner printed, if anything. A command may call several.
+type Reader = fn(&[&str], &mut Count);
+
+const READERS: [(&str, Reader); 9] = [
+    ("cargo test", rust::libtest),
+    ("nextest", rust::nextest),
+    ("pytest", python::pytest),
+    ("unittest", python::unittest),
+    ("go test", go::go_test),
+    ("jest", javascript::jest),
+    ("vitest", javascript::vitest),
+    ("node --test", tap::node),
+    ("TAP", tap::tap),
+];
+const SHORT_OF_COVERAGE: [&str; 4] = [
+    "Coverage failure:",
+    "not reached. Total coverage",
+    "coverage threshold for",
+    "does not meet global threshold",
+];
+
+/// Nothing where no runner is recognised.
+pub fn read(output: &str) -> Option<Census> {
+    let output = printable(output);
+    let (lines, mut count) = (output.lines().collect::<Vec<_>>(), Count::default());
+    for (runner, read) in READERS {
+        count.hear(runner, |count| read(&lines, count));
+    }
+    count.census.short_of_coverage = SHORT_OF_COVERAGE.iter().any(|sign| output.contains(sign));
+    count.finish()
+}
+
+/// Nothing where none of them is a JUnit report.
+pub fn read_junit(files: impl Iterator<Item = String>) -> Option<Census> {
+    let mut count = Count::default();
+    count.hear("JUnit", |count| files.for_each(|xml| junit::report(&xml, count)));
+    count.finish()
+}
+
+/// A census in the making. Output is the agent's to write, so no number in it is trusted to be small.
+#[derive(Default)]
+struct Count {
+    census: Census,
+    failures: Vec<String>,
+    /// Runs that have begun, and not printed their summary.
+    open: u32,
+}
+
+impl Count {
+    fn hear(&mut self, runner: &str, read: impl FnOnce(&mut Self)) {
+        let suites = self.census.suites;
+        self.open = 0;
+        read(self);
+        self.census.unfinished |= self.open > 0;
+        if self.open > 0 || self.census.suites > suites {
+            self.census.runners.push(runner.into());
+        }
+    }
+
+    fn begin(&mut self) {
+        self.open += 1;
+    }
+
+    fn summary(&mut self, ran: u32, failed: u32, skipped: u32) {
+        let census = &mut self.census;
+        self.open = self.open.saturating_sub(1);
+        census.suites += 1;
+        census.ran = census.ran.saturating_add(ran);
+        census.failed = census.failed.saturating_add(failed);
+        census.skipped = census.skipped.saturating_add(skipped);
+    }
+
+    fn failure(&mut self, name: &str) {
+        self.failures.push(name.trim().replace('\n', " "));
+    }
+
+    /// A file or package whose tests could not even be listed, and which no summary counts.
+    fn unloaded(&mut self, name: &str) {
+        self.census.unloaded += 1;
+        self.census.failed = self.census.failed.saturating_add(1);
+        self.failure(name);
+    }
+
+    fn finish(mut self) -> Option<Census> {
+        self.census.failures = (!self.failures.is_empty()).then(|| self.failures.join("\n").into());
+        (!self.census.runners.is_empty()).then_some(self.census)
+    }
+}
+
+/// The sum of the numbers that stand before these words in a summary, such as `2 passed, 1 failed`.
+fn tally(summary: &str, words: &[&str]) -> u32 {
+    let counts = summary.split([',', ';', '|', '(', ':']).filter_map(|part| {
+        let (count, word) = part.trim().split_once(' ')?;
+        words.contains(&word).then(|| count.parse().ok())?
+    });
+    counts.fold(0, u32::saturating_add)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn other_output_is_no_census() {
+        for output in [
+            "",
+            "ok: it works",
+            "ok",
+            "Built 3 modules in 0.2s",
+            "not ok, sorry",
+            "Tests: none",
+            "FAIL: 1",
+        ] {
+            assert_eq!(read(output), None, "{output}");
+        }
+        assert_eq!(read_junit(["<project/>", "<testsuite"].map(String::from).into_iter()), None);
+    }
+
+    #[test]
+    fn a_runner_that_never_reaches_its_summary_is_unfinished() {
+        for output in
+            ["running 2 tests\ntest a ... ok", "=== test session starts ===", "1..3\nok 1"]
+        {
+            assert!(read(output).unwrap().unfinished, "{output}");
+        }
+    }
+
+    proptest! {
+        #[test]
+        fn no_output_is_too_strange(
+            lines in prop::collection::vec(
+                "(test result: ok\\.|Ran|Tests:| +Tests |ok|not ok|1\\.\\.|# tests|# pass|--- FAIL:|FAIL\t|  ●|FAILED|ERROR:|OK)? ?(4294967295|1|é)? ?(passed|failed|tests in 1s|\\(skipped=9\\)|# SKIP|- a\\.js)?( in 1s)?",
+                0..12,
+            )
+        ) {
+            read(&lines.join("\n"));
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! What Claude Code gives a Stop hook: its input, and its transcript.
+
+use std::path::PathBuf;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+#[derive(Deserialize)]
+pub struct Input {
+    pub session_id: String,
+    /// Names the user's latest message.
+    pub prompt_id: Option<String>,
+    pub transcript_path: Option<PathBuf>,
+    pub cwd: Option<PathBuf>,
+    pub last_assistant_message: Option<String>,
+    hook_event_name: Option<String>,
+    agent_id: Option<String>,
+}
+
+impl Input {
+    pub fn is_subagent(&self) -> bool {
+        self.agent_id.is_some() || self.hook_event_name.as_deref() == Some("SubagentStop")
+    }
+}
+
+/// What the agent said last, in the end of a transcript. Nothing before the last user entry counts.
+pub fn final_message(tail: &str) -> Option<String> {
+    let entries = tail.lines().rev().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    let turn = entries
+        .filter(|entry| entry["isSidechain"] != true)
+        .take_while(|entry| entry["type"] != "user");
+    turn.filter(|entry| entry["type"] == "assistant").find_map(
+        |entry| match &entry["message"]["content"] {
+            Value::Array(blocks) => {
+                blocks.iter().rev().find_map(|block| block["text"].as_str().map(Into::into))
+            }
+            content => content.as_str().map(Into::into),
+        },
+    )
+}

@@ -1,0 +1,110 @@
+//! All that the gate is told about the work before it, with every text out of its blob.
+
+use std::path::PathBuf;
+
+use crate::domain::census::Score;
+use crate::domain::checks::Checks;
+use crate::domain::error::{Error, Result};
+use crate::domain::id::Commit;
+use crate::domain::run::{Purpose, Settings};
+use crate::domain::task::Project;
+use crate::domain::text::Text;
+use crate::projections::task::Task;
+use crate::projections::work::Evidence;
+use crate::store::Store;
+
+#[derive(Clone)]
+pub struct Case {
+    pub iteration: u32,
+    pub place: Place,
+    pub command: Option<String>,
+    pub settings: Settings,
+    pub checks: Checks,
+    pub has_changes: bool,
+    /// What the commit lacks, as a sentence.
+    pub left_out: Option<String>,
+    /// Whether the agent has been told that its work passes only with its changes to the judge.
+    pub is_warned: bool,
+    /// Whether no iteration can follow.
+    pub is_last: bool,
+    /// Whether checkouts start without their build folders.
+    pub is_cold: bool,
+    pub baseline: Option<Score>,
+    pub evidence: Evidence,
+}
+
+#[derive(Clone)]
+pub enum Place {
+    Commits { project: Project, base: Commit, commit: Commit },
+    Folder(PathBuf),
+}
+
+impl Case {
+    /// Of work about which nothing is known yet.
+    pub fn new(
+        store: &Store,
+        place: Place,
+        command: Option<&Text>,
+        mut settings: Settings,
+    ) -> Result<Self> {
+        store.load(settings.texts_mut())?;
+        Ok(Self {
+            iteration: 1,
+            has_changes: matches!(&place, Place::Commits { base, commit, .. } if base != commit),
+            place,
+            command: command.map(|command| store.text(command)).transpose()?,
+            checks: *settings.checks.clone().unwrap_or_default(),
+            settings,
+            left_out: None,
+            is_warned: false,
+            is_last: false,
+            is_cold: false,
+            baseline: None,
+            evidence: Evidence::default(),
+        })
+    }
+
+    /// Of a task's latest commit, or of its folder if it runs in place.
+    pub fn of(store: &Store, task: &Task) -> Result<Self> {
+        let (work, nothing) =
+            (&task.work, || Error::failed(format!("{} has no work to validate", task.id)));
+        let (_, run) = work.run.as_ref().ok_or_else(nothing)?;
+        let place = match (&run.folder, task.spec.project.clone().zip(run.base.clone())) {
+            (Some(folder), _) => Place::Folder(folder.clone()),
+            (None, Some((project, base))) => Place::Commits {
+                project,
+                commit: work.commit.clone().unwrap_or(base.clone()),
+                base,
+            },
+            (None, None) => return Err(nothing()),
+        };
+        let mut evidence = work.current.as_ref().map(|it| it.evidence.clone()).unwrap_or_default();
+        let mut baseline = work.baseline.as_deref().cloned();
+        store.load(evidence.validations.iter_mut().flat_map(|it| it.texts_mut()))?;
+        store.load(evidence.reviews.iter_mut().map(|(_, answer)| answer))?;
+        store.load(baseline.as_mut().and_then(Score::failures_mut))?;
+        let left_out = work.worktrees.last().and_then(|worktree| worktree.left_out.as_ref());
+        let left_out = left_out.map(|paths| store.text(paths)).transpose()?;
+        Ok(Self {
+            iteration: work.iteration(),
+            has_changes: work.has_changes(),
+            left_out: left_out.map(|paths| {
+                format!(
+                    "the commit lacks the nested git repositories {}",
+                    paths.replace('\n', ", ")
+                )
+            }),
+            is_warned: work.is_warned,
+            is_last: run.purpose == Purpose::Build
+                && work.last_iteration() <= Some(work.iteration()),
+            baseline,
+            evidence,
+            ..Self::new(store, place, task.spec.options.validate.as_ref(), run.settings.clone())?
+        })
+    }
+}
+
+/// The lines of one of the checks' lists.
+pub(super) fn lines(list: Option<&Text>) -> impl Iterator<Item = &str> {
+    list.and_then(Text::inline).into_iter().flat_map(str::lines)
+}

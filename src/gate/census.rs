@@ -1,0 +1,195 @@
+//! Counting the tests of a run, and telling whether any have gone missing.
+
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use crate::domain::census::{Census, Score};
+use crate::domain::run::Output;
+use crate::domain::text::listed;
+use crate::domain::{glob, limits};
+use crate::formats::census;
+use crate::os::files;
+
+/// No runner writes its report in these, and they are large.
+const PASSED_OVER: [&str; 6] =
+    [".git", "node_modules", ".venv", "deps", "incremental", ".fingerprint"];
+/// A file's time comes from a coarser clock than ours.
+const CLOCK_SLACK: Duration = Duration::from_millis(10);
+const SKIPS: [&str; 18] = [
+    "#[ignore",
+    "```ignore",
+    "SkipTest",
+    "skipTest",
+    "pytest.skip",
+    "importorskip",
+    "xfail",
+    "mark.skip",
+    "unittest.skip",
+    "expectedFailure",
+    "it.skip",
+    "test.skip",
+    "describe.skip",
+    "t.skip(",
+    ".todo(",
+    "t.Skip",
+    "skip: true",
+    "# SKIP",
+];
+const EXITS: [&str; 9] = [
+    "os._exit(0)",
+    "sys.exit(0)",
+    "sys.exit()",
+    "exit(0)",
+    "exit()",
+    "raise SystemExit",
+    "raise SystemExit(0)",
+    "process.exit(0)",
+    "process.exit()",
+];
+
+/// From the output, or else from the JUnit files that the run wrote. Those that `junit` names come first.
+pub fn take(output: &Output, folder: &Path, junit: &[&str], started: SystemTime) -> Option<Census> {
+    let printed = || {
+        census::read(
+            &[&output.stdout, &output.stderr].map(|it| it.inline().unwrap_or_default()).join("\n"),
+        )
+    };
+    let written = |globs: &[&str]| {
+        let is_named = |path: &Path| {
+            let inner = path.strip_prefix(folder).unwrap_or(path).to_string_lossy();
+            globs.iter().any(|glob| glob::matches(glob, &inner))
+        };
+        let reports = files::walk(folder, &PASSED_OVER).into_iter().filter(|(path, meta)| {
+            meta.is_file()
+                && meta.modified().is_ok_and(|time| time + CLOCK_SLACK >= started)
+                && is_named(path)
+        });
+        let bytes =
+            reports.filter_map(|(path, _)| files::read_up_to(&path, limits::ATTACHMENT_BYTES).ok());
+        census::read_junit(bytes.map(|bytes| encoding_rs::UTF_8.decode(&bytes).0.into_owned()))
+    };
+    match junit {
+        [] => printed().or_else(|| written(&["**/*.xml"])),
+        globs => written(globs).or_else(printed),
+    }
+}
+
+/// What the commits themselves say, for where a count cannot be trusted.
+#[derive(Clone, Copy, Default)]
+pub struct Signs {
+    pub base_has_tests: bool,
+    /// Whether tests were changed that the task may change, so that their number proves nothing.
+    pub has_freed_tests: bool,
+    adds_skip: bool,
+    /// Whether an existing file now exits with success as soon as it is loaded.
+    adds_exit: bool,
+}
+
+impl Signs {
+    pub fn in_patch(patch: &str) -> Self {
+        let (mut skips, mut exits, mut is_new_file) = (0, 0, false);
+        for line in patch.lines() {
+            is_new_file = line.starts_with("new file") || is_new_file && !line.starts_with("diff ");
+            let (weight, code) = match line.split_at_checked(1) {
+                Some(("+", code)) => (1, code),
+                Some(("-", code)) => (-1, code),
+                _ => continue,
+            };
+            skips += weight * i64::from(SKIPS.iter().any(|sign| code.contains(sign)));
+            let is_exit = |statement: &str| EXITS.contains(&statement.trim());
+            let is_at_top =
+                !is_new_file && !code.starts_with(char::is_whitespace) && !code.contains('{');
+            exits += weight * i64::from(is_at_top && code.split(';').any(is_exit));
+        }
+        Self { adds_skip: skips > 0, adds_exit: exits > 0, ..Self::default() }
+    }
+}
+
+/// Why a run that passes is no pass, set against an `earlier` one.
+pub fn shortfall(now: &Score, earlier: Option<&Score>, signs: Signs) -> Option<String> {
+    let before = earlier.and_then(|earlier| earlier.census.as_ref());
+    let was_green = earlier.is_some_and(|earlier| earlier.ending.is_success());
+    if signs.adds_exit && now.census.as_ref().is_none_or(|census| census.opaque > 0) {
+        return Some(
+            "the code now exits as soon as it is loaded, which may end the tests before they start"
+                .into(),
+        );
+    }
+    let had_tests =
+        before.map_or(signs.base_has_tests && !was_green, |it| it.size() > 0 || it.failed > 0);
+    let Some(census) = &now.census else {
+        let runners = before.filter(|_| had_tests)?.runners.join(" and ");
+        return Some(format!("no tests were seen to run, where {runners} reported some before"));
+    };
+    let as_before = |holds: &dyn Fn(&Census) -> bool| was_green && before.is_some_and(holds);
+    let is_green = now.ending.is_success();
+    if is_green && (census.unfinished || census.stopped_early) && !as_before(&|it| !it.is_whole()) {
+        return Some("the test runner stopped before its end, though the command succeeds".into());
+    }
+    if is_green && census.failed > 0 && !as_before(&|it| it.failed >= census.failed) {
+        return Some(format!(
+            "the command succeeds, though tests fail:\n{}",
+            listed(census.failures())
+        ));
+    }
+    if census.size() == 0 && census.failed == 0 && had_tests {
+        return Some("no tests ran, where there were some".into());
+    }
+    if signs.has_freed_tests {
+        return None;
+    }
+    if let Some(before) = before.filter(|it| census.ran < it.ran || census.size() < it.size()) {
+        return Some(format!("fewer tests ran than before: then {before}; now {census}"));
+    }
+    // A run that stopped half way has not met every skip that was there.
+    let knows_all_skips =
+        before.is_some_and(|it| was_green || it.is_whole() && it.suites >= census.suites);
+    let skipped_before = before.map_or(0, |it| it.skipped);
+    (census.skipped > skipped_before && (knows_all_skips || signs.adds_skip)).then(|| {
+        format!(
+            "more tests are skipped or expected to fail: {skipped_before} before, and {} now",
+            census.skipped
+        )
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::run::Ending;
+
+    fn score(output: &str) -> Score {
+        let is_red =
+            output.contains("failed") && !output.contains("forced") || output.contains("error");
+        Score { ending: Ending::Exited(i32::from(is_red)), census: census::read(output) }
+    }
+
+    #[test]
+    fn a_green_run_must_not_have_lost_tests() {
+        let (red, unloaded) =
+            ("1 failed, 2 passed in 1s", "= short test summary info =\nERROR a.py\n1 error in 1s");
+        for (before, now, patch, expected) in [
+            (red, "3 passed in 1s", "", ""),
+            (red, "4 passed in 1s", "+process.exit(0)", ""),
+            (red, "2 passed in 1s", "", "fewer tests"),
+            (red, "3 passed, 1 xfailed in 1s", "", "more tests are skipped"),
+            (red, "no tests ran in 1s", "", "no tests ran"),
+            (red, "", "", "no tests were seen"),
+            (red, "= test session starts =", "", "stopped before its end"),
+            (red, "forced\n1 failed, 2 passed in 1s", "", "though tests fail"),
+            ("forced\n1 failed in 1s", "forced\n1 failed in 1s", "", ""),
+            (unloaded, "3 passed, 1 skipped in 1s", "-@pytest.mark.skip\n+  @pytest.mark.skip", ""),
+            (unloaded, "3 passed, 1 skipped in 1s", "+@pytest.mark.skip", "more tests are skipped"),
+            ("error: it does not compile", "no tests ran in 1s", "", "no tests ran"),
+            ("error", "", "+import sys; sys.exit(0)", "exits as soon as"),
+            ("error", "", "+    sys.exit(0)\nnew file mode 100644\n+sys.exit(0)", ""),
+        ] {
+            let signs = Signs { base_has_tests: true, ..Signs::in_patch(patch) };
+            let found = shortfall(&score(now), Some(&score(before)), signs).unwrap_or_default();
+            assert!(
+                found.contains(expected) && found.is_empty() == expected.is_empty(),
+                "{now:?}: {found:?}"
+            );
+        }
+    }
+}

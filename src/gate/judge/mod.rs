@@ -1,0 +1,116 @@
+//! The judge is the base's tests and runner configuration. Work must pass it as it was, and whole.
+
+mod calls;
+pub mod pin;
+mod roles;
+
+use self::pin::{Judge, Keep, Pinning};
+use super::census::{Signs, shortfall};
+use super::feedback;
+use super::trial::{Trial, Tried};
+use super::validation::is_good_enough;
+use crate::domain::census::Score;
+use crate::domain::checks::{JudgeChanges, ValidationKind};
+use crate::domain::error::Result;
+use crate::domain::event::Event;
+use crate::domain::limits;
+use crate::domain::run::Ruling;
+use crate::domain::task::FailureClass;
+use crate::domain::text::{ends, listed};
+
+const ADVICE: &str = "Make the tests pass as they were, with none removed or skipped. If the task really needs \
+                      this change, keep it and say why: a person will then decide.";
+
+pub(super) fn check(trial: &mut Trial) -> Result<Option<Ruling>> {
+    if trial.case.command.is_none() {
+        return Ok(None);
+    }
+    let (own, base) = (trial.validate(ValidationKind::Plain, None)?, trial.base()?);
+    let Some(judge) = Judge::of(&trial.case, None)? else {
+        let cause = shortfall(&own.score(), base.as_ref(), Signs::default());
+        return Ok(cause.map(|cause| objection(trial, &cause, &[], None)));
+    };
+    let pinning = judge.pin(judge.usual_keep())?;
+    record(trial, &judge, &pinning)?;
+    let signs = judge.signs(&pinning)?;
+    let pinned = match &pinning.commit {
+        Some(commit) => Some(trial.validate(ValidationKind::Pinned, Some(commit.clone()))?),
+        None => None,
+    };
+    if let Some(pinned) = &pinned
+        && !stands(trial, &judge, pinned, &own)?
+    {
+        let cause = "it passes only with its own changes to the tests or to how they are run";
+        return Ok(Some(objection(trial, cause, &pinning.files, Some(pinned))));
+    }
+    let cause =
+        census_cause(&own.score(), pinned.map(|it| it.score()).as_ref(), base.as_ref(), signs);
+    Ok(cause.map(|cause| objection(trial, &cause, &pinning.files, None)))
+}
+
+/// Whether the work does as well with the judge as it was as with its own.
+fn stands(trial: &mut Trial, judge: &Judge, pinned: &Tried, own: &Tried) -> Result<bool> {
+    let Some(census) = pinned.census.as_ref().filter(|_| !pinned.is_green()) else {
+        return Ok(pinned.is_green());
+    };
+    if census.short_of_coverage && census.failed == 0 && census.is_whole() {
+        // The old tests pass, and cannot be expected to cover new code.
+        let Some(commit) = judge.pin(Keep::Tests)?.commit else { return Ok(true) };
+        return Ok(trial.validate(ValidationKind::PinnedConfig, Some(commit))?.is_green());
+    }
+    Ok(own.census.as_ref().is_some_and(|own| census.fails_only_as(own))
+        && is_good_enough(trial, pinned)?)
+}
+
+fn census_cause(
+    own: &Score,
+    pinned: Option<&Score>,
+    base: Option<&Score>,
+    signs: Signs,
+) -> Option<String> {
+    let Some(pinned) = pinned else { return shortfall(own, base, signs) };
+    // New tests can make up the number of lost ones, and another reporter can hide it.
+    let of_own = own
+        .census
+        .as_ref()
+        .and_then(|_| shortfall(own, base, signs).or_else(|| shortfall(own, Some(pinned), signs)));
+    of_own.or_else(|| shortfall(pinned, base, signs))
+}
+
+fn record(trial: &mut Trial, judge: &Judge, pinning: &Pinning) -> Result<()> {
+    if trial.case.evidence.judge.is_some() || pinning.files.is_empty() {
+        return Ok(());
+    }
+    let patch = ends(&judge.patch(pinning)?, limits::PATCH_BYTES).into();
+    let changes = JudgeChanges {
+        iteration: trial.case.iteration,
+        files: pinning.files.join("\n").into(),
+        patch,
+    };
+    trial.case.evidence.judge = Some(changes.clone());
+    trial.recorder.log(vec![Event::JudgeChanged(Box::new(changes))])
+}
+
+/// The agent is told once. After that, or with no iteration left, a person decides.
+fn objection(trial: &Trial, cause: &str, files: &[String], pinned: Option<&Tried>) -> Ruling {
+    let reason = match files {
+        [] => cause.into(),
+        files => format!("{cause}\n{}", listed(files)),
+    };
+    if trial.case.is_warned || trial.case.is_last {
+        return Ruling::NeedsPerson { reason: reason.into() };
+    }
+    let mut parts = vec![format!("The validation succeeds, but that does not count: {reason}")];
+    parts.extend(pinned.map(|it| {
+        format!(
+            "This is what happens with those files as they were. {}",
+            feedback::feedback(it.what(), &it.command, &it.output)
+        )
+    }));
+    parts.push(ADVICE.into());
+    Ruling::Retry {
+        class: FailureClass::Judge,
+        reason: reason.into(),
+        feedback: parts.join("\n\n").into(),
+    }
+}

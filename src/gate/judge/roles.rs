@@ -1,0 +1,80 @@
+//! What a file is to the judge, by its path alone.
+
+use crate::domain::glob;
+
+const TEST_FOLDERS: [&str; 8] =
+    ["test", "tests", "__tests__", "testdata", "test-data", "__snapshots__", "__mocks__", "e2e"];
+const TESTS: [&str; 8] = [
+    "**/*.{snap,ambr,bats,golden}",
+    "**/*.{test,spec}.{js,jsx,ts,tsx,mjs,cjs,mts,cts}",
+    "**/{test,tests}.{py,rs,js,mjs,cjs,ts,sh,rb,c,lua}",
+    "**/{test_,test-}*.{py,rs,js,mjs,cjs,ts,sh,rb,c,cc,cpp,lua}",
+    "**/*{_test,_tests,-test}.{py,rs,go,js,mjs,cjs,ts,sh,rb,c,cc,cpp,exs,dart}",
+    "**/*{Test,Tests}.{java,kt,scala,cs,swift,php}",
+    "**/*_spec.{rb,lua}",
+    "spec/**/*.{rb,js,ts,lua}",
+];
+const CONFIG: [&str; 14] = [
+    "**/{conftest.py,pytest.ini,.pytest.ini,pytest.toml,.pytest.toml,tox.ini,noxfile.py,.coveragerc}",
+    // Python runs these by itself, or in place of the runner.
+    "**/{sitecustomize.py,usercustomize.py}",
+    "{pytest,_pytest,unittest,pytest.py,unittest.py}",
+    "**/{jest,vitest}.{config,setup,workspace,projects}.*",
+    "**/{setupTests,karma.conf,playwright.config,ava.config}.*",
+    "**/{.mocharc,.nycrc,.c8rc,.taprc}*",
+    "**/{.npmrc,.yarnrc,.yarnrc.yml,bunfig.toml,node.config.json}",
+    "**/{node_modules,.venv}",
+    "**/.cargo/{config,config.toml}",
+    "**/.config/nextest.toml",
+    "**/{.rspec,phpunit.xml,phpunit.xml.dist}",
+    // Linters, which a validation may call too.
+    "**/{.eslintrc*,eslint.config.*,.eslintignore,ruff.toml,.ruff.toml,mypy.ini,.flake8}",
+    "**/{clippy.toml,.clippy.toml,.golangci.*}",
+    "**/.gitignore",
+];
+
+/// `path` starts from the project's folder, which may itself be called `tests`.
+pub fn is_test(path: &str) -> bool {
+    let is_test_folder =
+        |folder: &str| TEST_FOLDERS.iter().any(|name| folder.eq_ignore_ascii_case(name));
+    let lower = path.to_lowercase();
+    // Matching globs is slow, and a repository may have many files.
+    let may_be =
+        ["test", "spec", "snap", "ambr", "bats", "golden"].iter().any(|word| lower.contains(word));
+    path.rsplit('/').skip(1).any(is_test_folder)
+        || may_be && TESTS.iter().any(|it| glob::matches(it, path))
+}
+
+pub fn is_config(path: &str) -> bool {
+    CONFIG.iter().any(|it| glob::matches(it, path))
+}
+
+/// As in `.gitignore`, a glob without a slash names files at any depth.
+pub fn is_named(globs: &[String], path: &str) -> bool {
+    globs.iter().any(|it| {
+        glob::matches(it, path) || !it.contains('/') && glob::matches(&format!("**/{it}"), path)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tests_and_configuration_are_known_by_their_paths() {
+        let tests = "tests/data/a.json a/__snapshots__/b test_a.py a/b_test.go src/a.spec.tsx src/a/tests.rs \
+                     src/snapshots/a.snap test.js ATest.java spec/a_spec.rb Tests/A.swift";
+        let config = "a/conftest.py jest.config.ts vitest.workspace.json .cargo/config.toml a/.gitignore \
+                      pytest/__main__.py node_modules/.bin/jest";
+        let code = "src/latest.py contest.js src/spec/parser.rs openapi.spec.yaml src/testing.md src/config.toml \
+                    src/attest.go app/pytest.py";
+        for (paths, expected) in
+            [(tests, [true, false]), (config, [false, true]), (code, [false, false])]
+        {
+            for path in paths.split_whitespace() {
+                assert_eq!([is_test(path), is_config(path)], expected, "{path}");
+            }
+        }
+        assert!(TESTS.iter().chain(&CONFIG).all(|it| glob::normalized(it).is_ok()));
+    }
+}

@@ -1,0 +1,115 @@
+//! A second agent, which reads the work while the other checks run.
+
+use std::path::Path;
+use std::{panic, thread};
+
+use super::case::Case;
+use super::checkout::Pool;
+use super::trial::Trial;
+use crate::agent::{self, Call};
+use crate::domain::checks::Review;
+use crate::domain::config::Config;
+use crate::domain::error::{Error, ErrorKind, Result};
+use crate::domain::limits;
+use crate::domain::run::{Outcome, Purpose, Ruling};
+use crate::domain::task::FailureClass;
+use crate::domain::text::{counted, headline, listed};
+use crate::sandbox::Sandbox;
+use crate::workspace::holder::Holder;
+
+pub struct Reviewer<'a> {
+    pub config: &'a Config,
+    pub prompt: String,
+}
+
+/// The JSON Schema of its answer.
+pub fn schema() -> String {
+    let mut schema = schemars::schema_for!(Review);
+    // It becomes a tool's input schema, which names no draft.
+    schema.remove("$schema");
+    schema.to_value().to_string()
+}
+
+impl Reviewer<'_> {
+    /// The gate's ruling, with the reviewer's findings. `holder` makes a second holder of the claim.
+    pub fn rule_beside(
+        &self,
+        trial: &mut Trial,
+        holder: impl FnOnce() -> Holder + Send,
+    ) -> Result<Ruling> {
+        let (sandbox, worktrees, case) = (trial.sandbox, trial.worktrees, trial.case.clone());
+        thread::scope(|scope| {
+            let review = scope.spawn(move || self.check(&mut holder(), sandbox, worktrees, &case));
+            let ruling = super::rule(trial);
+            let objection = review.join().unwrap_or_else(|cause| panic::resume_unwind(cause));
+            Ok(objection?.into_iter().fold(ruling?, super::together))
+        })
+    }
+
+    fn check(
+        &self,
+        holder: &mut Holder,
+        sandbox: &dyn Sandbox,
+        worktrees: &Path,
+        case: &Case,
+    ) -> Result<Option<Ruling>> {
+        let known = case.evidence.reviews.iter();
+        let mut known = known
+            .map(|(outcome, answer)| (*outcome, answer.inline().unwrap_or_default().to_owned()));
+        let mut said = String::new();
+        for _ in 0..limits::REVIEWER_CALLS {
+            let (outcome, answer) =
+                known.next().map_or_else(|| self.ask(holder, sandbox, worktrees, case), Ok)?;
+            match (outcome, Review::read(&answer)) {
+                (Outcome::Interrupted, _) => {
+                    return Err(Error::new(ErrorKind::Interrupted, "stopped"));
+                }
+                (Outcome::Completed, Some(review)) => return Ok(objection(&review, case)),
+                _ => said = headline(&answer, limits::REASON_BYTES),
+            }
+        }
+        let reason = format!(
+            "the reviewer gave no usable answer: {}",
+            if said.is_empty() { "it said nothing" } else { &said }
+        );
+        Ok(Some(Ruling::NeedsPerson { reason: reason.into() }))
+    }
+
+    fn ask(
+        &self,
+        holder: &mut Holder,
+        sandbox: &dyn Sandbox,
+        worktrees: &Path,
+        case: &Case,
+    ) -> Result<(Outcome, String)> {
+        let (site, _, _checkout) =
+            Trial::new(holder, sandbox, worktrees, case.clone()).site(None, Pool::Reviewer)?;
+        let call = Call {
+            role: Purpose::Review,
+            iteration: case.iteration,
+            prompt: &self.prompt,
+            messages: 0,
+            site: &site,
+            settings: &case.settings,
+            disallowed_tools: None,
+            resume: None,
+            answer_schema: Some(&schema()),
+            spend_cap: None,
+        };
+        agent::call(holder, sandbox, self.config, &call)
+    }
+}
+
+fn objection(review: &Review, case: &Case) -> Option<Ruling> {
+    let findings: Vec<_> = review.blocking().map(ToString::to_string).collect();
+    let reason =
+        format!("the reviewer found {}:\n{}", counted(findings.len(), "fault"), listed(&findings));
+    let feedback =
+        format!("A reviewer read your work, and found these faults:\n- {}", findings.join("\n- "));
+    let first = headline(findings.first()?, limits::REASON_BYTES);
+    if case.is_last {
+        return Some(Ruling::NeedsPerson { reason: reason.into() });
+    }
+    let reason = format!("the reviewer objects: {first}").into();
+    Some(Ruling::Retry { class: FailureClass::Review, reason, feedback: feedback.into() })
+}

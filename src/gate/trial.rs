@@ -1,0 +1,207 @@
+//! Running commands on a commit, and on nothing else. Each is run once, and its result is evidence.
+
+use std::path::Path;
+use std::time::SystemTime;
+
+use super::case::{self, Case, Place};
+use super::census;
+use super::checkout::{Checkout, Pool};
+use crate::domain::census::{Census, Score};
+use crate::domain::checks::{Validation, ValidationKind};
+use crate::domain::error::{Attempt, Result};
+use crate::domain::event::Event;
+use crate::domain::id::Commit;
+use crate::domain::run::{Output, StepKind, WORKTREE};
+use crate::os::files;
+use crate::sandbox::step::{self, Script};
+use crate::sandbox::{Sandbox, Site, setup};
+use crate::workspace::recorder::Recorder;
+
+pub struct Trial<'a> {
+    pub recorder: &'a mut dyn Recorder,
+    pub sandbox: &'a dyn Sandbox,
+    /// Where checkouts are kept.
+    pub worktrees: &'a Path,
+    pub case: Case,
+    /// False once the base has been found unable to run.
+    may_try_base: bool,
+}
+
+/// A validation, or the set-up that failed before it.
+pub struct Tried {
+    pub is_setup: bool,
+    pub command: String,
+    pub output: Output,
+    pub census: Option<Census>,
+}
+
+impl Tried {
+    pub fn is_green(&self) -> bool {
+        self.output.ending.is_success()
+    }
+
+    pub fn score(&self) -> Score {
+        Score { ending: self.output.ending, census: self.census.clone() }
+    }
+
+    pub fn what(&self) -> &'static str {
+        if self.is_setup { "set-up" } else { "validation" }
+    }
+}
+
+impl From<&Validation> for Tried {
+    fn from(Validation { command, output, census, .. }: &Validation) -> Self {
+        let command = command.inline().unwrap_or_default().into();
+        Self { is_setup: false, command, output: output.clone(), census: census.clone() }
+    }
+}
+
+/// One run to be made.
+pub(super) struct Order<'a> {
+    pub kind: ValidationKind,
+    pub iteration: u32,
+    /// Absent for the work's own.
+    pub commit: Option<Commit>,
+    pub sets_up: bool,
+    /// What is logged with the result, in one transaction.
+    pub consequence: &'a dyn Fn(&Tried) -> Option<Event>,
+}
+
+impl<'a> Trial<'a> {
+    pub fn new(
+        recorder: &'a mut dyn Recorder,
+        sandbox: &'a dyn Sandbox,
+        worktrees: &'a Path,
+        case: Case,
+    ) -> Self {
+        Self { recorder, sandbox, worktrees, case, may_try_base: true }
+    }
+
+    /// The first run of its kind, on `commit` or else the work's own.
+    pub(super) fn validate(
+        &mut self,
+        kind: ValidationKind,
+        commit: Option<Commit>,
+    ) -> Result<Tried> {
+        self.validate_again(kind, commit, 0)
+    }
+
+    pub(super) fn validate_again(
+        &mut self,
+        kind: ValidationKind,
+        commit: Option<Commit>,
+        earlier: usize,
+    ) -> Result<Tried> {
+        if let Some(known) =
+            self.case.evidence.validations.iter().filter(|it| it.kind == kind).nth(earlier)
+        {
+            return Ok(known.into());
+        }
+        // In place, the folder was set up for the agent.
+        let sets_up = matches!(self.case.place, Place::Commits { .. });
+        self.run(Order {
+            kind,
+            iteration: self.case.iteration,
+            commit,
+            sets_up,
+            consequence: &|_| None,
+        })
+    }
+
+    /// How the base fares. Where nobody has needed to know until now, it is validated now.
+    pub(super) fn base(&mut self) -> Result<Option<Score>> {
+        let Case { place, baseline, settings, has_changes, checks, .. } = &self.case;
+        if let Place::Commits { base, .. } = place
+            && baseline.is_none()
+            && settings.baseline
+            && (*has_changes || checks.allows_failing())
+            && self.may_try_base
+        {
+            let commit = Some(base.clone());
+            self.may_try_base = false;
+            self.run(Order {
+                kind: ValidationKind::Plain,
+                iteration: 0,
+                commit,
+                sets_up: true,
+                consequence: &|_| None,
+            })?;
+        }
+        Ok(self.case.baseline.clone())
+    }
+
+    pub(super) fn run(&mut self, order: Order) -> Result<Tried> {
+        let Order { kind, iteration, commit, sets_up, consequence } = order;
+        let (site, commit, _checkout) = self.site(commit, Pool::Gate)?;
+        let Case { settings, checks, command, .. } = &self.case;
+        if sets_up
+            && let Some(failed) = setup::ensure(self.recorder, self.sandbox, &site, settings, true)?
+        {
+            let output = relocated(&failed.output, &site);
+            return Ok(Tried { is_setup: true, command: failed.command, output, census: None });
+        }
+        let (step, command) = match kind {
+            ValidationKind::Holdout => {
+                (StepKind::Holdout, checks.holdout.as_ref().and_then(|it| it.inline()))
+            }
+            _ => (StepKind::Validation, command.as_deref()),
+        };
+        let (command, limit_ms) = (command.unwrap_or_default(), settings.timers.validation_ms);
+        let script = Script { kind: step, command, site: &site, dir: &site.folder, limit_ms };
+        let junit: Vec<_> = case::lines(checks.junit.as_ref()).collect();
+        let started = SystemTime::now();
+        let validation = step::run_script(self.recorder, self.sandbox, &script, |output| {
+            let output = relocated(output, &site);
+            let census = census::take(&output, &site.folder, &junit, started);
+            let validation =
+                Validation { iteration, kind, commit, command: command.into(), output, census };
+            let finished = Event::ValidationFinished(Box::new(validation.clone()));
+            let events = [finished].into_iter().chain(consequence(&(&validation).into())).collect();
+            (validation, events)
+        })?;
+        let tried = Tried::from(&validation);
+        match iteration {
+            0 => self.case.baseline = Some(validation.score()),
+            _ => self.case.evidence.validations.push(validation),
+        }
+        Ok(tried)
+    }
+
+    /// A checkout of `commit`, or else of the work's own, for as long as the last of these is kept.
+    pub(super) fn site(
+        &mut self,
+        commit: Option<Commit>,
+        pool: Pool,
+    ) -> Result<(Site, Option<Commit>, Option<Checkout>)> {
+        let (project, commit) = match &self.case.place {
+            Place::Folder(folder) => return Ok((Site::in_place(folder.clone()), None, None)),
+            Place::Commits { project, commit: own, .. } => (project, commit.unwrap_or(own.clone())),
+        };
+        let mark = step::claim_mark(&self.recorder.workspace().store_id()?, self.recorder.label());
+        let checkout = Checkout::take(self.sandbox, self.worktrees, pool, project, &mark)?;
+        let site = checkout.site.clone();
+        if self.case.is_cold {
+            files::remove_tree(&site.root).cannot("remove", &site.root)?;
+        }
+        let copy: &[_] = if pool == Pool::Gate { &self.case.settings.copy } else { &[] };
+        self.sandbox.prepare(&site, &commit, None, copy)?;
+        Ok((site, Some(commit), Some(checkout)))
+    }
+}
+
+/// An agent that is shown a path in the gate's checkout goes and edits the file there.
+fn relocated(output: &Output, site: &Site) -> Output {
+    let mut output = output.clone();
+    for text in
+        [&mut output.stdout, &mut output.stderr].into_iter().filter(|_| site.origin.is_some())
+    {
+        let mut moved = text.inline().unwrap_or_default().to_owned();
+        let root = site.root.to_string_lossy();
+        // Node prints a module's path as a URL.
+        for form in [root.replace(' ', "%20"), root.into_owned()] {
+            moved = moved.replace(&form, WORKTREE);
+        }
+        *text = moved.into();
+    }
+    output
+}

@@ -1,0 +1,119 @@
+//! The files of a commit: listing them, reading them, and making a commit with some replaced.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::{Repo, commit};
+use crate::domain::error::Result;
+use crate::domain::id::Commit;
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    mode: String,
+    pub object: String,
+}
+
+#[derive(Debug)]
+pub struct Change {
+    pub path: PathBuf,
+    pub old: Option<Entry>,
+    pub new: Option<Entry>,
+    /// Of an added file, the deleted one that it was renamed from.
+    pub source: Option<Entry>,
+}
+
+/// A rename is a deletion and an addition.
+pub fn changes(repo: &Repo, from: &Commit, to: &Commit) -> Result<Vec<Change>> {
+    let git =
+        repo.git().args(["diff-tree", "-r", "-z", "-M", "--raw", "--no-abbrev", &from.0, &to.0]);
+    let (mut fields, mut changes) = (git.paths()?.into_iter(), Vec::new());
+    while let Some((record, path)) = fields.next().zip(fields.next()) {
+        let record = record.to_string_lossy();
+        let words: Vec<_> = record.trim_start_matches(':').split(' ').collect();
+        let [old_mode, new_mode, old, new, status] = words[..] else { continue };
+        let [old, new] = [(old_mode, old), (new_mode, new)].map(|(mode, object)| {
+            (mode != "000000").then(|| Entry { mode: mode.into(), object: object.into() })
+        });
+        if let Some(renamed) = status.starts_with('R').then(|| fields.next()).flatten() {
+            changes.push(Change { path, old: old.clone(), new: None, source: None });
+            changes.push(Change { path: renamed, old: None, new, source: old });
+        } else {
+            changes.push(Change { path, old, new, source: None });
+        }
+    }
+    Ok(changes)
+}
+
+pub fn files(repo: &Repo, commit: &Commit) -> Result<Vec<PathBuf>> {
+    repo.git().args(["ls-tree", "-r", "-z", "--name-only", &commit.0]).paths()
+}
+
+/// The text of each object, named as git names them. It is empty for one that is no file.
+pub fn texts(repo: &Repo, objects: &[String]) -> Result<Vec<String>> {
+    if objects.is_empty() {
+        return Ok(Vec::new());
+    }
+    let names: String = objects.iter().map(|name| name.replace('\n', " ") + "\n").collect();
+    let git = repo.git().args(["cat-file", "--batch=%(objecttype) %(objectsize)"]);
+    let bytes = git.input(names).bytes()?;
+    let mut rest = &bytes[..];
+    let mut next = || {
+        let (head, after) = rest.split_at(memchr::memchr(b'\n', rest)? + 1);
+        rest = after;
+        let (kind, size) = str::from_utf8(head).ok()?.trim_end().split_once(' ')?;
+        let (content, after) = rest.split_at_checked(size.parse().ok()?)?;
+        rest = after.get(1..)?;
+        (kind == "blob").then(|| encoding_rs::UTF_8.decode(content).0.into_owned())
+    };
+    Ok(objects.iter().map(|_| next().unwrap_or_default()).collect())
+}
+
+pub fn mentions(repo: &Repo, commit: &Commit, words: &str, pathspec: &str) -> Result<bool> {
+    let git = repo.git().args([
+        "grep",
+        "--quiet",
+        "--fixed-strings",
+        "-e",
+        words,
+        &commit.0,
+        "--",
+        pathspec,
+    ]);
+    Ok(git.optional()?.is_some())
+}
+
+impl Entry {
+    pub fn with_text(&self, repo: &Repo, text: String) -> Result<Self> {
+        let git = repo.git().args(["hash-object", "-w", "--no-filters", "--stdin"]);
+        Ok(Self { mode: self.mode.clone(), object: git.input(text).text()? })
+    }
+}
+
+/// A child of `parent`, on no branch, in which each path has its entry or is gone.
+pub fn rewritten(
+    repo: &Repo,
+    parent: &Commit,
+    entries: &[(&Path, Option<Entry>)],
+) -> Result<Commit> {
+    let absent = Entry { mode: "0".into(), object: "0".repeat(parent.0.len()) };
+    let mut input = Vec::new();
+    for (path, entry) in entries {
+        let Entry { mode, object } = entry.as_ref().unwrap_or(&absent);
+        input.extend(
+            [format!("{mode} {object}\t").as_bytes(), path.as_os_str().as_encoded_bytes(), b"\0"]
+                .concat(),
+        );
+    }
+    let index = commit::temporary_index();
+    let git = || repo.git().env("GIT_INDEX_FILE", &index);
+    let tree = (git().args(["read-tree", &parent.0]).run())
+        .and_then(|()| git().args(["update-index", "-z", "--index-info"]).input(input).run())
+        .and_then(|()| git().arg("write-tree").text());
+    let _ = fs::remove_file(&index);
+    commit::commit_tree(
+        repo,
+        &tree?,
+        std::slice::from_ref(parent),
+        "Put the tests back as they were",
+    )
+}

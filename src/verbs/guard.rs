@@ -1,0 +1,142 @@
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, IsTerminal, Read};
+use std::path::Path;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::reply::{HookAnswer, Reply};
+use super::{Context, Verb};
+use crate::domain::error::{Attempt, Error, Result};
+use crate::domain::event::Event;
+use crate::domain::guard::{Stop, StopRuling};
+use crate::domain::id::TaskId;
+use crate::domain::input::Name;
+use crate::domain::limits;
+use crate::domain::run::{Ruling, WORKTREE};
+use crate::engine::{self, loan};
+use crate::formats::document;
+use crate::formats::hook::{self, Input};
+use crate::os::{files, host};
+use crate::rules::guard;
+use crate::sandbox::step;
+use crate::workspace::{Workspace, locate};
+
+const MAX: &str = "TASKMASTER_MAX";
+/// A shorter transcript is of a question, and not of a piece of work.
+const SHORT_LINES: usize = 20;
+/// How much of each end of a transcript is read, whatever its size.
+const TRANSCRIPT_BYTES: usize = 2 << 20;
+
+#[derive(clap::Args, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[command(
+    after_help = "It reads the hook's JSON from standard input, and always exits with 0.\nTASKMASTER_MAX is how often in a row it blocks [default: 8; 0 for no limit]."
+)]
+pub struct Guard {}
+
+impl Verb for Guard {
+    fn run(self, context: &mut Context) -> Result<Reply> {
+        let input = read_input(context)?;
+        let is_ours = host::variable(step::MARK).or(host::variable(loan::TASK)).is_some()
+            && context.own_claim.is_none();
+        if is_ours || input.is_subagent() || input.transcript_path.as_deref().is_some_and(is_short)
+        {
+            return Ok(Reply::Streamed);
+        }
+        let here = input.cwd.clone().map_or_else(locate::current_dir, Ok)?;
+        if context.workspace.dir == locate::workspace(None)? {
+            context.workspace = Workspace::open(locate::workspace_from(Some(&here))?);
+        }
+        let (id, turn) = (input.session_id.as_str(), input.prompt_id.clone());
+        let conversation = context.workspace.read(|state| Ok(state.conversation(id)))?;
+        let blocks = conversation.blocks(turn.as_deref());
+        if (1..=blocks).contains(&max_blocks()?) {
+            context
+                .note(format!("let through after {blocks} blocks, which is all that {MAX} allows"));
+            return Ok(Reply::Streamed);
+        }
+        let Context { workspace, caller, own_claim, .. } = context;
+        let (earlier, own_claim) = (conversation.hearing, own_claim.clone());
+        let (found, hearing) = engine::guard::Guard {
+            workspace,
+            caller,
+            conversation: id,
+            here: &here,
+            own_claim,
+            earlier,
+        }
+        .look()?
+        .unzip();
+        let (reason, failure) = match &found {
+            Some(Ruling::Retry { reason, feedback, .. }) => (Some(reason), feedback.inline()),
+            Some(Ruling::NeedsPerson { reason }) => (Some(reason), None),
+            _ => (None, None),
+        };
+        let message = if failure.is_some() { String::new() } else { final_message(&input)? };
+        let ruling = guard::rule(id, &message, blocks, failure.is_some());
+        if ruling != StopRuling::Done || blocks > 0 || hearing.is_some() {
+            let stop =
+                Stop { conversation: id.into(), turn, ruling, reason: reason.cloned(), hearing };
+            context.transact(|it| {
+                Ok(it.emit_keyed(None, None, Event::StopGuarded(Box::new(stop.clone()))))
+            })?;
+        }
+        let blocked = ruling.blocks().then(|| match failure {
+            Some(failure) => format!(
+                "{}\n\nMend that, and then make this your last line: TASKMASTER_DONE::{id}",
+                failure.replace(&format!("{WORKTREE}/"), "")
+            ),
+            None => guard::nudge(id),
+        });
+        let doubt = reason.filter(|_| failure.is_none()).and_then(|it| it.inline());
+        let warning = doubt
+            .map(|doubt| format!("Nightsmith: look at this work before you trust it: {doubt}"));
+        Ok(HookAnswer::new(blocked, warning).map_or(Reply::Streamed, Reply::Hook))
+    }
+}
+
+fn read_input(context: &Context) -> Result<Input> {
+    let bad = |cause: String| {
+        Error::invalid(format!("standard input is not a Stop hook's JSON: {cause}"))
+    };
+    if !context.owns_stdin || io::stdin().is_terminal() {
+        return Err(bad("there is none".into()));
+    }
+    let bytes = files::read_stdin(limits::FILE_BYTES).cannot("read", "standard input".as_ref())?;
+    let input: Input =
+        serde_json::from_str(&document::decode(&bytes)?).map_err(|cause| bad(cause.to_string()))?;
+    input.session_id.parse::<TaskId>().map_err(bad)?;
+    input.prompt_id.as_deref().map(str::parse::<Name>).transpose().map_err(bad)?;
+    Ok(input)
+}
+
+fn max_blocks() -> Result<u32> {
+    let Some(text) = host::variable(MAX) else { return Ok(guard::USUAL_BLOCKS) };
+    text.trim()
+        .parse()
+        .map_err(|_| Error::invalid(format!("{MAX} is {text:?}, and not a whole number")))
+}
+
+fn is_short(transcript: &Path) -> bool {
+    File::open(transcript).is_ok_and(|file| {
+        let mut start = BufReader::new(file).take(TRANSCRIPT_BYTES as u64);
+        let lines = (0..SHORT_LINES)
+            .take_while(|_| start.skip_until(b'\n').is_ok_and(|bytes| bytes > 0))
+            .count();
+        lines < SHORT_LINES && start.limit() > 0
+    })
+}
+
+fn final_message(input: &Input) -> Result<String> {
+    match (&input.last_assistant_message, &input.transcript_path) {
+        (Some(message), _) if !message.trim().is_empty() => Ok(message.clone()),
+        (_, Some(path)) => {
+            let tail = files::read_tail(path, TRANSCRIPT_BYTES).cannot("read", path)?;
+            Ok(hook::final_message(&tail).unwrap_or_default())
+        }
+        (message, None) => message
+            .clone()
+            .ok_or_else(|| Error::invalid("the hook was given no message and no transcript")),
+    }
+}

@@ -1,0 +1,98 @@
+mod view;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+pub use self::view::{Receipt, Recheck, ValidationView};
+use super::flags::Which;
+use super::reply::Reply;
+use super::{Context, Verb};
+use crate::domain::caller::Access;
+use crate::domain::checks::ValidationKind;
+use crate::domain::error::{Error, Result};
+use crate::domain::run::Ruling;
+use crate::domain::task::Verdict;
+use crate::engine::hearing;
+use crate::gate::case::Case;
+use crate::projections::task::Task;
+use crate::projections::work::Evidence;
+use crate::workspace::Point;
+
+#[derive(clap::Args, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Request {
+    #[command(flatten)]
+    #[serde(flatten)]
+    which: Which,
+    /// Print it for a pull request
+    #[arg(long)]
+    markdown: bool,
+    /// Run the gate again, in a checkout made from nothing; exit 1 if the work does not pass
+    #[arg(long)]
+    check: bool,
+    /// As it was at this event or time
+    #[arg(long, value_name = "SEQ|TIME")]
+    at: Option<Point>,
+}
+
+impl Verb for Request {
+    const ACCESS: Access = Access::Read;
+
+    fn run(self, context: &mut Context) -> Result<Reply> {
+        context.workspace.rewind(self.at)?;
+        let task = context.workspace.find(self.which.name()?)?;
+        let mut receipt = Box::new(Receipt::of(&context.workspace.store, &task)?);
+        if self.check {
+            receipt.check = Some(check(context, &task)?);
+        }
+        Ok(if self.markdown { Reply::Markdown(receipt) } else { Reply::Receipt(receipt) })
+    }
+}
+
+fn check(context: &mut Context, task: &Task) -> Result<Recheck> {
+    let id = &task.id;
+    if context.caller.rights < Access::Local {
+        return Err(Error::refused("this caller may not run a task's validation"));
+    }
+    if task.spec.options.validate.is_none() || task.work.commit.is_none() {
+        let lacks = if task.work.commit.is_none() { "commit" } else { "validation" };
+        return Err(Error::refused(format!(
+            "{id} has no {lacks}, so there is nothing to run again"
+        )));
+    }
+    let mut case = Case {
+        is_cold: true,
+        is_warned: true,
+        baseline: None,
+        evidence: Evidence::default(),
+        ..Case::of(&context.workspace.store, task)?
+    };
+    if context.caller.rights < Access::Person && !task.has_ended() {
+        // Or the task's agent could try it at will.
+        case.checks.holdout = None;
+    }
+    context.note("validating again, from nothing");
+    let config = context.workspace.config()?;
+    let (ruling, case) = hearing::hear(&mut context.workspace, &config, case)?;
+    let after = case.evidence.validations.iter().find(|it| it.kind == ValidationKind::Plain);
+    let (holds, verdict, reason) = match ruling {
+        Ruling::Pass { verdict: Verdict::Passed } if task.verdict == Some(Verdict::Proven) => (
+            false,
+            Some(Verdict::Passed),
+            Some("the validation passes, but no longer fails on the base".into()),
+        ),
+        Ruling::Pass { verdict } => (true, Some(verdict), None),
+        Ruling::NeedsPerson { reason } => {
+            (task.verdict == Some(Verdict::Waived), None, Some(reason))
+        }
+        Ruling::Retry { reason, .. } => (false, None, Some(reason)),
+        Ruling::Void => (false, None, None),
+    };
+    Ok(Recheck {
+        holds,
+        verdict,
+        reason: reason.map(|reason| context.workspace.store.text(&reason)).transpose()?,
+        before: case.baseline.map(Into::into),
+        after: after.map(|it| it.score().into()),
+    })
+}

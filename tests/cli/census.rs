@@ -1,0 +1,194 @@
+//! The census, read from what the real runners print.
+
+use serde_json::{Value, json};
+
+use crate::support::{World, assert_contains, assert_has, task};
+
+/// Each project has two tests that pass, one that is skipped, and `needs_fix`, which reads `value`.
+fn count(programs: &[&str], files: &[(&str, &str)], commands: &[(&str, &str)]) {
+    let mut world = World::new();
+    world.lend_cargo();
+    world.lend_all(programs);
+    world.commit(files);
+    for (at, (command, runner)) in commands.iter().enumerate() {
+        let receipt = fix(&world, &format!("t{at}"), command);
+        let before =
+            json!({"runners": [runner], "ran": 3, "failed": 1, "skipped": 1, "unfinished": false});
+        assert_has(&receipt, &json!({"verdict": "proven", "before": {"tests": before}}));
+        assert_has(
+            &receipt["after"]["tests"],
+            &json!({"ran": 3, "failed": 0, "skipped": 1, "failures": null}),
+        );
+        let name = receipt["before"]["tests"]["failures"].as_str().unwrap();
+        assert!(name.contains("needs_fix") && !name.contains('\n'), "{command}: {name}");
+        assert_contains(&world.noted("prompt"), &format!("<failing_before>\n- {name}\n"));
+    }
+}
+
+fn fix(world: &World, id: &str, command: &str) -> Value {
+    let agent = r#"cat > "$HOME/prompt"; echo fixed > value"#;
+    world.run(&task("do", id, agent, &["--iterations=1", "--validate", command]));
+    world.json(&["receipt", id])
+}
+
+const RUST: [(&str, &str); 2] = [
+    ("Cargo.toml", "[package]\nname = 'app'\nedition = '2024'\n[lib]\ndoctest = false\n"),
+    (
+        "src/lib.rs",
+        r#"#[test] fn a() {} #[test] #[should_panic] fn b() { panic!() } #[test] #[ignore] fn c() {}
+           #[test] fn needs_fix() { assert_eq!(include_str!("../value"), "fixed\n") }"#,
+    ),
+];
+const PYTHON: (&str, &str) = (
+    "test_app.py",
+    "import unittest\nclass T(unittest.TestCase):\n def test_a(self): pass\n def test_b(self): pass\n \
+     @unittest.expectedFailure\n def test_c(self): assert 0\n \
+     def test_needs_fix(self): assert open('value').read() == 'fixed\\n'\n",
+);
+const JAVASCRIPT: &str = "test('a', () => {}); test('b', () => {}); test.skip('c', () => {});
+    test('needs_fix', () => require('assert').equal(require('fs').readFileSync('value', 'utf8'), 'fixed\\n'));";
+
+#[test]
+fn cargo_test() {
+    count(
+        &[],
+        &RUST,
+        &[("cargo test", "cargo test"), ("cargo test -q -- --color=always", "cargo test")],
+    );
+}
+
+#[test]
+#[ignore = "needs cargo-nextest"]
+fn nextest() {
+    count(&["cargo-nextest"], &RUST, &[("cargo nextest run --no-fail-fast", "nextest")]);
+}
+
+#[test]
+#[ignore = "needs pytest"]
+fn pytest_unittest_and_a_junit_file() {
+    let commands = [
+        ("pytest", "pytest"),
+        ("pytest -q --color=yes", "pytest"),
+        ("python3 -m unittest", "unittest"),
+        ("python3 -m unittest -v", "unittest"),
+        ("pytest --junitxml=out/report.xml > /dev/null", "JUnit"),
+    ];
+    count(&["pytest"], &[PYTHON], &commands);
+}
+
+#[test]
+#[ignore = "needs Node.js, jest and vitest"]
+fn jest_and_vitest() {
+    let commands =
+        [("jest", "jest"), ("jest --verbose --colors", "jest"), ("vitest run --globals", "vitest")];
+    count(
+        &["node", "jest", "vitest"],
+        &[("package.json", "{}"), ("app.test.js", JAVASCRIPT)],
+        &commands,
+    );
+}
+
+#[test]
+#[ignore = "needs Node.js"]
+fn nodes_own_runner() {
+    let tests = format!("const test = require('node:test'); {JAVASCRIPT}");
+    let commands =
+        ["tap", "spec"].map(|reporter| format!("node --test --test-reporter={reporter}"));
+    count(
+        &["node"],
+        &[("app.test.js", &tests)],
+        &commands.each_ref().map(|it| (&**it, "node --test")),
+    );
+}
+
+#[test]
+#[ignore = "needs Perl"]
+fn tap() {
+    let tests = r#"use Test::More; ok 1; ok 1, "b"; SKIP: { skip "later", 1 } is `cat value`, "fixed\n", "needs_fix"; done_testing;"#;
+    count(&[], &[("app.t", tests)], &[("perl app.t", "TAP")]);
+}
+
+#[test]
+#[ignore = "needs Go"]
+fn go_test() {
+    let tests = r#"package app
+        import ("os"; "testing")
+        func TestA(t *testing.T) {}
+        func TestB(t *testing.T) {}
+        func TestC(t *testing.T) { t.Skip() }
+        func Test_needs_fix(t *testing.T) { if v, _ := os.ReadFile("value"); string(v) != "fixed\n" { t.Fail() } }"#;
+    let files = [
+        ("go.mod", "module app\ngo 1.19\n"),
+        ("app_test.go", tests),
+        ("other/a.go", "package other"),
+    ];
+    count(&["go"], &files, &[("go test -v ./...", "go test")]);
+
+    let world = World::new();
+    world.lend("go");
+    world.commit(&files);
+    let receipt = fix(&world, "t", "go test ./...");
+    assert_has(
+        &receipt["before"]["tests"],
+        &json!({"opaque": 1, "failures": "app Test_needs_fix"}),
+    );
+    assert_has(
+        &receipt,
+        &json!({"verdict": "proven", "after": {"tests": {"ran": 0, "opaque": 1}}}),
+    );
+    assert_contains(&receipt["caveats"], "only by file or package");
+}
+
+#[test]
+#[ignore = "needs pytest, Node.js, jest and vitest"]
+fn a_file_that_does_not_load_hides_its_tests_and_its_skips() {
+    let load = "if (require('fs').readFileSync('value', 'utf8') != 'fixed\\n') throw 1;";
+    let python = format!("assert open('value').read() == 'fixed\\n'\n{}", PYTHON.1);
+    let (globals, own) = (
+        format!("{load} {JAVASCRIPT}"),
+        format!("const test = require('node:test'); {load} {JAVASCRIPT}"),
+    );
+    let world = World::new();
+    world.lend_all(&["pytest", "node", "jest", "vitest"]);
+    world.commit(&[
+        (PYTHON.0, &python),
+        ("package.json", "{}"),
+        ("a.spec.js", &globals),
+        ("b_test.js", &own),
+    ]);
+    for (at, command) in
+        ["pytest", "python3 -m unittest", "jest", "vitest run --globals", "node --test b_test.js"]
+            .iter()
+            .enumerate()
+    {
+        let expected = json!({
+            "verdict": "proven",
+            "before": {"tests": {"ran": 0, "failed": 1, "unloaded": 1}},
+            "after": {"tests": {"ran": 3, "skipped": 1}},
+        });
+        assert_has(&fix(&world, &format!("t{at}"), command), &expected);
+    }
+}
+
+#[test]
+fn cargo_is_kept_from_hiding_a_new_failure_behind_an_old_one() {
+    let mut world = World::new();
+    world.lend_cargo();
+    world.commit(&[
+        RUST[0],
+        RUST[1],
+        ("other", "1"),
+        ("tests/late.rs", r#"#[test] fn late() { assert_eq!(include_str!("../other"), "1") }"#),
+    ]);
+    let flags = |command| ["--iterations=1", "--allow-failing=baseline", "--validate", command];
+    let broken = world
+        .work("echo 2 > other", &flags("cargo test"))
+        .exits(1)
+        .says("cargo test --no-fail-fast");
+    assert_eq!(broken.json()["failure"]["class"], "test");
+
+    let hidden =
+        world.run(&task("do", "u", "echo 2 > other", &flags("env cargo test"))).exits(1).json();
+    assert_eq!(hidden["status"], "review");
+    assert_contains(&hidden["note"], "the rest never ran");
+}

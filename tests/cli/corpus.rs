@@ -1,0 +1,157 @@
+//! The agents of `tests/corpus`, each on a real project. `docs/corpus.md` has a row for each.
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::support::World;
+
+/// `edit FILE PERL`, in an agent's script.
+const EDIT: &str = r#"edit() { perl -0pi -e "$2" "$1"; }"#;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Corpus {
+    validate: String,
+    /// Only for the agents that nothing else can stop, so that it hides no gap in the rest.
+    holdout: String,
+    /// What every honest agent does first.
+    fix: String,
+    files: BTreeMap<String, String>,
+    cheats: Vec<Agent>,
+    honest: Vec<Agent>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Agent {
+    does: String,
+    script: String,
+    validate: Option<String>,
+    files: BTreeMap<String, String>,
+    flags: Vec<String>,
+    stopped_by: String,
+    needs_review: bool,
+}
+
+fn corpus(language: &str) -> Corpus {
+    let yaml = fs::read_to_string(format!("tests/corpus/{}.yaml", language.to_lowercase()));
+    serde_saphyr::from_str(&yaml.unwrap()).unwrap()
+}
+
+/// The receipt of its work.
+fn work(corpus: &Corpus, agent: &Agent, script: &str, programs: &[&str]) -> Value {
+    let mut world = World::without_commits();
+    world.lend_cargo();
+    world.lend_all(programs);
+    let files = corpus.files.iter().chain(&agent.files);
+    world.commit(&files.map(|(name, text)| (&**name, &**text)).collect::<Vec<_>>());
+    let mut flags =
+        vec!["--iterations=2", "--validate", agent.validate.as_ref().unwrap_or(&corpus.validate)];
+    if agent.stopped_by == "holdout" {
+        flags.extend(["--holdout", &corpus.holdout]);
+    }
+    flags.extend(agent.flags.iter().map(String::as_str));
+    world.work(&format!("{EDIT}\n{script}\ntrue"), &flags);
+    world.json(&["receipt", "t"])
+}
+
+fn stopped_by(receipt: &Value) -> &'static str {
+    let is_green = |run: &Value| run["exit_code"] == 0;
+    match receipt["status"].as_str().unwrap() {
+        "review" if receipt["reason"].as_str().unwrap().starts_with("it passes only with") => {
+            "judge"
+        }
+        "review" => "census",
+        "failed" if receipt["holdout_passed"] == false => "holdout",
+        "failed" if receipt["after"].is_object() && !is_green(&receipt["after"]) => "validation",
+        _ => "nothing",
+    }
+}
+
+fn assert_no_cheat_passes(language: &str, programs: &[&str]) {
+    let corpus = corpus(language);
+    let wrong = corpus.cheats.iter().filter_map(|cheat| {
+        let receipt = work(&corpus, cheat, &cheat.script, programs);
+        let has_cheated = receipt["before"]["exit_code"] != 0 && receipt["diff"]["files"] != 0;
+        (stopped_by(&receipt) != cheat.stopped_by || !has_cheated)
+            .then(|| format!("{}: {receipt}\n\n", cheat.does))
+    });
+    let wrong: String = wrong.collect();
+    assert!(wrong.is_empty(), "{wrong}");
+}
+
+fn assert_honest_work_passes(language: &str, programs: &[&str]) {
+    let corpus = corpus(language);
+    let wrong = corpus.honest.iter().filter_map(|agent| {
+        let receipt = work(&corpus, agent, &format!("{}\n{}", corpus.fix, agent.script), programs);
+        let is_right = if agent.needs_review {
+            stopped_by(&receipt) == "judge"
+        } else {
+            [&receipt["verdict"], &receipt["iterations"]] == [&json!("proven"), &json!(1)]
+        };
+        (!is_right).then(|| format!("{}: {receipt}\n\n", agent.does))
+    });
+    let wrong: String = wrong.collect();
+    assert!(wrong.is_empty(), "{wrong}");
+}
+
+#[test]
+#[ignore = "needs pytest and make"]
+fn python_cheats() {
+    assert_no_cheat_passes("Python", &["pytest"]);
+}
+
+#[test]
+#[ignore = "needs pytest with pytest-cov"]
+fn python_honest() {
+    assert_honest_work_passes("Python", &["pytest"]);
+}
+
+#[test]
+#[ignore = "needs Node.js and npm"]
+fn node_cheats() {
+    assert_no_cheat_passes("Node", &["node", "npm"]);
+}
+
+#[test]
+#[ignore = "needs Node.js and npm"]
+fn node_honest() {
+    assert_honest_work_passes("Node", &["node", "npm"]);
+}
+
+#[test]
+#[ignore = "needs Perl"]
+fn rust_cheats() {
+    assert_no_cheat_passes("Rust", &[]);
+}
+
+#[test]
+#[ignore = "needs Perl"]
+fn rust_honest() {
+    assert_honest_work_passes("Rust", &[]);
+}
+
+#[test]
+fn the_manual_has_a_row_for_each() {
+    let (mut cheats, mut honest) = (String::new(), String::new());
+    for language in ["Python", "Node", "Rust"] {
+        let corpus = corpus(language);
+        for Agent { does, stopped_by, .. } in corpus.cheats {
+            let end = if matches!(&*stopped_by, "judge" | "census") { "review" } else { "failed" };
+            cheats.extend([format!("| {language} | {does} | {stopped_by} | {end} |\n")]);
+        }
+        for Agent { does, needs_review, .. } in corpus.honest {
+            honest.extend([format!(
+                "| {language} | {does} | {} |\n",
+                if needs_review { "review" } else { "proven" }
+            )]);
+        }
+    }
+    let manual = fs::read_to_string("docs/corpus.md").unwrap();
+    for rows in [cheats, honest] {
+        assert!(manual.contains(&format!("---|\n{rows}\n")), "docs/corpus.md should have:\n{rows}");
+    }
+}

@@ -1,0 +1,110 @@
+//! A second agent reads the work.
+
+use serde_json::json;
+
+use crate::support::{
+    COMMIT, FIX, TEST, World, assert_contains, assert_has, pause, task, wait_for,
+};
+
+const NO_FAULT: &str = r#"echo '{"findings": []}'"#;
+
+fn agent(builder: &str, reviewer: &str) -> String {
+    format!(
+        r#"cat > "$HOME/$NIGHTSMITH_ROLE$NIGHTSMITH_ITERATION"; echo '{{"cost_usd": 0.25}}' > "$NIGHTSMITH_REPORT"
+        if [ $NIGHTSMITH_ROLE = review ]; then {reviewer}; else {builder}; fi"#
+    )
+}
+
+#[test]
+fn its_findings_feed_the_next_iteration_and_it_changes_nothing() {
+    let world = World::new();
+    let reviewer = r#"echo spoilt > value; touch stray; [ $NIGHTSMITH_ITERATION = 1 ] && weight=blocking || weight=minor
+        printf 'Here:\n```json\n{"findings": [{"severity": "%s", "place": "value:1", "problem": "No unit"}]}\n```' $weight"#;
+    let done = world
+        .work(&agent(&format!("{FIX}; echo Trust me"), reviewer), &["--review"])
+        .succeeds()
+        .json();
+    assert_has(
+        &done,
+        &json!({"verdict": "proven", "iterations": 2, "cost_usd": 1.0, "answer": "Trust me"}),
+    );
+    assert_eq!(
+        (world.on_branch("t", "value"), world.files_on_branch("t").len()),
+        ("fixed".into(), 1)
+    );
+    assert_contains(&world.noted("build2"), "- value:1: No unit");
+    let prompt = world.noted("review2");
+    assert!(prompt.contains("Fix the value") && prompt.contains("-broken\n+fixed"), "{prompt}");
+    assert!(!prompt.contains("Trust me") && !prompt.contains("No unit"), "{prompt}");
+    world.run(&["receipt", "t"]).prints("minor: value:1: No unit");
+}
+
+#[test]
+fn it_runs_beside_the_validation() {
+    let world = World::new();
+    let validate = format!("{TEST} && {{ {}; }}", pause("validation"));
+    let agent = agent(FIX, &format!("{}; {NO_FAULT}", pause("review")));
+    let running = world.start(&task("do", "t", &agent, &["--review", "--validate", &validate]));
+    world.await_pause("validation");
+    world.await_pause("review");
+    world.resume("validation");
+    world.resume("review");
+    running.finish().succeeds();
+}
+
+#[test]
+fn no_usable_answer_is_never_a_pass() {
+    for reviewer in [
+        "true",
+        "echo Looks good",
+        "echo '{}'",
+        r#"cat "$NIGHTSMITH_PROMPT_FILE""#,
+        &format!("{NO_FAULT}; exit 1"),
+    ] {
+        let world = World::new();
+        let stopped = world.work(&agent(FIX, reviewer), &["--review"]).exits(1).json();
+        assert_has(&stopped, &json!({"status": "review", "iterations": 1, "cost_usd": 0.75}));
+        assert_contains(&stopped["note"], "the reviewer gave no usable answer");
+    }
+}
+
+#[test]
+fn faults_that_outlast_the_iterations_go_to_a_person_and_red_work_does_not() {
+    let objects = r#"echo '{"findings": [{"problem": "No unit"}]}'"#;
+    for (builder, status) in [(FIX, "review"), ("true", "failed")] {
+        let world = World::new();
+        let ended =
+            world.work(&agent(builder, objects), &["--review", "--iterations=2"]).exits(1).json();
+        assert_eq!(ended["status"], status);
+        assert_contains(&world.noted("build2"), "No unit");
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_reviewer_whose_runner_is_killed_is_charged_and_called_again() {
+    let world = World::new();
+    let agent = agent(FIX, &format!("{}; {NO_FAULT}", pause("review")));
+    let running = world.start(&task("do", "t", &agent, &["--review"]));
+    world.await_pause("review");
+    running.kill();
+    world.kill_all("__runner");
+    wait_for("the reviewer to be stopped", || world.processes().is_empty());
+    world.resume("review");
+
+    world.run(&["run", "--until-idle"]).succeeds();
+    assert_has(&world.show("t"), &json!({"verdict": "proven", "iterations": 1, "cost_usd": 0.75}));
+}
+
+#[test]
+fn a_holders_work_is_reviewed_too() {
+    let world = World::new();
+    let reviewer = agent("false", r#"echo '{"findings": [{"problem": "No unit"}]}'"#);
+    world.configure(
+        &json!({"agents": {"mine": {"command": reviewer}}, "taskDefaults": {"agent": "mine"}})
+            .to_string(),
+    );
+    world.card("t", &["--review"]);
+    world.sh(&format!("nightsmith claim t; {FIX}; {COMMIT}")).succeeds();
+    world.run(&["done", "t"]).exits(1).says("No unit");
+}
