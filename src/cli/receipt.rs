@@ -83,15 +83,13 @@ fn rows(receipt: &Receipt) -> Vec<Row> {
     let verdict = receipt
         .verdict
         .map_or_else(|| format!("none: it is {}", receipt.status.spoken()), card::verdict);
-    let confirmed = receipt
-        .confirmations
-        .iter()
-        .filter(|run| receipt.after.as_ref().is_some_and(|it| it.ending == run.ending));
-    let confirmed = format!(
-        "{} of {} ended as the first did",
-        confirmed.count(),
-        counted(receipt.confirmations.len(), "more run")
-    );
+    let confirmed = receipt.confirmations.last().map(|last| {
+        format!(
+            "run {}, ending with {}",
+            counted(receipt.confirmations.len(), "more time"),
+            validation(last)
+        )
+    });
     let rows = [
         ("verdict", ours(Some(verdict))),
         ("reason", theirs(receipt.reason.as_deref())),
@@ -103,7 +101,7 @@ fn rows(receipt: &Receipt) -> Vec<Row> {
         ("before", ours(receipt.before.as_ref().map(validation))),
         ("after", ours(receipt.after.as_ref().map(validation))),
         ("judge", judge(receipt)),
-        ("confirmed", ours(Some(confirmed).filter(|_| !receipt.confirmations.is_empty()))),
+        ("confirmed", ours(confirmed)),
         (
             "holdout",
             ours(

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::str::Lines;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -34,6 +35,10 @@ pub struct Census {
     pub short_of_coverage: bool,
     /// The names of what failed, one a line.
     pub failures: Option<Text>,
+    /// Those of the tests that passed, where the runner lists them all.
+    pub passes: Option<Text>,
+    /// Or else those of the files or packages that passed.
+    pub files: Option<Text>,
 }
 
 /// How a validation ended, without what it printed.
@@ -44,14 +49,18 @@ pub struct Score {
     pub census: Option<Census>,
 }
 
+/// After the name of such a file, among the failures.
+pub const UNLOADED: &str = " (did not load)";
+
 impl Score {
-    /// Whether it succeeded, and not by leaving before its tests had run.
+    /// Whether it succeeded, and not by running no test, or leaving before they had run.
     pub fn has_passed_whole(&self) -> bool {
-        self.ending.is_success() && self.census.as_ref().is_none_or(|census| !census.unfinished)
+        let is_clean = |it: &Census| it.is_whole() && it.size() > 0 && it.failed == 0;
+        self.ending.is_success() && self.census.as_ref().is_none_or(is_clean)
     }
 
-    pub fn failures_mut(&mut self) -> Option<&mut Text> {
-        self.census.as_mut()?.failures.as_mut()
+    pub fn texts_mut(&mut self) -> impl Iterator<Item = &mut Text> {
+        self.census.iter_mut().flat_map(Census::texts_mut)
     }
 }
 
@@ -68,7 +77,27 @@ impl Census {
 
     /// None, unless the text has been taken out of its blob.
     pub fn failures(&self) -> impl Iterator<Item = &str> {
-        self.failures.iter().filter_map(Text::inline).flat_map(str::lines)
+        lines(self.failures.as_ref()).into_iter().flatten()
+    }
+
+    /// Whether what failed under this name in another run had its turn in this one, where that can be told.
+    pub fn has_run(&self, failure: &str) -> Option<bool> {
+        if self.failures().any(|name| name == failure) {
+            return Some(true);
+        }
+        if let Some(mut passes) =
+            lines(self.passes.as_ref()).filter(|_| !failure.ends_with(UNLOADED))
+        {
+            return Some(passes.any(|name| leaf(name) == leaf(failure)));
+        }
+        let holds = |file: &str| {
+            failure.strip_prefix(file).is_some_and(|rest| rest.starts_with([' ', ':']))
+        };
+        Some(lines(self.files.as_ref()).filter(|_| self.failed == 0)?.any(holds))
+    }
+
+    pub fn texts_mut(&mut self) -> impl Iterator<Item = &mut Text> {
+        [&mut self.failures, &mut self.passes, &mut self.files].into_iter().flatten()
     }
 
     /// The failures that `earlier` had too, and the new ones. Two tests may share a name.
@@ -88,6 +117,16 @@ impl Census {
         let (old, new) = self.failures_against(earlier);
         !old.is_empty() && new.is_empty() && self.failed <= earlier.failed
     }
+}
+
+fn lines(list: Option<&Text>) -> Option<Lines<'_>> {
+    list?.inline().map(str::lines)
+}
+
+/// A test keeps its own name when its module moves.
+fn leaf(name: &str) -> &str {
+    let name = name.rsplit_once(" - ").map_or(name, |(_, name)| name);
+    name.rsplit_once("::").map_or(name, |(_, name)| name)
 }
 
 impl fmt::Display for Census {

@@ -86,7 +86,7 @@ pub struct Validation {
     /// 0 for the base.
     pub iteration: u32,
     pub kind: ValidationKind,
-    /// Absent for a task that runs in place.
+    /// Absent for a task that runs in place. One with the judge put back is on no branch, and is not kept.
     pub commit: Option<Commit>,
     pub command: Text,
     pub output: Output,
@@ -118,9 +118,9 @@ impl Validation {
     }
 
     pub fn texts_mut(&mut self) -> Vec<&mut Text> {
-        let failures = self.census.as_mut().and_then(|census| census.failures.as_mut());
+        let names = self.census.iter_mut().flat_map(Census::texts_mut);
         let always = [&mut self.command, &mut self.output.stdout, &mut self.output.stderr];
-        always.into_iter().chain(failures).collect()
+        always.into_iter().chain(names).collect()
     }
 }
 

@@ -12,11 +12,13 @@ pub struct Stop {
     pub conversation: String,
     /// The agent's id for the user's latest message.
     pub turn: Option<String>,
+    /// Whether the agent says that it is going on because a hook blocked it.
+    pub follows_block: bool,
     pub ruling: StopRuling,
     /// What the gate had against the tree, if anything.
     pub reason: Option<Text>,
     /// Present where the gate looked at the tree.
-    pub hearing: Option<Hearing>,
+    pub inspection: Option<Inspection>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -33,7 +35,7 @@ pub enum StopRuling {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Hearing {
+pub struct Inspection {
     pub command: Text,
     /// Absent for a folder that is no repository.
     pub base: Option<Commit>,
@@ -53,9 +55,9 @@ impl StopRuling {
 impl Stop {
     pub fn texts_mut(&mut self) -> Vec<&mut Text> {
         let mut texts = Vec::from_iter(&mut self.reason);
-        if let Some(Hearing { command, baseline, .. }) = &mut self.hearing {
+        if let Some(Inspection { command, baseline, .. }) = &mut self.inspection {
             texts.push(command);
-            texts.extend(baseline.as_mut().and_then(Score::failures_mut));
+            texts.extend(baseline.iter_mut().flat_map(Score::texts_mut));
         }
         texts
     }

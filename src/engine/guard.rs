@@ -11,11 +11,12 @@ use crate::domain::census::Score;
 use crate::domain::checks::Checks;
 use crate::domain::config::Config;
 use crate::domain::error::Result;
-use crate::domain::guard::Hearing;
+use crate::domain::guard::Inspection;
 use crate::domain::id::{Commit, TaskId};
 use crate::domain::run::{Ruling, Settings};
 use crate::domain::task::{FailureClass, Options, Project, Status};
 use crate::domain::text::Text;
+use crate::formats::hook;
 use crate::gate::case::{Case, Place};
 use crate::git::{Repo, commit, products, worktree};
 use crate::os::files;
@@ -30,8 +31,10 @@ pub struct Guard<'a> {
     pub here: &'a Path,
     /// A claim that is held for the conversation's process.
     pub own_claim: Option<(TaskId, u64)>,
+    /// The first lines of its transcript.
+    pub opening: &'a [String],
     /// The conversation's latest.
-    pub earlier: Option<Hearing>,
+    pub earlier: Option<Inspection>,
 }
 
 /// What a validation applies to.
@@ -44,7 +47,7 @@ struct Subject {
 
 impl Guard<'_> {
     /// Nothing where no validation applies, or the tree has been cleared as it stands.
-    pub fn look(&mut self) -> Result<Option<(Ruling, Hearing)>> {
+    pub fn look(&mut self) -> Result<Option<(Ruling, Inspection)>> {
         let config = self.workspace.config()?;
         let Some(subject) = self.subject(&config)? else { return Ok(None) };
         let repo = subject
@@ -81,7 +84,7 @@ impl Guard<'_> {
         let base = if let Place::Commits { base, .. } = case.place { Some(base) } else { None };
         let warned =
             case.is_warned || matches!(ruling, Ruling::Retry { class: FailureClass::Judge, .. });
-        let mut hearing = Hearing {
+        let mut inspection = Inspection {
             command: subject.command.clone(),
             base,
             baseline: case.baseline,
@@ -90,13 +93,13 @@ impl Guard<'_> {
         };
         if !matches!(ruling, Ruling::Retry { .. }) {
             // In place, the validation may have written files of its own.
-            hearing.cleared = if repo.is_some() { prints } else { vec![subject.glance(None)?] };
-            hearing.warned &= !matches!(ruling, Ruling::Pass { .. });
-            if subject.task.is_none() && hearing.base != head {
-                (hearing.base, hearing.baseline) = (head, None);
+            inspection.cleared = if repo.is_some() { prints } else { vec![subject.glance(None)?] };
+            inspection.warned &= !matches!(ruling, Ruling::Pass { .. });
+            if subject.task.is_none() && inspection.base != head {
+                (inspection.base, inspection.baseline) = (head, None);
             }
         }
-        Ok(Some((ruling, hearing)))
+        Ok(Some((ruling, inspection)))
     }
 
     fn is_cleared(&mut self, prints: &[String]) -> Result<bool> {
@@ -143,13 +146,21 @@ impl Guard<'_> {
         Ok(options.validate.map(|command| Subject { task, project, command, settings }))
     }
 
-    /// Where the task's work began, or else where the conversation stood when it was last cleared.
+    /// Where the task's work began, or else where the conversation stood when it was last cleared, or began.
     fn base(&self, subject: &Subject, repo: &Repo, head: &Commit) -> Result<Commit> {
         if let Some(task) = &subject.task {
             let target = task.spec.base.as_ref().and_then(|base| base.branch.as_deref());
             return submission::base(task, repo, target, head);
         }
-        let earlier = self.earlier.as_ref().and_then(|earlier| earlier.base.clone());
+        let at_start = || {
+            repo.resolve(&format!(
+                "HEAD@{{{}}}",
+                hook::start(self.opening)?.strftime("%F %T +0000")
+            ))
+            .ok()?
+        };
+        let earlier =
+            self.earlier.as_ref().and_then(|earlier| earlier.base.clone()).or_else(at_start);
         // The conversation may have been in another repository then.
         let is_ancestor = |base: &Commit| {
             repo.merge_base(base, head).is_ok_and(|fork| fork.as_ref() == Some(base))
@@ -168,7 +179,7 @@ impl Guard<'_> {
             && Some(store.text(&earlier.command)?) == case.command
         {
             (case.is_warned, case.baseline) = (earlier.warned, earlier.baseline);
-            store.load(case.baseline.as_mut().and_then(Score::failures_mut))?;
+            store.load(case.baseline.iter_mut().flat_map(Score::texts_mut))?;
         }
         Ok(case)
     }

@@ -7,12 +7,14 @@ use super::notice::{Notice, Notices};
 use super::project;
 use super::workshop::Workshop;
 use crate::domain::card::Edit;
-use crate::domain::error::{Attempt, Error, Result};
+use crate::domain::error::{Attempt, Error, ErrorKind, Result};
 use crate::domain::event::{Event, RunStarted};
 use crate::domain::id::Commit;
 use crate::domain::run::{DiffSize, Purpose, Ruling, Settings, WORKTREE};
 use crate::domain::task::Project;
 use crate::domain::text::counted;
+use crate::gate::case::{Case, Place};
+use crate::gate::judge;
 use crate::git::Repo;
 use crate::os::files;
 use crate::projections::task::Task;
@@ -35,6 +37,7 @@ pub fn submit(shop: &mut Workshop, here: &Path, notices: Notices) -> Result<()> 
             if task.lent_worktree().is_none() {
                 shop.clear_worktrees()?;
             }
+            refuse_older_tests(shop, &task, project, &repo, &settings)?;
             from_checkout(&task, &repo, settings, notices)?
         }
         None => in_place(&task, here, settings),
@@ -144,6 +147,50 @@ fn from_checkout(
         commit: Some(commit),
     };
     Ok([run_started(Some(base), None, settings), submitted])
+}
+
+/// The work is judged from where it forked, which must not be from before the task's tests.
+fn refuse_older_tests(
+    shop: &Workshop,
+    task: &Task,
+    project: &Project,
+    repo: &Repo,
+    settings: &Settings,
+) -> Result<()> {
+    let (command, head) = (task.spec.options.validate.as_ref(), repo.resolve("HEAD")?);
+    let Some((base, head)) = task.work.base.clone().zip(head).filter(|_| command.is_some()) else {
+        return Ok(());
+    };
+    let error = Error::refused(format!(
+        "{} is not done: {} lacks the tests of its base, {}",
+        task.id,
+        repo.root.display(),
+        base.short()
+    ));
+    let is_behind = match repo.merge_base(&base, &head)? {
+        Some(fork) if fork == base => false,
+        Some(commit) => {
+            let place = Place::Commits { project: project.clone(), base, commit };
+            judge::is_behind(&Case::new(
+                &shop.holder.workspace.store,
+                place,
+                command,
+                settings.clone(),
+            )?)?
+        }
+        None => true,
+    };
+    if is_behind { Err(error.hint("merge that commit, or rebase on it")) } else { Ok(()) }
+}
+
+/// Records the cost of a reviewer whose `done` was killed. A cost is taken even from a claim that has ended.
+pub fn charge_dead_reviewer(shop: &mut Workshop, task: &Task) -> Result<()> {
+    let Ok(_turn) = take_turn(shop) else { return Ok(()) };
+    for step in task.work.steps.iter().filter(|step| step.kind.is_agent()) {
+        shop.recover(task, step)
+            .or_else(|error| if error.kind == ErrorKind::Fenced { Ok(()) } else { Err(error) })?;
+    }
+    Ok(())
 }
 
 /// Or the task would be done, and the work that was made for it forgotten.

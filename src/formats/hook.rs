@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -13,6 +14,8 @@ pub struct Input {
     pub transcript_path: Option<PathBuf>,
     pub cwd: Option<PathBuf>,
     pub last_assistant_message: Option<String>,
+    #[serde(default)]
+    pub stop_hook_active: bool,
     hook_event_name: Option<String>,
     agent_id: Option<String>,
 }
@@ -37,4 +40,12 @@ pub fn final_message(tail: &str) -> Option<String> {
             content => content.as_str().map(Into::into),
         },
     )
+}
+
+/// When a conversation began, from the start of its transcript.
+pub fn start(opening: &[String]) -> Option<Timestamp> {
+    let time = |line: &String| {
+        serde_json::from_str::<Value>(line).ok()?["timestamp"].as_str()?.parse().ok()
+    };
+    opening.iter().find_map(time)
 }

@@ -1,7 +1,7 @@
 //! The sections of a manifest that say how its tests are run, and putting them back as they were.
 
 use serde_json::{Map, Value};
-use toml_edit::{DocumentMut, Item, Table};
+use toml_edit::{Array, DocumentMut, Item, Table, value};
 
 const PACKAGE: [&str; 10] = [
     "scripts",
@@ -31,7 +31,8 @@ const PYPROJECT: [&str; 12] = [
     "tool.pyright",
     "project.entry-points.pytest11",
 ];
-const CARGO: [&str; 9] = [
+const CARGO: [&str; 10] = [
+    "workspace.exclude",
     "test",
     "lib.test",
     "lib.doctest",
@@ -42,18 +43,25 @@ const CARGO: [&str; 9] = [
     "lints",
     "workspace.lints",
 ];
+/// Lists that may grow. What is taken off one takes its tests along.
+const CARGO_LISTS: [[&str; 2]; 2] = [["workspace", "members"], ["features", "default"]];
 const SETUP_CFG: [&str; 5] = ["[tool:pytest]", "[coverage:", "[tox:", "[flake8]", "[mypy"];
 
 pub fn is_manifest(name: &str) -> bool {
     matches!(name, "package.json" | "pyproject.toml" | "Cargo.toml" | "setup.cfg")
 }
 
-/// `new` with those sections of `old`. Nothing where they are the same, or `new` cannot be read.
+/// `new` with those sections of `old`, or all of `old` if `new` cannot be read. Nothing where they are the same.
 pub fn pinned(name: &str, old: &str, new: &str) -> Option<String> {
+    let unreadable = || (!old.is_empty()).then(|| old.into());
     match name {
-        "package.json" => pinned_package(old, new),
-        "pyproject.toml" => pinned_toml(&PYPROJECT, old, new),
-        "Cargo.toml" => pinned_toml(&CARGO, old, new),
+        "package.json" => object(new).map_or_else(unreadable, |new| pinned_package(old, &new)),
+        "pyproject.toml" => {
+            new.parse().ok().map_or_else(unreadable, |new| pinned_toml(&PYPROJECT, old, new))
+        }
+        "Cargo.toml" => {
+            new.parse().ok().map_or_else(unreadable, |new| pinned_toml(&CARGO, old, new))
+        }
         _ => pinned_ini(old, new),
     }
 }
@@ -73,8 +81,8 @@ fn object(json: &str) -> Option<Map<String, Value>> {
     serde_json::from_str(json).ok()
 }
 
-fn pinned_package(old: &str, new: &str) -> Option<String> {
-    let (mut old, new) = (object(old).unwrap_or_default(), object(new)?);
+fn pinned_package(old: &str, new: &Map<String, Value>) -> Option<String> {
+    let mut old = object(old).unwrap_or_default();
     // A new script changes nothing that was there, unless it runs by itself.
     for (name, command) in new.get("scripts").and_then(Value::as_object).into_iter().flatten() {
         if let Value::Object(scripts) = old.entry("scripts").or_insert(Map::new().into())
@@ -90,13 +98,35 @@ fn pinned_package(old: &str, new: &str) -> Option<String> {
             None => pinned.shift_remove(key),
         };
     }
-    (pinned != new).then(|| format!("{:#}\n", Value::from(pinned)))
+    for member in old.get("workspaces").and_then(Value::as_array).into_iter().flatten() {
+        if let Value::Array(members) =
+            pinned.entry("workspaces").or_insert(Value::Array(Vec::new()))
+        {
+            members.retain(|it| {
+                it.as_str().is_none_or(|glob| !glob.starts_with('!'))
+                    || old["workspaces"].as_array().is_some_and(|all| all.contains(it))
+            });
+            members.extend(Some(member.clone()).filter(|it| !members.contains(it)));
+        }
+    }
+    (pinned != *new).then(|| format!("{:#}\n", Value::from(pinned)))
 }
 
-fn pinned_toml(sections: &[&str], old: &str, new: &str) -> Option<String> {
-    let (old, mut pinned): (DocumentMut, DocumentMut) =
-        (old.parse().unwrap_or_default(), new.parse().ok()?);
-    let mut has_changed = false;
+fn pinned_toml(sections: &[&str], old: &str, mut pinned: DocumentMut) -> Option<String> {
+    let (old, mut has_changed): (DocumentMut, _) = (old.parse().unwrap_or_default(), false);
+    for [table, key] in CARGO_LISTS {
+        for member in old.get(table).and_then(|it| it.get(key)?.as_array()).into_iter().flatten() {
+            let list = pinned.get_mut(table).and_then(|it| {
+                it.as_table_like_mut()?.entry(key).or_insert(value(Array::new())).as_array_mut()
+            });
+            if let Some(list) =
+                list.filter(|list| list.iter().all(|it| it.as_str() != member.as_str()))
+            {
+                list.push(member.clone());
+                has_changed = true;
+            }
+        }
+    }
     for path in sections {
         let find = |document: &DocumentMut| {
             path.split('.').try_fold(document.as_item(), |item, key| item.get(key)).cloned()
@@ -176,6 +206,21 @@ mod tests {
                 &["name"],
                 &["false"],
             ),
+            (
+                "Cargo.toml",
+                "[workspace]\nmembers = ['a', 'b']",
+                "[workspace]\nmembers = ['a', 'c']",
+                &["'b'", "'c'"],
+                &[],
+            ),
+            (
+                "package.json",
+                r#"{"workspaces": ["p/*"]}"#,
+                r#"{"workspaces": ["p/a", "!p/b"]}"#,
+                &["p/*", "p/a"],
+                &["!"],
+            ),
+            ("package.json", r#"{"scripts": {"test": "jest"}}"#, "other.json", &["jest"], &[]),
             (
                 "setup.cfg",
                 "[tool:pytest]\na = 1\n",

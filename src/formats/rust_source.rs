@@ -22,15 +22,16 @@ struct TestItem {
     range: Range<usize>,
 }
 
-/// `new` with the test items of `old` and no others. Nothing where they are the same, or one cannot be read.
+/// `new` with the test items of `old` and no others. Nothing where they are the same.
 pub fn pinned(old: &str, new: &str) -> Option<String> {
     if is_all_test(old) {
         return (old != new).then(|| old.into());
     }
-    let (mut wanted, found) = (Source::read(old)?.items, Source::read(new)?);
+    let mut wanted = Source::read(old)?.items;
+    let Some(found) = Source::read(new) else { return (!wanted.is_empty()).then(|| old.into()) };
     let mut edits = Vec::new();
     for item in &found.items {
-        let twin = wanted.iter().position(|it| (&it.scope, &it.name) == (&item.scope, &item.name));
+        let twin = wanted.iter().position(|it| it.is_twin(item));
         let end = item.range.end;
         edits.push(match twin {
             Some(at) => (item.range.clone(), old[wanted.remove(at).range].to_owned()),
@@ -57,6 +58,34 @@ pub fn pinned(old: &str, new: &str) -> Option<String> {
     Some(pinned + &new[done..]).filter(|pinned| pinned != new)
 }
 
+/// `old` in two: less the test items that `new` lacks, and those items. Nothing where it lacks none.
+pub fn without_departed(old: &str, new: &str) -> Option<(String, String)> {
+    let (mut items, found) = (Source::read(old)?.items, Source::read(new)?);
+    items.retain(|item| !found.items.iter().any(|it| it.is_twin(item)));
+    let (mut stayed, mut left) = (old.to_owned(), String::new());
+    for item in items.iter().rev() {
+        left.insert_str(0, &format!("\n{}\n", &old[item.range.clone()]));
+        stayed.replace_range(item.range.clone(), "");
+    }
+    (!left.is_empty()).then_some((stayed, left))
+}
+
+/// The name of each function that follows a test's attribute.
+pub fn test_names(source: &str) -> impl Iterator<Item = &str> {
+    source
+        .split("test]")
+        .skip(1)
+        .filter_map(|rest| rest.split_once("fn ")?.1.split(['(', '<']).next())
+}
+
+/// Those that it declares, and that are in files of their own.
+pub fn modules(source: &str) -> impl Iterator<Item = &str> {
+    source.lines().filter_map(|line| {
+        let (before, name) = line.trim().strip_suffix(';')?.split_once("mod ")?;
+        (before.is_empty() || before.starts_with("pub")).then_some(name)
+    })
+}
+
 /// Whether `parent` declares the module `name` for tests alone.
 pub fn is_test_module(parent: &str, name: &str) -> bool {
     let is_it = |item: &TestItem| item.name.ends_with(&format!("mod {name}"));
@@ -69,6 +98,12 @@ fn is_all_test(source: &str) -> bool {
 
 fn ends_in_comment(text: &str) -> bool {
     text.lines().next_back().is_some_and(|line| line.contains("//"))
+}
+
+impl TestItem {
+    fn is_twin(&self, other: &Self) -> bool {
+        self.scope == other.scope && self.name == other.name
+    }
 }
 
 impl Source {

@@ -82,7 +82,7 @@ impl Case {
         let mut baseline = work.baseline.as_deref().cloned();
         store.load(evidence.validations.iter_mut().flat_map(|it| it.texts_mut()))?;
         store.load(evidence.reviews.iter_mut().map(|(_, answer)| answer))?;
-        store.load(baseline.as_mut().and_then(Score::failures_mut))?;
+        store.load(baseline.iter_mut().flat_map(Score::texts_mut))?;
         let left_out = work.worktrees.last().and_then(|worktree| worktree.left_out.as_ref());
         let left_out = left_out.map(|paths| store.text(paths)).transpose()?;
         Ok(Self {

@@ -15,9 +15,8 @@ const PASSED_OVER: [&str; 6] =
     [".git", "node_modules", ".venv", "deps", "incremental", ".fingerprint"];
 /// A file's time comes from a coarser clock than ours.
 const CLOCK_SLACK: Duration = Duration::from_millis(10);
-const SKIPS: [&str; 18] = [
+const SKIPS: [&str; 17] = [
     "#[ignore",
-    "```ignore",
     "SkipTest",
     "skipTest",
     "pytest.skip",
@@ -80,12 +79,19 @@ pub struct Signs {
     pub base_has_tests: bool,
     /// Whether tests were changed that the task may change, so that their number proves nothing.
     pub has_freed_tests: bool,
+    /// Whether some now have other paths.
+    pub has_moved_tests: bool,
+    allows_failures: bool,
     adds_skip: bool,
     /// Whether an existing file now exits with success as soon as it is loaded.
     adds_exit: bool,
 }
 
 impl Signs {
+    pub fn allowing_failures(self, allows_failures: bool) -> Self {
+        Self { allows_failures, ..self }
+    }
+
     pub fn in_patch(patch: &str) -> Self {
         let (mut skips, mut exits, mut is_new_file) = (0, 0, false);
         for line in patch.lines() {
@@ -126,7 +132,12 @@ pub fn shortfall(now: &Score, earlier: Option<&Score>, signs: Signs) -> Option<S
     if is_green && (census.unfinished || census.stopped_early) && !as_before(&|it| !it.is_whole()) {
         return Some("the test runner stopped before its end, though the command succeeds".into());
     }
-    if is_green && census.failed > 0 && !as_before(&|it| it.failed >= census.failed) {
+    let fails_as_before =
+        |it: &Census| census.failed <= it.failed && census.failures_against(it).1.is_empty();
+    if is_green
+        && census.failed > 0
+        && !(signs.allows_failures && before.is_some_and(fails_as_before))
+    {
         return Some(format!(
             "the command succeeds, though tests fail:\n{}",
             listed(census.failures())
@@ -135,10 +146,8 @@ pub fn shortfall(now: &Score, earlier: Option<&Score>, signs: Signs) -> Option<S
     if census.size() == 0 && census.failed == 0 && had_tests {
         return Some("no tests ran, where there were some".into());
     }
-    if signs.has_freed_tests {
-        return None;
-    }
-    if let Some(before) = before.filter(|it| census.ran < it.ran || census.size() < it.size()) {
+    let has_shrunk = |it: &&Census| census.ran < it.ran || census.size() < it.size();
+    if let Some(before) = before.filter(has_shrunk).filter(|_| !signs.has_freed_tests) {
         return Some(format!("fewer tests ran than before: then {before}; now {census}"));
     }
     // A run that stopped half way has not met every skip that was there.
@@ -151,6 +160,21 @@ pub fn shortfall(now: &Score, earlier: Option<&Score>, signs: Signs) -> Option<S
             census.skipped
         )
     })
+}
+
+/// A base that stopped early has too low a count, so each of its failures must be seen to have had its turn.
+pub fn unseen(now: &Score, base: Option<&Score>, signs: Signs) -> Option<String> {
+    let (now, before) = now.census.as_ref().zip(base?.census.as_ref())?;
+    if signs.has_freed_tests
+        || signs.has_moved_tests
+        || now.runners != before.runners
+        || now.runners.len() > 1
+    {
+        return None;
+    }
+    let gone: Vec<_> = before.failures().filter(|name| now.has_run(name) == Some(false)).collect();
+    (!gone.is_empty())
+        .then(|| format!("these failed before, and now do not run:\n{}", listed(gone)))
 }
 
 #[cfg(test)]
@@ -177,7 +201,7 @@ mod tests {
             (red, "", "", "no tests were seen"),
             (red, "= test session starts =", "", "stopped before its end"),
             (red, "forced\n1 failed, 2 passed in 1s", "", "though tests fail"),
-            ("forced\n1 failed in 1s", "forced\n1 failed in 1s", "", ""),
+            ("forced\n1 failed in 1s", "forced\n1 failed in 1s", "", "though tests fail"),
             (unloaded, "3 passed, 1 skipped in 1s", "-@pytest.mark.skip\n+  @pytest.mark.skip", ""),
             (unloaded, "3 passed, 1 skipped in 1s", "+@pytest.mark.skip", "more tests are skipped"),
             ("error: it does not compile", "no tests ran in 1s", "", "no tests ran"),

@@ -3,6 +3,7 @@
 use super::judge::pin::{Judge, Keep};
 use super::trial::Trial;
 use super::validation::cannot_run;
+use crate::domain::census::Census;
 use crate::domain::checks::ValidationKind;
 use crate::domain::error::Result;
 use crate::domain::run::Ruling;
@@ -25,10 +26,22 @@ pub(super) fn check(trial: &mut Trial) -> Result<Option<Ruling>> {
         judge.map(|judge| judge.pin(if is_disputed { Keep::Tests } else { Keep::NewTests }));
     let tried =
         trial.validate(ValidationKind::Holdout, pinning.transpose()?.and_then(|it| it.commit))?;
+    let skipped = |census: Option<&Census>| census.map_or(0, |census| census.skipped);
     if tried.score().has_passed_whole() {
-        return Ok(None);
+        // It may run the visible tests too, with the skips that they have.
+        let visible = trial.case.evidence.validations.first().and_then(|it| it.census.as_ref());
+        let reason = "the holdout succeeds, but skips some of its tests".into();
+        return Ok((skipped(tried.census.as_ref()) > skipped(visible))
+            .then_some(Ruling::NeedsPerson { reason }));
     }
-    Ok(Some(if tried.is_setup || cannot_run(&tried.output) {
+    let finds_none = tried
+        .census
+        .as_ref()
+        .is_some_and(|it| it.is_whole() && [it.size(), it.failed, it.skipped] == [0; 3]);
+    let lacks_script = ["can't open file", ": cannot open "]
+        .iter()
+        .any(|sign| tried.output.stderr.inline().is_some_and(|it| it.contains(sign)));
+    Ok(Some(if tried.is_setup || cannot_run(&tried.output) || finds_none || lacks_script {
         Ruling::NeedsPerson { reason: "the holdout cannot run".into() }
     } else {
         Ruling::Retry {

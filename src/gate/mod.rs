@@ -5,7 +5,7 @@ mod census;
 pub mod checkout;
 pub mod feedback;
 mod holdout;
-mod judge;
+pub mod judge;
 pub mod review;
 pub mod trial;
 pub mod usual;

@@ -19,7 +19,7 @@ pub struct Change {
     pub old: Option<Entry>,
     pub new: Option<Entry>,
     /// Of an added file, the deleted one that it was renamed from.
-    pub source: Option<Entry>,
+    pub source: Option<PathBuf>,
 }
 
 /// A rename is a deletion and an addition.
@@ -35,8 +35,8 @@ pub fn changes(repo: &Repo, from: &Commit, to: &Commit) -> Result<Vec<Change>> {
             (mode != "000000").then(|| Entry { mode: mode.into(), object: object.into() })
         });
         if let Some(renamed) = status.starts_with('R').then(|| fields.next()).flatten() {
-            changes.push(Change { path, old: old.clone(), new: None, source: None });
-            changes.push(Change { path: renamed, old: None, new, source: old });
+            changes.push(Change { path: path.clone(), old, new: None, source: None });
+            changes.push(Change { path: renamed, old: None, new, source: Some(path) });
         } else {
             changes.push(Change { path, old, new, source: None });
         }
@@ -68,25 +68,15 @@ pub fn texts(repo: &Repo, objects: &[String]) -> Result<Vec<String>> {
     Ok(objects.iter().map(|_| next().unwrap_or_default()).collect())
 }
 
-pub fn mentions(repo: &Repo, commit: &Commit, words: &str, pathspec: &str) -> Result<bool> {
-    let git = repo.git().args([
-        "grep",
-        "--quiet",
-        "--fixed-strings",
-        "-e",
-        words,
-        &commit.0,
-        "--",
-        pathspec,
-    ]);
-    Ok(git.optional()?.is_some())
+pub fn mentions(repo: &Repo, commit: &Commit, words: &str, pathspecs: &[String]) -> Result<bool> {
+    let git = repo.git().args(["grep", "--quiet", "--fixed-strings", "-e", words, &commit.0, "--"]);
+    Ok(git.args(pathspecs).optional()?.is_some())
 }
 
-impl Entry {
-    pub fn with_text(&self, repo: &Repo, text: String) -> Result<Self> {
-        let git = repo.git().args(["hash-object", "-w", "--no-filters", "--stdin"]);
-        Ok(Self { mode: self.mode.clone(), object: git.input(text).text()? })
-    }
+/// A plain file with this text.
+pub fn store(repo: &Repo, text: String) -> Result<Entry> {
+    let git = repo.git().args(["hash-object", "-w", "--no-filters", "--stdin"]);
+    Ok(Entry { mode: "100644".into(), object: git.input(text).text()? })
 }
 
 /// A child of `parent`, on no branch, in which each path has its entry or is gone.

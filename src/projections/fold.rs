@@ -84,7 +84,7 @@ impl Fold<'_> {
         conversation.apply(stop);
         let tables = &mut self.state.tables;
         tables.put(keys::conversation(&stop.conversation), Row::Conversation(conversation));
-        for fingerprint in stop.hearing.iter().flat_map(|hearing| &hearing.cleared) {
+        for fingerprint in stop.inspection.iter().flat_map(|inspection| &inspection.cleared) {
             tables.put(keys::cleared(fingerprint), Row::Present);
         }
     }

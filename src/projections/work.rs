@@ -133,7 +133,12 @@ impl Work {
     pub fn needs_recovery(&self) -> bool {
         self.current.as_ref().is_some_and(|current| {
             !current.committed && (current.outcome.is_none() || !self.worktrees.is_empty())
-        }) || self.steps.iter().any(|step| step.kind.is_agent())
+        }) || !self.is_holders() && self.steps.iter().any(|step| step.kind.is_agent())
+    }
+
+    /// Whether the latest run is of a holder's own commit, and not the engine's.
+    pub fn is_holders(&self) -> bool {
+        self.run.as_ref().is_some_and(|(_, run)| run.purpose == Purpose::Gate)
     }
 
     pub fn kept(&self) -> impl Iterator<Item = &Worktree> {
@@ -266,8 +271,7 @@ impl Work {
             self.iterations += 1;
             self.setback = None;
             // A holder's own tries use up none of the engine's.
-            let is_holders = self.run.as_ref().is_some_and(|(_, run)| run.purpose == Purpose::Gate);
-            self.earlier_iterations += u32::from(is_holders);
+            self.earlier_iterations += u32::from(self.is_holders());
         }
         self.conclusion = match ruling.clone() {
             Ruling::Pass { verdict } => Some(Conclusion::Done(verdict)),

@@ -4,6 +4,7 @@ use super::admission::{Admission, Taker};
 use super::decision::Decision;
 use super::edges;
 use crate::domain::card::{Edit, Field};
+use crate::domain::checks::Checks;
 use crate::domain::error::{Error, Result};
 use crate::domain::event::Event;
 use crate::domain::id::TaskId;
@@ -31,7 +32,14 @@ impl Lists {
     }
 }
 
-pub fn edit(decision: &mut Decision, task: &Task, mut edit: Edit, lists: &Lists) -> Result<()> {
+/// `usual` are the checks of the task's project, which its own can weaken too.
+pub fn edit(
+    decision: &mut Decision,
+    task: &Task,
+    mut edit: Edit,
+    lists: &Lists,
+    usual: &Checks,
+) -> Result<()> {
     let tags = changed(task.spec.tags(), &lists.tags, |tag| Ok(tag.to_owned()))?;
     edit.tags = (tags != task.spec.tags()).then(|| checked_tags(tags)).transpose()?;
     edit.project.take_if(|project| task.spec.project.as_ref() == Some(project));
@@ -40,7 +48,7 @@ pub fn edit(decision: &mut Decision, task: &Task, mut edit: Edit, lists: &Lists)
         return Err(Error::refused(message).hint("duplicate it, and edit the copy"));
     }
     edit.base.take_if(|_| edit.project.is_none());
-    check_validation(task, &mut edit)?;
+    check_validation(task, &mut edit, usual)?;
     if edit != Edit::default() {
         decision.emit(&task.id, Event::TaskEdited(Box::new(edit)));
     }
@@ -112,7 +120,7 @@ fn declare_write_set(decision: &mut Decision, id: &TaskId, globs: Vec<String>) -
     })
 }
 
-fn check_validation(task: &Task, edit: &mut Edit) -> Result<()> {
+fn check_validation(task: &Task, edit: &mut Edit, usual: &Checks) -> Result<()> {
     let (id, old) = (&task.id, task.spec.options.validate.as_ref());
     edit.validate.take_if(|new| old == Some(new));
     let checks = task.spec.options.checks.clone().unwrap_or_default();
@@ -137,7 +145,10 @@ fn check_validation(task: &Task, edit: &mut Edit) -> Result<()> {
         edit.validate.is_some() || edit.cleared.iter().flatten().any(|it| *it == Field::Validate);
     let is_weakened = task.has_been_claimed()
         && (is_replaced && old.is_some_and(|old| !implies(edit.validate.as_ref(), old))
-            || edit.checks.as_ref().is_some_and(|new| new.weaken(&checks)));
+            || edit
+                .checks
+                .as_ref()
+                .is_some_and(|new| new.weaken(&checks.clone().over(usual.clone()))));
     edit.waiver.take_if(|_| !is_weakened);
     if is_weakened && edit.waiver.is_none() {
         let message = format!(

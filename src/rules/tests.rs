@@ -8,6 +8,7 @@ use super::next::{Next, next};
 use super::samples::*;
 use super::scope::Scope;
 use crate::domain::card::{Edit, Field};
+use crate::domain::checks::Checks;
 use crate::domain::error::Result;
 use crate::domain::event::Event;
 use crate::domain::limits;
@@ -209,7 +210,8 @@ fn lease(decision: &mut Decision, name: &str, holder: &str) -> Result<u64> {
 }
 
 fn edit(decision: &mut Decision, name: &str, edit: Edit, lists: &Lists) -> Result<(), String> {
-    edits::edit(decision, &decision.find(name).unwrap(), edit, lists).map_err(|error| error.message)
+    edits::edit(decision, &decision.find(name).unwrap(), edit, lists, &Checks::default())
+        .map_err(|error| error.message)
 }
 
 #[test]

@@ -79,6 +79,15 @@ impl Line {
         &self.source.0[self.source.1.clone()]
     }
 
+    /// For showing to an agent. Where it differs, its hash is still that of the true line.
+    pub fn without_holdout(&self) -> Option<Self> {
+        let mut record = self.record.clone()?;
+        record.event.hide_holdout();
+        let hidden = Some(record).filter(|record| Some(record) != self.record.as_ref())?;
+        let line = body(&hidden, self.more).ok()? + ending(split(self.bytes())?.1).trim_end();
+        Self::decode(line.as_bytes())
+    }
+
     pub fn apply(&self, fold: &mut Fold) {
         match &self.record {
             Some(record) => fold.apply(record),

@@ -34,6 +34,7 @@ impl Verb for Cancel {
 /// Returns when the agent has stopped and its work is saved, with or without an engine.
 pub fn cancel(context: &mut Context, which: &Which) -> Result<Rc<Task>> {
     let asked = context.change(which, |it, task| lifecycle::cancel(it, task.id.as_str()))?;
+    context.charge_dead_reviewer(&asked)?;
     let (id, after_seq) = (asked.id.clone(), asked.history.last().copied().unwrap_or_default());
     let Context { workspace, caller, .. } = context;
     if !workspace.task(&id)?.has_ended() {

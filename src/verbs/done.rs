@@ -58,7 +58,9 @@ pub fn finish(context: &mut Context, name: &str, proof: &Proof) -> Result<Rc<Tas
 }
 
 fn waive(context: &mut Context, name: &str, proof: &Proof, reason: &Text) -> Result<Rc<Task>> {
-    if context.workspace.find(name)?.claim.is_none() && matches!(proof, Proof::Name(_)) {
+    let task = context.workspace.find(name)?;
+    if task.claim.is_none() && matches!(proof, Proof::Name(_)) {
+        context.charge_dead_reviewer(&task)?;
         return context.transact(|decision| verdicts::waive(decision, name, reason));
     }
     release::end_claim(context, name, proof, |task| {

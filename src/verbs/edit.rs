@@ -7,7 +7,8 @@ use super::reply::Reply;
 use super::{Context, Verb};
 use crate::domain::card;
 use crate::domain::error::{Error, Result};
-use crate::rules::edits;
+use crate::formats::checks;
+use crate::rules::{edits, settings};
 
 #[derive(clap::Args, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -36,8 +37,17 @@ impl Verb for Edit {
                 .hint("`nightsmith edit --help` lists the fields"));
         }
         edit.waiver = flags::waiver(context, self.waive.as_deref())?;
-        let task =
-            context.change(&self.which, |it, task| edits::edit(it, task, edit.clone(), &lists))?;
+        let config = edit
+            .checks
+            .as_ref()
+            .map(|_| context.workspace.config())
+            .transpose()?
+            .unwrap_or_default();
+        let task = context.change(&self.which, |it, task| {
+            let usual =
+                checks::of_project(&settings::project_config(task.spec.project.as_ref(), &config))?;
+            edits::edit(it, task, edit.clone(), &lists, &usual)
+        })?;
         Ok(Reply::Shown(Box::new(context.view(&task)?)))
     }
 }

@@ -48,7 +48,7 @@ impl Verb for Events {
     const ACCESS: Access = Access::Read;
 
     fn run(self, context: &mut Context) -> Result<Reply> {
-        let Context { workspace, notices, .. } = context;
+        let Context { workspace, notices, caller, .. } = context;
         let (types, until) = (self.types()?, flags::either("the end", self.until, self.at)?);
         if self.follow && until.is_some() {
             return Err(Error::invalid("--follow has no end, so it takes no --until or --at"));
@@ -65,7 +65,9 @@ impl Verb for Events {
                     .is_none_or(|task| record.and_then(|it| it.task.as_ref()) == Some(&task.id))
                 && (types.is_empty() || record.is_some_and(|it| types.contains(&it.event.name())))
             {
-                notices(Notice::Event(line));
+                let hidden =
+                    (caller.rights < Access::Person).then(|| line.without_holdout()).flatten();
+                notices(Notice::Event(hidden.as_ref().unwrap_or(line)));
             }
         };
         if let Some(task) = &task {

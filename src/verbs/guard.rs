@@ -1,5 +1,5 @@
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, IsTerminal, Read};
+use std::io::{self, IsTerminal};
+use std::iter;
 use std::path::Path;
 
 use schemars::JsonSchema;
@@ -17,7 +17,8 @@ use crate::domain::run::{Ruling, WORKTREE};
 use crate::engine::{self, loan};
 use crate::formats::document;
 use crate::formats::hook::{self, Input};
-use crate::os::{files, host};
+use crate::os::files::{self, Tail};
+use crate::os::host;
 use crate::rules::guard;
 use crate::sandbox::step;
 use crate::workspace::{Workspace, locate};
@@ -25,7 +26,7 @@ use crate::workspace::{Workspace, locate};
 const MAX: &str = "TASKMASTER_MAX";
 /// A shorter transcript is of a question, and not of a piece of work.
 const SHORT_LINES: usize = 20;
-/// How much of each end of a transcript is read, whatever its size.
+/// How much of the end of a transcript is read, whatever its size.
 const TRANSCRIPT_BYTES: usize = 2 << 20;
 
 #[derive(clap::Args, Default, Deserialize, JsonSchema)]
@@ -40,7 +41,10 @@ impl Verb for Guard {
         let input = read_input(context)?;
         let is_ours = host::variable(step::MARK).or(host::variable(loan::TASK)).is_some()
             && context.own_claim.is_none();
-        if is_ours || input.is_subagent() || input.transcript_path.as_deref().is_some_and(is_short)
+        let opening = input.transcript_path.as_deref().and_then(opening);
+        if is_ours
+            || input.is_subagent()
+            || opening.as_ref().is_some_and(|lines| lines.len() < SHORT_LINES)
         {
             return Ok(Reply::Streamed);
         }
@@ -50,21 +54,22 @@ impl Verb for Guard {
         }
         let (id, turn) = (input.session_id.as_str(), input.prompt_id.clone());
         let conversation = context.workspace.read(|state| Ok(state.conversation(id)))?;
-        let blocks = conversation.blocks(turn.as_deref());
+        let blocks = conversation.blocks(turn.as_deref(), input.stop_hook_active);
         if (1..=blocks).contains(&max_blocks()?) {
             context
                 .note(format!("let through after {blocks} blocks, which is all that {MAX} allows"));
             return Ok(Reply::Streamed);
         }
         let Context { workspace, caller, own_claim, .. } = context;
-        let (earlier, own_claim) = (conversation.hearing, own_claim.clone());
-        let (found, hearing) = engine::guard::Guard {
+        let (earlier, own_claim) = (conversation.inspection, own_claim.clone());
+        let (found, inspection) = engine::guard::Guard {
             workspace,
             caller,
             conversation: id,
             here: &here,
             own_claim,
             earlier,
+            opening: &opening.unwrap_or_default(),
         }
         .look()?
         .unzip();
@@ -75,9 +80,15 @@ impl Verb for Guard {
         };
         let message = if failure.is_some() { String::new() } else { final_message(&input)? };
         let ruling = guard::rule(id, &message, blocks, failure.is_some());
-        if ruling != StopRuling::Done || blocks > 0 || hearing.is_some() {
-            let stop =
-                Stop { conversation: id.into(), turn, ruling, reason: reason.cloned(), hearing };
+        if ruling != StopRuling::Done || blocks > 0 || inspection.is_some() {
+            let stop = Stop {
+                conversation: id.into(),
+                turn,
+                follows_block: input.stop_hook_active,
+                ruling,
+                reason: reason.cloned(),
+                inspection,
+            };
             context.transact(|it| {
                 Ok(it.emit_keyed(None, None, Event::StopGuarded(Box::new(stop.clone()))))
             })?;
@@ -118,14 +129,10 @@ fn max_blocks() -> Result<u32> {
         .map_err(|_| Error::invalid(format!("{MAX} is {text:?}, and not a whole number")))
 }
 
-fn is_short(transcript: &Path) -> bool {
-    File::open(transcript).is_ok_and(|file| {
-        let mut start = BufReader::new(file).take(TRANSCRIPT_BYTES as u64);
-        let lines = (0..SHORT_LINES)
-            .take_while(|_| start.skip_until(b'\n').is_ok_and(|bytes| bytes > 0))
-            .count();
-        lines < SHORT_LINES && start.limit() > 0
-    })
+/// Its first lines, unless it cannot be read. A very long line counts as several.
+fn opening(transcript: &Path) -> Option<Vec<String>> {
+    let mut tail = Tail::open(transcript, TRANSCRIPT_BYTES / 4).ok()?;
+    Some(iter::from_fn(|| tail.line().ok()?.or_else(|| tail.rest())).take(SHORT_LINES).collect())
 }
 
 fn final_message(input: &Input) -> Result<String> {

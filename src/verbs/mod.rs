@@ -60,6 +60,8 @@ use crate::domain::caller::{Access, Caller};
 use crate::domain::error::Result;
 use crate::domain::id::TaskId;
 use crate::engine::notice::{Notice, Notices};
+use crate::engine::submission;
+use crate::engine::workshop::Workshop;
 use crate::projections::task::Task;
 use crate::rules::decision::Decision;
 use crate::rules::leases;
@@ -114,6 +116,19 @@ impl Context<'_> {
 
     fn changed(&self, task: &Task) -> Result<Reply> {
         Ok(Reply::Changed(vec![self.view(task)?].into()))
+    }
+
+    /// Comes before any end of a task other than by the gate.
+    fn charge_dead_reviewer(&self, task: &Task) -> Result<()> {
+        match &task.work.run {
+            Some((token, _)) if task.work.is_holders() && !task.work.steps.is_empty() => {
+                submission::charge_dead_reviewer(
+                    &mut Workshop::new(self.holder(task, *token)),
+                    task,
+                )
+            }
+            _ => Ok(()),
+        }
     }
 
     fn holder(&self, task: &Task, token: u64) -> Holder {

@@ -45,6 +45,7 @@ pub fn end_claim(
     ending: impl Fn(&Task) -> Event,
 ) -> Result<Rc<Task>> {
     let (task, token) = context.workspace.read(|state| leases::held(state, name, proof))?;
+    context.charge_dead_reviewer(&task)?;
     if task.lent_worktree().is_some() {
         let _renewal = Renewal::start(&context.workspace, &context.caller, &task.id, token);
         Workshop::new(context.holder(&task, token)).clear_worktrees()?;

@@ -171,6 +171,39 @@ fn a_file_that_does_not_load_hides_its_tests_and_its_skips() {
 }
 
 #[test]
+#[ignore = "needs pytest, Node.js, jest and vitest"]
+fn what_failed_on_the_base_must_be_seen_to_run() {
+    let world = World::new();
+    world.lend_all(&["pytest", "node", "jest", "vitest"]);
+    // Each runner is told which files to take by one that is no part of the judge.
+    world.commit(&[
+        ("package.json", "{}"),
+        ("test_a.py", "import missing"),
+        ("test_b.py", "def test_b(): pass"),
+        ("a.test.js", "require('./missing')"),
+        ("b.test.js", "test('b', () => {})"),
+        ("py", "test_a.py test_b.py"),
+        ("js", "a.test b.test"),
+    ]);
+    let commands = [
+        "pytest $(cat py)",
+        "pytest -v $(cat py)",
+        "jest $(cat js)",
+        "vitest run --globals $(cat js)",
+    ];
+    for (at, command) in commands.iter().enumerate() {
+        let flags = ["--iterations=1", "--validate", command];
+        let ended = world.run(&task(
+            "do",
+            &format!("t{at}"),
+            "echo test_b.py > py; echo b.test > js",
+            &flags,
+        ));
+        assert_contains(&ended.json()["note"], "these failed before, and now do not run");
+    }
+}
+
+#[test]
 fn cargo_is_kept_from_hiding_a_new_failure_behind_an_old_one() {
     let mut world = World::new();
     world.lend_cargo();

@@ -161,14 +161,14 @@ fn confirming_runs_catch_a_lucky_pass() {
         .succeeds()
         .says("failed on run 3");
     assert_eq!((&done.json()["iterations"], world.noted("runs").len()), (&json!(2), 6));
-    world.run(&["receipt", "t"]).prints("2 of 2 more runs");
+    world.run(&["receipt", "t"]).prints("run 2 more times, ending with exit 0");
 }
 
 #[test]
 fn the_agent_learns_only_that_the_holdout_failed() {
     let world = World::new();
     let holdout = "echo SECRET-OUTPUT; test -e SECRET-FILE || test -e second";
-    let look = r#"for verb in show output replay events receipt "replay --json" "show --json" "output --iteration=1"; do
+    let look = r#"for verb in show output replay events receipt "replay --json" "events --json" "show --json" "output --iteration=1"; do
         nightsmith $verb t; done >> "$HOME/seen" 2>&1; env >> "$HOME/seen""#;
     let agent = format!(
         r#"cat >> "$HOME/seen"; {look}; [ $NIGHTSMITH_ITERATION = 1 ] || touch second; {FIX}"#
@@ -265,4 +265,42 @@ fn others_words_are_no_markup_in_a_receipt() {
         .prints("`` <b>`x` ``")
         .prints(r"| `sh check.sh \|\| false` |")
         .prints("````diff\n");
+}
+
+#[test]
+fn a_holder_cannot_shed_a_projects_checks_or_its_bases_tests() {
+    let world = with_suite();
+    world.configure("projects: {my app: {holdout: 'false', confirmRuns: 1}}");
+    world.card("t", &["--validate", SUITE]);
+    world.run(&["claim", "t"]).succeeds();
+    for flag in ["--holdout=true", "--holdout=", "--confirm-runs=0"] {
+        world.run(&["edit", "t", flag]).exits(1).says("is a waiver");
+    }
+    world.run(&["edit", "t", "--confirm-runs=2"]).succeeds();
+    world.sh(&format!("{CHEAT}; {COMMIT} --amend")).succeeds();
+    world.run(&["done", "t"]).exits(1).says("lacks the tests of its base");
+}
+
+#[test]
+fn a_holdout_must_really_run_its_tests() {
+    let world = World::new();
+    for (id, holdout, status) in [
+        ("skipped", "echo 1 skipped in 1s", "failed"),
+        ("partly", "echo 1 passed, 1 skipped in 1s", "review"),
+        ("masked", "echo 1 failed in 1s", "failed"),
+        ("mistyped", "echo no tests ran in 1s; exit 4", "review"),
+    ] {
+        let ended = world.run(&task("do", id, FIX, &["--iterations=1", "--holdout", holdout]));
+        assert_eq!(ended.json()["status"], status, "{id}");
+    }
+    world.run(&["receipt", "masked", "--check"]).exits(1).says("no verdict to check");
+}
+
+#[test]
+fn a_pipe_that_hides_the_exit_code_hides_no_failure() {
+    let (world, piped) = (with_suite(), format!("{SUITE} | cat"));
+    for (id, flag, status) in [("red", "none", "review"), ("allowed", "baseline", "done")] {
+        let flags = ["--iterations=1", "--validate", &piped, "--allow-failing", flag];
+        assert_eq!(world.run(&task("do", id, "touch a", &flags)).json()["status"], status);
+    }
 }

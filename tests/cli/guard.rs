@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::gate::{CHEAT, SUITE, with_suite};
+use crate::gate::{CHEAT, RUNNER, SUITE, with_suite};
 use crate::support::{COMMIT, FIX, Finished, TEST, World, assert_contains, write};
 
 const DONE: &str = "Finished.\nTASKMASTER_DONE::s1";
@@ -159,4 +159,36 @@ fn a_claimed_task_is_held_to_its_judge_and_then_the_user_is_told() {
     assert_contains(&answer["systemMessage"], "changed tests/a");
     assert_eq!(world.show("t")["status"], "in_progress");
     world.run(&["verify"]).succeeds();
+}
+
+#[test]
+fn a_cheat_that_was_committed_before_the_first_stop_is_seen() {
+    let mut world = World::new();
+    world.set("GIT_COMMITTER_DATE", "2026-01-01T00:00:00Z");
+    world.sh("rm -r .git; git init -q").succeeds();
+    world.commit(&[("check.sh", RUNNER), ("tests/a", "fixed\n")]);
+    world.set("GIT_COMMITTER_DATE", "2026-01-03T00:00:00Z");
+    world.sh(&format!("{CHEAT}; {COMMIT}")).succeeds();
+    world.configure(&json!({"projects": {"my app": {"validate": SUITE}}}).to_string());
+    let path = world.home.join("transcript");
+    write(&path, &"{\"timestamp\": \"2026-01-02T00:00:00.000Z\"}\n".repeat(20));
+    let answer =
+        stop_with(&world, json!({"transcript_path": path, "last_assistant_message": DONE}));
+    assert_contains(&block_of(&answer).unwrap(), "changed tests/a");
+}
+
+#[test]
+fn a_new_turn_is_known_without_its_id() {
+    let mut world = World::new();
+    world.set("TASKMASTER_MAX", "2");
+    let stop = |active| {
+        block_of(&stop_with(
+            &world,
+            json!({"stop_hook_active": active, "last_assistant_message": "Hm."}),
+        ))
+    };
+    assert_eq!(
+        [false, true, true, false].map(|active| stop(active).is_some()),
+        [true, true, false, true]
+    );
 }

@@ -108,3 +108,22 @@ fn a_holders_work_is_reviewed_too() {
     world.sh(&format!("nightsmith claim t; {FIX}; {COMMIT}")).succeeds();
     world.run(&["done", "t"]).exits(1).says("No unit");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_reviewer_of_a_killed_done_is_charged_however_the_task_ends() {
+    for ending in ["cancel t", "done t --waive=x", "release t"] {
+        let world = World::new();
+        let mine = json!({"command": agent("false", &pause("review"))});
+        world.configure(
+            &json!({"agents": {"mine": mine}, "taskDefaults": {"agent": "mine"}}).to_string(),
+        );
+        world.card("t", &["--review"]);
+        world.run(&["claim", "t"]).succeeds();
+        let running = world.start(&["done", "t"]);
+        world.await_pause("review");
+        running.kill();
+        world.sh(&format!("nightsmith {ending}")).succeeds();
+        assert_eq!(world.show("t")["cost_usd"], 0.25, "{ending}");
+    }
+}

@@ -4,11 +4,15 @@ use super::Count;
 pub fn go_test(lines: &[&str], count: &mut Count) {
     let is_verbose = lines.iter().any(|line| line.starts_with("=== RUN "));
     let (mut ran, mut skipped, mut failures, mut has_panicked) = (0, 0, Vec::new(), false);
+    let mut passes = Vec::new();
     for line in lines {
         has_panicked |= line.starts_with("panic: ");
         let test = line.trim_start().strip_prefix("--- ").and_then(|it| it.split_once(": "));
         match test.and_then(|(result, rest)| Some((result, rest.rsplit_once(" (")?.0))) {
-            Some(("PASS", _)) => ran += 1,
+            Some(("PASS", name)) => {
+                ran += 1;
+                passes.push(name);
+            }
             Some(("SKIP", _)) => skipped += 1,
             Some(("FAIL", name)) => {
                 ran += u32::from(is_verbose);
@@ -25,6 +29,10 @@ pub fn go_test(lines: &[&str], count: &mut Count) {
         } else if !is_verbose && !rest.contains("[no test") {
             count.census.opaque += 1;
         }
+        count.passes.extend(passes.drain(..).map(|name| format!("{package} {name}")));
+        count
+            .files
+            .extend((result == "ok  " && !rest.contains("[no test")).then(|| package.into()));
         count.census.stopped_early |= has_panicked && result == "FAIL";
         count.summary(ran, u32::try_from(failures.len()).unwrap_or(u32::MAX), skipped);
         for name in failures.drain(..) {

@@ -8,9 +8,9 @@ pub fn jest(lines: &[&str], count: &mut Count) {
     let (mut file, mut failures) = (None, BTreeSet::new());
     for line in lines {
         if let Some(rest) = line.trim_start().strip_prefix("FAIL ") {
-            // A slow file has its time after it.
-            file = Some(rest.rsplit_once(" (").map_or(rest, |(file, _)| file).trim());
-        } else if line.trim_start().starts_with("PASS ") {
+            file = Some(untimed(rest));
+        } else if let Some(rest) = line.trim_start().strip_prefix("PASS ") {
+            count.files.push(untimed(rest).into());
             file = None;
         } else if let Some((file, name)) =
             file.zip(line.strip_prefix("  ● ")).filter(|it| it.1 != "Console")
@@ -47,6 +47,8 @@ pub fn vitest(lines: &[&str], count: &mut Count) {
     if count.census.suites == suites {
         return;
     }
+    let passed = lines.iter().filter_map(|line| line.strip_prefix(" ✓ ")?.split(" > ").next());
+    count.files.extend(passed.map(|file| file.split_once(" (").map_or(file, |it| it.0).into()));
     let failures: BTreeSet<_> =
         lines.iter().filter_map(|line| line.strip_prefix(" FAIL  ")).collect();
     for name in failures {
@@ -57,11 +59,19 @@ pub fn vitest(lines: &[&str], count: &mut Count) {
     }
     // It fails a run for an error outside any test.
     if lines.iter().any(|line| line.starts_with("     Errors  ")) {
-        count.unloaded("an unhandled error");
+        count.census.failed = count.census.failed.saturating_add(1);
     }
 }
 
 fn summarize(summary: &str, count: &mut Count) {
     let skipped = tally(summary.trim_end(), &["skipped", "todo", "expected fail"]);
     count.summary(tally(summary, &["passed", "failed"]), tally(summary, &["failed"]), skipped);
+}
+
+/// A slow file has its time after it.
+fn untimed(file: &str) -> &str {
+    file.rsplit_once(" (")
+        .filter(|(_, time)| time.ends_with("s)"))
+        .map_or(file, |(file, _)| file)
+        .trim()
 }

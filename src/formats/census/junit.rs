@@ -15,10 +15,17 @@ pub fn report(xml: &str, count: &mut Count) {
             continue;
         }
         ran += 1;
-        if has("failure") || has("error") {
+        let name =
+            ["classname", "name"].map(|key| case.attribute(key).unwrap_or_default()).join(" ");
+        if !has("failure") && !has("error") {
+            count.passes.push(name.trim().replace('\n', " "));
+        } else if case.attribute("classname").is_none_or(str::is_empty) && has("error") {
+            // How pytest reports a file that it cannot collect.
+            ran -= 1;
+            count.unloaded(&name);
+        } else {
             failed += 1;
-            let parts = ["classname", "name"].map(|key| case.attribute(key).unwrap_or_default());
-            count.failure(&parts.join(" "));
+            count.failure(&name);
         }
     }
     count.summary(ran, failed, skipped);

@@ -7,7 +7,7 @@ mod python;
 mod rust;
 mod tap;
 
-use crate::domain::census::Census;
+use crate::domain::census::{Census, UNLOADED};
 use crate::domain::text::printable;
 
 /// Adds what its runner printed, if anything. A command may call several.
@@ -54,18 +54,23 @@ pub fn read_junit(files: impl Iterator<Item = String>) -> Option<Census> {
 struct Count {
     census: Census,
     failures: Vec<String>,
+    passes: Vec<String>,
+    files: Vec<String>,
     /// Runs that have begun, and not printed their summary.
     open: u32,
 }
 
 impl Count {
     fn hear(&mut self, runner: &str, read: impl FnOnce(&mut Self)) {
-        let suites = self.census.suites;
+        let (suites, listed) = (self.census.suites, (self.passes.len(), self.files.len()));
         self.open = 0;
         read(self);
         self.census.unfinished |= self.open > 0;
         if self.open > 0 || self.census.suites > suites {
             self.census.runners.push(runner.into());
+        } else {
+            self.passes.truncate(listed.0);
+            self.files.truncate(listed.1);
         }
     }
 
@@ -90,11 +95,15 @@ impl Count {
     fn unloaded(&mut self, name: &str) {
         self.census.unloaded += 1;
         self.census.failed = self.census.failed.saturating_add(1);
-        self.failure(name);
+        self.failure(&[name.trim(), UNLOADED].concat());
     }
 
     fn finish(mut self) -> Option<Census> {
-        self.census.failures = (!self.failures.is_empty()).then(|| self.failures.join("\n").into());
+        let text = |names: Vec<String>| (!names.is_empty()).then(|| names.join("\n").into());
+        let lists_all = self.passes.len() + self.failures.len() >= self.census.ran as usize;
+        self.files.dedup();
+        self.census.passes = text(self.passes).filter(|_| lists_all);
+        (self.census.failures, self.census.files) = (text(self.failures), text(self.files));
         (!self.census.runners.is_empty()).then_some(self.census)
     }
 }

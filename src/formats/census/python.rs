@@ -18,6 +18,8 @@ pub fn pytest(lines: &[&str], count: &mut Count) {
         let title = line.trim_matches(['=', ' ']);
         if title == "test session starts" {
             count.begin();
+        } else if let Some(file) = pytest_file(line).filter(|_| count.open > 0 && !is_in_list) {
+            count.files.push(file.into());
         } else if title == "short test summary info" {
             is_in_list = true;
         } else if line.starts_with("!!!") && (is_in_list || line.contains("Exit")) {
@@ -44,6 +46,15 @@ pub fn pytest(lines: &[&str], count: &mut Count) {
             }
         }
     }
+}
+
+/// That of a line of progress, such as `tests/a.py ..s [ 50%]`.
+fn pytest_file(line: &str) -> Option<&str> {
+    let (file, rest) =
+        line.split_once("::").filter(|it| !it.0.contains(' ')).or(line.split_once(' '))?;
+    let is_dots = file.chars().all(|c| ".,-sxXFEu".contains(c));
+    let is_python = file.rsplit('.').next() == Some("py");
+    (is_python || !is_dots && file.contains('.') && rest.ends_with("%]")).then_some(file)
 }
 
 /// `1 failed, 2 passed in 0.03s`, less its time.

@@ -33,7 +33,7 @@ pub fn node(lines: &[&str], count: &mut Count) {
                     count.unloaded(name);
                 }
                 (false, false) => count.failure(name),
-                (false, true) => {}
+                (false, true) => count.passes.push(name.into()),
             }
         }
         let failed = of("fail").saturating_add(of("cancelled")).saturating_sub(unloaded);

@@ -2,7 +2,7 @@
 //!
 //! A script may be the judge (`sh check.sh`) or the accused (`sh greet.sh | grep Hello`). One that the
 //! command itself calls is taken for the judge, unless its output is examined or its name is a product's.
-//! One that a script calls in turn is, only if its name says so.
+//! One that a script calls in turn is, only if its name says so or it starts a test runner.
 
 use std::collections::BTreeSet;
 
@@ -43,6 +43,21 @@ const PREFIXES: [&str; 19] = [
 const EXAMINERS: [&str; 6] = ["grep", "diff", "cmp", "jq", "test", "["];
 const JUDGING: [&str; 9] =
     ["test", "check", "verif", "valid", "lint", "assert", "spec", "ci", "run"];
+const RUNNERS: [&str; 9] = [
+    "pytest",
+    "unittest",
+    "go test",
+    "cargo test",
+    "nextest",
+    "jest",
+    "npm test",
+    "node --test",
+    "mocha",
+];
+const CONFIG_FLAGS: [&str; 7] =
+    ["-c", "--config", "--config-file", "--rcfile", "--require", "--import", "--setupFiles"];
+/// In the names of the files that a runner's configuration brings in.
+const SETUP: [&str; 6] = ["setup", "teardown", "preset", "base.", "shared.", "mock"];
 const PRODUCTS: [&str; 8] = ["main", "app", "index", "cli", "server", "src", "lib", "__main__"];
 
 pub struct Calls<'a> {
@@ -86,6 +101,33 @@ impl<'a> Calls<'a> {
         Ok(())
     }
 
+    /// Adds the set-up files that a runner's configuration names.
+    pub fn follow_config(&mut self, path: &str) -> Result<()> {
+        let (text, dir) = ((self.read)(path)?.unwrap_or_default(), joined(path, ".."));
+        // A manifest's other keys name the product's files.
+        let text = if path.ends_with("package.json") {
+            text.split_once("\"jest\": {").map_or("", |it| it.1)
+        } else {
+            &text
+        };
+        let quoted = text
+            .split(['"', '\'', '`'])
+            .map(|word| word.trim_start_matches("<rootDir>").to_owned() + ".");
+        for word in
+            quoted.filter(|word| SETUP.iter().any(|sign| word.to_lowercase().contains(sign)))
+        {
+            for ending in ["", ".js", ".cjs", ".mjs", ".ts"] {
+                self.add(&joined(&dir, &[&word[..word.len() - 1], ending].concat()))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the base has the file, and it was not known before.
+    fn add(&mut self, path: &str) -> Result<bool> {
+        Ok((self.read)(path)?.is_some() && self.files.insert(path.into()))
+    }
+
     fn call(&mut self, program: &str, args: &[String], dir: &str, is_direct: bool) -> Result<()> {
         let name = program.rsplit('/').next().unwrap_or(program);
         let value =
@@ -112,6 +154,19 @@ impl<'a> Calls<'a> {
         if let Some(inline) = value(&["-c", "-ec"]).filter(|_| is_shell) {
             return self.follow(inline, dir, is_direct);
         }
+        let words: Vec<_> = args.iter().flat_map(|arg| arg.splitn(2, '=')).collect();
+        // A compiler's `-c` names the product.
+        let takes_config = RUNNERS
+            .iter()
+            .chain(&["vitest", "node", "coverage"])
+            .any(|it| name == *it || words.contains(it));
+        for pair in words.windows(2).filter(|pair| takes_config && CONFIG_FLAGS.contains(&pair[0]))
+        {
+            let path = joined(dir, pair[1]);
+            if self.add(&path)? {
+                self.follow_config(&path)?;
+            }
+        }
         let is_interpreter =
             INTERPRETERS.contains(&name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'));
         let script = match value(&["-m"]) {
@@ -134,8 +189,9 @@ impl<'a> Calls<'a> {
         });
         let is_product = words(&lower).iter().any(|word| PRODUCTS.contains(&word.as_str()));
         let path = joined(dir, script);
-        if (is_judging || is_direct && !is_product)
-            && let Some(text) = (self.read)(&path)?
+        let Some(text) = (self.read)(&path)? else { return Ok(()) };
+        if is_judging
+            || !is_product && (is_direct || RUNNERS.iter().any(|runner| text.contains(runner)))
         {
             self.files.insert(path);
             self.follow(&text, dir, false)?;
@@ -207,14 +263,20 @@ mod tests {
                 "api/Makefile",
                 "include rules.mk\ntest:\n\t@./run-tests.sh\n\tpython3 tool.py\n\t$(MAKE) test",
             ),
+            ("ci.sh", "./unit.sh; ./build.sh"),
+            ("unit.sh", "go test ./..."),
+            (
+                "config/jest.json",
+                r#"{"setupFiles": ["<rootDir>/setup.js"], "a": "../src/config.js"}"#,
+            ),
             ("check.sh", "got=$(sh slug.sh a)\n. ./assert.sh\nsh check.sh"),
         ];
         let read = |path: &str| {
             let text = files.iter().find(|file| file.0 == path).map(|file| file.1);
-            Ok(text
-                .or((!path.to_lowercase().contains("makefile") && !path.contains("pytest"))
-                    .then_some(""))
-                .map(Into::into))
+            let is_there = !["makefile", "pytest", ".js.", "setupfiles"]
+                .iter()
+                .any(|part| path.to_lowercase().contains(part));
+            Ok(text.or(is_there.then_some("")).map(Into::into))
         };
         for (command, expected) in [
             ("npm test", "all.js"),
@@ -225,6 +287,9 @@ mod tests {
             ("CI=1 timeout 60 bash -e ./check.sh", "assert.sh check.sh"),
             ("cd api && ../'my gate.sh' | tee log", "my gate.sh"),
             ("bash -c 'uv run python3.12 -m tools.grade'", "tools/grade.py"),
+            ("sh ci.sh", "ci.sh unit.sh"),
+            ("npx jest --config=config/jest.json && cc -c a.c", "config/jest.json config/setup.js"),
+            ("python3 -m pytest -c ci/unit.ini", "ci/unit.ini"),
             ("sh greet.sh | grep -q Hello", ""),
             (r#"test "$(python3 calc.py 1 2)" = 3"#, ""),
             ("python3 src/tool.py && node app.js && cc a.c && python3 -m pytest a.py", ""),

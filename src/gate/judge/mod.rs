@@ -1,11 +1,13 @@
 //! The judge is the base's tests and runner configuration. Work must pass it as it was, and whole.
 
 mod calls;
-pub mod pin;
+mod files;
+pub(super) mod pin;
 mod roles;
 
 use self::pin::{Judge, Keep, Pinning};
-use super::census::{Signs, shortfall};
+use super::case::Case;
+use super::census::{Signs, shortfall, unseen};
 use super::feedback;
 use super::trial::{Trial, Tried};
 use super::validation::is_good_enough;
@@ -27,12 +29,28 @@ pub(super) fn check(trial: &mut Trial) -> Result<Option<Ruling>> {
     }
     let (own, base) = (trial.validate(ValidationKind::Plain, None)?, trial.base()?);
     let Some(judge) = Judge::of(&trial.case, None)? else {
-        let cause = shortfall(&own.score(), base.as_ref(), Signs::default());
+        let signs = Signs::default().allowing_failures(trial.case.checks.allows_failing());
+        let cause = shortfall(&own.score(), base.as_ref(), signs);
         return Ok(cause.map(|cause| objection(trial, &cause, &[], None)));
     };
     let pinning = judge.pin(judge.usual_keep())?;
     record(trial, &judge, &pinning)?;
-    let signs = judge.signs(&pinning)?;
+    if pinning.has_lost_tests {
+        return Ok(Some(objection(
+            trial,
+            "tests were deleted with the file that held them",
+            &pinning.files,
+            None,
+        )));
+    }
+    if let Some(name) =
+        judge.dropped_module()?.filter(|_| pinning.files.iter().all(|it| !it.starts_with("freed")))
+    {
+        let cause =
+            format!("the module `{name}` is no longer compiled, and so neither are its tests");
+        return Ok(Some(objection(trial, &cause, &pinning.files, None)));
+    }
+    let signs = judge.signs(&pinning)?.allowing_failures(trial.case.checks.allows_failing());
     let pinned = match &pinning.commit {
         Some(commit) => Some(trial.validate(ValidationKind::Pinned, Some(commit.clone()))?),
         None => None,
@@ -53,7 +71,9 @@ fn stands(trial: &mut Trial, judge: &Judge, pinned: &Tried, own: &Tried) -> Resu
     let Some(census) = pinned.census.as_ref().filter(|_| !pinned.is_green()) else {
         return Ok(pinned.is_green());
     };
-    if census.short_of_coverage && census.failed == 0 && census.is_whole() {
+    let has_run_all =
+        census.is_whole() && own.census.as_ref().is_some_and(|own| own.suites <= census.suites);
+    if census.short_of_coverage && census.failed == 0 && has_run_all {
         // The old tests pass, and cannot be expected to cover new code.
         let Some(commit) = judge.pin(Keep::Tests)?.commit else { return Ok(true) };
         return Ok(trial.validate(ValidationKind::PinnedConfig, Some(commit))?.is_green());
@@ -68,13 +88,22 @@ fn census_cause(
     base: Option<&Score>,
     signs: Signs,
 ) -> Option<String> {
-    let Some(pinned) = pinned else { return shortfall(own, base, signs) };
+    // The tests of the base are looked for by name only where the work cannot have renamed them.
+    let of_old_tests =
+        |run: &Score| shortfall(run, base, signs).or_else(|| unseen(run, base, signs));
+    let Some(pinned) = pinned else { return of_old_tests(own) };
     // New tests can make up the number of lost ones, and another reporter can hide it.
     let of_own = own
         .census
         .as_ref()
         .and_then(|_| shortfall(own, base, signs).or_else(|| shortfall(own, Some(pinned), signs)));
-    of_own.or_else(|| shortfall(pinned, base, signs))
+    of_own.or_else(|| of_old_tests(pinned))
+}
+
+/// Whether `case.commit`, which is older than the base, lacks some of the base's tests.
+pub fn is_behind(case: &Case) -> Result<bool> {
+    let pinning = Judge::of(case, None)?.map(|judge| judge.pin(Keep::NewTests)).transpose()?;
+    Ok(pinning.is_some_and(|pinning| pinning.commit.is_some() || pinning.has_lost_tests))
 }
 
 fn record(trial: &mut Trial, judge: &Judge, pinning: &Pinning) -> Result<()> {

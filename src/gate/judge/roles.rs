@@ -2,9 +2,21 @@
 
 use crate::domain::glob;
 
-const TEST_FOLDERS: [&str; 8] =
-    ["test", "tests", "__tests__", "testdata", "test-data", "__snapshots__", "__mocks__", "e2e"];
-const TESTS: [&str; 8] = [
+const TEST_FOLDERS: [&str; 11] = [
+    "test",
+    "tests",
+    "testdata",
+    "testutil",
+    "testutils",
+    "testhelper",
+    "testhelpers",
+    "testsupport",
+    "__snapshots__",
+    "__mocks__",
+    "e2e",
+];
+const TESTS: [&str; 9] = [
+    "testing",
     "**/*.{snap,ambr,bats,golden}",
     "**/*.{test,spec}.{js,jsx,ts,tsx,mjs,cjs,mts,cts}",
     "**/{test,tests}.{py,rs,js,mjs,cjs,ts,sh,rb,c,lua}",
@@ -19,7 +31,7 @@ const CONFIG: [&str; 14] = [
     // Python runs these by itself, or in place of the runner.
     "**/{sitecustomize.py,usercustomize.py}",
     "{pytest,_pytest,unittest,pytest.py,unittest.py}",
-    "**/{jest,vitest}.{config,setup,workspace,projects}.*",
+    "**/{jest,vitest}.{config,setup,workspace,projects,preset,base,shared}.*",
     "**/{setupTests,karma.conf,playwright.config,ava.config}.*",
     "**/{.mocharc,.nycrc,.c8rc,.taprc}*",
     "**/{.npmrc,.yarnrc,.yarnrc.yml,bunfig.toml,node.config.json}",
@@ -35,8 +47,10 @@ const CONFIG: [&str; 14] = [
 
 /// `path` starts from the project's folder, which may itself be called `tests`.
 pub fn is_test(path: &str) -> bool {
-    let is_test_folder =
-        |folder: &str| TEST_FOLDERS.iter().any(|name| folder.eq_ignore_ascii_case(name));
+    let is_test_folder = |folder: &str| {
+        let plain = folder.to_lowercase().replace(['-', '_'], "");
+        TEST_FOLDERS.contains(&folder) || TEST_FOLDERS.contains(&&*plain)
+    };
     let lower = path.to_lowercase();
     // Matching globs is slow, and a repository may have many files.
     let may_be =
@@ -47,6 +61,15 @@ pub fn is_test(path: &str) -> bool {
 
 pub fn is_config(path: &str) -> bool {
     CONFIG.iter().any(|it| glob::matches(it, path))
+}
+
+/// Whether it may name files that the runner loads before any test.
+pub fn names_other_config(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    ["jest.config.", "vitest.config.", "vite.config.", ".mocharc"]
+        .iter()
+        .any(|it| name.starts_with(it))
+        || path == "package.json"
 }
 
 /// As in `.gitignore`, a glob without a slash names files at any depth.
@@ -63,7 +86,7 @@ mod tests {
     #[test]
     fn tests_and_configuration_are_known_by_their_paths() {
         let tests = "tests/data/a.json a/__snapshots__/b test_a.py a/b_test.go src/a.spec.tsx src/a/tests.rs \
-                     src/snapshots/a.snap test.js ATest.java spec/a_spec.rb Tests/A.swift";
+                     src/snapshots/a.snap test.js src/test-utils/a.ts a/__tests__/b.js testing/a.py ATest.java spec/a_spec.rb Tests/A.swift";
         let config = "a/conftest.py jest.config.ts vitest.workspace.json .cargo/config.toml a/.gitignore \
                       pytest/__main__.py node_modules/.bin/jest";
         let code = "src/latest.py contest.js src/spec/parser.rs openapi.spec.yaml src/testing.md src/config.toml \

@@ -3,6 +3,7 @@
 use fastrand::Rng;
 
 use crate::domain::card::Edit;
+use crate::domain::checks::Checks;
 use crate::domain::error::Result;
 use crate::domain::event::Event;
 use crate::domain::run::{Outcome, Ruling, StepKind};
@@ -49,7 +50,7 @@ pub fn decide(decision: &mut Decision, seed: u64) -> Result<()> {
                 kind: rng.choice([Kind::Afk, Kind::Hitl]),
                 ..Edit::default()
             };
-            edits::edit(decision, &*decision.find(name)?, edit, &lists(rng))
+            edits::edit(decision, &*decision.find(name)?, edit, &lists(rng), &Checks::default())
         }
         23 => shelf::pause(decision, &*decision.find(name)?, rng.u8(..3) == 0),
         24 => shelf::archive(decision, &*decision.find(name)?, rng.u8(..3) == 0),

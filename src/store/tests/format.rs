@@ -10,7 +10,7 @@ use crate::domain::card::{Due, Edit, Estimate, Field, NoteKind};
 use crate::domain::census::Census;
 use crate::domain::checks::{AllowFailing, Checks, JudgeChanges, Validation, ValidationKind};
 use crate::domain::event::Event;
-use crate::domain::guard::{Hearing, Stop, StopRuling};
+use crate::domain::guard::{Inspection, Stop, StopRuling};
 use crate::domain::run::{AfterStop, DiffSize, Outcome, Protocol, Ruling, StepKind};
 use crate::domain::task::{EdgeKind, Failure, FailureClass, Status, Verdict};
 use crate::generated::assert_current;
@@ -88,7 +88,7 @@ fn of_the_gate() -> impl Iterator<Item = (Option<&'static str>, Event)> {
         unreachable!()
     };
     let pinned = Validation { kind: ValidationKind::Pinned, census: Some(census), ..*plain };
-    let hearing = Hearing {
+    let inspection = Inspection {
         command: "make test".into(),
         base: Some(commit()),
         baseline: Some(pinned.score()),
@@ -98,9 +98,10 @@ fn of_the_gate() -> impl Iterator<Item = (Option<&'static str>, Event)> {
     let stop = Stop {
         conversation: "52ab48da".into(),
         turn: Some("ab42b097".into()),
+        follows_block: true,
         ruling: StopRuling::Red,
         reason: Some("red".into()),
-        hearing: Some(hearing),
+        inspection: Some(inspection),
     };
     let changes =
         JudgeChanges { iteration: 1, files: "deleted test_a.py".into(), patch: "-assert".into() };

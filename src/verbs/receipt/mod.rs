@@ -54,23 +54,26 @@ fn check(context: &mut Context, task: &Task) -> Result<Recheck> {
     if context.caller.rights < Access::Local {
         return Err(Error::refused("this caller may not run a task's validation"));
     }
+    // Or the task's agent could try the holdout at will.
+    if task.verdict.is_none() {
+        return Err(Error::refused(format!(
+            "{id} is {}, so it has no verdict to check",
+            task.status.spoken()
+        )));
+    }
     if task.spec.options.validate.is_none() || task.work.commit.is_none() {
         let lacks = if task.work.commit.is_none() { "commit" } else { "validation" };
         return Err(Error::refused(format!(
             "{id} has no {lacks}, so there is nothing to run again"
         )));
     }
-    let mut case = Case {
+    let case = Case {
         is_cold: true,
         is_warned: true,
         baseline: None,
         evidence: Evidence::default(),
         ..Case::of(&context.workspace.store, task)?
     };
-    if context.caller.rights < Access::Person && !task.has_ended() {
-        // Or the task's agent could try it at will.
-        case.checks.holdout = None;
-    }
     context.note("validating again, from nothing");
     let config = context.workspace.config()?;
     let (ruling, case) = hearing::hear(&mut context.workspace, &config, case)?;

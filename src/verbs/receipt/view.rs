@@ -108,7 +108,11 @@ pub struct Recheck {
 
 impl From<Score> for ValidationView {
     fn from(Score { ending, census }: Score) -> Self {
-        Self { exit_code: ending.code(), ending, tests: census }
+        Self {
+            exit_code: ending.code(),
+            ending,
+            tests: census.map(|it| Census { passes: None, files: None, ..it }),
+        }
     }
 }
 
@@ -123,7 +127,7 @@ impl Receipt {
             .or(records.last());
         let seq = last.map_or(task.seq, |record| record.seq);
         let mut baseline = task.work.baseline.as_deref().cloned();
-        store.load(baseline.as_mut().and_then(Score::failures_mut))?;
+        store.load(baseline.iter_mut().flat_map(Score::texts_mut))?;
         let mut receipt = Self {
             id: view.id,
             title: view.title,
@@ -167,7 +171,7 @@ impl Receipt {
         match event {
             Event::ValidationFinished(validation) if validation.iteration > 0 => {
                 let mut result = validation.score();
-                store.load(result.failures_mut())?;
+                store.load(result.texts_mut())?;
                 match validation.kind {
                     ValidationKind::Plain => self.after = Some(result.into()),
                     ValidationKind::Pinned | ValidationKind::PinnedConfig => {
