@@ -1,7 +1,5 @@
 //! Events as sentences.
 
-use jiff::tz::TimeZone;
-
 use super::style::{Span, Tone};
 use crate::domain::card::Edit;
 use crate::domain::checks::{Validation, ValidationKind};
@@ -12,12 +10,13 @@ use crate::domain::run::{AfterStop, Outcome, Output, Protocol, Purpose, Ruling, 
 use crate::domain::task::{EdgeKind, Failure, FailureClass};
 use crate::domain::text::{Text, headline};
 use crate::domain::time::{Time, spoken};
+use crate::os::clock;
 use crate::store::line::Line;
 
 const QUOTE_CHARS: usize = 300;
 
 pub fn local(time: Time, format: &str) -> String {
-    TimeZone::system().to_datetime(time.timestamp()).strftime(format).to_string()
+    clock::ZONE.to_datetime(time.timestamp()).strftime(format).to_string()
 }
 
 /// A line of the log, for `events`.

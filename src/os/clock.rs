@@ -1,9 +1,19 @@
-//! Time that has passed while the machine was awake.
+//! Time that has passed while the machine was awake, and the machine's time zone.
 
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
+use std::{env, fs};
+
+use jiff::tz::TimeZone;
 
 /// The most that one lap can count. Its owner looks many times a second, so a longer gap is sleep.
 const LONGEST_LAP: Duration = Duration::from_secs(2);
+
+/// `TimeZone::system` lists every zone that is installed, which takes as long as the rest of a command.
+pub static ZONE: LazyLock<TimeZone> = LazyLock::new(|| {
+    let own = env::var_os("TZ").is_none().then(|| fs::read("/etc/localtime").ok()).flatten();
+    own.and_then(|rules| TimeZone::tzif("local", &rules).ok()).unwrap_or_else(TimeZone::system)
+});
 
 /// Whether `Instant` runs during a suspend is unspecified, so this does not rely on it.
 pub struct Stopwatch {
