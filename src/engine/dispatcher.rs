@@ -36,6 +36,8 @@ use crate::workspace::Workspace;
 
 /// Notifications can be lost, so it looks this often all the same.
 const RESCAN: Duration = Duration::from_secs(5);
+/// While no task can start, news is only to be reported, and can wait for more. A runner's end cannot.
+const GATHER: Duration = Duration::from_millis(50);
 
 pub struct Orders {
     pub slots: usize,
@@ -103,8 +105,8 @@ pub fn run(
     let mut interrupts = runtime
         .block_on(async { signal(SignalKind::interrupt()) })
         .cannot("catch Ctrl-C in", &workspace.dir)?;
-    let (wake, mut woken) = mpsc::channel(1);
-    let watches = watch(workspace, &wake, orders.only.is_none());
+    let ((wake, mut woken), (tell, mut news)) = (mpsc::channel(1), mpsc::channel(1));
+    let watches = watch(workspace, &tell, orders.only.is_none());
     let rescan = if watches.iter().all(Watch::is_active) { RESCAN } else { Watch::POLL };
     let _following = Following::start(workspace);
     let mut dispatcher = Dispatcher {
@@ -131,9 +133,16 @@ pub fn run(
             Err(error) if error.kind == ErrorKind::Busy => dispatcher.put_up_with(error),
             Err(error) => return Err(error),
         };
+        let gathered_news = async {
+            news.recv().await;
+            if dispatcher.own.len() >= dispatcher.orders.slots {
+                tokio::time::sleep(GATHER).await;
+            }
+        };
         let is_interrupted = runtime.block_on(async {
             tokio::select! {
                 _ = interrupts.recv() => true,
+                () = gathered_news => false,
                 _ = tokio::time::timeout(pause, woken.recv()) => false,
             }
         });
