@@ -10,6 +10,7 @@ mod story;
 mod style;
 
 use std::ffi::OsString;
+use std::mem::ManuallyDrop;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -20,6 +21,7 @@ use crate::domain::caller::{Access, Caller};
 use crate::domain::error::{Error, Result};
 use crate::domain::input::Name;
 use crate::domain::task::Source;
+use crate::engine::notice::Notice;
 use crate::engine::{loan, spawn};
 use crate::os::host;
 use crate::sandbox::{step, warden};
@@ -113,17 +115,19 @@ fn call(verb: &str, request: &Request, globals: Globals, console: &Console) -> R
             host::variable(loan::TOKEN)?.parse().ok()?,
         ))
     };
-    let mut context = Context {
+    let notices = |notice: Notice| console.notice(&notice);
+    // Never freed, since the process ends with its answer.
+    let mut context = ManuallyDrop::new(Context {
         workspace: Workspace::open(locate::workspace(globals.dir.as_deref())?),
         caller: Caller {
             actor: globals.actor.map_or_else(default_actor, Ok)?.0,
             source: Source::Cli,
             rights,
         },
-        notices: &|notice| console.notice(&notice),
+        notices: &notices,
         own_claim: own_claim(),
         owns_stdin: matches!(request, Request::Flags(_)),
-    };
+    });
     entry.call(request, &mut context)
 }
 

@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use arrayvec::ArrayString;
 use compact_str::CompactString;
-use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::Offset;
 use schemars::JsonSchema;
 use serde::de::IntoDeserializer;
 use serde::de::value::{MapAccessDeserializer, MapDeserializer};
@@ -160,8 +161,24 @@ fn usual_line(text: &str) -> Option<(Record, bool)> {
         data.strip_suffix(r#","more":true"#).map_or((data, false), |data| (data, true));
     let mut json = serde_json::Deserializer::from_str(data);
     let event = event_of(name, &mut json).filter(|_| json.end().is_ok())?;
-    let time = Time(time.parse::<Timestamp>().ok()?.as_millisecond());
+    let time = usual_time(time)?;
     Some((Record { seq: seq.parse().ok()?, time, task: Some(task), actor, key: None, event }, more))
+}
+
+/// `2026-12-25T02:14:07.120Z`, and no other form.
+fn usual_time(text: &str) -> Option<Time> {
+    const FORM: &[u8] = b"0000-00-00T00:00:00.000Z";
+    let fits =
+        |(byte, form): (u8, &u8)| if *form == b'0' { byte.is_ascii_digit() } else { byte == *form };
+    let digits = (text.len() == FORM.len() && text.bytes().zip(FORM).all(fits))
+        .then_some(text.as_bytes())?;
+    let number = |at: Range<usize>| {
+        digits[at].iter().fold(0, |sum, digit| sum * 10 + i16::from(digit - b'0'))
+    };
+    let [month, day, hour, minute, second] =
+        [5, 8, 11, 14, 17].map(|at| i8::try_from(number(at..at + 2)).unwrap_or(-1));
+    let whole = DateTime::new(number(0..4), month, day, hour, minute, second, 0).ok()?;
+    Some(Time(Offset::UTC.to_timestamp(whole).ok()?.as_millisecond() + i64::from(number(20..23))))
 }
 
 /// A record's line, up to where its hash goes.
@@ -241,4 +258,21 @@ fn hex(bytes: &[u8]) -> Hash {
         *pair = [byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[usize::from(digit)]);
     }
     Hash::from_byte_string(&digits).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn the_usual_time_is_read_as_any_other(
+            text in r"(19|20)[0-9]{2}-[01][0-9]-[0-3][0-9]T[0-2][0-9]:[0-6][0-9]:[0-5][0-9]\.[0-9]{3}Z"
+        ) {
+            let expected = text.parse::<jiff::Timestamp>().ok().map(|it| Time(it.as_millisecond()));
+            prop_assert_eq!(usual_time(&text), expected);
+        }
+    }
 }

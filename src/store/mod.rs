@@ -17,10 +17,10 @@ mod snapshot;
 mod tests;
 mod write;
 
-use std::io;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
+use std::{io, mem};
 
 pub use self::audit::Audit;
 use self::file_log::FileLog;
@@ -108,6 +108,8 @@ pub struct Store {
     file: FileLog,
     snapshot: Snapshot,
     state: State,
+    /// What the last snapshot replaced. Freeing a large one is slow, and a command is about to exit.
+    replaced: Option<State>,
     /// How far `state` has followed the log, once it has been loaded.
     position: Option<Position>,
 }
@@ -117,7 +119,15 @@ impl Store {
         let folder = Folder { disk, dir };
         let file = FileLog::new(folder.clone());
         let (snapshot, state) = (Snapshot::default(), State::default());
-        Self { folder, log: Box::new(file.clone()), file, snapshot, state, position: None }
+        Self {
+            folder,
+            log: Box::new(file.clone()),
+            file,
+            snapshot,
+            state,
+            replaced: None,
+            position: None,
+        }
     }
 
     /// Puts a question to the latest state. It may be put twice.
@@ -261,7 +271,8 @@ impl Store {
         let (mut state, mut position) = (newest.state(), newest.position());
         let followed = self.log.read_after(&mut position, &mut folding(&mut state));
         if followed.is_ok() && state.seq >= self.state.seq {
-            (self.snapshot, self.state, self.position) = (newest, state, Some(position));
+            self.replaced = Some(mem::replace(&mut self.state, state));
+            (self.snapshot, self.position) = (newest, Some(position));
         }
     }
 }
