@@ -82,6 +82,10 @@ impl Census {
 
     /// Whether what failed under this name in another run had its turn in this one, where that can be told.
     pub fn has_run(&self, failure: &str) -> Option<bool> {
+        // An example in Rust's documentation has no name but that of the code.
+        if failure.contains(".rs - ") {
+            return None;
+        }
         if self.failures().any(|name| name == failure) {
             return Some(true);
         }
@@ -90,8 +94,10 @@ impl Census {
         {
             return Some(passes.any(|name| leaf(name) == leaf(failure)));
         }
+        let folder = failure.strip_suffix(UNLOADED).map(|folder| format!("{folder}/"));
         let holds = |file: &str| {
             failure.strip_prefix(file).is_some_and(|rest| rest.starts_with([' ', ':']))
+                || folder.as_ref().is_some_and(|folder| file.starts_with(folder))
         };
         Some(lines(self.files.as_ref()).filter(|_| self.failed == 0)?.any(holds))
     }
@@ -125,7 +131,6 @@ fn lines(list: Option<&Text>) -> Option<Lines<'_>> {
 
 /// A test keeps its own name when its module moves.
 fn leaf(name: &str) -> &str {
-    let name = name.rsplit_once(" - ").map_or(name, |(_, name)| name);
     name.rsplit_once("::").map_or(name, |(_, name)| name)
 }
 

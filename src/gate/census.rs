@@ -165,11 +165,10 @@ pub fn shortfall(now: &Score, earlier: Option<&Score>, signs: Signs) -> Option<S
 /// A base that stopped early has too low a count, so each of its failures must be seen to have had its turn.
 pub fn unseen(now: &Score, base: Option<&Score>, signs: Signs) -> Option<String> {
     let (now, before) = now.census.as_ref().zip(base?.census.as_ref())?;
-    if signs.has_freed_tests
-        || signs.has_moved_tests
-        || now.runners != before.runners
-        || now.runners.len() > 1
-    {
+    // Names can change with the code, so where the count is good, it alone is used.
+    let is_count_good = before.is_whole() && before.suites >= now.suites;
+    let is_one_runner = now.runners == before.runners && now.runners.len() == 1;
+    if is_count_good || !is_one_runner || signs.has_freed_tests || signs.has_moved_tests {
         return None;
     }
     let gone: Vec<_> = before.failures().filter(|name| now.has_run(name) == Some(false)).collect();
@@ -186,6 +185,47 @@ mod tests {
         let is_red =
             output.contains("failed") && !output.contains("forced") || output.contains("error");
         Score { ending: Ending::Exited(i32::from(is_red)), census: census::read(output) }
+    }
+
+    #[test]
+    fn a_failure_is_missed_only_where_the_runner_would_have_named_it() {
+        let failed = |entry: &str| {
+            format!("= short test summary info =\n{entry}\n!!! stopping !!!\n1 failed in 1s")
+        };
+        let listed = |line: &str| format!("= test session starts =\n{line}\n1 passed in 1s\n");
+        let example = "test src/lib.rs - ad (line 1) ... FAILED\n    src/lib.rs - ad (line 1)\n";
+        for (before, now, is_missed) in [
+            (failed("FAILED a.py::b"), listed("c.py . [100%]"), true),
+            (
+                failed("FAILED a.py::b"),
+                format!("1 passed in 1s\n{}", listed("c.py . [100%]")),
+                false,
+            ),
+            (failed("SUBFAILED(i=1) a.py::b - no"), listed("a.py . [100%]"), false),
+            (failed("ERROR tests/unit - no"), listed("tests/unit/a.py . [100%]"), false),
+            (
+                failed("FAILED my tests/a.py::b"),
+                listed("my tests/a.py . [50%]\nc.py . [100%]"),
+                false,
+            ),
+            (failed("FAILED a.md::a.md"), listed("a.md .\nc.py ."), false),
+            (
+                "--- FAIL: TestA (0s)\nFAIL\ta\t1s".into(),
+                "ok  \ta\t1s\n=== RUN   TestB\nsaid--- PASS: TestB (0s)\nok  \tb\t1s".into(),
+                false,
+            ),
+            (
+                format!("{example}test result: FAILED. 1 failed\nerror: test failed, to rerun"),
+                "test src/lib.rs - add (line 1) ... ok\ntest result: ok. 1 passed".into(),
+                false,
+            ),
+        ] {
+            assert_eq!(
+                unseen(&score(&now), Some(&score(&before)), Signs::default()).is_some(),
+                is_missed,
+                "{before}"
+            );
+        }
     }
 
     #[test]

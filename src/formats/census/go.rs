@@ -7,7 +7,8 @@ pub fn go_test(lines: &[&str], count: &mut Count) {
     let mut passes = Vec::new();
     for line in lines {
         has_panicked |= line.starts_with("panic: ");
-        let test = line.trim_start().strip_prefix("--- ").and_then(|it| it.split_once(": "));
+        // A test's own output may stand before it.
+        let test = line.rsplit_once("--- ").and_then(|(_, it)| it.split_once(": "));
         match test.and_then(|(result, rest)| Some((result, rest.rsplit_once(" (")?.0))) {
             Some(("PASS", name)) => {
                 ran += 1;

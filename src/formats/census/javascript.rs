@@ -38,7 +38,9 @@ pub fn jest(lines: &[&str], count: &mut Count) {
 pub fn vitest(lines: &[&str], count: &mut Count) {
     let suites = count.census.suites;
     for line in lines {
-        if let Some(summary) = line.strip_prefix("      Tests  ") {
+        if let Some(file) = line.strip_prefix(" ✓ ").and_then(|it| it.split(" > ").next()) {
+            count.files.push(file.split_once(" (").map_or(file, |(file, _)| file).into());
+        } else if let Some(summary) = line.strip_prefix("      Tests  ") {
             summarize(summary, count);
         } else if line.starts_with("No test files found") {
             count.summary(0, 0, 0);
@@ -47,8 +49,6 @@ pub fn vitest(lines: &[&str], count: &mut Count) {
     if count.census.suites == suites {
         return;
     }
-    let passed = lines.iter().filter_map(|line| line.strip_prefix(" ✓ ")?.split(" > ").next());
-    count.files.extend(passed.map(|file| file.split_once(" (").map_or(file, |it| it.0).into()));
     let failures: BTreeSet<_> =
         lines.iter().filter_map(|line| line.strip_prefix(" FAIL  ")).collect();
     for name in failures {

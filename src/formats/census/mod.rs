@@ -56,6 +56,10 @@ struct Count {
     failures: Vec<String>,
     passes: Vec<String>,
     files: Vec<String>,
+    /// How many passes and files had been named by the last summary.
+    named: (usize, usize),
+    /// Whether some run named only its files, and whether some did not name those.
+    unnamed: (bool, bool),
     /// Runs that have begun, and not printed their summary.
     open: u32,
 }
@@ -79,7 +83,10 @@ impl Count {
     }
 
     fn summary(&mut self, ran: u32, failed: u32, skipped: u32) {
-        let census = &mut self.census;
+        let (census, named) = (&mut self.census, (self.passes.len(), self.files.len()));
+        self.unnamed.0 |= named.0 == self.named.0 && named.1 > self.named.1;
+        self.unnamed.1 |= named.1 == self.named.1 && ran > 0;
+        self.named = named;
         self.open = self.open.saturating_sub(1);
         census.suites += 1;
         census.ran = census.ran.saturating_add(ran);
@@ -102,8 +109,9 @@ impl Count {
         let text = |names: Vec<String>| (!names.is_empty()).then(|| names.join("\n").into());
         let lists_all = self.passes.len() + self.failures.len() >= self.census.ran as usize;
         self.files.dedup();
-        self.census.passes = text(self.passes).filter(|_| lists_all);
-        (self.census.failures, self.census.files) = (text(self.failures), text(self.files));
+        self.census.passes = text(self.passes).filter(|_| lists_all && !self.unnamed.0);
+        self.census.files = text(self.files).filter(|_| !self.unnamed.1);
+        self.census.failures = text(self.failures);
         (!self.census.runners.is_empty()).then_some(self.census)
     }
 }

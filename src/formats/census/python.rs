@@ -40,7 +40,15 @@ pub fn pytest(lines: &[&str], count: &mut Count) {
                 Some(("FAILED" | "ERROR", name)) => count.failure(name),
                 _ if entry.starts_with("SUBFAIL") => {
                     subtests += 1;
-                    count.failure(entry);
+                    // The test comes first, as in any other name.
+                    let (case, name) = entry.split_at(
+                        [") ", "] "]
+                            .iter()
+                            .filter_map(|end| entry.rfind(end))
+                            .max()
+                            .map_or(0, |at| at + 1),
+                    );
+                    count.failure(&format!("{name} {}", case.trim_start_matches("SUBFAILED")));
                 }
                 _ => {}
             }
@@ -50,11 +58,15 @@ pub fn pytest(lines: &[&str], count: &mut Count) {
 
 /// That of a line of progress, such as `tests/a.py ..s [ 50%]`.
 fn pytest_file(line: &str) -> Option<&str> {
-    let (file, rest) =
-        line.split_once("::").filter(|it| !it.0.contains(' ')).or(line.split_once(' '))?;
+    let mut splits = line.match_indices(".py").map(|(at, _)| line.split_at(at + ".py".len()));
+    let python = splits.find(|(_, rest)| rest.starts_with(' ') || rest.starts_with("::"));
+    let (file, _) = python.or(line.split_once("::")).or(line.split_once(' '))?;
     let is_dots = file.chars().all(|c| ".,-sxXFEu".contains(c));
-    let is_python = file.rsplit('.').next() == Some("py");
-    (is_python || !is_dots && file.contains('.') && rest.ends_with("%]")).then_some(file)
+    (!is_dots
+        && file.trim_end_matches('.').contains('.')
+        && !file.contains(':')
+        && !file.starts_with([' ', '=']))
+    .then_some(file)
 }
 
 /// `1 failed, 2 passed in 0.03s`, less its time.
