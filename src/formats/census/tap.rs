@@ -93,7 +93,7 @@ pub fn tap(lines: &[&str], count: &mut Count) {
         plans.is_empty() || ran + skipped < plans.into_iter().fold(0, u32::saturating_add);
 }
 
-/// `not ok 2 - name # TODO`
+/// `ok 2 - name # SKIP`
 fn point(line: &str) -> Option<Point<'_>> {
     let negated = line.strip_prefix("not ");
     let rest = negated.unwrap_or(line).strip_prefix("ok")?;
