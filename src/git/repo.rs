@@ -92,6 +92,7 @@ impl Repo {
 
     /// Fails where moving `branch` would change what a checkout stands on, other than one in `own`.
     pub fn refuse_checked_out(&self, branch: &str, own: &[&Path]) -> Result<()> {
+        let _lock = self.lock()?;
         let git = self.git().args(["for-each-ref", "--format=%(worktreepath)"]);
         let place = git.arg(format!("refs/heads/{branch}")).text()?;
         if place.is_empty() || own.contains(&Path::new(&place)) {
@@ -210,7 +211,16 @@ impl Repo {
 
     /// Git's own handling of worktrees is not safe from two processes at once.
     pub(super) fn lock(&self) -> Result<fs::File> {
-        files::lock(&self.common).cannot("lock", &self.common)
+        let lock = files::lock(&self.common).cannot("lock", &self.common)?;
+        // A killed `git worktree add` can leave this file empty, and then no worktree can be listed.
+        for link in
+            files::entries(&self.common.join("worktrees")).iter().map(|own| own.join("commondir"))
+        {
+            if link.metadata().is_ok_and(|meta| meta.len() == 0) {
+                fs::write(&link, "../..\n").cannot("write", &link)?;
+            }
+        }
+        Ok(lock)
     }
 
     /// The submodules in a commit, each with the commit that it is at.

@@ -87,6 +87,14 @@ fn cancel_and_cleanup_work_on_a_dead_runner() {
     }
 }
 
+#[test]
+fn another_worktree_that_was_left_half_made_does_not_stop_a_commit() {
+    let world = World::new();
+    let half_make = r#"own="$(git rev-parse --git-common-dir)/worktrees/other"; mkdir "$own"
+        echo initializing > "$own/locked"; echo "$HOME/other/.git" > "$own/gitdir"; : > "$own/commondir""#;
+    world.work(&format!("{half_make}; git worktree list || {FIX}"), &["--iterations=1"]).succeeds();
+}
+
 /// Each call writes a file of its own, and only then says so in a list outside the worktree. The
 /// task passes once three are there.
 const CHAOS_AGENT: &str = r#"
