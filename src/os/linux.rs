@@ -1,14 +1,22 @@
 //! Processes on Linux, from `/proc`.
 
-use std::fs;
-use std::io;
+use std::fs::{self, File};
+use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
 use rustix::process::{PidfdFlags, Signal};
 
 use super::process::{Process, to_pid};
+
+/// The most that Linux lets a program start with.
+const ENVIRONMENT_BYTES: usize = 6 << 20;
+const EXEC_PATIENCE: Duration = Duration::from_secs(1);
+/// An `exec` may end between a read and the look that follows it.
+const SETTLED_LOOKS: u32 = 3;
 
 pub fn boot_id() -> String {
     fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().to_owned()
@@ -25,11 +33,16 @@ pub fn adopt_orphans() -> bool {
     rustix::process::set_child_subreaper(Some(rustix::process::getpid())).is_ok()
 }
 
+/// What follows the name, which comes second, in parentheses, and may hold anything.
+fn stat(pid: u32) -> Option<String> {
+    let mut stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    String::from_utf8(stat.split_off(memchr::memrchr(b')', &stat)? + 1)).ok()
+}
+
 pub fn process(pid: u32) -> Option<Process> {
-    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    // The name comes second, in parentheses, and may hold anything. proc(5) numbers fields from 1.
-    let after_name = str::from_utf8(&stat[memchr::memrchr(b')', &stat)? + 1..]).ok()?;
-    let fields: Vec<_> = after_name.split_ascii_whitespace().collect();
+    let stat = stat(pid)?;
+    let fields: Vec<_> = stat.split_ascii_whitespace().collect();
+    // proc(5) numbers fields from 1.
     let field = |number: usize| fields.get(number - 3).copied();
     // A process whose first thread has ended shows as a zombie while its others run on.
     if matches!(field(3)?, "Z" | "X") && field(20)? == "1" {
@@ -49,11 +62,35 @@ fn pids() -> io::Result<impl Iterator<Item = u32>> {
 
 /// Every live process, and whether an entry of its environment starts with `mark`.
 pub fn processes(mark: &str) -> io::Result<Vec<(Process, bool)>> {
+    let mut buffer = vec![0; ENVIRONMENT_BYTES];
     let with_mark = |process: Process| {
-        let environment = fs::read(format!("/proc/{}/environ", process.pid)).unwrap_or_default();
+        let environment = environment(process.pid, &mut buffer);
         (process, environment.split(|b| *b == 0).any(|entry| entry.starts_with(mark.as_bytes())))
     };
     Ok(pids()?.filter_map(process).map(with_mark).collect())
+}
+
+/// It reads as empty in the middle of an `exec`, so an empty one is believed only of a settled process.
+fn environment(pid: u32, buffer: &mut [u8]) -> &[u8] {
+    // Fields 23 and 26: it has memory, and no code yet.
+    let is_loading = |stat: String| {
+        let fields: Vec<_> = stat.split_ascii_whitespace().collect();
+        fields.get(23 - 3) != Some(&"0") && fields.get(26 - 3) == Some(&"0")
+    };
+    let (deadline, mut settled_looks) = (Instant::now() + EXEC_PATIENCE, 0);
+    while settled_looks < SETTLED_LOOKS && Instant::now() < deadline {
+        // In one call: after an `exec`, a second would find nothing more.
+        match File::open(format!("/proc/{pid}/environ")).and_then(|mut file| file.read(buffer)) {
+            Ok(0) => {}
+            read => return &buffer[..read.unwrap_or_default()],
+        }
+        if stat(pid).is_some_and(is_loading) {
+            thread::yield_now();
+        } else {
+            settled_looks += 1;
+        }
+    }
+    &[]
 }
 
 pub fn signal(target: &Process, signal: Signal) {
@@ -79,4 +116,24 @@ pub fn is_open_for_writing(path: &Path) -> bool {
         fs::read_link(link.path()).is_ok_and(|target| target == path)
             && link.metadata().is_ok_and(|meta| meta.mode() & 0o200 != 0)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    #[test]
+    fn a_mark_is_seen_while_its_process_changes_programs() {
+        const AGAIN: &str = r#"exec sh -c "$0" "$0""#;
+        let mark = fastrand::u64(..).to_string();
+        let mut child =
+            Command::new("sh").args(["-c", AGAIN, AGAIN]).env("MARK", &mark).spawn().unwrap();
+        let is_seen =
+            || processes(&format!("MARK={mark}")).unwrap().iter().any(|(_, marked)| *marked);
+        let misses = (0..200).filter(|_| !is_seen()).count();
+        child.kill().and_then(|()| child.wait()).unwrap();
+        assert_eq!(misses, 0);
+    }
 }

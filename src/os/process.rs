@@ -60,13 +60,15 @@ impl Family {
             let mut told = HashSet::new();
             loop {
                 let members = self.members(&mut known)?;
-                if members.is_empty() {
+                // A look is no snapshot: one may start a child and exit as it goes on.
+                if members.is_empty() && self.members(&mut known)?.is_empty() {
                     return Ok(());
                 }
                 for member in members.iter().filter(|member| told.insert(member.pid)) {
                     system::signal(member, signal);
                 }
-                if Instant::now() > deadline || !members.iter().any(|m| m.heeds(signal)) {
+                let is_futile = !members.is_empty() && !members.iter().any(|m| m.heeds(signal));
+                if Instant::now() > deadline || is_futile {
                     break;
                 }
                 thread::sleep(POLL);
