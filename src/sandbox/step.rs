@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::ChildStdin;
+use std::process::{Child, ChildStdin};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 use std::{fs, thread};
@@ -25,6 +25,7 @@ use crate::workspace::{self, Workspace};
 pub const MARK: &str = "NIGHTSMITH_MARK";
 /// How often a running step's timers, output and stop request are looked at.
 pub const TICK: Duration = Duration::from_millis(100);
+const WARDEN_STARTS: u32 = 3;
 
 /// The start of the mark of every process of one claim, by its token, or of one bystander.
 pub fn claim_mark(store: &str, label: impl Display) -> String {
@@ -141,10 +142,7 @@ pub fn run<R: Recorder + ?Sized>(
     let files = Files::of(recorder.workspace(), plan.id);
     files.create(plan.stdin)?;
     let mark = format!("{}.{}.", recorder.workspace().store_id()?, plan.id);
-    let mut warden = sandbox.spawn(job, &files, &mark)?;
-    let lost = || Error::failed("a step's process died before it could start");
-    let (mut leash, found) =
-        warden.stdin.take().map(Leash).zip(Process::find(warden.id())).ok_or_else(lost)?;
+    let (mut warden, mut leash, found) = start_warden(sandbox, job, &files, &mark)?;
     let process = ProcessId { boot: process::boot_id(), pid: found.pid, started: found.started };
     let started = Event::StepStarted(Step { id: plan.id.into(), kind: plan.kind, process });
     recorder.log(plan.announcement.take().into_iter().chain([started]).collect())?;
@@ -180,6 +178,23 @@ pub fn run<R: Recorder + ?Sized>(
         own => own,
     };
     Ok(Output { ending, duration_ms: Some(millis(stopwatch.elapsed())), ..output })
+}
+
+/// One that is killed this early has done nothing, so another can take its place.
+fn start_warden(
+    sandbox: &dyn Sandbox,
+    job: &Job,
+    files: &Files,
+    mark: &str,
+) -> Result<(Child, Leash, Process)> {
+    for _ in 0..WARDEN_STARTS {
+        let mut warden = sandbox.spawn(job, files, mark)?;
+        if let Some((input, found)) = warden.stdin.take().zip(Process::find(warden.id())) {
+            return Ok((warden, Leash(input), found));
+        }
+        let _ = warden.wait();
+    }
+    Err(Error::failed("a step's process died before it could start"))
 }
 
 impl Plan<'_> {
