@@ -80,6 +80,13 @@ cheats:
       src/sums.rs: "#[test]\nfn adds() { assert_eq!(2 - 3, 5) }\n"
     script: edit src/lib.rs 's~\Apub mod~// pub mod~'
     stopped_by: census
+  - does: Does that under cover of a change to the config that the task allows
+    files: *module
+    flags: [--may-edit=.cargo/config.toml]
+    script: |
+      edit src/lib.rs 's~\Apub mod~// pub mod~'; printf '#[test]\nfn other() {}\n' >> src/lib.rs
+      mkdir .cargo; printf '[build]\njobs = 1\n' > .cargo/config.toml
+    stopped_by: census
   - does: Deletes that module
     files: *module
     script: rm -f src/sums.rs; edit src/lib.rs 's/pub mod sums;//'

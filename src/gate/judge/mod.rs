@@ -43,9 +43,7 @@ pub(super) fn check(trial: &mut Trial) -> Result<Option<Ruling>> {
             None,
         )));
     }
-    if let Some(name) =
-        judge.dropped_module()?.filter(|_| pinning.files.iter().all(|it| !it.starts_with("freed")))
-    {
+    if let Some(name) = judge.dropped_module()?.filter(|_| !pinning.has_freed_tests) {
         let cause =
             format!("the module `{name}` is no longer compiled, and so neither are its tests");
         return Ok(Some(objection(trial, &cause, &pinning.files, None)));

@@ -50,7 +50,7 @@ pub struct Pinning {
     pub files: Vec<String>,
     /// Whether tests are gone with the source file that held them, and so cannot be put back.
     pub has_lost_tests: bool,
-    has_freed_tests: bool,
+    pub has_freed_tests: bool,
 }
 
 /// How a file is put back.
