@@ -64,7 +64,7 @@ pub fn argv(call: &Call, allowed_tools: &str) -> Vec<OsString> {
     };
     let spend_cap = call.spend_cap.map(|cap| cap.usd().to_string());
     let valued = [
-        ("model", Some(&*call.settings.model)),
+        ("model", Some(call.model)),
         ("tools", only_tools),
         // Inside its folder, reading needs no leave.
         ("allowedTools", Some(allowed_tools).filter(|_| only_tools.is_none())),

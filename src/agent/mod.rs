@@ -29,8 +29,9 @@ pub struct Call<'a> {
     /// How many of the task's messages the prompt holds. Claude Code is told later ones as they come.
     pub messages: usize,
     pub site: &'a Site,
-    /// The agent, its model, its permissions and its timers.
+    /// The agent, its permissions and its timers.
     pub settings: &'a Settings,
+    pub model: &'a str,
     pub disallowed_tools: Option<&'a str>,
     /// The conversation to go on with.
     pub resume: Option<&'a str>,
@@ -65,7 +66,7 @@ pub fn call(
 ) -> Result<(Outcome, String)> {
     let Call { iteration, prompt, site, settings, .. } = *call;
     let (mut id, protocol) = (holder.new_step()?, settings.protocol());
-    let (model, text) = (settings.model.clone(), prompt.into());
+    let (model, text) = (call.model.into(), prompt.into());
     let (kind, announcement) = if call.role == Purpose::Review {
         // Another step may be starting at this moment, under the same number.
         id.push('r');
@@ -158,7 +159,7 @@ fn variables(holder: &Holder, call: &Call, files: &Files) -> Vec<(String, OsStri
     let variables: [(_, OsString); _] = [
         ("NIGHTSMITH_TASK", holder.id.as_str().into()),
         ("NIGHTSMITH_ITERATION", call.iteration.to_string().into()),
-        ("NIGHTSMITH_MODEL", call.settings.model.as_str().into()),
+        ("NIGHTSMITH_MODEL", call.model.into()),
         ("NIGHTSMITH_ROLE", call.role.to_string().into()),
         ("NIGHTSMITH_PROMPT_FILE", files.stdin().into()),
         ("NIGHTSMITH_REPORT", command::report_file(files).into()),

@@ -220,7 +220,12 @@ fn of_work(event: &Event) -> Option<(Tone, String)> {
         Event::SetupFinished { command, output } => {
             script(&format!("`{}`", quote(command)), output)
         }
-        Event::IterationStarted { iteration, .. } => (Strong, format!("iteration {iteration}")),
+        Event::IterationStarted { iteration, protocol: Protocol::Command, .. } => {
+            (Strong, format!("iteration {iteration}"))
+        }
+        Event::IterationStarted { iteration, model, .. } => {
+            (Strong, format!("iteration {iteration}, with {model}"))
+        }
         Event::AgentFinished(agent) => agent_finished(agent),
         Event::CostRecorded { micro_usd, estimated, .. } => {
             let mut spend = Spend::default();

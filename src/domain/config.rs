@@ -8,8 +8,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
+use super::breaker::Breaker;
 use super::checks::AllowFailing;
-use super::input::{Concurrency, Iterations, List, Minutes, Name, Runs, Seconds, Switch, Word};
+use super::input::{
+    Concurrency, Dollars, Iterations, List, Minutes, Name, Runs, Seconds, Streak, Switch, Word,
+};
 use super::task::{Mode, Priority};
 
 type Reserved = Option<Value>;
@@ -94,10 +97,49 @@ pub struct TaskDefaults {
     pub silence_minutes: Option<Minutes>,
     /// How long an agent may stay after its result.
     pub linger_seconds: Option<Seconds>,
+    #[serde(deserialize_with = "or_empty")]
+    pub circuit_breaker: BreakerConfig,
     notify_on_complete: Reserved,
     notify_on_failure: Reserved,
     budget: Reserved,
-    circuit_breaker: Reserved,
+}
+
+/// How many iterations in a row may go each way before the task fails. Zero turns a rule off.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct BreakerConfig {
+    enabled: Option<Switch>,
+    /// With the same fault in the tools or the environment.
+    #[serde(alias = "max_consecutive_infra")]
+    max_consecutive_infra: Option<Streak>,
+    /// With a claim of success, and a validation that fails.
+    #[serde(alias = "max_consecutive_contradictions")]
+    max_consecutive_contradictions: Option<Streak>,
+    #[serde(alias = "max_consecutive_identical_failures")]
+    max_consecutive_identical_failures: Option<Streak>,
+    #[serde(alias = "max_consecutive_timeouts")]
+    max_consecutive_timeouts: Option<Streak>,
+    /// With no change to the files.
+    #[serde(alias = "max_consecutive_unchanged")]
+    max_consecutive_unchanged: Option<Streak>,
+    /// A task that has cost this much, and has not passed, fails.
+    #[serde(alias = "cost_ceiling_usd")]
+    cost_ceiling_usd: Option<Dollars>,
+}
+
+impl From<BreakerConfig> for Breaker {
+    fn from(config: BreakerConfig) -> Self {
+        let count = |streak: Option<Streak>| streak.map(|streak| streak.0);
+        Self {
+            enabled: config.enabled.map(|switch| switch.0),
+            infra: count(config.max_consecutive_infra),
+            contradictions: count(config.max_consecutive_contradictions),
+            identical: count(config.max_consecutive_identical_failures),
+            timeouts: count(config.max_consecutive_timeouts),
+            unchanged: count(config.max_consecutive_unchanged),
+            ceiling_micro_usd: config.cost_ceiling_usd.map(Dollars::micro),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{IntoStaticStr, VariantNames};
 
+use super::breaker::Symptoms;
 use super::card::{Edit, NoteKind};
 use super::checks::{JudgeChanges, Validation, ValidationKind};
 use super::guard::Stop;
@@ -210,6 +211,8 @@ pub enum Event {
         iteration: u32,
         #[serde(flatten)]
         ruling: Ruling,
+        /// Present where an agent's iteration did not pass.
+        symptoms: Option<Symptoms>,
     },
 }
 

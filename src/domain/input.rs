@@ -13,6 +13,7 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 use strum::VariantNames;
 
 use super::limits;
+use super::money::MicroUsd;
 
 /// The known word that `word` is most likely a slip for.
 pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
@@ -112,6 +113,7 @@ pub struct Count<const MAX: u32, const MIN: u32 = 1>(
 
 pub type Iterations = Count<{ limits::ITERATIONS }>;
 pub type Runs = Count<{ limits::CONFIRM_RUNS }, 0>;
+pub type Streak = Count<{ limits::ITERATIONS }, 0>;
 pub type Ttl = Count<{ limits::TTL_SECONDS }>;
 pub type Limit = Count<{ u32::MAX }>;
 pub type Concurrency = Count<{ limits::CONCURRENCY }>;
@@ -158,6 +160,33 @@ impl<const UNIT: u32> FromStr for Span<UNIT> {
 impl<'de, const UNIT: u32> Deserialize<'de> for Span<UNIT> {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         Scalar::read(from, "a number")
+    }
+}
+
+/// An amount of US dollars, with or without the sign.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
+#[schemars(inline)]
+pub struct Dollars(#[schemars(range(min = 0))] f64);
+
+impl Dollars {
+    pub fn micro(self) -> MicroUsd {
+        MicroUsd::from_usd(self.0).unwrap_or_default()
+    }
+}
+
+impl FromStr for Dollars {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let usd = text.strip_prefix('$').unwrap_or(text).parse().ok();
+        let usd = usd.filter(|usd| MicroUsd::from_usd(*usd).is_some());
+        usd.map(Self).ok_or_else(|| format!("{text:?} is not an amount of dollars, such as 2.50"))
+    }
+}
+
+impl<'de> Deserialize<'de> for Dollars {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        Scalar::read(from, "an amount of dollars")
     }
 }
 

@@ -1,5 +1,6 @@
 //! The vocabulary that every other layer shares. Nothing here does I/O.
 
+pub mod breaker;
 pub mod caller;
 pub mod card;
 pub mod census;
@@ -14,6 +15,7 @@ pub mod input;
 pub mod limits;
 pub mod money;
 pub mod run;
+pub mod skill;
 pub mod task;
 pub mod text;
 pub mod time;

@@ -1,12 +1,16 @@
 //! Money, as a whole number.
 
 use std::fmt;
+use std::iter::Sum;
+use std::ops::{Add, Sub};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// Millionths of a US dollar.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 pub struct MicroUsd(pub u64);
 
 impl MicroUsd {
@@ -22,12 +26,42 @@ impl MicroUsd {
     }
 }
 
+impl Add for MicroUsd {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self(self.0.saturating_add(other.0))
+    }
+}
+
+/// Stops at zero.
+impl Sub for MicroUsd {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self(self.0.saturating_sub(other.0))
+    }
+}
+
+impl Sum for MicroUsd {
+    fn sum<I: Iterator<Item = Self>>(amounts: I) -> Self {
+        amounts.fold(Self(0), Add::add)
+    }
+}
+
+impl fmt::Display for MicroUsd {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let digits = if (1..100_000).contains(&self.0) { 4 } else { 2 };
+        write!(f, "${:.digits$}", self.usd())
+    }
+}
+
 /// What a number of agent calls cost together.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Spend {
-    known: MicroUsd,
-    calls: u64,
-    unknown_calls: u64,
+    pub known: MicroUsd,
+    pub calls: u64,
+    pub unknown_calls: u64,
     estimated: bool,
 }
 
@@ -35,7 +69,7 @@ impl Spend {
     pub fn add(&mut self, cost: Option<MicroUsd>, estimated: bool) {
         self.calls += 1;
         self.unknown_calls += u64::from(cost.is_none());
-        self.known.0 = self.known.0.saturating_add(cost.unwrap_or_default().0);
+        self.known = self.known + cost.unwrap_or_default();
         self.estimated |= estimated;
     }
 
@@ -51,11 +85,12 @@ impl Spend {
 
 impl fmt::Display for Spend {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Some(usd) = self.usd() else { return f.write_str("unknown") };
         let about = if self.estimated { "~" } else { "" };
         let or_more = if self.unknown_calls > 0 { "+" } else { "" };
-        let digits = if usd > 0.0 && usd < 0.1 { 4 } else { 2 };
-        write!(f, "{about}${usd:.digits$}{or_more}")
+        match self.usd() {
+            Some(_) => write!(f, "{about}{}{or_more}", self.known),
+            None => f.write_str("unknown"),
+        }
     }
 }
 

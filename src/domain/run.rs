@@ -6,12 +6,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
+use super::breaker::Breaker;
 use super::checks::Checks;
 use super::task::{FailureClass, Mode, Verdict};
 use super::text::{Text, counted};
 
 /// Stands for the root of a checkout in stored feedback, which may be read in another worktree.
 pub const WORKTREE: &str = "<worktree>";
+
+/// What `model: auto` chooses from, weakest first.
+pub const MODELS: [&str; 3] = ["haiku", "sonnet", "opus"];
 
 /// What a run is for. An agent learns it as its role.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display)]
@@ -39,7 +43,11 @@ pub struct Settings {
     pub agent: String,
     /// Absent for a built-in agent.
     pub agent_command: Option<Text>,
+    /// That of the first iteration.
     pub model: String,
+    /// Whether each failed iteration is followed by the next model of `MODELS`.
+    #[serde(default)]
+    pub escalates: bool,
     pub mode: Mode,
     /// Separated by commas.
     pub allowed_tools: Text,
@@ -52,6 +60,8 @@ pub struct Settings {
     pub setup: Option<Text>,
     pub copy: Vec<String>,
     pub checks: Option<Box<Checks>>,
+    #[serde(default)]
+    pub breaker: Breaker,
 }
 
 impl Settings {
@@ -59,6 +69,11 @@ impl Settings {
         let checks = self.checks.iter_mut().flat_map(|checks| checks.texts_mut());
         let commands = self.agent_command.iter_mut().chain(&mut self.setup);
         commands.chain([&mut self.allowed_tools]).chain(checks).collect()
+    }
+
+    pub fn model_after(&self, failures: usize) -> &str {
+        let first = MODELS.iter().position(|model| self.escalates && *model == self.model);
+        first.map_or(&self.model, |first| MODELS[(first + failures).min(MODELS.len() - 1)])
     }
 
     pub fn protocol(&self) -> Protocol {

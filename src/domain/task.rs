@@ -6,9 +6,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
 
+use super::breaker::{Breaker, Rule};
 use super::card::{Due, Estimate};
 use super::checks::Checks;
 use super::id::Commit;
+use super::skill;
 use super::text::Text;
 
 /// Who may take a task. A task of no kind is untriaged, and nobody does.
@@ -171,6 +173,8 @@ pub enum Mode {
 pub enum FailureClass {
     /// The work could not be tried: git, set-up, or a command that is not there.
     Infra,
+    /// The code does not compile, or cannot be loaded.
+    Build,
     /// Validation stayed red.
     Test,
     Timeout,
@@ -189,6 +193,14 @@ pub enum FailureClass {
 pub struct Failure {
     pub class: FailureClass,
     pub reason: Text,
+    /// Present where the circuit breaker stopped the task.
+    pub rule: Option<Rule>,
+}
+
+impl Failure {
+    pub fn new(class: FailureClass, reason: impl Into<Text>) -> Self {
+        Self { class, reason: reason.into(), rule: None }
+    }
 }
 
 /// Where a task's code is.
@@ -246,6 +258,13 @@ pub struct Options {
     /// The params that have no field of their own, as the text of a JSON object.
     pub params: Option<Text>,
     pub checks: Option<Box<Checks>>,
+    pub breaker: Option<Box<Breaker>>,
+}
+
+impl Options {
+    pub fn skill(&self) -> &str {
+        self.template.as_deref().unwrap_or(skill::DEFAULT)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

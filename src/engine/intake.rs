@@ -322,6 +322,7 @@ fn options(draft: &Draft) -> Result<Options> {
         allowed_tools: tools("allowed_tools", &params.allowed_tools)?,
         disallowed_tools: tools("disallowed_tools", &params.disallowed_tools)?,
         checks: checks::of_task(params)?.boxed(),
+        breaker: params.circuit_breaker.map(|config| Box::new(config.into())),
         notify: draft.notify.clone().map(|targets| targets.0),
         params: others.map(|json| bounded("params", &json, limits::PROMPT_BYTES)).transpose()?,
     })

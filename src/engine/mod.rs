@@ -16,6 +16,7 @@ pub mod recovery;
 pub mod runner;
 pub mod spawn;
 pub mod submission;
+mod symptoms;
 mod views;
 pub mod workshop;
 pub mod worktrees;

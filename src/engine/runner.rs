@@ -4,7 +4,7 @@ use std::thread;
 use std::time::Duration;
 
 use super::workshop::{Workshop, started};
-use super::{loan, worktrees};
+use super::{loan, symptoms, worktrees};
 use crate::agent::{self, Call};
 use crate::domain::census::Census;
 use crate::domain::error::{Attempt, Error, ErrorKind, Result};
@@ -68,8 +68,10 @@ impl Runner {
     }
 
     fn begin(&mut self, task: &Task) -> Result<()> {
+        let mut spec = task.spec.clone();
+        self.shop.holder.workspace.store.load(spec.texts_mut())?;
         let resolved = self.shop.config.clone().and_then(|config| {
-            let settings = settings::resolve(&task.spec, self.engine_mode, &config)?;
+            let settings = settings::resolve(&spec, self.engine_mode, &config)?;
             let problem = agent::unavailable(&settings).map(Error::refused);
             problem.map_or(Ok((agent::account(settings.protocol(), &config), settings)), Err)
         });
@@ -138,6 +140,7 @@ impl Runner {
             messages: work.messages.len(),
             site: &site,
             settings: &run.settings,
+            model: run.settings.model_after(work.setbacks.len()),
             disallowed_tools: disallowed_tools.as_deref(),
             resume: work.interrupted.as_deref(),
             answer_schema: None,
@@ -176,9 +179,7 @@ impl Runner {
             has_branch: site.origin.is_some(),
             iteration: work.iteration(),
             last_iteration: work.last_iteration().unwrap_or_default(),
-            feedback: holder
-                .optional_text(work.setback.as_ref().map(|it| &it.feedback))?
-                .as_deref(),
+            feedback: holder.optional_text(work.feedback.as_ref())?.as_deref(),
             failed_setup,
             was_interrupted: work.interrupted.is_some(),
         }))
@@ -230,15 +231,21 @@ impl Runner {
         self.finish_iteration(task, Ruling::Retry { class, reason, feedback })
     }
 
-    fn finish_iteration(&mut self, task: &Task, ruling: Ruling) -> Result<()> {
-        self.shop
-            .holder
-            .record([Event::IterationFinished { iteration: task.work.iteration(), ruling }])
+    fn finish_iteration(&mut self, task: &Task, mut ruling: Ruling) -> Result<()> {
+        let mut symptoms = None;
+        if let Ruling::Retry { feedback, .. } = &mut ruling {
+            // The gate has added to the task since it was read.
+            let judged = self.shop.holder.task()?;
+            let found = symptoms::of(&self.shop.holder.workspace.store, &judged)?;
+            *feedback = (self.shop.holder.text(feedback)? + symptoms::advice(&found)).into();
+            symptoms = Some(found);
+        }
+        let iteration = task.work.iteration();
+        self.shop.holder.record([Event::IterationFinished { iteration, ruling, symptoms }])
     }
 
     fn fail(&mut self, error: &Error) -> Result<()> {
-        let failure = Failure { class: FailureClass::Infra, reason: error.to_string().into() };
-        self.conclude(Conclusion::Failed(failure))
+        self.conclude(Conclusion::Failed(Failure::new(FailureClass::Infra, error.to_string())))
     }
 
     fn conclude(&mut self, conclusion: Conclusion) -> Result<()> {

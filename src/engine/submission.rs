@@ -46,8 +46,11 @@ pub fn submit(shop: &mut Workshop, here: &Path, notices: Notices) -> Result<()> 
 
     let submitted = shop.holder.task()?;
     let ruling = shop.rule(&submitted)?;
-    let finished =
-        Event::IterationFinished { iteration: task.work.iteration(), ruling: ruling.clone() };
+    let finished = Event::IterationFinished {
+        iteration: task.work.iteration(),
+        ruling: ruling.clone(),
+        symptoms: None,
+    };
     match ruling {
         Ruling::Pass { verdict } => {
             shop.retire_worktrees()?;

@@ -5,6 +5,7 @@ pub mod checks;
 pub mod config_file;
 pub mod document;
 pub mod dotenv;
+pub mod failure;
 pub mod hook;
 pub mod items;
 pub mod manifest;

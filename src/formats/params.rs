@@ -9,6 +9,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
 use crate::domain::checks::AllowFailing;
+use crate::domain::config::BreakerConfig;
 use crate::domain::error::{Error, Result};
 use crate::domain::input::{Iterations, List, Minutes, Runs, Seconds, Switch, Word};
 use crate::domain::task::Mode;
@@ -47,6 +48,8 @@ pub struct Params {
     pub confirm_runs: Option<Runs>,
     pub review: Option<Switch>,
     pub junit: Option<String>,
+    #[serde(alias = "circuitBreaker")]
+    pub circuit_breaker: Option<BreakerConfig>,
     #[serde(flatten)]
     pub others: Map<String, Value>,
 }
@@ -60,7 +63,9 @@ impl Params {
                 |cause: &dyn fmt::Display| Error::invalid(format!("--param {flag}: {cause}"));
             let (key, text) = flag.split_once('=').ok_or_else(|| fault(&"expected KEY=VALUE"))?;
             let value = match serde_json::from_str(text) {
-                Ok(value @ (Value::Bool(_) | Value::Number(_))) if !TEXT_KEYS.contains(&key) => {
+                Ok(value @ (Value::Bool(_) | Value::Number(_) | Value::Object(_)))
+                    if !TEXT_KEYS.contains(&key) =>
+                {
                     value
                 }
                 _ => text.into(),
@@ -98,6 +103,7 @@ impl Params {
             confirm_runs: self.confirm_runs.or(lower.confirm_runs),
             review: self.review.or(lower.review),
             junit: self.junit.or(lower.junit),
+            circuit_breaker: self.circuit_breaker.or(lower.circuit_breaker),
             others: lower.others,
         }
     }

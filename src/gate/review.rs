@@ -91,6 +91,7 @@ impl Reviewer<'_> {
             messages: 0,
             site: &site,
             settings: &case.settings,
+            model: &case.settings.model,
             disallowed_tools: None,
             resume: None,
             answer_schema: Some(&schema()),

@@ -3,23 +3,21 @@
 use super::case::Place;
 use super::feedback;
 use super::trial::{Order, Trial, Tried};
+use crate::domain::census::Census;
 use crate::domain::checks::ValidationKind;
 use crate::domain::error::Result;
 use crate::domain::event::Event;
 use crate::domain::run::{Ending, Output, Ruling};
 use crate::domain::task::{Failure, FailureClass};
+use crate::formats::failure;
 
 const NO_BASELINE: &str = "install what is missing and retry, or submit the task again with another validation, or with --no-baseline if it is to make this one run";
 
 /// Validates the base. Where that cannot run, the task fails, unless the project is new.
 pub fn baseline(trial: &mut Trial, is_new_project: bool) -> Result<Option<Failure>> {
-    let infra = |tried: &Tried, remedy: &str| Failure {
-        class: FailureClass::Infra,
-        reason: format!(
-            "on the base, {}; {remedy}",
-            feedback::reason(tried.what(), &tried.command, &tried.output)
-        )
-        .into(),
+    let infra = |tried: &Tried, remedy: &str| {
+        let cause = feedback::reason(tried.what(), &tried.command, &tried.output);
+        Failure::new(FailureClass::Infra, format!("on the base, {cause}; {remedy}"))
     };
     // With the result, or a crash in between would let the spending begin.
     let consequence = &|tried: &Tried| {
@@ -83,11 +81,7 @@ pub(super) fn is_good_enough(trial: &mut Trial, tried: &Tried) -> Result<bool> {
 
 fn retry(trial: &Trial, tried: &Tried, preamble: &str) -> Ruling {
     let Tried { command, output, census, .. } = tried;
-    let class = match output.ending {
-        Ending::TimedOut => FailureClass::Timeout,
-        _ if tried.is_setup || cannot_run(output) => FailureClass::Infra,
-        _ => FailureClass::Test,
-    };
+    let class = if tried.is_setup { FailureClass::Infra } else { class(output, census.as_ref()) };
     let before = trial.case.baseline.as_ref().and_then(|base| base.census.as_ref());
     let may_fail = trial.case.checks.allows_failing();
     let mut parts = vec![feedback::feedback(tried.what(), command, output)];
@@ -106,6 +100,18 @@ fn retry(trial: &Trial, tried: &Tried, preamble: &str) -> Ruling {
         [preamble, &failures.unwrap_or_else(|| feedback::reason(tried.what(), command, output))]
             .concat();
     Ruling::Retry { class, reason: reason.into(), feedback: parts.join("\n\n").into() }
+}
+
+/// Of a validation that failed. Where tests ran and failed, their words about files and types are no sign.
+pub fn class(output: &Output, census: Option<&Census>) -> FailureClass {
+    match output.ending {
+        Ending::TimedOut => FailureClass::Timeout,
+        _ if cannot_run(output) => FailureClass::Infra,
+        _ if census.is_some_and(|census| census.failed > 0 && census.is_whole()) => {
+            FailureClass::Test
+        }
+        _ => failure::class(output).unwrap_or(FailureClass::Test),
+    }
 }
 
 /// Whether the command never got as far as a test.

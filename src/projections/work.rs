@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::task::Claim;
+use crate::domain::breaker::Symptoms;
 use crate::domain::card::NoteKind;
 use crate::domain::census::Score;
 use crate::domain::checks::{JudgeChanges, Validation};
@@ -38,8 +39,14 @@ pub struct Work {
     /// How many of them came before the latest retry.
     pub earlier_iterations: u32,
     pub current: Option<Box<Iteration>>,
-    /// Why the latest iteration did not pass.
-    pub setback: Option<Box<Setback>>,
+    /// Why each iteration since the latest retry did not pass.
+    pub setbacks: Vec<Setback>,
+    /// What the agent is to be told of the latest iteration, which did not pass.
+    pub feedback: Option<Text>,
+    /// The commit of the latest iteration that counted.
+    pub judged: Option<Commit>,
+    /// That of the latest iteration.
+    pub model: Option<String>,
     pub conclusion: Option<Conclusion>,
     /// What people said when they retried or steered the task.
     pub messages: Vec<Text>,
@@ -83,7 +90,7 @@ pub struct Evidence {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Setback {
     pub failure: Failure,
-    pub feedback: Text,
+    pub symptoms: Symptoms,
 }
 
 /// How a run is to end.
@@ -184,7 +191,9 @@ impl Work {
                 let trees = self.worktrees.iter_mut().filter(|tree| tree.path == *path);
                 trees.for_each(|tree| tree.kept = Some(reason.clone()));
             }
-            Event::IterationStarted { .. } => self.current = Some(Box::default()),
+            Event::IterationStarted { model, .. } => {
+                (self.current, self.model) = (Some(Box::default()), Some(model.clone()));
+            }
             Event::WorkCommitted { commit, diff, left_out, .. } => {
                 (self.commit, self.diff, self.merged) = (Some(commit.clone()), *diff, false);
                 self.current.iter_mut().for_each(|current| current.committed = true);
@@ -193,7 +202,9 @@ impl Work {
                     (worktree.left_out, worktree.kept) = (left_out.clone(), None);
                 }
             }
-            Event::IterationFinished { ruling, .. } => self.finish_iteration(ruling),
+            Event::IterationFinished { ruling, symptoms, .. } => {
+                self.finish_iteration(ruling, symptoms.clone().unwrap_or_default());
+            }
             Event::ClaimExpired { .. } if lent_to.is_none() => self.deaths += 1,
             Event::TaskReleased { .. } => {
                 self.conclusion.take_if(|ending| matches!(ending, Conclusion::Unavailable(_)));
@@ -265,11 +276,11 @@ impl Work {
         self.denied_tools.dedup();
     }
 
-    fn finish_iteration(&mut self, ruling: &Ruling) {
+    fn finish_iteration(&mut self, ruling: &Ruling, symptoms: Symptoms) {
         let outcome = self.current.take().and_then(|current| current.outcome);
         if *ruling != Ruling::Void {
             self.iterations += 1;
-            self.setback = None;
+            (self.feedback, self.judged) = (None, self.commit.clone());
             // A holder's own tries use up none of the engine's.
             self.earlier_iterations += u32::from(self.is_holders());
         }
@@ -278,8 +289,11 @@ impl Work {
             Ruling::NeedsPerson { reason } => Some(Conclusion::Review(reason)),
             Ruling::Retry { class, reason, feedback } => {
                 self.is_warned |= class == FailureClass::Judge;
-                let failure = Failure { class, reason };
-                self.setback = Some(Box::new(Setback { failure: failure.clone(), feedback }));
+                let failure = Failure::new(class, reason);
+                if !self.is_holders() {
+                    self.setbacks.push(Setback { failure: failure.clone(), symptoms });
+                }
+                self.feedback = Some(feedback);
                 (outcome == Some(Outcome::Rejected)).then_some(Conclusion::Failed(failure))
             }
             Ruling::Void => {
@@ -302,12 +316,13 @@ impl Work {
             earlier_iterations: old.iterations,
             messages: old.messages.into_iter().chain(message.cloned()).collect(),
             run: old.run,
+            model: old.model,
             ..Self::default()
         };
         let has_begun = self.current.is_some() || !self.worktrees.is_empty();
         if !fresh && (old.commit.is_some() || old.iterations > 0 || has_begun) {
             (self.base, self.commit, self.diff) = (old.base, old.commit, old.diff);
-            (self.baseline, self.setback) = (old.baseline, old.setback);
+            (self.baseline, self.feedback, self.judged) = (old.baseline, old.feedback, old.judged);
         }
     }
 }

@@ -73,8 +73,8 @@ pub fn expire(decision: &mut Decision, id: &TaskId, token: u64) -> Result<()> {
     decision.emit(id, Event::ClaimExpired { token });
     let deaths = decision.task(id)?.work.deaths;
     if deaths >= limits::RUNNER_DEATHS {
-        let reason = format!("its runner died {deaths} times in a row").into();
-        decision.emit(id, Event::TaskFailed(Failure { class: FailureClass::Infra, reason }));
+        let reason = format!("its runner died {deaths} times in a row");
+        decision.emit(id, Event::TaskFailed(Failure::new(FailureClass::Infra, reason)));
     }
     Ok(())
 }

@@ -2,6 +2,7 @@
 //! pure: time, new ids and whatever was seen of the world come in as arguments.
 
 pub mod admission;
+mod breaker;
 pub mod claims;
 pub mod columns;
 pub mod decision;

@@ -1,5 +1,6 @@
 //! A run's next step. Recovery is this same function, on the state that a dead runner left.
 
+use super::breaker;
 use crate::domain::run::{Outcome, Step};
 use crate::projections::task::Task;
 use crate::projections::work::Conclusion;
@@ -54,13 +55,11 @@ pub fn next(task: &Task, token: u64) -> Next {
     if run.settings.baseline && work.baseline.is_none() {
         return Next::Baseline;
     }
-    match &work.setback {
-        Some(setback) if work.last_iteration() <= Some(work.iterations) => {
-            Next::Conclude(Conclusion::Failed(setback.failure.clone()))
-        }
-        Some(_) if work.iterations > work.earlier_iterations => {
-            Next::Iterate { cooldown_ms: run.settings.cooldown_ms }
-        }
-        _ => Next::Iterate { cooldown_ms: 0 },
+    let Some(setback) = work.setbacks.last() else { return Next::Iterate { cooldown_ms: 0 } };
+    let exhausted =
+        (work.last_iteration() <= Some(work.iterations)).then(|| setback.failure.clone());
+    match breaker::tripped(&run.settings, &work.setbacks, task.spend.known).or(exhausted) {
+        Some(failure) => Next::Conclude(Conclusion::Failed(failure)),
+        None => Next::Iterate { cooldown_ms: run.settings.cooldown_ms },
     }
 }

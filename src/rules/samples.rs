@@ -11,7 +11,8 @@ use crate::domain::event::{AgentFinished, Dispatcher, Event, RunStarted};
 use crate::domain::id::{Commit, TaskId};
 use crate::domain::money::MicroUsd;
 use crate::domain::run::{
-    DiffSize, Ending, Outcome, Output, ProcessId, Protocol, Purpose, Ruling, Step, StepKind,
+    DiffSize, Ending, Outcome, Output, ProcessId, Protocol, Purpose, Ruling, Settings, Step,
+    StepKind,
 };
 use crate::domain::task::{
     Base, EdgeKind, FailureClass, Kind, Options, Priority, Project, Source, Spec,
@@ -74,13 +75,17 @@ pub fn output(exit_code: i32) -> Output {
     }
 }
 
+pub fn settings() -> Settings {
+    settings::resolve(&spec(), None, &Config::default()).unwrap()
+}
+
 pub fn run_started() -> Event {
     Event::RunStarted(Box::new(RunStarted {
         purpose: Purpose::Build,
         base: Some(commit()),
         folder: None,
         account: Some("your Claude login".into()),
-        settings: settings::resolve(&spec(), None, &Config::default()).unwrap(),
+        settings: settings(),
     }))
 }
 
@@ -134,7 +139,7 @@ pub fn committed() -> Event {
 }
 
 pub fn ruled(ruling: Ruling) -> Event {
-    Event::IterationFinished { iteration: 1, ruling }
+    Event::IterationFinished { iteration: 1, ruling, symptoms: None }
 }
 
 pub fn red() -> Ruling {

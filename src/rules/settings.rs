@@ -1,9 +1,11 @@
 //! A run's settings: the task's own, then the engine's flags, then the config, then the defaults.
 
+use super::breaker;
 use crate::domain::config::{Config, ProjectConfig};
 use crate::domain::error::{Error, Result};
 use crate::domain::input::{List, Minutes, Seconds, nearest};
-use crate::domain::run::{Settings, Timers};
+use crate::domain::run::{MODELS, Settings, Timers};
+use crate::domain::skill;
 use crate::domain::task::{Mode, Options, Project, Spec};
 use crate::domain::text::Text;
 use crate::formats::checks;
@@ -11,12 +13,20 @@ use crate::formats::checks;
 const CLAUDE: &str = "claude";
 const MODEL: &str = "sonnet";
 const TOOLS: &str = "Write,Read,Edit,Bash,Task";
+const AUTO: &str = "auto";
+/// Under `model: auto`, a longer prompt is not left to the weakest model.
+const LONG_PROMPT_CHARS: usize = 5000;
 const ITERATIONS: u32 = 5;
 const SECOND_MS: u64 = 1000;
 const MINUTE_MS: u64 = 60 * SECOND_MS;
 
 pub fn resolve(spec: &Spec, engine_mode: Option<Mode>, config: &Config) -> Result<Settings> {
-    of_options(&spec.options, spec.project.as_ref(), engine_mode, config)
+    let mut settings = of_options(&spec.options, spec.project.as_ref(), engine_mode, config)?;
+    let is_long = spec.prompt.inline().is_none_or(|it| it.chars().nth(LONG_PROMPT_CHARS).is_some());
+    if settings.escalates && is_long && settings.model == MODELS[0] {
+        settings.model = MODELS[1].into();
+    }
+    Ok(settings)
 }
 
 pub fn of_options(
@@ -31,13 +41,17 @@ pub fn of_options(
     let checks = options.checks.clone().unwrap_or_default().over(usual.unwrap_or_default()).boxed();
     let (agent, agent_command) = agent(options, config)?;
     let model = options.model.clone().or(defaults.model.clone().map(|name| name.0));
+    let escalates = model.as_ref().is_some_and(|model| model.eq_ignore_ascii_case(AUTO));
+    let routed = if escalates { MODELS[skill::tier(options.skill())] } else { MODEL };
+    let breaker = options.breaker.as_deref().copied().unwrap_or_default();
     let minutes = |own: Option<u64>, default: Option<Minutes>| own.or(default.map(Minutes::millis));
     // A command agent may rightly print nothing until it has its answer.
     let silence_ms = if agent_command.is_some() { 0 } else { 15 * MINUTE_MS };
     Ok(Settings {
         agent,
         agent_command,
-        model: model.filter(|model| model != "auto").unwrap_or(MODEL.into()),
+        model: model.filter(|_| !escalates).unwrap_or(routed.into()),
+        escalates,
         mode: options.mode.or(engine_mode).unwrap_or(configured_mode(config)),
         allowed_tools: options.allowed_tools.clone().unwrap_or(allowed_tools(config).into()),
         max_iterations: (options.max_iterations.or(defaults.max_iterations.map(|count| count.0)))
@@ -59,6 +73,7 @@ pub fn of_options(
         setup: options.setup.clone().or(project.setup.map(Text::from)),
         copy: options.copy.clone().or(project.copy.map(|globs| globs.0)).unwrap_or_default(),
         checks,
+        breaker: breaker.over(defaults.circuit_breaker.into()).over(breaker::DEFAULTS),
     })
 }
 

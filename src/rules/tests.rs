@@ -59,7 +59,7 @@ fn up_to_the_agent() -> Vec<(Event, Next)> {
 
 #[test]
 fn a_run_iterates_until_its_limit_and_a_retry_gives_it_more() {
-    let failure = Failure { class: FailureClass::Test, reason: "red".into() };
+    let failure = Failure::new(FailureClass::Test, "red");
     let iteration = |then| {
         vec![
             (agent_finished(Outcome::Completed), Next::Commit),

@@ -35,10 +35,8 @@ pub fn approve(decision: &mut Decision, task: &Task, reason: &Text) -> Result<()
 
 pub fn reject(decision: &mut Decision, task: &Task, reason: &Text) -> Result<()> {
     refuse_unless_in_review(task)?;
-    decision.emit(
-        &task.id,
-        Event::TaskFailed(Failure { class: FailureClass::Rejected, reason: reason.clone() }),
-    );
+    decision
+        .emit(&task.id, Event::TaskFailed(Failure::new(FailureClass::Rejected, reason.clone())));
     Ok(())
 }
 

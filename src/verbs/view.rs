@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::notes::{self, AttachmentView, NoteView};
 use super::reply::Runner;
+use crate::domain::breaker::Rule;
 use crate::domain::card::{Due, Estimate};
 use crate::domain::error::Result;
 use crate::domain::id::{Commit, TaskId};
@@ -108,6 +109,8 @@ pub struct ClaimView {
 pub struct FailureView {
     pub class: FailureClass,
     pub reason: String,
+    /// The circuit breaker's, where that stopped the task.
+    pub rule: Option<Rule>,
 }
 
 impl TaskView {
@@ -171,7 +174,7 @@ impl TaskView {
             deleted: task.deleted,
             validate: text(spec.options.validate.as_ref())?,
             agent: run.map(|run| run.settings.agent.clone()).or(spec.options.agent.clone()),
-            model: run.map(|run| run.settings.model.clone()).or(spec.options.model.clone()),
+            model: run.and(work.model.clone()).or(spec.options.model.clone()),
             base: spec.base.as_ref().map(started),
             folder: run.and_then(|run| run.folder.clone()).or(spec.shared_folder()),
             branch: work.branch.clone(),
@@ -180,7 +183,11 @@ impl TaskView {
             iterations: work.iterations + u32::from(work.current.is_some()),
             cost_usd: task.spend.usd(),
             cost_is_exact: task.spend.is_exact(),
-            failure: failure.map(|(failure, reason)| FailureView { class: failure.class, reason }),
+            failure: failure.map(|(failure, reason)| FailureView {
+                class: failure.class,
+                reason,
+                rule: failure.rule,
+            }),
             note: text(task.note.as_ref())?,
             caveats: caveats(task),
             answer: text(work.answer.as_ref())?,

@@ -1,6 +1,7 @@
 //! The program as people use it: real processes, real git, and a home folder for each test.
 
 mod agents;
+mod breaker;
 mod cards;
 mod census;
 mod claims;

@@ -15,8 +15,6 @@ pub const TASK_FILES: Follower =
 pub const TASK_LOGS: Follower =
     Follower { name: "task-logs", follow: task_logs::follow, forget: task_logs::forget };
 
-const TEMPLATE: &str = "ralph-loop";
-
 fn status_word(status: Status) -> &'static str {
     match status {
         Status::Todo => "pending",

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::{TEMPLATE, remove_ours, status_word};
+use super::{remove_ours, status_word};
 use crate::domain::error::{Attempt, Error, Result};
 use crate::domain::event::{Event, Record};
 use crate::domain::task::Status;
@@ -69,14 +69,15 @@ fn yaml(workspace: &Workspace, task: &Task) -> Result<String> {
     if let Some(command) = text(spec.options.validate.as_ref())? {
         params["validation_command"] = command.into();
     }
+    let rule = task.failure.as_ref().and_then(|failure| failure.rule);
     let mut view = json!({
         "id": task.id,
         "title": text(Some(&spec.title))?,
-        "template": spec.options.template.as_deref().unwrap_or(TEMPLATE),
+        "template": spec.options.skill(),
         "prompt": text(Some(&spec.prompt))?,
         "project": spec.project.as_ref().map(|project| &project.name),
         "params": params,
-        "model": settings.map(|settings| &settings.model).or(spec.options.model.as_ref()),
+        "model": work.model.as_ref().or(spec.options.model.as_ref()),
         "priority": spec.priority,
         "max_iterations": settings.map(|settings| settings.max_iterations),
         "depends_on": (!task.depends_on.is_empty()).then_some(&task.depends_on),
@@ -91,6 +92,10 @@ fn yaml(workspace: &Workspace, task: &Task) -> Result<String> {
             "total_cost_usd": task.spend.usd(),
             "iterations_used": work.iterations,
             "failure_class": task.failure.as_ref().map(|it| it.class.to_string().to_uppercase()),
+            "contradiction_detected": work.setbacks.iter().any(|it| it.symptoms.contradiction),
+            "ejected": rule.is_some(),
+            "ejection_rule": rule,
+            "ejection_iteration": rule.map(|_| work.iterations),
             "verdict": task.verdict,
             "branch": work.branch,
             "commit": work.commit,

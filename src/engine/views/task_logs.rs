@@ -9,13 +9,15 @@ use std::os::unix::fs::FileExt;
 
 use serde_json::{Value, json};
 
-use super::{TEMPLATE, remove_ours, status_word};
+use super::{remove_ours, status_word};
 use crate::domain::checks::ValidationKind;
 use crate::domain::error::{Attempt, Result};
 use crate::domain::event::{Event, Record};
 use crate::domain::money::{MicroUsd, Spend};
-use crate::domain::run::{Ending, Output, Purpose, Ruling};
+use crate::domain::run::{Purpose, Ruling};
 use crate::domain::task::Status;
+use crate::formats::failure::claims_success;
+use crate::gate::validation;
 use crate::os::disk::if_present;
 use crate::projections::task::Task;
 use crate::workspace::{self, Workspace};
@@ -110,7 +112,7 @@ impl Log<'_> {
         let (spec, store) = (&self.task.spec, &self.workspace.store);
         let start = |model: Option<&str>, max_iterations: Option<u32>| {
             json!({
-                "template": spec.options.template.as_deref().unwrap_or(TEMPLATE),
+                "template": spec.options.skill(),
                 "model": model,
                 "project": spec.project.as_ref().map(|project| &project.name),
                 "max_iterations": max_iterations,
@@ -136,14 +138,20 @@ impl Log<'_> {
                 "iter": it.iteration,
                 "cmd": store.text(&it.command)?,
                 "exit_code": it.output.ending.code().unwrap_or(-1),
-                "classification": classification(&it.output),
+                "classification": if it.output.ending.is_success() {
+                    "NONE".into()
+                } else {
+                    let mut output = it.output.clone();
+                    store.load([&mut output.stdout, &mut output.stderr])?;
+                    validation::class(&output, it.census.as_ref()).to_string().to_uppercase()
+                },
                 "contradiction": !it.output.ending.is_success()
                     && self.named("cc_complete").last().is_some_and(|line| line["iter"] == it.iteration && line["claims_success"] == true),
             }),
             Event::ReviewerFinished(reviewer) => {
                 json!({ "iter": reviewer.iteration, "cost": next.and_then(cost) })
             }
-            Event::IterationFinished { iteration, ruling } => json!({
+            Event::IterationFinished { iteration, ruling, .. } => json!({
                 "iter": iteration,
                 "passed": matches!(ruling, Ruling::Pass { .. }),
                 "failure_class": match ruling {
@@ -180,22 +188,4 @@ fn cost(record: &Record) -> Option<f64> {
     } else {
         None
     }
-}
-
-fn classification(output: &Output) -> &'static str {
-    match output.ending {
-        Ending::Exited(0) => "NONE",
-        Ending::TimedOut => "TIMEOUT",
-        ending if ending.is_not_found() => "INFRA",
-        _ => "TEST",
-    }
-}
-
-/// TaskSmith's rule: a word that starts with "success", or "all" with "pass" later in its line.
-fn claims_success(answer: &str) -> bool {
-    answer.to_lowercase().lines().any(|line| {
-        let words = || line.split(|c: char| !c.is_alphanumeric());
-        words().any(|word| word.starts_with("success"))
-            || words().skip_while(|word| *word != "all").any(|word| word.starts_with("pass"))
-    })
 }

@@ -27,7 +27,7 @@ fn story() -> Vec<(Option<&'static str>, Event)> {
         expires_at: None,
         dispatcher: Some(dispatcher()),
     };
-    let failure = Failure { class: FailureClass::Test, reason: "red".into() };
+    let failure = Failure::new(FailureClass::Test, "red");
     let of_task = [
         Event::TaskCreated(Box::new(spec())),
         Event::EdgeAdded { kind: EdgeKind::Blocks, from: id("other") },

@@ -1,0 +1,25 @@
+//! What the engine knows of a skill by its name, whoever wrote its text.
+
+pub const DEFAULT: &str = "ralph-loop";
+pub const NEW_PROJECT: &str = "project-init";
+/// It starts from the user's checkout as it stands.
+pub const REVIEW: &str = "code-review";
+
+/// Whether a task that names no validation is given its project's.
+pub fn is_validated(name: &str) -> bool {
+    ![REVIEW, NEW_PROJECT, "research", "doc-gen", "heartbeat"].contains(&name)
+}
+
+/// Where in `MODELS` a task starts under `model: auto`.
+pub fn tier(name: &str) -> usize {
+    match name {
+        REVIEW | "doc-gen" | "heartbeat" => 0,
+        NEW_PROJECT => 2,
+        _ => 1,
+    }
+}
+
+/// `Bug_Hunt` is `bug-hunt`.
+pub fn canonical(name: &str) -> String {
+    name.to_lowercase().replace('_', "-")
+}

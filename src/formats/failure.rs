@@ -1,0 +1,139 @@
+//! What a failed command's output, and an agent's last words, say about a failure.
+
+use std::collections::BTreeSet;
+
+use crate::domain::run::Output;
+use crate::domain::task::FailureClass;
+use crate::domain::text::printable;
+
+/// TaskSmith's signs. The first class that has one in the output is the failure's.
+const SIGNS: [(FailureClass, &str); 2] = [
+    (
+        FailureClass::Infra,
+        "no binary for|command not found|no such file or directory|permission denied|env variable|\
+         chromium_bin|chrome_bin|enoent|too many arguments|source: not found|nvm: not found|\
+         node: not found|npm: not found",
+    ),
+    (
+        FailureClass::Build,
+        "error ts|error ng|compilation failed|build failed|failed to compile|could not compile|\
+         cannot find module|module not found|syntax error|syntaxerror|type error|typeerror:",
+    ),
+];
+/// Lines with these in them tell one failure from another.
+const TELLING: [&str; 7] = ["error", "fail", "not ok", "assert", "expect", "panic", "receiv"];
+/// Lines that start so depend on what was built before.
+const PROGRESS: [&str; 5] = ["compiling ", "finished ", "download", "updating ", "blocking "];
+const END_LINES: usize = 3;
+
+/// Nothing where there is no sign that the tests were kept from running.
+pub fn class(output: &Output) -> Option<FailureClass> {
+    let said = streams(output).join("\n").to_lowercase();
+    let shows = |signs: &str| signs.split('|').any(|sign| said.contains(sign));
+    SIGNS.into_iter().find(|(_, signs)| shows(signs)).map(|(class, _)| class)
+}
+
+pub fn streams(output: &Output) -> [&str; 2] {
+    [&output.stdout, &output.stderr].map(|text| text.inline().unwrap_or_default())
+}
+
+/// The same for output that differs only in its times, process ids, addresses and order.
+///
+/// The first lines alone would not do: most runners open with the same banner whatever fails.
+pub fn fingerprint(streams: &[&str]) -> Option<String> {
+    let mut kept = BTreeSet::new();
+    for stream in streams.iter().map(|stream| printable(stream).to_lowercase()) {
+        let is_news =
+            |line: &&str| !line.is_empty() && !PROGRESS.iter().any(|it| line.starts_with(it));
+        let lines = stream.lines().map(str::trim).filter(is_news);
+        let ends = lines.clone().take(END_LINES).chain(lines.clone().rev().take(END_LINES));
+        let telling = lines.filter(|line| TELLING.iter().any(|word| line.contains(word)));
+        kept.extend(ends.chain(telling).map(masked));
+    }
+    let hash = blake3::hash(Vec::from_iter(kept.iter().cloned()).join("\n").as_bytes());
+    (!kept.is_empty()).then(|| hash.to_hex()[..16].into())
+}
+
+fn masked(line: &str) -> String {
+    let is_in_word = |c: char| c.is_alphanumeric() || ".:".contains(c);
+    let words = line.split(|c| !is_in_word(c)).filter(|word| !word.is_empty());
+    let words: Vec<_> = words.map(|word| word.trim_matches(['.', ':'])).collect();
+    let word = |at: Option<usize>| at.and_then(|at| words.get(at)).copied().unwrap_or_default();
+    let is_stable = |at: &usize| !varies(word(at.checked_sub(1)), words[*at], word(Some(at + 1)));
+    (0..words.len()).filter(is_stable).map(|at| words[at]).collect::<Vec<_>>().join(" ")
+}
+
+/// Small whole numbers stay: "3 failed" after "5 failed" is progress.
+fn varies(before: &str, word: &str, after: &str) -> bool {
+    const UNITS: [&str; 5] = ["ms", "µs", "s", "sec", "seconds"];
+    let digits = word.bytes().filter(u8::is_ascii_digit).count();
+    let unit = word.trim_start_matches(|c: char| c.is_ascii_digit() || ".:".contains(c));
+    let is_fraction = unit.is_empty() && word.contains(['.', ':']);
+    let is_duration = UNITS.contains(&unit) || unit.is_empty() && UNITS.contains(&after);
+    let is_hex =
+        word.starts_with("0x") || word.len() >= 7 && word.bytes().all(|b| b.is_ascii_hexdigit());
+    let is_named = matches!(before, "pid" | "process") || word.starts_with("node:");
+    word.starts_with("tmp")
+        || digits > 0 && (digits >= 4 || is_fraction || is_duration || is_hex || is_named)
+}
+
+/// TaskSmith's rule: a word that starts with "success", or "all" with "pass" later in its line.
+pub fn claims_success(answer: &str) -> bool {
+    answer.to_lowercase().lines().any(|line| {
+        let words = || line.split(|c: char| !c.is_alphanumeric());
+        words().any(|word| word.starts_with("success"))
+            || words().skip_while(|word| *word != "all").any(|word| word.starts_with("pass"))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::run::Ending;
+
+    #[test]
+    fn a_class_is_read_from_either_stream() {
+        let cases = [
+            ("bash: jest: command not found", Some(FailureClass::Infra)),
+            ("Build failed: spawn ENOENT", Some(FailureClass::Infra)),
+            ("a.ts(3,1): error TS2304", Some(FailureClass::Build)),
+            ("error: could not compile `app`", Some(FailureClass::Build)),
+            ("1 failed", None),
+        ];
+        for (said, expected) in cases {
+            for [stdout, stderr] in [[said, ""], ["", said]].map(|it| it.map(Into::into)) {
+                let output =
+                    Output { ending: Ending::Exited(1), duration_ms: None, stdout, stderr };
+                assert_eq!(class(&output), expected, "{said}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_fingerprint_ignores_noise_and_nothing_else() {
+        let same = [
+            ("1 failed in 0.31s", "1 failed in 12.5s"),
+            ("fail at 10:04:59 (12 ms)", "fail at 23:59:01 (7 ms)"),
+            ("2026-12-26T10:04:59Z error", "2026-12-26T10:05:02Z error"),
+            ("error: <Job at 0x7f3a>, pid 81", "error: <Job at 0x55ef>, pid 977"),
+            ("thread 'a' (41233) panicked", "thread 'a' (9012) panicked"),
+            ("FAIL a\nFAIL b", "   Compiling app\nFAIL b\nFAIL a"),
+            ("cannot open /tmp/tmp.Xa81/db", "cannot open /tmp/tmp.bqrz/db"),
+        ];
+        for (first, second) in same {
+            assert_eq!(fingerprint(&[first]), fingerprint(&[second]), "{first}");
+        }
+        let framed = |line| format!("session starts\nlinux\nrootdir\n{line}\n--\n==\ndone");
+        let different = [("5 failed", "3 failed"), ("FAILED test_a", "FAILED test_b")];
+        for (first, second) in different {
+            assert_ne!(fingerprint(&[&framed(first)]), fingerprint(&[&framed(second)]), "{first}");
+        }
+        assert_eq!(fingerprint(&["", " \n"]), None);
+    }
+
+    #[test]
+    fn a_claim_of_success_is_a_word_and_not_part_of_one() {
+        assert!(claims_success("Fixed it successfully.") && claims_success("All 12 tests pass"));
+        assert!(!claims_success("I was unsuccessful") && !claims_success("All done.\nTwo pass."));
+    }
+}

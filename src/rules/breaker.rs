@@ -1,0 +1,137 @@
+//! Whether another iteration would only repeat the last ones.
+
+use crate::domain::breaker::{Breaker, Rule};
+use crate::domain::money::MicroUsd;
+use crate::domain::run::Settings;
+use crate::domain::task::{Failure, FailureClass};
+use crate::projections::work::Setback;
+
+pub const DEFAULTS: Breaker = Breaker {
+    enabled: Some(true),
+    infra: Some(2),
+    contradictions: Some(3),
+    identical: Some(3),
+    timeouts: Some(2),
+    unchanged: Some(2),
+    ceiling_micro_usd: None,
+};
+
+/// The task's failure, where a rule says to stop. `cost` is that of all its calls.
+pub fn tripped(settings: &Settings, setbacks: &[Setback], cost: MicroUsd) -> Option<Failure> {
+    let breaker = Some(settings.breaker).filter(|breaker| breaker.enabled == Some(true))?;
+    let last = setbacks.last()?;
+    let streak = |limit: Option<u32>, what: &str, is_alike: &dyn Fn(&Setback) -> bool| {
+        let count = setbacks.iter().rev().take_while(|setback| is_alike(setback)).count();
+        let is_reached = limit.is_some_and(|limit| limit > 0 && count >= limit as usize);
+        is_reached.then(|| format!("{what} {count} times in a row"))
+    };
+    let is_same = |setback: &Setback| {
+        setback.symptoms.fingerprint.is_some()
+            && setback.symptoms.fingerprint == last.symptoms.fingerprint
+    };
+    // An agent is not stuck while a stronger model has yet to try.
+    let is_strongest =
+        settings.model_after(setbacks.len()) == settings.model_after(setbacks.len() - 1);
+    let of_agent = |limit: Option<u32>| limit.filter(|_| is_strongest);
+    let ceiling = breaker.ceiling_micro_usd.filter(|ceiling| ceiling.0 > 0 && cost >= *ceiling);
+    let findings = [
+        (
+            Rule::InfraStuck,
+            streak(breaker.infra, "the tools or the environment failed in the same way", &|it| {
+                it.failure.class == FailureClass::Infra && is_same(it)
+            }),
+        ),
+        (
+            Rule::ContradictionLoop,
+            streak(of_agent(breaker.contradictions), "the agent wrongly claimed success", &|it| {
+                it.symptoms.contradiction
+            }),
+        ),
+        (
+            Rule::StuckLoop,
+            streak(of_agent(breaker.identical), "it failed in the same way", &is_same),
+        ),
+        (
+            Rule::CostCeiling,
+            ceiling.map(|it| format!("it has cost {cost}, and its ceiling is {it}")),
+        ),
+        (
+            Rule::TimeoutStuck,
+            streak(breaker.timeouts, "it ran out of time", &|it| {
+                it.failure.class == FailureClass::Timeout
+            }),
+        ),
+        (
+            Rule::NoProgress,
+            streak(of_agent(breaker.unchanged), "the agent changed nothing", &|it| {
+                it.symptoms.unchanged
+            }),
+        ),
+    ];
+    let (rule, finding) = findings.into_iter().find_map(|(rule, it)| Some((rule, it?)))?;
+    let cause = last.failure.reason.inline().map(|it| format!(": {it}")).unwrap_or_default();
+    let reason = format!("stopped early ({rule}), since {finding}{cause}").into();
+    Some(Failure { class: last.failure.class, reason, rule: Some(rule) })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::breaker::Symptoms;
+    use crate::rules::samples::settings;
+
+    /// A class's initial, then `c` for a contradiction, `u` for no change, and a digit for a fingerprint.
+    fn setback(word: &str) -> Setback {
+        let class = match &word[..1] {
+            "I" => FailureClass::Infra,
+            "O" => FailureClass::Timeout,
+            _ => FailureClass::Test,
+        };
+        let symptoms = Symptoms {
+            fingerprint: word.chars().find(char::is_ascii_digit).map(Into::into),
+            contradiction: word.contains('c'),
+            unchanged: word.contains('u'),
+        };
+        Setback { failure: Failure::new(class, "red"), symptoms }
+    }
+
+    fn rule(settings: &Settings, story: &str) -> Option<Rule> {
+        let setbacks: Vec<_> = story.split(' ').map(setback).collect();
+        tripped(settings, &setbacks, MicroUsd(500_000)).and_then(|failure| failure.rule)
+    }
+
+    #[test]
+    fn each_rule_trips_at_its_count_and_in_its_order() {
+        let cases = [
+            ("I1 I1", Some(Rule::InfraStuck)),
+            ("I1 I2", None),
+            ("I I I", None),
+            ("Tc1 Tc1 Tc1", Some(Rule::ContradictionLoop)),
+            ("Tc1 T2 Tc3 Tc4", None),
+            ("T1 T1", None),
+            ("T2 T1 T1 T1", Some(Rule::StuckLoop)),
+            ("T1 T1 T2 T1", None),
+            ("T T T T", None),
+            ("O O", Some(Rule::TimeoutStuck)),
+            ("Tu T Tu", None),
+            ("T Tu Tu", Some(Rule::NoProgress)),
+        ];
+        for (story, expected) in cases {
+            assert_eq!(rule(&settings(), story), expected, "{story}");
+        }
+    }
+
+    #[test]
+    fn the_settings_move_each_line() {
+        let with = |own: Breaker| Settings { breaker: own.over(DEFAULTS), ..settings() };
+        let none = Breaker::default();
+        assert_eq!(rule(&with(Breaker { enabled: Some(false), ..none }), "I1 I1"), None);
+        assert_eq!(rule(&with(Breaker { unchanged: Some(0), ..none }), "Tu Tu"), None);
+        let ceiling = |micro| with(Breaker { ceiling_micro_usd: Some(MicroUsd(micro)), ..none });
+        assert_eq!(rule(&ceiling(500_000), "T"), Some(Rule::CostCeiling));
+        assert_eq!((rule(&ceiling(500_001), "T"), rule(&ceiling(0), "T")), (None, None));
+
+        let auto = Settings { model: "haiku".into(), escalates: true, ..settings() };
+        assert_eq!((rule(&auto, "Tu Tu"), rule(&auto, "Tu Tu Tu")), (None, Some(Rule::NoProgress)));
+    }
+}
