@@ -78,7 +78,10 @@ fn the_examples_meet_the_parsers_and_their_schemas() {
     for path in &examples {
         let bytes = fs::read(path).unwrap();
         if path.ends_with("nightsmith.yaml") {
-            config_file::parse(path, &bytes).map(|_| config(&yaml(path))).unwrap().unwrap();
+            config_file::parse(path, &bytes, &|_| None)
+                .map(|_| config(&yaml(path)))
+                .unwrap()
+                .unwrap();
         } else {
             task_file::parse(path, &bytes).map(|_| task(&yaml(path))).unwrap().unwrap();
         }

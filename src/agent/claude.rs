@@ -7,8 +7,10 @@ use serde_json::{Value, json};
 
 use super::stream::{Stream, text};
 use super::{Call, Report, cut_short, last_words};
+use crate::domain::money::MicroUsd;
 use crate::domain::run::{Ending, Outcome, Output, Purpose, Settings};
 use crate::domain::task::Mode;
+use crate::formats::rate_limit;
 use crate::os::host;
 use crate::sandbox::environment;
 use crate::sandbox::step::Standing;
@@ -46,7 +48,7 @@ pub fn variables() -> Vec<(String, OsString)> {
 }
 
 /// Each value is joined to its flag, so that none can be taken for a flag, or swallowed by one.
-pub fn argv(call: &Call, allowed_tools: &str) -> Vec<OsString> {
+pub fn argv(call: &Call, allowed_tools: &str, cap: Option<MicroUsd>) -> Vec<OsString> {
     let always = [
         PROGRAM,
         "--print",
@@ -62,7 +64,7 @@ pub fn argv(call: &Call, allowed_tools: &str) -> Vec<OsString> {
         Mode::Autonomous => &["--permission-mode=acceptEdits"],
         Mode::Yolo => &["--dangerously-skip-permissions"],
     };
-    let spend_cap = call.spend_cap.map(|cap| cap.usd().to_string());
+    let spend_cap = cap.map(|cap| cap.usd().to_string());
     let valued = [
         ("model", Some(call.model)),
         ("tools", only_tools),
@@ -104,6 +106,9 @@ pub fn report(stream: Stream, output: &Output) -> Report {
         _ if has_bad_key(&stream) => unusable("the API rejects its credentials", BAD_KEY),
         _ if is_lost => (Outcome::Interrupted, "the conversation to resume is gone".into()),
         (Some(result), _) if !is_aborted(result) => outcome_of(result, &stream),
+        (None, _) if stream.is_over_usage_limit => {
+            (Outcome::Limited, "its usage limit is reached".into())
+        }
         (_, Some(outcome)) => (outcome, last_words(output)),
         // It never got as far as a conversation: a flag that it does not know, or a broken install.
         (None, None)
@@ -118,13 +123,13 @@ pub fn report(stream: Stream, output: &Output) -> Report {
         (None, None) => (Outcome::Failed, format!("it gave no result: {}", last_words(output))),
     };
     Report {
-        outcome,
-        answer,
         conversation: stream.conversation.filter(|_| !is_lost),
         turns: stream.turns,
         denied_tools: stream.denied_tools.into_iter().collect(),
         cost: Some(cost),
         is_estimate,
+        reset: stream.reset,
+        ..Report::new(outcome, answer)
     }
 }
 
@@ -154,27 +159,20 @@ fn outcome_of(result: &Value, stream: &Stream) -> (Outcome, String) {
     let error = stream.api_error.as_deref().unwrap_or_default();
     let is_first_turn = result["num_turns"].as_u64() <= Some(1);
     match (error, text(&result["terminal_reason"])) {
-        (BAD_KEY | "billing_error", _) => unusable(&said, error),
-        _ if stream.is_over_usage_limit || is_usage_limit(&said) => unusable(&said, "usage_limit"),
+        (BAD_KEY | "billing_error", _) if !rate_limit::is_limit(&said) => unusable(&said, error),
+        (_, "budget_exhausted") => (Outcome::Capped, said),
+        ("rate_limit", _) => (Outcome::Limited, said),
+        _ if stream.is_over_usage_limit || rate_limit::is_limit(&said) => (Outcome::Limited, said),
         _ if result["api_error_status"] == 404 => (Outcome::Rejected, said),
         (_, "prompt_too_long") if is_first_turn => (Outcome::Rejected, said),
-        (_, "budget_exhausted") => (Outcome::Rejected, said),
         _ => (Outcome::Failed, said),
     }
-}
-
-/// A subscription's limit, which lasts for hours. A plain 429 passes in seconds.
-fn is_usage_limit(said: &str) -> bool {
-    let signs =
-        ["You've hit your", "out of extra usage", "limit reached · resets", "usage limit reached"];
-    signs.iter().any(|words| said.contains(words))
 }
 
 fn unusable(said: &str, error: &str) -> (Outcome, String) {
     let remedy = match error {
         BAD_KEY => "log in with `claude /login`, or set ANTHROPIC_API_KEY to a valid key",
-        "billing_error" => "add credit to the account",
-        _ => "wait until the limit is lifted",
+        _ => "add credit to the account",
     };
     (Outcome::Unavailable, format!("Claude Code cannot work: {said}; {remedy}"))
 }

@@ -2,19 +2,16 @@
 
 use std::path::PathBuf;
 
-use serde::Deserialize;
+use serde_json::Value;
 
 use super::{Report, cut_short, last_words};
 use crate::domain::limits;
 use crate::domain::money::MicroUsd;
 use crate::domain::run::{Outcome, Output};
+use crate::domain::time::Time;
+use crate::formats::{failure, rate_limit};
 use crate::os::files;
 use crate::sandbox::step::Files;
-
-#[derive(Deserialize)]
-struct ReportFile {
-    cost_usd: f64,
-}
 
 pub fn report_file(files: &Files) -> PathBuf {
     files.dir.join("report.json")
@@ -23,27 +20,33 @@ pub fn report_file(files: &Files) -> PathBuf {
 pub fn report(files: &Files, output: &Output) -> Report {
     let file = Some(report_file(files)).filter(|file| file.is_file());
     let json = file.and_then(|file| files::read_up_to(&file, limits::ANSWER_BYTES).ok());
-    let reported = json.and_then(|json| serde_json::from_slice::<ReportFile>(&json).ok());
-    let said = output.stdout.inline().unwrap_or_default().trim();
+    let reported: Value =
+        json.and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default();
+    let mut cost = reported["cost_usd"].as_f64().and_then(MicroUsd::from_usd);
+    let [said, complaints] = failure::streams(output).map(str::trim);
+    // What comes earlier in its output may be something that it read.
+    let error = complaints.lines().next_back().or(Some(said).filter(|said| !said.contains('\n')));
     let (outcome, answer) = match cut_short(output.ending) {
         Some(outcome) => (outcome, last_words(output)),
+        None if reported["rate_limited"] == true => {
+            (Outcome::Limited, "it reported a rate limit".into())
+        }
         None if output.ending.is_success() => (Outcome::Completed, said.into()),
-        None if output.ending.is_not_found() && said.is_empty() && reported.is_none() => {
+        None if output.ending.is_not_found() && said.is_empty() && reported.is_null() => {
+            cost = Some(MicroUsd(0));
             let remedy = "install it, or correct the command";
             (
                 Outcome::Unavailable,
                 format!("the agent's command cannot run: {}; {remedy}", last_words(output)),
             )
         }
-        None => (Outcome::Failed, last_words(output)),
+        None => match error.filter(|error| rate_limit::is_limit(error)) {
+            Some(error) => (Outcome::Limited, error.into()),
+            None => (Outcome::Failed, last_words(output)),
+        },
     };
-    Report {
-        outcome,
-        answer,
-        conversation: None,
-        turns: None,
-        denied_tools: Vec::new(),
-        cost: reported.and_then(|reported| MicroUsd::from_usd(reported.cost_usd)),
-        is_estimate: false,
-    }
+    let reset = &reported["resets_at"];
+    let in_seconds = reset.as_i64().map(|seconds| Time(seconds.saturating_mul(1000)));
+    let reset = in_seconds.or_else(|| serde_json::from_value(reset.clone()).ok());
+    Report { cost, reset, ..Report::new(outcome, answer) }
 }

@@ -2,23 +2,34 @@
 
 mod account;
 mod claude;
+mod codex;
 mod command;
+mod live;
+mod meter;
 mod stream;
 
 use std::ffi::OsString;
 
-pub use self::account::account;
+pub use self::account::{Account, account};
+pub use self::live::{Live, describe};
+use self::meter::Meter;
 use crate::domain::config::Config;
 use crate::domain::error::{Attempt, Result};
-use crate::domain::event::{AgentFinished, Event};
+use crate::domain::event::{AgentFinished, Event, Limit};
 use crate::domain::limits;
 use crate::domain::money::MicroUsd;
 use crate::domain::run::{Ending, Outcome, Output, Protocol, Purpose, Settings, StepKind};
-use crate::domain::text::ends;
+use crate::domain::text::{ends, headline};
+use crate::domain::time::Time;
+use crate::formats::rate_limit;
 use crate::git;
-use crate::os::files::Tail;
+use crate::os::clock::ZONE;
+use crate::rules::agents::{self, Agent};
+use crate::rules::policy::Policy;
+use crate::rules::{budgets, claims};
 use crate::sandbox::step::{self, Files, Leash, Plan, Standing};
 use crate::sandbox::{Job, Sandbox, Site, environment};
+use crate::workspace;
 use crate::workspace::holder::Holder;
 use crate::workspace::recorder::Recorder;
 
@@ -37,7 +48,6 @@ pub struct Call<'a> {
     pub resume: Option<&'a str>,
     /// A JSON Schema that the answer must meet.
     pub answer_schema: Option<&'a str>,
-    pub spend_cap: Option<MicroUsd>,
 }
 
 /// What came of a call.
@@ -50,21 +60,47 @@ struct Report {
     denied_tools: Vec<String>,
     cost: Option<MicroUsd>,
     is_estimate: bool,
+    /// Where the agent chose it.
+    model: Option<String>,
+    /// When its rate limit is lifted, where it gave that as data.
+    reset: Option<Time>,
+}
+
+impl Report {
+    fn new(outcome: Outcome, answer: String) -> Self {
+        let (conversation, turns, denied_tools, cost, is_estimate, model, reset) =
+            Default::default();
+        Self { outcome, answer, conversation, turns, denied_tools, cost, is_estimate, model, reset }
+    }
+}
+
+/// A call that has been started.
+pub struct Made<'a> {
+    pub step: &'a str,
+    pub kind: StepKind,
+    pub iteration: u32,
+    pub settings: &'a Settings,
+    pub model: &'a str,
 }
 
 /// Why the agent cannot be used at all, and what to do about it.
 pub fn unavailable(settings: &Settings) -> Option<String> {
-    (settings.protocol() == Protocol::Claude).then(|| claude::unavailable(settings)).flatten()
+    match settings.protocol() {
+        Protocol::Claude => claude::unavailable(settings),
+        Protocol::Codex => codex::unavailable(),
+        Protocol::Command => None,
+    }
 }
 
-/// Every agent call goes through here, and so every cost is recorded. Returns its outcome and its answer.
+/// Every agent call goes through here, and so every cost is reserved and recorded. Returns its
+/// outcome and its answer, or `Deferred` where it may not be made yet.
 pub fn call(
     holder: &mut Holder,
     sandbox: &dyn Sandbox,
     config: &Config,
     call: &Call,
 ) -> Result<(Outcome, String)> {
-    let Call { iteration, prompt, site, settings, .. } = *call;
+    let Call { iteration, prompt, settings, .. } = *call;
     let (mut id, protocol) = (holder.new_step()?, settings.protocol());
     let (model, text) = (call.model.into(), prompt.into());
     let (kind, announcement) = if call.role == Purpose::Review {
@@ -74,19 +110,16 @@ pub fn call(
     } else {
         (StepKind::Agent, Event::IterationStarted { iteration, protocol, model, prompt: text })
     };
+    let (agent, policy) = (Agent::in_use(settings), Policy::new(config.clone(), ZONE.clone()));
+    let cap =
+        holder.decide(|decision, task| claims::begin_call(decision, task, &id, &agent, &policy))?;
     let files = Files::of(&holder.workspace, &id);
-    let mut variables = variables(holder, call, &files);
-    variables.extend(environment::select(account::variables(protocol, config)));
-    let argv = if let Some(command) = holder.optional_text(settings.agent_command.as_ref())? {
-        vec!["sh".into(), "-c".into(), command.into()]
-    } else {
-        variables.extend(claude::variables());
-        claude::argv(call, &holder.text(&settings.allowed_tools)?)
-    };
+    files.create(prompt)?;
+    let job = job(holder, config, call, &files, cap)?;
+    let mut meter = Meter::new(&config.prices, &files);
     let plan = Plan {
         id: &id,
         kind,
-        stdin: prompt,
         opening: (protocol == Protocol::Claude).then(|| claude::message(prompt)),
         announcement: Some(announcement),
         limit_ms: settings.timers.agent_ms,
@@ -102,13 +135,46 @@ pub fn call(
             Standing::Working if protocol == Protocol::Claude && kind == StepKind::Agent => {
                 let _ = steer(holder, leash, &mut told);
             }
+            // Codex takes no cap, so it is held to one from outside.
+            Standing::Working if cap.is_some() && protocol == Protocol::Codex => {
+                live.codex_thread().iter().for_each(|thread| meter.read(thread));
+                return if meter.cost() >= cap { Standing::Hopeless } else { standing };
+            }
             _ => {}
         }
         standing
     };
-    let job = Job { site, dir: &site.folder, argv, variables };
     let output = step::run(holder, sandbox, &job, plan, &mut attend)?;
-    finish(holder, protocol, (&id, kind), iteration, output)
+    finish(
+        holder,
+        config,
+        &Made { step: &id, kind, iteration, settings, model: call.model },
+        output,
+    )
+}
+
+fn job<'a>(
+    holder: &Holder,
+    config: &Config,
+    call: &Call<'a>,
+    files: &Files,
+    cap: Option<MicroUsd>,
+) -> Result<Job<'a>> {
+    let (settings, site) = (call.settings, call.site);
+    let mut variables = variables(holder, call, files);
+    variables
+        .extend(cap.map(|cap| ("NIGHTSMITH_MAX_COST_USD".into(), cap.usd().to_string().into())));
+    variables.extend(environment::select(account::variables(settings.protocol(), config)));
+    let argv = if let Some(command) = holder.optional_text(settings.agent_command.as_ref())? {
+        vec!["sh".into(), "-c".into(), command.into()]
+    } else if settings.protocol() == Protocol::Codex {
+        variables.extend(codex::variables());
+        codex::argv(call)
+    } else {
+        variables.extend(claude::variables());
+        claude::argv(call, &holder.text(&settings.allowed_tools)?, cap)
+    };
+    Ok(Job { site, dir: &site.folder, argv, variables })
 }
 
 fn steer(holder: &mut Holder, leash: &mut Leash, told: &mut usize) -> Result<()> {
@@ -120,18 +186,19 @@ fn steer(holder: &mut Holder, leash: &mut Leash, told: &mut usize) -> Result<()>
     Ok(())
 }
 
-/// Records the end and the cost of the call `step`, whoever started it.
+/// Records the end and the cost of a call, whoever started it.
 pub fn finish(
     holder: &mut Holder,
-    protocol: Protocol,
-    (step, kind): (&str, StepKind),
-    iteration: u32,
+    config: &Config,
+    made: &Made,
     mut output: Output,
 ) -> Result<(Outcome, String)> {
-    let files = Files::of(&holder.workspace, step);
+    let Made { step, kind, iteration, settings, model } = *made;
+    let (files, id) = (Files::of(&holder.workspace, step), holder.id.clone());
     holder.mask_output(&mut output);
-    let mut report = match protocol {
+    let mut report = match settings.protocol() {
         Protocol::Command => command::report(&files, &output),
+        Protocol::Codex => codex::report(&output, Meter::new(&config.prices, &files), model),
         Protocol::Claude => {
             let (stream, transcript) =
                 stream::read(&files.stdout()).cannot("read", &files.stdout())?;
@@ -140,19 +207,46 @@ pub fn finish(
         }
     };
     holder.secrets.mask(&mut report.answer);
-    let Report { outcome, answer, conversation, turns, denied_tools, cost, is_estimate } = report;
+    let cap = holder.workspace.task(&id)?.reservation(step).map(|reserved| reserved.all);
+    let outcome = match report.outcome {
+        Outcome::Interrupted if cap.is_some() && report.cost >= cap => Outcome::Capped,
+        // The cap is none of ours, so another call would only meet it again.
+        Outcome::Capped if cap.is_none() => Outcome::Rejected,
+        outcome => outcome,
+    };
+    let limited = (outcome == Outcome::Limited).then(|| limited(&report, settings, &files));
+    let Report { answer, conversation, turns, denied_tools, cost, is_estimate: estimated, .. } =
+        report;
     let said = ends(&answer, limits::ANSWER_BYTES);
     let answer = said.as_str().into();
     let finished =
         AgentFinished { iteration, outcome, answer, conversation, turns, denied_tools, output };
     let event =
         if kind == StepKind::Reviewer { Event::ReviewerFinished } else { Event::AgentFinished };
-    holder.record([
+    let model = report.model.or(Some(model.into()));
+    let events = [
         event(Box::new(finished)),
-        Event::CostRecorded { step: step.into(), micro_usd: cost, estimated: is_estimate },
-    ])?;
+        Event::CostRecorded { step: step.into(), micro_usd: cost, estimated, model },
+    ];
+    let policy = Policy::new(config.clone(), ZONE.clone());
+    holder.record_and(events.into_iter().chain(limited).collect(), |it| {
+        budgets::warn(it, &id, &policy)
+    })?;
     files.remove();
     Ok((outcome, said))
+}
+
+fn limited(report: &Report, settings: &Settings, files: &Files) -> Event {
+    // After a crash, "resets 2pm" was said long ago.
+    let met = files.ended().unwrap_or_else(workspace::now);
+    let reset = report
+        .reset
+        .or_else(|| rate_limit::reset(&report.answer, &met.in_zone(&ZONE)).map(Time::from));
+    Event::AgentLimited(Limit {
+        agent: Agent::in_use(settings).key(),
+        until: agents::pause_end(met, reset),
+        reason: headline(&report.answer, limits::ACTIVITY_CHARS).into(),
+    })
 }
 
 fn variables(holder: &Holder, call: &Call, files: &Files) -> Vec<(String, OsString)> {
@@ -185,61 +279,4 @@ fn last_words(output: &Output) -> String {
     let said = ends(output.stderr.inline().unwrap_or_default().trim(), limits::REASON_BYTES);
     let colon = if said.is_empty() { "" } else { ": " };
     format!("it {}{colon}{said}", output.ending)
-}
-
-/// An agent's stored output, as lines for a person.
-pub fn describe(protocol: Protocol, stdout: &str) -> Vec<String> {
-    let mut reader = Reader::new(protocol);
-    stdout.lines().flat_map(|line| reader.line(line)).collect()
-}
-
-struct Reader(Option<stream::Stream>);
-
-impl Reader {
-    fn new(protocol: Protocol) -> Self {
-        Self((protocol == Protocol::Claude).then(stream::Stream::default))
-    }
-
-    fn line(&mut self, line: &str) -> Vec<String> {
-        match &mut self.0 {
-            Some(stream) => stream.take(line),
-            None => vec![line.trim_end().into()],
-        }
-    }
-}
-
-/// Follows the output of a step that is still running.
-pub struct Live {
-    files: Files,
-    tail: Option<Tail>,
-    reader: Reader,
-}
-
-impl Live {
-    pub fn new(protocol: Protocol, files: Files) -> Self {
-        Self { files, tail: None, reader: Reader::new(protocol) }
-    }
-
-    /// What it has done since the last look, as lines for a person.
-    pub fn news(&mut self) -> Vec<String> {
-        if self.tail.is_none() {
-            self.tail = Tail::open(&self.files.stdout(), limits::OUTPUT_LINE_BYTES).ok();
-        }
-        let lines = std::iter::from_fn(|| self.tail.as_mut()?.line().ok()?);
-        // Bounded, so that an agent that floods its output cannot hold up the timers.
-        let lines: Vec<_> = lines.take(limits::LINES_PER_LOOK).collect();
-        lines.iter().flat_map(|line| self.reader.line(line)).collect()
-    }
-
-    /// What it has cost so far, where that can be told.
-    pub fn cost(&self) -> Option<MicroUsd> {
-        self.reader.0.as_ref().map(|stream| stream.cost().0)
-    }
-
-    fn standing(&mut self) -> Standing {
-        if self.reader.0.is_some() {
-            self.news();
-        }
-        self.reader.0.as_ref().map_or(Standing::Working, claude::standing)
-    }
 }

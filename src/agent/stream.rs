@@ -9,6 +9,7 @@ use serde_json::Value;
 use crate::domain::limits;
 use crate::domain::money::MicroUsd;
 use crate::domain::text::{ends, headline};
+use crate::domain::time::Time;
 use crate::os::disk::if_present;
 use crate::os::files::Tail;
 
@@ -23,7 +24,6 @@ const INPUTS: [(&str, f64); 3] = [
 ];
 /// The inputs that say best what a tool call does.
 const TOOL_SUBJECTS: [&str; 6] = ["command", "file_path", "pattern", "url", "query", "description"];
-const ACTIVITY_CHARS: usize = 200;
 
 #[derive(Debug, Default)]
 pub struct Stream {
@@ -35,6 +35,8 @@ pub struct Stream {
     /// How often that error has been retried.
     pub retries: u64,
     pub is_over_usage_limit: bool,
+    /// When that is lifted.
+    pub reset: Option<Time>,
     pub turns: Option<u32>,
     pub denied_tools: BTreeSet<String>,
     stated_usd: f64,
@@ -72,7 +74,11 @@ impl Stream {
             ("stream_event", _) => self.take_event(&line),
             ("result", _) => self.take_result(line),
             ("rate_limit_event", _) => {
-                self.is_over_usage_limit = line["rate_limit_info"]["status"] == "rejected";
+                let info = &line["rate_limit_info"];
+                self.is_over_usage_limit =
+                    info["status"] == "rejected" && info["isUsingOverage"] != true;
+                let seconds = info["resetsAt"].as_i64().filter(|_| self.is_over_usage_limit);
+                self.reset = seconds.map(|seconds| Time(seconds.saturating_mul(1000)));
             }
             ("system", "api_retry") => {
                 self.api_error = Some(text(&line["error"]).into());
@@ -104,7 +110,7 @@ impl Stream {
             "text" => Some(text(&block["text"]).trim().to_owned()),
             "tool_use" => {
                 let subject = TOOL_SUBJECTS.iter().find_map(|key| block["input"][key].as_str());
-                let subject = headline(subject.unwrap_or_default(), ACTIVITY_CHARS);
+                let subject = headline(subject.unwrap_or_default(), limits::ACTIVITY_CHARS);
                 Some(format!("{}: {subject}", text(&block["name"])))
             }
             _ => None,

@@ -1,12 +1,12 @@
 //! One task, for a person: where it stands, and what to type next.
 
 use super::story;
-use super::style::{Page, Span, Tone, quoted};
+use super::style::{self, Page, Span, Tone, quoted};
 use crate::domain::id::{Commit, TaskId};
 use crate::domain::task::{Column, Kind, Status, Verdict};
 use crate::domain::text::{counted, ends, headline};
 use crate::verbs::notes::NoteView;
-use crate::verbs::view::{ClaimView, TaskView};
+use crate::verbs::view::{ApprovalView, ClaimView, TaskView};
 
 const ANSWER_BYTES: usize = 1200;
 const HOLDER_CHARS: usize = 24;
@@ -33,7 +33,7 @@ pub fn state(task: &TaskView) -> Span {
             }
         }
         (Status::Failed, _) => Tone::Bad.of("failed"),
-        (status, _) => Tone::Caution.of(status.to_string()),
+        (status, _) => Tone::Caution.of(status.to_string().replace('_', " ")),
     }
 }
 
@@ -77,6 +77,7 @@ fn request(task: &TaskView) -> Rows {
         ("base", base),
         ("validate", task.validate.clone()),
         ("agent", task.agent.clone()),
+        ("budget", task.max_cost_usd.filter(|usd| *usd > 0.0).map(style::dollars)),
         (
             "created",
             Some(format!("{created}, through the {}, priority {}", task.source, task.priority)),
@@ -112,6 +113,11 @@ fn claim(claim: &ClaimView) -> String {
     format!("{}, token {}{}", claim.holder, claim.token, until.unwrap_or_default())
 }
 
+pub fn approval(approval: &ApprovalView) -> String {
+    let end = approval.expires_at.map(|end| format!("; rejected at {}", story::moment(end)));
+    format!("needed, since {}{}", approval.reason, end.unwrap_or_default())
+}
+
 pub fn verdict(verdict: Verdict) -> String {
     let meaning = match verdict {
         Verdict::Proven => "validation failed on the base, and passes on this commit",
@@ -134,6 +140,13 @@ fn result(task: &TaskView) -> Rows {
         (
             "failure",
             task.failure.as_ref().map(|failure| format!("{}: {}", failure.class, failure.reason)),
+        ),
+        (
+            "approval",
+            task.approval
+                .as_ref()
+                .filter(|_| task.status == Status::AwaitingApproval)
+                .map(approval),
         ),
         ("note", task.note.clone()),
         ("branch", task.branch.as_ref().map(|branch| format!("{branch}{at}"))),
@@ -164,9 +177,10 @@ fn next(task: &TaskView, program: &str) -> Vec<String> {
         _ if task.archived => vec![verb("unarchive")],
         Status::Todo if task.paused => vec![verb("unpause")],
         Status::Todo if task.kind.is_none() => vec![format!("{} --kind afk", verb("edit"))],
-        Status::Todo if !task.blocked_by.is_empty() => vec![verb("why")],
+        Status::Todo if !task.blocked_by.is_empty() || task.note.is_some() => vec![verb("why")],
         Status::Todo if task.kind == Some(Kind::Hitl) => vec![verb("claim")],
-        Status::Todo | Status::AwaitingApproval => vec![format!("{program} run")],
+        Status::Todo => vec![format!("{program} run")],
+        Status::AwaitingApproval => vec![verb("approve"), verb("reject")],
         Status::InProgress => match task.claim.as_ref().filter(|claim| !claim.is_the_engines) {
             Some(claim) => vec![format!("{} --token {}", verb("done"), claim.token)],
             None => vec![verb("output --follow")],

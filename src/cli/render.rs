@@ -1,11 +1,14 @@
 //! Replies as text for people.
 
-use super::style::{Page, Span, Tone};
+use super::style::{Page, Span, Tone, dollars};
 use super::{card, receipt, replay, story};
+use crate::domain::money::Spend;
 use crate::domain::task::Status;
 use crate::domain::text::{counted, headline};
 use crate::store::Audit;
+use crate::verbs::budget::BudgetView;
 use crate::verbs::reply::{IterationOutput, Overview, Reply, Runner, Workers};
+use crate::verbs::schedule::ScheduleView;
 use crate::verbs::view::TaskView;
 
 const TITLE_CHARS: usize = 60;
@@ -21,6 +24,11 @@ pub fn reply(page: &mut Page, reply: &Reply, program: &str) {
         Reply::Why(why) => page.plain(why.reason.replace("`nightsmith ", &format!("`{program} "))),
         Reply::Story(story) => replay::replay(page, story, program),
         Reply::NextId { id } => page.plain(id.as_str()),
+        Reply::Unpaused { agent } => page.plain(format!("{agent} may work again")),
+        Reply::Schedules(all) if all.is_empty() => {
+            page.plain("no schedules; add them under `schedules:` in the config")
+        }
+        Reply::Schedules(all) => schedules(page, all),
         Reply::Changed(tasks) => tasks.all().iter().for_each(|task| card::heading(page, task)),
         Reply::Worked(tasks) => {
             for task in tasks.all() {
@@ -44,7 +52,7 @@ pub fn reply(page: &mut Page, reply: &Reply, program: &str) {
     }
 }
 
-fn table(page: &mut Page, headings: &[&str], rows: impl Iterator<Item = Vec<Span>>) {
+pub fn table(page: &mut Page, headings: &[&str], rows: impl Iterator<Item = Vec<Span>>) {
     let headings = headings.iter().map(|heading| Tone::Faint.of(heading)).collect();
     page.table("", [headings].into_iter().chain(rows).collect());
 }
@@ -93,16 +101,65 @@ fn status(page: &mut Page, overview: &Overview) {
         ("engine", engine),
         ("tasks", if counts.is_empty() { "none".into() } else { counts.join(", ") }),
         ("inbox", format!("{} waiting, {} rejected", overview.inbox, overview.rejected)),
-        ("spent", overview.spend.to_string()),
+        ("spent", spent(overview.spend, overview.cost_is_estimate)),
+        ("budget", overview.budgets.iter().map(budget).collect::<Vec<_>>().join("\n")),
+        ("paused", overview.limits.iter().map(story::paused).collect::<Vec<_>>().join("\n")),
+        (
+            "disk",
+            overview.low_disk.iter().map(|disk| format!("{disk}, so no task starts")).collect(),
+        ),
     ];
-    let rows = rows
-        .into_iter()
-        .filter(|(name, _)| overview.is_now || !matches!(*name, "engine" | "inbox"));
+    let rows = rows.into_iter().filter(|(name, value)| {
+        !value.is_empty() && (overview.is_now || !matches!(*name, "engine" | "inbox"))
+    });
     page.table("", rows.map(|(name, value)| vec![Tone::Faint.of(name), value.into()]).collect());
     if !overview.running.is_empty() {
         page.plain("");
         runners(page, &overview.running);
     }
+}
+
+pub fn spent(spend: Spend, is_estimate: bool) -> String {
+    let note = if is_estimate {
+        " (an estimate: under a subscription, tokens are not billed)"
+    } else {
+        ""
+    };
+    format!("{spend}{note}")
+}
+
+pub fn budget(budget: &BudgetView) -> String {
+    let BudgetView { period, spent_usd, limit_usd, reserved_usd, .. } = *budget;
+    let notes = [
+        (reserved_usd > 0.0, format!(", {} reserved", dollars(reserved_usd))),
+        (spent_usd >= limit_usd, format!(", used up until {}", story::moment(budget.resets_at))),
+        (budget.is_near && spent_usd < limit_usd, ", running out".into()),
+        (!budget.holds, " (only warns)".into()),
+    ];
+    let notes: String =
+        notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)).collect();
+    format!("{} of {} this {period}{notes}", dollars(spent_usd), dollars(limit_usd))
+}
+
+fn schedules(page: &mut Page, all: &[ScheduleView]) {
+    let row = |it: &ScheduleView| {
+        let zone = it.timezone.as_ref().map(|zone| format!(" ({zone})")).unwrap_or_default();
+        let last = it
+            .last_task
+            .as_ref()
+            .zip(it.last_status)
+            .map(|(id, status)| format!("{id}, {}", status.spoken()));
+        let skipped = it.skipped.as_ref().map(|reason| format!("skipped: {reason}"));
+        vec![
+            it.name.as_str().into(),
+            format!("{}{zone}", it.description.trim_end_matches('.')).into(),
+            it.next_at
+                .map_or(if it.enabled { "never" } else { "disabled" }.into(), story::moment)
+                .into(),
+            skipped.or(last).unwrap_or("-".into()).into(),
+        ]
+    };
+    table(page, &["NAME", "WHEN", "NEXT, IN LOCAL TIME", "LAST"], all.iter().map(row));
 }
 
 fn runners(page: &mut Page, runners: &[Runner]) {

@@ -1,9 +1,10 @@
 //! Events as sentences.
 
 use super::style::{Span, Tone};
+use crate::domain::budget::Warning;
 use crate::domain::card::Edit;
 use crate::domain::checks::{Validation, ValidationKind};
-use crate::domain::event::{AgentFinished, Event, Record, RunStarted};
+use crate::domain::event::{AgentFinished, Event, Limit, Record, RunStarted};
 use crate::domain::guard::{Stop, StopRuling};
 use crate::domain::money::Spend;
 use crate::domain::run::{AfterStop, Outcome, Output, Protocol, Purpose, Ruling, StepKind};
@@ -17,6 +18,10 @@ const QUOTE_CHARS: usize = 300;
 
 pub fn local(time: Time, format: &str) -> String {
     clock::ZONE.to_datetime(time.timestamp()).strftime(format).to_string()
+}
+
+pub fn moment(time: Time) -> String {
+    local(time, "%a %Y-%m-%d %H:%M")
 }
 
 /// A line of the log, for `events`.
@@ -49,6 +54,10 @@ pub fn progress(record: &Record) -> Option<Span> {
         | Event::EdgeAdded { .. }
         | Event::WriteSetDeclared { .. }
         | Event::ClaimRefreshed { .. }
+        | Event::SpendReserved { .. }
+        | Event::StoreCreated { .. }
+        | Event::FileRejected { .. }
+        | Event::StopGuarded(_)
         | Event::TaskClaimed { .. }
         | Event::WorktreeAssigned { .. }
         | Event::WorktreeRemoved { .. }
@@ -80,6 +89,7 @@ pub fn is_asked_for(event: &Event) -> bool {
             event,
             Event::StopRequested { .. }
                 | Event::TaskRetried { .. }
+                | Event::ApprovalGranted { .. }
                 | Event::TaskCanceled { .. }
                 | Event::TaskFailed(Failure { class: FailureClass::Rejected, .. })
                 | Event::TaskResolved { waiver: Some(_), .. }
@@ -89,6 +99,7 @@ pub fn is_asked_for(event: &Event) -> bool {
 pub fn tell(event: &Event) -> (Tone, String) {
     let told = of_card(event).map(|sentence| (Tone::Plain, sentence));
     told.or_else(|| of_claim(event))
+        .or_else(|| of_policy(event))
         .or_else(|| of_work(event))
         .unwrap_or((Tone::Plain, event.name().into()))
 }
@@ -162,9 +173,10 @@ fn of_claim(event: &Event) -> Option<(Tone, String)> {
         Event::ClaimExpired { token } => {
             (Caution, format!("the claim {token} ended: its runner died, or its lease ran out"))
         }
-        Event::TaskReleased { unavailable: why } => {
-            (Caution, format!("back in the queue{}", because(why.as_ref())))
-        }
+        Event::TaskReleased { unavailable, waits } => (
+            Caution,
+            format!("back in the queue{}", because(unavailable.as_ref().or(waits.as_ref()))),
+        ),
         Event::StopRequested { then: AfterStop::Queue } => (Faint, "asked to stop".into()),
         Event::StopRequested { then: AfterStop::Cancel } => (Faint, "asked to cancel".into()),
         Event::ReviewRequested { reason } => {
@@ -183,6 +195,46 @@ fn of_claim(event: &Event) -> Option<(Tone, String)> {
         }
         _ => return None,
     })
+}
+
+fn of_policy(event: &Event) -> Option<(Tone, String)> {
+    use Tone::{Caution, Faint, Good, Plain};
+    Some(match event {
+        Event::ApprovalRequested { reason, .. } => {
+            (Caution, format!("needs approval: {}", quote(reason)))
+        }
+        Event::ApprovalGranted { reason } => {
+            (Good, format!("approved{}", because(reason.as_ref())))
+        }
+        Event::AgentLimited(limit) => (Caution, paused(limit)),
+        Event::SpendReserved { micro_usd, .. } => (Faint, format!("reserved {micro_usd}")),
+        Event::BudgetWarned(warning) => {
+            let whose = warning.period.map_or("task".into(), |period| period.to_string());
+            let Warning { spent_micro_usd: spent, limit_micro_usd: limit, holds, .. } = warning;
+            let effect = if *holds { "" } else { ", which only warns" };
+            (
+                Caution,
+                format!("warning: {spent} is spent of the {whose}'s budget of {limit}{effect}"),
+            )
+        }
+        Event::ScheduleSet { schedule, timing: Some(timing) } => {
+            (Plain, format!("the schedule {schedule} is set for {timing}"))
+        }
+        Event::ScheduleSet { schedule, timing: None } => {
+            (Plain, format!("the schedule {schedule} is off"))
+        }
+        Event::ScheduleFired { schedule, due } => {
+            (Plain, format!("made by the schedule {schedule}, due {}", moment(*due)))
+        }
+        Event::ScheduleSkipped { schedule, reason, .. } => {
+            (Caution, format!("the schedule {schedule} was skipped: {}", quote(reason)))
+        }
+        _ => return None,
+    })
+}
+
+pub fn paused(Limit { agent, until, reason }: &Limit) -> String {
+    format!("{agent} is paused until {}: {}", moment(*until), quote(reason))
 }
 
 fn of_work(event: &Event) -> Option<(Tone, String)> {
@@ -264,7 +316,9 @@ fn of_work(event: &Event) -> Option<(Tone, String)> {
 fn run_started(run: &RunStarted) -> String {
     let settings = &run.settings;
     let agent = match settings.protocol() {
-        Protocol::Claude => format!("{} ({}, {})", settings.agent, settings.model, settings.mode),
+        Protocol::Claude | Protocol::Codex => {
+            format!("{} ({}, {})", settings.agent, settings.model, settings.mode)
+        }
         Protocol::Command => format!("the agent `{}`", settings.agent),
     };
     let place = match (&run.base, &run.folder) {
@@ -273,7 +327,8 @@ fn run_started(run: &RunStarted) -> String {
     };
     let payer =
         run.account.as_ref().map(|account| format!(", paid by {account}")).unwrap_or_default();
-    format!("working {place} with {agent}{payer}")
+    let note = if run.subscription { "; costs are estimates" } else { "" };
+    format!("working {place} with {agent}{payer}{note}")
 }
 
 fn agent_finished(agent: &AgentFinished) -> (Tone, String) {
@@ -283,6 +338,8 @@ fn agent_finished(agent: &AgentFinished) -> (Tone, String) {
         Outcome::TimedOut => (Tone::Bad, "ran out of time"),
         Outcome::Unavailable => (Tone::Bad, "could not work"),
         Outcome::Interrupted => (Tone::Caution, "was stopped"),
+        Outcome::Limited => (Tone::Caution, "met a rate limit"),
+        Outcome::Capped => (Tone::Caution, "spent what was reserved for it"),
     };
     let said = (agent.outcome == Outcome::Completed)
         .then(|| quote(&agent.answer))

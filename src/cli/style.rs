@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
+use crate::domain::money::MicroUsd;
 use crate::domain::text::printable;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -92,4 +93,8 @@ pub fn quoted(word: &str) -> String {
         return word.into();
     }
     format!("'{}'", word.replace('\'', r"'\''"))
+}
+
+pub fn dollars(usd: f64) -> String {
+    MicroUsd::from_usd(usd).unwrap_or_default().to_string()
 }

@@ -9,6 +9,7 @@ use strum::Display;
 
 use super::checks::Checks;
 use super::limits;
+use super::money::MicroUsd;
 use super::task::{Base, Kind, Priority, Project, Spec};
 use super::text::Text;
 
@@ -81,6 +82,7 @@ pub struct Edit {
     pub validate: Option<Text>,
     /// Those that changed.
     pub checks: Option<Box<Checks>>,
+    pub max_micro_usd: Option<MicroUsd>,
     pub project: Option<Project>,
     /// Counts only beside `project`.
     pub base: Option<Base>,
@@ -128,6 +130,7 @@ impl Edit {
         set(&mut spec.due, self.due.map(Some));
         set(&mut spec.estimate, self.estimate.map(Some));
         set(&mut spec.options.validate, self.validate.map(Some));
+        set(&mut spec.options.max_micro_usd, self.max_micro_usd.map(Some));
         if let Some(new) = self.checks {
             spec.options.checks = new.over(*spec.options.checks.take().unwrap_or_default()).boxed();
         }

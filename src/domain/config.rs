@@ -6,12 +6,13 @@ use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::breaker::Breaker;
 use super::checks::AllowFailing;
 use super::input::{
-    Concurrency, Dollars, Iterations, List, Minutes, Name, Runs, Seconds, Streak, Switch, Word,
+    Amount, Concurrency, Dollars, Iterations, List, Minutes, Name, Percent, Runs, Seconds, Streak,
+    Switch, Word,
 };
 use super::task::{Mode, Priority};
 
@@ -27,20 +28,25 @@ pub struct Config {
     pub engine: EngineConfig,
     #[serde(deserialize_with = "or_empty")]
     pub task_defaults: TaskDefaults,
-    /// Command agents, by name.
+    /// Command agents, and settings for `claude` and `codex`, by name.
     #[serde(deserialize_with = "or_empty")]
     pub agents: BTreeMap<String, AgentConfig>,
     /// Settings for the tasks of one project, by the project's name.
     #[serde(deserialize_with = "projects")]
     pub projects: BTreeMap<String, ProjectConfig>,
+    /// What Codex's tokens cost, by a part of the model's name. The longest that fits counts, and `*` fits any.
+    #[serde(deserialize_with = "or_empty")]
+    pub prices: BTreeMap<String, Price>,
+    #[serde(deserialize_with = "or_empty")]
+    pub memory: MemoryConfig,
+    pub schedules: Option<Vec<ScheduleConfig>>,
+    #[serde(deserialize_with = "or_empty")]
+    pub scheduling: SchedulingConfig,
     /// Only `providers.claude_code.config.defaultAllowedTools` is read, as `engine.allowedTools`.
     pub models: Option<Value>,
     #[serde(rename = "$schema")]
     schema: Reserved,
     system: Reserved,
-    memory: Reserved,
-    scheduling: Reserved,
-    schedules: Reserved,
     communication: Reserved,
     plugins: Reserved,
     file_sharing: Reserved,
@@ -68,8 +74,29 @@ pub struct EngineConfig {
     pub pass_env: Option<List>,
     #[serde(deserialize_with = "or_empty")]
     pub worktree: WorktreeConfig,
+    #[serde(deserialize_with = "or_empty")]
+    pub approval_gates: ApprovalGates,
+    /// With less than this free, in megabytes, no task starts.
+    pub min_free_disk_mb: Option<Amount>,
     dashboard_interval_minutes: Reserved,
-    approval_gates: Reserved,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct ApprovalGates {
+    pub enabled: Option<Switch>,
+    /// How long a task waits before it is rejected. Zero is for ever.
+    pub timeout_minutes: Option<Minutes>,
+    pub require_approval: Option<Vec<ApprovalRule>>,
+}
+
+/// A task needs approval if any one of these fits it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ApprovalRule {
+    pub template: Option<List>,
+    pub source: Option<List>,
+    pub params: Option<Map<String, Value>>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -84,6 +111,8 @@ pub struct WorktreeConfig {
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct TaskDefaults {
     pub agent: Option<Name>,
+    /// The agent that works while a task's own is at a rate limit.
+    pub fallback: Option<Name>,
     pub model: Option<Name>,
     pub priority: Option<Word<Priority>>,
     pub max_iterations: Option<Iterations>,
@@ -99,9 +128,27 @@ pub struct TaskDefaults {
     pub linger_seconds: Option<Seconds>,
     #[serde(deserialize_with = "or_empty")]
     pub circuit_breaker: BreakerConfig,
+    /// The budget of one task.
+    #[serde(alias = "max_cost_usd")]
+    pub max_cost_usd: Option<Dollars>,
+    #[serde(deserialize_with = "or_empty")]
+    pub budget: BudgetConfig,
     notify_on_complete: Reserved,
     notify_on_failure: Reserved,
-    budget: Reserved,
+}
+
+/// An amount of zero is no budget.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct BudgetConfig {
+    pub daily_usd: Option<Dollars>,
+    pub weekly_usd: Option<Dollars>,
+    pub monthly_usd: Option<Dollars>,
+    pub warn_at_percent: Option<Percent>,
+    /// False only warns. True holds these three under a subscription too.
+    pub enforce: Option<Switch>,
+    /// What one agent call reserves.
+    pub reserve_usd: Option<Dollars>,
 }
 
 /// How many iterations in a row may go each way before the task fails. Zero turns a rule off.
@@ -142,11 +189,83 @@ impl From<BreakerConfig> for Breaker {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 pub struct AgentConfig {
     /// Runs under `sh -c` in the worktree, with the prompt on standard input.
-    pub command: String,
+    pub command: Option<String>,
+    /// For tasks that name none.
+    pub model: Option<Name>,
+    /// The agent that works while this one is at a rate limit.
+    pub fallback: Option<Name>,
+}
+
+/// Dollars for a million tokens.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Price {
+    pub input: Dollars,
+    /// By default, as `input`.
+    #[serde(alias = "cached_input", alias = "cached")]
+    pub cached_input: Option<Dollars>,
+    pub output: Dollars,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct MemoryConfig {
+    #[serde(deserialize_with = "or_empty")]
+    pub hot: HotTier,
+    warm: Reserved,
+    cold: Reserved,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct HotTier {
+    #[serde(deserialize_with = "or_empty")]
+    pub config: HotConfig,
+    provider: Reserved,
+    enabled: Reserved,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct HotConfig {
+    /// Takes the place of `directives/MEMORY.md`.
+    pub memory_file: Option<PathBuf>,
+    /// How much of a prompt memory may take. Zero leaves it out.
+    pub max_hot_tokens: Option<Amount>,
+    /// How many days count as recent.
+    pub load_days: Option<Amount>,
+    daily_log_dir: Reserved,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct SchedulingConfig {
+    /// The same as `schedules`.
+    pub tasks: Option<Vec<ScheduleConfig>>,
+    /// For schedules that name none. By default, the machine's.
+    #[serde(alias = "timeZone", alias = "tz")]
+    pub timezone: Option<Name>,
+    pub enabled: Option<Switch>,
+    provider: Reserved,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ScheduleConfig {
+    pub name: Name,
+    #[serde(alias = "schedule")]
+    pub cron: Name,
+    /// Such as `Europe/Madrid`.
+    #[serde(alias = "timeZone", alias = "tz")]
+    pub timezone: Option<Name>,
+    pub enabled: Option<Switch>,
+    description: Reserved,
+    /// The keys of a task file.
+    #[serde(flatten)]
+    pub task: Map<String, Value>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

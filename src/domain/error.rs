@@ -23,6 +23,8 @@ pub enum ErrorKind {
     Fenced,
     /// A step was stopped on request.
     Interrupted,
+    /// An agent may not be called yet: a rate limit or a budget is in the way.
+    Deferred,
     /// Another process has held the log's lock for too long.
     Busy,
     /// The store cannot be read or written.
@@ -34,7 +36,7 @@ pub enum ErrorKind {
 impl ErrorKind {
     pub fn exit_code(self) -> u8 {
         match self {
-            Self::Refused | Self::Failed | Self::Fenced | Self::Interrupted => 1,
+            Self::Refused | Self::Failed | Self::Fenced | Self::Interrupted | Self::Deferred => 1,
             Self::Invalid => 2,
             Self::NothingToPick => 3,
             Self::Busy | Self::Unavailable | Self::Damaged => 4,

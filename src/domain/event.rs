@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use strum::{IntoStaticStr, VariantNames};
 
 use super::breaker::Symptoms;
+use super::budget::Warning;
 use super::card::{Edit, NoteKind};
 use super::checks::{JudgeChanges, Validation, ValidationKind};
 use super::guard::Stop;
@@ -57,6 +58,27 @@ pub enum Event {
     /// The guard ruled on an interactive agent's attempt to stop.
     StopGuarded(Box<Stop>),
 
+    /// No task is given to this agent until then. It belongs to the task that met the limit, if one did.
+    AgentLimited(Limit),
+    /// It belongs to the task whose call brought it about.
+    BudgetWarned(Warning),
+    /// A schedule is new, has other times, or has gone. Nothing earlier is caught up.
+    ScheduleSet {
+        schedule: String,
+        /// Its cron expression, and any time zone. Absent where it has gone.
+        timing: Option<String>,
+    },
+    /// It belongs to the task that the schedule made.
+    ScheduleFired {
+        schedule: String,
+        due: Time,
+    },
+    ScheduleSkipped {
+        schedule: String,
+        due: Time,
+        reason: Text,
+    },
+
     TaskCreated(Box<Spec>),
     /// `from` now stands to this task as `kind` says.
     EdgeAdded {
@@ -88,6 +110,15 @@ pub enum Event {
     TaskUnarchived {},
     /// A tombstone: the task's events stay, and its id is not used again.
     TaskDeleted {},
+    /// The task may not start, or start again, until a person approves it as it now stands.
+    ApprovalRequested {
+        reason: Text,
+        /// When it is rejected, if nobody has answered.
+        expires_at: Option<Time>,
+    },
+    ApprovalGranted {
+        reason: Option<Text>,
+    },
     /// The line's `seq` is the claim's fencing token.
     TaskClaimed {
         holder: String,
@@ -107,6 +138,8 @@ pub enum Event {
     TaskReleased {
         /// Why the task's agent cannot be used, where that is the reason.
         unavailable: Option<Text>,
+        /// The rate limit or the budget that it waits for, where that is.
+        waits: Option<Text>,
     },
     StopRequested {
         then: AfterStop,
@@ -182,13 +215,19 @@ pub enum Event {
         message: Text,
     },
     AgentFinished(Box<AgentFinished>),
+    /// The most that an agent call is to spend. It counts against the budgets until its cost is known.
+    SpendReserved {
+        step: String,
+        micro_usd: MicroUsd,
+    },
     CostRecorded {
         /// The agent call that spent it. A call is charged once.
         step: String,
         /// Absent where nobody reported one.
         micro_usd: Option<MicroUsd>,
-        /// Whether it was worked out from token counts, the agent having been killed.
+        /// Whether it was worked out from token counts.
         estimated: bool,
+        model: Option<String>,
     },
     WorkCommitted {
         iteration: u32,
@@ -216,6 +255,15 @@ pub enum Event {
     },
 }
 
+/// A rate limit.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Limit {
+    pub agent: String,
+    pub until: Time,
+    /// The agent's own words.
+    pub reason: Text,
+}
+
 /// The `run` or `do` that made a claim.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Dispatcher {
@@ -232,6 +280,9 @@ pub struct RunStarted {
     pub folder: Option<PathBuf>,
     /// Who pays for the agent, where that is known.
     pub account: Option<String>,
+    /// Whether that is a subscription, under which dollars are only what the tokens would have cost.
+    #[serde(default)]
+    pub subscription: bool,
     pub settings: Settings,
 }
 
@@ -262,6 +313,7 @@ impl Event {
                 | Self::FileRejected { .. }
                 | Self::StopGuarded(_)
                 | Self::AgentSteered { .. }
+                | Self::BudgetWarned(_)
         )
     }
 
@@ -287,7 +339,10 @@ impl Event {
             Self::JudgeChanged(changes) => vec![&mut changes.files, &mut changes.patch],
             Self::RunStarted(run) => run.settings.texts_mut(),
             Self::FileRejected { file, reason } => vec![file, reason],
-            Self::TaskReleased { unavailable: text }
+            Self::TaskReleased { unavailable, waits } => {
+                unavailable.iter_mut().chain(waits).collect()
+            }
+            Self::ApprovalGranted { reason: text }
             | Self::TaskCanceled { reason: text }
             | Self::TaskRetried { message: text, .. }
             | Self::TaskResolved { waiver: text, .. }
@@ -295,6 +350,9 @@ impl Event {
             Self::ReviewRequested { reason: text }
             | Self::TaskFailed(Failure { reason: text, .. })
             | Self::WorktreeKept { reason: text, .. }
+            | Self::AgentLimited(Limit { reason: text, .. })
+            | Self::ScheduleSkipped { reason: text, .. }
+            | Self::ApprovalRequested { reason: text, .. }
             | Self::NoteAdded { message: text, .. }
             | Self::AgentSteered { message: text }
             | Self::IterationStarted { prompt: text, .. }
@@ -332,7 +390,11 @@ impl Event {
             | Self::WorktreeRemoved { .. }
             | Self::StepStarted(_)
             | Self::StepAbandoned { .. }
+            | Self::SpendReserved { .. }
             | Self::CostRecorded { .. }
+            | Self::BudgetWarned(_)
+            | Self::ScheduleSet { .. }
+            | Self::ScheduleFired { .. }
             | Self::IterationFinished { ruling: Ruling::Pass { .. } | Ruling::Void, .. } => vec![],
         }
     }

@@ -38,6 +38,8 @@ pub const FEEDBACK_BYTES: usize = 12 * KIB;
 /// How much of a step's output a reason quotes.
 pub const REASON_BYTES: usize = 600;
 pub const LINES_PER_LOOK: usize = 4096;
+/// How much of a tool call a person is shown.
+pub const ACTIVITY_CHARS: usize = 200;
 pub const DENIED_TOOLS: usize = 20;
 pub const TOOL_NAME_CHARS: usize = 80;
 pub const ANSWER_BYTES: usize = 256 * KIB;

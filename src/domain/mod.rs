@@ -1,6 +1,7 @@
 //! The vocabulary that every other layer shares. Nothing here does I/O.
 
 pub mod breaker;
+pub mod budget;
 pub mod caller;
 pub mod card;
 pub mod census;

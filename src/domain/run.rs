@@ -14,6 +14,10 @@ use super::text::{Text, counted};
 /// Stands for the root of a checkout in stored feedback, which may be read in another worktree.
 pub const WORKTREE: &str = "<worktree>";
 
+pub const CLAUDE: &str = "claude";
+pub const CODEX: &str = "codex";
+/// As a model, it leaves the choice to the agent.
+pub const AGENTS_OWN: &str = "default";
 /// What `model: auto` chooses from, weakest first.
 pub const MODELS: [&str; 3] = ["haiku", "sonnet", "opus"];
 
@@ -34,7 +38,19 @@ pub enum Purpose {
 #[serde(rename_all = "snake_case")]
 pub enum Protocol {
     Claude,
+    Codex,
     Command,
+}
+
+impl Protocol {
+    /// That of the agent with this name and this command.
+    pub fn of(name: &str, command: Option<&Text>) -> Self {
+        match command {
+            Some(_) => Self::Command,
+            None if name == CODEX => Self::Codex,
+            None => Self::Claude,
+        }
+    }
 }
 
 /// The settings that one run used: the task's own, then the engine's flags, then the config.
@@ -77,7 +93,7 @@ impl Settings {
     }
 
     pub fn protocol(&self) -> Protocol {
-        if self.agent_command.is_some() { Protocol::Command } else { Protocol::Claude }
+        Protocol::of(&self.agent, self.agent_command.as_ref())
     }
 }
 
@@ -196,11 +212,20 @@ pub enum Outcome {
     Unavailable,
     /// Cut short from outside. The iteration does not count.
     Interrupted,
+    /// It met a rate limit. The iteration does not count.
+    Limited,
+    /// It spent what was reserved for it. The iteration does not count.
+    Capped,
 }
 
 impl Outcome {
     pub fn counts(self) -> bool {
-        !matches!(self, Self::Unavailable | Self::Interrupted)
+        self != Self::Unavailable && !self.is_cut_short()
+    }
+
+    /// Whether the same call is simply to be made again.
+    pub fn is_cut_short(self) -> bool {
+        matches!(self, Self::Interrupted | Self::Limited | Self::Capped)
     }
 }
 

@@ -10,6 +10,7 @@ use super::breaker::{Breaker, Rule};
 use super::card::{Due, Estimate};
 use super::checks::Checks;
 use super::id::Commit;
+use super::money::MicroUsd;
 use super::skill;
 use super::text::Text;
 
@@ -131,13 +132,40 @@ pub enum Column {
     Archived,
 }
 
-/// The way that a task came in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display)]
+/// The way that a task or a memory came in.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Display,
+    EnumString,
+    VariantNames,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Source {
     Cli,
+    #[strum(to_string = "inbox", serialize = "file_drop")]
     Inbox,
+    Schedule,
+    Mcp,
+    RestApi,
+    DiscordBot,
+    GithubWebhook,
+    SlackEvents,
+    WatchedFolder,
+}
+
+impl Source {
+    /// Whether its words may be someone's other than the user's.
+    pub fn is_external(self) -> bool {
+        !matches!(self, Self::Cli | Self::Inbox | Self::Schedule)
+    }
 }
 
 /// How much the agent may do without asking.
@@ -259,6 +287,10 @@ pub struct Options {
     pub params: Option<Text>,
     pub checks: Option<Box<Checks>>,
     pub breaker: Option<Box<Breaker>>,
+    /// The budget for all its agent calls together.
+    pub max_micro_usd: Option<MicroUsd>,
+    /// The agent that works while its own is at a rate limit.
+    pub fallback: Option<String>,
 }
 
 impl Options {

@@ -4,9 +4,14 @@ use std::borrow::Cow;
 use std::fmt;
 use std::time::{Duration, SystemTime};
 
-use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, ZonedDateTime};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+pub const MINUTE_MS: u64 = 60_000;
+pub const HOUR_MS: u64 = 60 * MINUTE_MS;
+pub const DAY_MS: u64 = 24 * HOUR_MS;
 
 /// Milliseconds since 1970: RFC 3339 in JSON, a number in the snapshot.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,14 +27,28 @@ impl Time {
         self.0.saturating_sub(earlier.0).try_into().unwrap_or_default()
     }
 
+    pub fn before(self, duration_ms: u64) -> Self {
+        Self(self.0.saturating_sub_unsigned(duration_ms).max(0))
+    }
+
+    pub fn in_zone(self, zone: &TimeZone) -> ZonedDateTime {
+        ZonedDateTime::new(self.timestamp(), zone.clone())
+    }
+
     pub fn timestamp(self) -> Timestamp {
         Timestamp::from_millisecond(self.0).unwrap_or(Timestamp::MAX)
     }
 }
 
+impl From<Timestamp> for Time {
+    fn from(time: Timestamp) -> Self {
+        Self(time.as_millisecond())
+    }
+}
+
 impl From<SystemTime> for Time {
     fn from(time: SystemTime) -> Self {
-        Self(Timestamp::try_from(time).unwrap_or_default().as_millisecond())
+        Timestamp::try_from(time).unwrap_or_default().into()
     }
 }
 

@@ -12,27 +12,28 @@ use tokio::sync::mpsc::{self, Sender};
 use super::follower::Following;
 use super::inbox::{self, Inbox};
 use super::notice::{Notice, Notices};
+use super::picker::{self, Picker};
 use super::presence::{self, Presence};
 use super::progress::Progress;
-use super::{recovery, spawn};
+use super::timekeeper::Timekeeper;
+use super::{policy, recovery, spawn};
 use crate::domain::caller::Caller;
-use crate::domain::config::Config;
 use crate::domain::error::{Attempt, Error, ErrorKind, Result};
 use crate::domain::event::{self, Event};
 use crate::domain::id::TaskId;
 use crate::domain::run::AfterStop;
-use crate::domain::task::{Kind, Mode, Status};
-use crate::domain::text::Text;
+use crate::domain::task::{Mode, Status};
 use crate::os::watch::Watch;
 use crate::os::{files, host};
 use crate::projections::state::State;
 use crate::projections::task::Task;
-use crate::rules::admission::{Admission, Taker};
 use crate::rules::decision::Decision;
-use crate::rules::{claims, lifecycle, settings};
+use crate::rules::obstacle::Obstacle;
+use crate::rules::policy::Policy;
+use crate::rules::{budgets, claims, lifecycle};
 use crate::sandbox::step;
 use crate::store::{self, Sentinel};
-use crate::workspace::Workspace;
+use crate::workspace::{self, Workspace};
 
 /// Notifications can be lost, so it looks this often all the same.
 const RESCAN: Duration = Duration::from_secs(5);
@@ -64,13 +65,11 @@ enum Phase {
     Stopping,
 }
 
-/// An agent by its name and command, or nothing for one that the config lacks.
-type Agent = Option<(String, Option<Text>)>;
-
 struct Dispatcher<'a> {
     workspace: &'a mut Workspace,
     caller: &'a Caller,
-    config: Config,
+    policy: Policy,
+    timekeeper: Timekeeper,
     notices: Notices<'a>,
     orders: Orders,
     phase: Phase,
@@ -79,11 +78,13 @@ struct Dispatcher<'a> {
     watched: HashSet<u64>,
     /// Those of the runners that it started, or took over from a dispatcher that died.
     own: HashSet<u64>,
-    unusable: Vec<Agent>,
+    unusable: Vec<Option<String>>,
     /// Whether one of those is more than a single task's own command, and so worth stopping for.
     lacks_shared_agent: bool,
     progress: Progress,
     last_trouble: Option<Error>,
+    /// The last wait that it has explained.
+    explained: Option<Obstacle>,
     shift: Shift,
 }
 
@@ -110,7 +111,8 @@ pub fn run(
     let rescan = if watches.iter().all(Watch::is_active) { RESCAN } else { Watch::POLL };
     let _following = Following::start(workspace);
     let mut dispatcher = Dispatcher {
-        config: workspace.config().unwrap_or_default(),
+        policy: policy::observe(workspace, workspace.config().unwrap_or_default()),
+        timekeeper: Timekeeper::default(),
         workspace,
         caller,
         notices,
@@ -123,6 +125,7 @@ pub fn run(
         lacks_shared_agent: false,
         progress: Progress::default(),
         last_trouble: None,
+        explained: None,
         shift: Shift { ran: BTreeSet::new(), unavailable: None },
     };
     claimed.into_iter().try_for_each(|sentinel| dispatcher.start(&sentinel))?;
@@ -159,7 +162,7 @@ fn watch(workspace: &Workspace, wake: &Sender<()>, with_inbox: bool) -> Vec<Watc
     };
     let log = Watch::new(&workspace.dir, store::is_news, waker());
     let inbox = with_inbox.then(|| {
-        let _ = crate::workspace::create_dir(&workspace.inbox());
+        let _ = workspace::create_dir(&workspace.inbox());
         Watch::new(&workspace.inbox(), inbox::is_candidate, waker())
     });
     [log].into_iter().chain(inbox).collect()
@@ -169,7 +172,13 @@ impl Dispatcher<'_> {
     /// Does all that is due. Returns how long it may then wait, or nothing when it is finished.
     fn turn(&mut self) -> Result<Option<Duration>> {
         let is_engine = self.orders.only.is_none();
-        let is_file_due = is_engine && self.phase == Phase::Taking && self.scan_inbox()?;
+        let is_open = self.read_config() && self.phase == Phase::Taking;
+        let is_file_due = is_engine && is_open && self.scan_inbox()?;
+        let next_schedule = if is_engine && is_open {
+            self.timekeeper.keep(self.workspace, &self.caller.actor, &self.policy, self.notices)?
+        } else {
+            None
+        };
         self.follow_claims()?;
         let running = self.running()?;
         self.report()?;
@@ -177,18 +186,63 @@ impl Dispatcher<'_> {
         if self.phase != Phase::Taking && own == 0 {
             return Ok(None);
         }
-        if self.phase == Phase::Taking && self.claim(self.orders.slots.saturating_sub(own))? {
+        let free = if is_open { self.orders.slots.saturating_sub(own) } else { 0 };
+        if self.claim(free)? {
             return Ok(Some(Duration::ZERO));
         }
-        let is_idle = running.is_empty() && !is_file_due && !self.awaits_others()?;
+        let is_paused = free > 0 && self.explain_wait()?;
+        let is_idle = running.is_empty() && !is_file_due && !is_paused && !self.awaits_others()?;
         if is_idle && (self.orders.until_idle || self.lacks_shared_agent) {
-            return Ok(None);
+            return self.last_trouble.take().filter(|_| !is_open).map_or(Ok(None), Err);
         }
-        if !is_engine {
+        if !is_engine && !is_paused {
             self.progress.report(self.workspace, &running, self.notices);
             return Ok(Some(step::TICK));
         }
-        Ok(Some(if is_file_due { inbox::QUIET / 4 } else { RESCAN }))
+        let until_schedule =
+            next_schedule.map(|due| Duration::from_millis(due.since(workspace::now())));
+        Ok(Some(if is_file_due { inbox::QUIET / 4 } else { until_schedule.unwrap_or(RESCAN) }))
+    }
+
+    /// A budget or a schedule may have changed. False while the config is faulty, when no task could begin.
+    fn read_config(&mut self) -> bool {
+        match self.workspace.config() {
+            Ok(config) => self.policy = policy::observe(self.workspace, config),
+            Err(error) => {
+                self.put_up_with(error);
+                return false;
+            }
+        }
+        true
+    }
+
+    fn picker(&mut self) -> (Picker<'_>, &mut Workspace) {
+        let (only, reported_seq) = (self.orders.only.as_deref(), self.orders.after_seq);
+        (
+            Picker { only, policy: &self.policy, unusable: &self.unusable, reported_seq },
+            self.workspace,
+        )
+    }
+
+    /// Says why a worker stays idle. True if a task waits for a rate limit, which is worth staying for.
+    fn explain_wait(&mut self) -> Result<bool> {
+        let (now, (picker, workspace)) = (workspace::now(), self.picker());
+        let (first, is_paused) = workspace.read(|state| {
+            let is_limit = |obstacle: &Obstacle| matches!(obstacle, Obstacle::Limited(_));
+            let paused = state
+                .totals
+                .limits(now)
+                .next()
+                .and_then(|_| picker.first_waiting(state, now, is_limit));
+            Ok((picker.first_waiting(state, now, Obstacle::is_of_means), paused.is_some()))
+        })?;
+        if let Some((id, obstacle)) = first.filter(|(_, it)| self.explained.as_ref() != Some(it)) {
+            let remedy =
+                obstacle.remedy(&id).map(|remedy| format!("; {remedy}")).unwrap_or_default();
+            (self.notices)(Notice::Note(format!("{id} {obstacle}{remedy}")));
+            self.explained = Some(obstacle);
+        }
+        Ok(is_paused)
     }
 
     fn scan_inbox(&mut self) -> Result<bool> {
@@ -233,7 +287,13 @@ impl Dispatcher<'_> {
         };
         let is_busy =
             self.workspace.read(|state| Ok(state.totals.count(Status::InProgress) > 0))?;
-        let may_start = |task: Rc<Task>| !task.has_ended() && !task.paused && !task.archived;
+        let config = &self.policy.config;
+        let may_start = |task: Rc<Task>| {
+            matches!(task.status, Status::Todo | Status::InProgress)
+                && !task.paused
+                && !task.archived
+                && budgets::own_remainder(&task, config).is_ok()
+        };
         Ok(is_busy
             && self
                 .workspace
@@ -294,13 +354,16 @@ impl Dispatcher<'_> {
         self.workspace.store.lines_after(self.orders.after_seq, &mut |line| lines.push(line))?;
         self.orders.after_seq = lines.last().map_or(self.orders.after_seq, |line| line.seq);
         for record in lines.into_iter().filter_map(|line| line.record) {
-            let Some(id) = record.task.as_ref().filter(|id| self.concerns(id)) else { continue };
-            (self.notices)(Notice::Progress(&record));
-            if let Event::TaskReleased { unavailable: Some(reason) } = &record.event
-                && self.shift.ran.contains(id)
+            if record.task.as_ref().map_or(self.orders.only.is_none(), |id| self.concerns(id)) {
+                (self.notices)(Notice::Progress(&record));
+            }
+            if let Event::TaskReleased { unavailable: Some(reason), .. } = &record.event
+                && let Some(id) = record.task.as_ref().filter(|id| self.shift.ran.contains(id))
             {
                 let task = self.workspace.task(id)?;
-                self.unusable.push(settings::agent(&task.spec.options, &self.config).ok());
+                let key =
+                    |state: &State| Ok(picker::agent_key(state, &task, &self.policy, record.time));
+                self.unusable.push(self.workspace.read(key)?);
                 self.lacks_shared_agent |= task.spec.options.agent_command.is_none();
                 self.shift.unavailable = Some(self.workspace.store.text(reason)?);
             }
@@ -310,33 +373,23 @@ impl Dispatcher<'_> {
 
     /// Claims and starts up to `count` tasks. False if there was none.
     fn claim(&mut self, count: usize) -> Result<bool> {
-        let (only, unusable, config) = (&self.orders.only, &self.unusable, &self.config);
-        let reported_seq = self.orders.after_seq;
-        let first_ready = |state: &State| {
-            let admission = Admission::new(state, Taker::Engine);
-            let is_ready = |task: &Rc<Task>| {
-                admission.admit(task).is_ok()
-                    && (task.stop.is_some() || !unusable.contains(&settings::agent(&task.spec.options, config).ok()))
-                    // What has not been reported yet may show that its agent cannot be used.
-                    && (task.note.is_none() || task.history.last() <= Some(&reported_seq))
-            };
-            match only {
-                Some(only) => only.iter().filter_map(|id| state.task(id)).find(is_ready),
-                None => state.queue(None, Some(Kind::Afk)).find(is_ready),
-            }
-        };
-        if count == 0 || self.workspace.read(|state| Ok(first_ready(state).is_none()))? {
+        let (caller, (picker, workspace)) = (self.caller, self.picker());
+        if count == 0
+            || workspace.read(|state| Ok(picker.first_ready(state, workspace::now()).is_none()))?
+        {
             return Ok(false);
         }
         let identity = identity();
         let claim = |decision: &mut Decision| {
             for _ in 0..count {
-                let Some(task) = first_ready(&decision.state) else { break };
-                claims::claim(decision, &task.id, &identity)?;
+                let Some(task) = picker.first_ready(&decision.state, decision.occasion.now) else {
+                    break;
+                };
+                claims::claim(decision, &task.id, &identity, picker.policy)?;
             }
             Ok(())
         };
-        let sentinels = self.workspace.transact(self.caller, claim)?.sentinels;
+        let sentinels = workspace.transact(caller, claim)?.sentinels;
         sentinels.into_iter().try_for_each(|sentinel| self.start(&sentinel)).map(|()| true)
     }
 

@@ -99,16 +99,7 @@ impl Inbox<'_> {
         // A fault in the config is none of the file's, so the file waits.
         let config = self.workspace.config()?;
         let dir = self.workspace.dir.clone();
-        let here = dir.parent().unwrap_or(&dir);
-        let notices = self.notices;
-        let intake = Intake {
-            workspace: &dir,
-            config: &config,
-            source: Source::Inbox,
-            here,
-            may_work_here: false,
-            notices,
-        };
+        let intake = Intake::unattended(&dir, &config, Source::Inbox, self.notices);
         let caller = Caller::local(self.actor, Source::Inbox);
         let submitted = read(file, name).and_then(|drafts| {
             let tasks = intake.tasks(drafts).map_err(|error| error.about(name.display()))?;

@@ -8,7 +8,7 @@ use super::notice::{Notice, Notices};
 use super::project::{self, Found};
 use crate::domain::config::Config;
 use crate::domain::error::{Error, Result};
-use crate::domain::input::{List, Minutes, Seconds, nearest};
+use crate::domain::input::{Dollars, List, Minutes, Seconds, nearest};
 use crate::domain::limits;
 use crate::domain::task::{Base, EdgeKind, Kind, Mode, Options, Source, Spec};
 use crate::domain::text::{Text, bounded, counted, headline};
@@ -17,9 +17,10 @@ use crate::formats::{checks, items};
 use crate::gate::usual;
 use crate::git::{Repo, commit};
 use crate::prompt::TEMPLATES;
+use crate::rules::agents::Agent;
 use crate::rules::edits::Lists;
 use crate::rules::lifecycle::NewTask;
-use crate::rules::settings;
+use crate::rules::{approvals, settings};
 
 pub const YOLO_WARNING: &str = "yolo mode: the agent may run any command as you, and asks nothing";
 
@@ -42,7 +43,18 @@ struct Seen {
     said: Vec<String>,
 }
 
-impl Intake<'_> {
+impl<'a> Intake<'a> {
+    /// For tasks that come with no folder of their own.
+    pub fn unattended(
+        workspace: &'a Path,
+        config: &'a Config,
+        source: Source,
+        notices: Notices<'a>,
+    ) -> Self {
+        let here = workspace.parent().unwrap_or(workspace);
+        Self { workspace, config, source, here, may_work_here: false, notices }
+    }
+
     pub fn tasks(&self, drafts: Vec<Draft>) -> Result<Vec<NewTask>> {
         let (mut seen, is_list) = (Seen::default(), drafts.len() > 1);
         let each = drafts.into_iter().zip(1..).map(|(draft, number)| {
@@ -60,7 +72,8 @@ impl Intake<'_> {
             || Error::invalid("the task has no prompt").hint("say what the agent is to do");
         let prompt = bounded("the prompt", prompt.ok_or_else(missing)?, limits::PROMPT_BYTES)?;
         let mut options = options(&draft)?;
-        settings::agent(&options, self.config)?;
+        Agent::of(&options, self.config)?;
+        options.fallback.iter().try_for_each(|name| Agent::named(name, self.config).map(drop))?;
         let mut found = self.project(&draft, seen)?;
         let base = self.base(&draft, found.as_ref(), seen)?;
         if let (Some(found), None) = (&mut found, &base)
@@ -106,7 +119,7 @@ impl Intake<'_> {
             touches: items::globs(&words(draft.touches))?,
             edges: vec![(EdgeKind::Blocks, depends_on)],
         };
-        Ok(NewTask { id: draft.id, spec, lists })
+        Ok(NewTask { id: draft.id, approval: approvals::needed(&spec, self.config), spec, lists })
     }
 
     fn project(&self, draft: &Draft, seen: &mut Seen) -> Result<Option<Found>> {
@@ -323,6 +336,8 @@ fn options(draft: &Draft) -> Result<Options> {
         disallowed_tools: tools("disallowed_tools", &params.disallowed_tools)?,
         checks: checks::of_task(params)?.boxed(),
         breaker: params.circuit_breaker.map(|config| Box::new(config.into())),
+        max_micro_usd: params.max_cost_usd.map(Dollars::micro),
+        fallback: draft.fallback.clone().map(|name| name.0),
         notify: draft.notify.clone().map(|targets| targets.0),
         params: others.map(|json| bounded("params", &json, limits::PROMPT_BYTES)).transpose()?,
     })

@@ -31,7 +31,7 @@ impl Progress {
             // A command's output may be a flood, of which only the latest says what it is doing.
             news.retain(|doing| !doing.is_empty());
             news.drain(
-                ..news.len().saturating_sub(if protocol == Protocol::Claude { 10 } else { 3 }),
+                ..news.len().saturating_sub(if protocol == Protocol::Command { 3 } else { 10 }),
             );
             let mut spend = task.spend;
             if let Some(cost) = live.cost() {

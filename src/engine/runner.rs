@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use super::workshop::{Workshop, started};
 use super::{loan, symptoms, worktrees};
-use crate::agent::{self, Call};
+use crate::agent::{self, Account, Call};
 use crate::domain::census::Census;
 use crate::domain::error::{Attempt, Error, ErrorKind, Result};
 use crate::domain::event::{Event, RunStarted};
-use crate::domain::run::{Outcome, Purpose, Ruling};
-use crate::domain::task::{Failure, FailureClass, Mode};
+use crate::domain::run::{Outcome, Purpose, Ruling, Settings};
+use crate::domain::task::{Failure, FailureClass, Mode, Spec};
 use crate::domain::text::Text;
 use crate::gate::case::Case;
 use crate::gate::{feedback, validation};
@@ -20,8 +20,9 @@ use crate::os::clock::Stopwatch;
 use crate::projections::task::Task;
 use crate::projections::work::Conclusion;
 use crate::prompt::{self, Brief};
+use crate::rules::agents::{self, Agent};
 use crate::rules::next::{Next, next};
-use crate::rules::settings;
+use crate::rules::{approvals, settings};
 use crate::sandbox::step;
 use crate::sandbox::{Site, setup};
 use crate::workspace;
@@ -44,6 +45,7 @@ pub fn run(holder: Holder, engine_mode: Option<Mode>) -> Result<()> {
         let ended = match error.kind {
             ErrorKind::Interrupted | ErrorKind::Busy => continue,
             ErrorKind::Fenced => return Ok(()),
+            ErrorKind::Deferred => runner.conclude(Conclusion::Waiting(error.message.into())),
             kind if kind.concerns_store() => return Err(error),
             _ => runner.fail(&error),
         };
@@ -70,16 +72,15 @@ impl Runner {
     fn begin(&mut self, task: &Task) -> Result<()> {
         let mut spec = task.spec.clone();
         self.shop.holder.workspace.store.load(spec.texts_mut())?;
-        let resolved = self.shop.config.clone().and_then(|config| {
-            let settings = settings::resolve(&spec, self.engine_mode, &config)?;
-            let problem = agent::unavailable(&settings).map(Error::refused);
-            problem.map_or(Ok((agent::account(settings.protocol(), &config), settings)), Err)
-        });
-        let (account, settings) = match resolved {
+        let config = self.shop.config.as_ref().ok().filter(|_| task.approval.is_none());
+        // Its rule may be newer than the task.
+        if let Some(request) = config.and_then(|config| approvals::needed(&spec, config)) {
+            return self.shop.holder.record([approvals::requested(&request, workspace::now())]);
+        }
+        let (settings, account) = match self.settings(task, spec) {
             Ok(resolved) => resolved,
-            Err(error) => {
-                return self.conclude(Conclusion::Unavailable(error.to_string().into()));
-            }
+            Err(error) if error.kind.concerns_store() => return Err(error),
+            Err(error) => return self.conclude(Conclusion::Unavailable(error.to_string().into())),
         };
         loan::stop_lost_command(&mut self.shop.holder.workspace, task)?;
         self.shop.clear_worktrees()?;
@@ -107,8 +108,34 @@ impl Runner {
                 (None, Some(workspace::create_dir(&folder).map(|()| folder)?))
             }
         };
-        let run = RunStarted { purpose: Purpose::Build, base, folder, account, settings };
+        let subscription = account.as_ref().is_some_and(|account| account.is_subscription);
+        let account = account.map(|account| account.name);
+        let run =
+            RunStarted { purpose: Purpose::Build, base, folder, account, subscription, settings };
         self.shop.holder.record([Event::RunStarted(Box::new(run))])
+    }
+
+    fn settings(&mut self, task: &Task, mut spec: Spec) -> Result<(Settings, Option<Account>)> {
+        let config = self.shop.config.clone()?;
+        if let Some(agent) = self.on_duty(task)? {
+            spec.options = agents::handed_to(&agent, &spec.options, &config);
+        }
+        let settings = settings::resolve(&spec, self.engine_mode, &config)?;
+        let account = agent::account(settings.protocol(), &config);
+        agent::unavailable(&settings)
+            .map_or(Ok((settings, account)), |why| Err(Error::refused(why)))
+    }
+
+    /// Nothing while the task's agent and its fallback are both at a rate limit.
+    fn on_duty(&mut self, task: &Task) -> Result<Option<Agent>> {
+        let (options, config) =
+            (&task.spec.options, self.shop.config.as_ref().map_err(Clone::clone)?);
+        let own = Agent::of(options, config)?;
+        let now = workspace::now();
+        self.shop
+            .holder
+            .workspace
+            .read(|state| Ok(agents::on_duty(state, options, own.clone(), config, now).ok()))
     }
 
     fn baseline(&mut self, task: &Task) -> Result<()> {
@@ -129,6 +156,11 @@ impl Runner {
             }
         }
         let (run, work) = (started(task)?, &task.work);
+        if let Some(other) =
+            self.on_duty(task)?.filter(|it| it.key() != Agent::in_use(&run.settings).key())
+        {
+            return self.conclude(Conclusion::Waiting(format!("{} takes over", other.name).into()));
+        }
         let (site, failed_setup) = self.furnished_site(task, run)?;
         let prompt = self.prompt(task, &site, failed_setup.as_deref())?;
         let holder = &mut self.shop.holder;
@@ -144,7 +176,6 @@ impl Runner {
             disallowed_tools: disallowed_tools.as_deref(),
             resume: work.interrupted.as_deref(),
             answer_schema: None,
-            spend_cap: None,
         };
         if holder.must_stop() {
             return Ok(());

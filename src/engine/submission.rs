@@ -237,6 +237,7 @@ fn run_started(base: Option<Commit>, folder: Option<PathBuf>, settings: Settings
         base,
         folder,
         account: None,
+        subscription: false,
         settings,
     }))
 }

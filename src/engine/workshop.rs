@@ -4,13 +4,13 @@ use std::fs;
 use std::path::PathBuf;
 
 use super::worktrees;
-use crate::agent;
+use crate::agent::{self, Made};
 use crate::domain::config::Config;
 use crate::domain::error::{Error, Result};
 use crate::domain::event::{Event, RunStarted};
 use crate::domain::id::Commit;
 use crate::domain::limits;
-use crate::domain::run::{Ruling, Step};
+use crate::domain::run::{Ruling, Step, StepKind};
 use crate::domain::task::Project;
 use crate::domain::text::headline;
 use crate::formats::dotenv;
@@ -178,9 +178,16 @@ impl Workshop {
         let settings = &started(task)?.settings;
         // A repository that cannot be read must not keep the cost from being recorded.
         let _ = self.learn_secrets(task, &settings.copy);
-        let (step, iteration) = ((&*step.id, step.kind), task.work.iteration());
-        agent::finish(&mut self.holder, settings.protocol(), step, iteration, files.output()?)
-            .map(drop)
+        let of_agent = task.work.model.as_ref().filter(|_| step.kind == StepKind::Agent);
+        let (iteration, model) = (task.work.iteration(), of_agent.unwrap_or(&settings.model));
+        let made = Made { step: &step.id, kind: step.kind, iteration, settings, model };
+        agent::finish(
+            &mut self.holder,
+            &self.config.clone().unwrap_or_default(),
+            &made,
+            files.output()?,
+        )
+        .map(drop)
     }
 
     pub fn worktrees(&mut self) -> Result<PathBuf> {

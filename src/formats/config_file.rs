@@ -4,25 +4,56 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::document;
+use super::variables::{self, Lookup};
+use super::{document, schedule};
 use crate::domain::config::Config;
 use crate::domain::error::{Error, Result};
+use crate::domain::input::Word;
+use crate::domain::run::{CLAUDE, CODEX};
+use crate::domain::task::Source;
 
 /// One layer for each document of the file.
-pub fn parse(path: &Path, bytes: &[u8]) -> Result<Vec<Config>> {
-    document::parse(path, bytes)
+pub fn parse(path: &Path, bytes: &[u8], lookup: Lookup) -> Result<Vec<Config>> {
+    document::parse_edited(path, bytes, |text| variables::fill_document(text, lookup))
 }
 
 /// Later layers win. Maps merge, and lists replace.
-pub fn merge(layers: &[Config]) -> Result<Config> {
-    let merged = || {
-        let mut merged = serde_json::to_value(Config::default())?;
-        for layer in layers {
-            overlay(&mut merged, serde_json::to_value(layer)?);
+pub fn merge(layers: &[Config], lookup: Lookup) -> Result<Config> {
+    let mut merged = plain(&Config::default());
+    for layer in layers {
+        overlay(&mut merged, plain(layer));
+    }
+    variables::refuse_unset(&merged, lookup)?;
+    let config = document::of_value(merged)?;
+    check(&config).map(|()| config)
+}
+
+/// A path that is not UTF-8 is the only thing that cannot be put so.
+pub fn plain(config: &Config) -> Value {
+    serde_json::to_value(config).unwrap_or_default()
+}
+
+/// What no one key's type can tell.
+fn check(config: &Config) -> Result<()> {
+    for rule in config.engine.approval_gates.require_approval.iter().flatten() {
+        for source in rule.source.iter().flat_map(|sources| &sources.0) {
+            source
+                .parse::<Word<Source>>()
+                .map_err(|cause| Error::invalid(cause).about("requireApproval"))?;
         }
-        serde_json::from_value(merged)
+    }
+    let is_known = |name: &str| {
+        [CLAUDE, CODEX].contains(&name)
+            || config.agents.get(name).is_some_and(|it| it.command.is_some())
     };
-    merged().map_err(|cause| Error::invalid(format!("cannot merge the config files: {cause}")))
+    let fallbacks =
+        config.agents.values().map(|agent| &agent.fallback).chain([&config.task_defaults.fallback]);
+    let mut names = config.agents.keys().chain(fallbacks.flatten().map(|name| &name.0));
+    if let Some(name) = names.find(|name| !is_known(name)) {
+        let error = Error::invalid(format!("the agent {name:?} has no command"));
+        return Err(error.hint(format!("give it under `agents.{name}.command`")));
+    }
+    schedule::enabled(config).map(drop)
 }
 
 fn overlay(lower: &mut Value, upper: Value) {
@@ -42,8 +73,9 @@ mod tests {
     use super::*;
 
     fn load(texts: &[&str]) -> Result<Config> {
-        let layers = texts.iter().map(|text| parse(Path::new("c.yaml"), text.as_bytes()));
-        merge(&layers.collect::<Result<Vec<_>>>()?.concat())
+        let layers =
+            texts.iter().map(|text| parse(Path::new("c.yaml"), text.as_bytes(), &|_| None));
+        merge(&layers.collect::<Result<Vec<_>>>()?.concat(), &|_| None)
     }
 
     #[test]

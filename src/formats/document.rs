@@ -15,9 +15,25 @@ const QUOTE_CHARS: usize = 24;
 
 /// Each document of a file. `path` chooses the syntax, and names the file in errors.
 pub fn parse<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<Vec<T>> {
+    parse_edited(path, bytes, |text| text)
+}
+
+/// The same, of the file's text as `edit` leaves it.
+pub fn parse_edited<T: DeserializeOwned>(
+    path: &Path,
+    bytes: &[u8],
+    edit: impl FnOnce(String) -> String,
+) -> Result<Vec<T>> {
     let is_json = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
-    let documents = decode(bytes).and_then(|text| if is_json { json(&text) } else { yaml(&text) });
+    let documents =
+        decode(bytes).map(edit).and_then(|text| if is_json { json(&text) } else { yaml(&text) });
     documents.map_err(|error| error.about(path.display()))
+}
+
+/// Part of a document that has been read as plain data.
+pub fn of_value<T: DeserializeOwned>(value: serde_json::Value) -> Result<T> {
+    let cause = |cause: String| unknown_field(&cause).unwrap_or_else(|| Error::invalid(cause));
+    serde_json::from_value(value).map_err(|error| cause(error.to_string()))
 }
 
 pub fn decode(bytes: &[u8]) -> Result<String> {
@@ -40,10 +56,8 @@ fn json<T: DeserializeOwned>(text: &str) -> Result<Vec<T>> {
         let (line, column) = (error.line() as u64, error.column() as u64);
         let message = error.to_string();
         let cause = message.trim_end_matches(&format!(" at line {line} column {column}"));
-        match cause.strip_prefix("unknown field `").and_then(|rest| rest.split_once("`, ")) {
-            Some((key, known)) => {
-                unknown_key(line, column, key, known.split('`').skip(1).step_by(2))
-            }
+        match unknown_field(cause) {
+            Some(error) => at(line, column, error),
             None if error.is_syntax() => malformed(text, line, column, cause),
             None => located(line, column, cause),
         }
@@ -57,7 +71,7 @@ fn yaml<T: DeserializeOwned>(text: &str) -> Result<Vec<T>> {
         let (line, column) = error.location().map_or((1, 1), |at| (at.line(), at.column()));
         match &error {
             serde_saphyr::Error::SerdeUnknownField { field, expected, .. } => {
-                unknown_key(line, column, field, expected.iter().copied())
+                at(line, column, unknown_key(field, expected.iter().copied()))
             }
             serde_saphyr::Error::ExternalMessage { .. } => {
                 malformed(text, line, column, &UserMessageFormatter.format_message(&error))
@@ -87,13 +101,14 @@ fn malformed(text: &str, line: u64, column: u64, cause: &str) -> Error {
     located(line, column, &format!("{cause}{}", quoted.collect::<String>()))
 }
 
-fn unknown_key<'a>(
-    line: u64,
-    column: u64,
-    key: &str,
-    known: impl Iterator<Item = &'a str>,
-) -> Error {
-    let error = located(line, column, &format!("unknown key `{key}`"));
+/// Reads serde's words for one.
+fn unknown_field(cause: &str) -> Option<Error> {
+    let (key, known) = cause.strip_prefix("unknown field `")?.split_once("`, ")?;
+    Some(unknown_key(key, known.split('`').skip(1).step_by(2)))
+}
+
+fn unknown_key<'a>(key: &str, known: impl Iterator<Item = &'a str>) -> Error {
+    let error = Error::invalid(format!("unknown key `{key}`"));
     let known: Vec<_> = known.collect();
     let only = known.first().copied().filter(|_| known.len() == 1);
     match only.or_else(|| nearest(key, known)) {
@@ -103,5 +118,9 @@ fn unknown_key<'a>(
 }
 
 fn located(line: u64, column: u64, cause: &str) -> Error {
-    Error::invalid(format!("line {line}, column {column}: {cause}"))
+    at(line, column, Error::invalid(cause))
+}
+
+fn at(line: u64, column: u64, error: Error) -> Error {
+    error.about(format!("line {line}, column {column}"))
 }

@@ -10,5 +10,8 @@ pub mod hook;
 pub mod items;
 pub mod manifest;
 pub mod params;
+pub mod rate_limit;
 pub mod rust_source;
+pub mod schedule;
 pub mod task_file;
+pub mod variables;

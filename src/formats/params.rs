@@ -11,16 +11,16 @@ use serde_json::{Map, Value};
 use crate::domain::checks::AllowFailing;
 use crate::domain::config::BreakerConfig;
 use crate::domain::error::{Error, Result};
-use crate::domain::input::{Iterations, List, Minutes, Runs, Seconds, Switch, Word};
+use crate::domain::input::{Dollars, Iterations, List, Minutes, Runs, Seconds, Switch, Word};
 use crate::domain::task::Mode;
 
 const VALIDATION_KEYS: [&str; 2] = ["validation_command", "validate"];
 /// Keys whose values are text even where they look like a number or a boolean.
 const TEXT_KEYS: [&str; 7] =
     ["validation_command", "validate", "setup", "copy", "working_dir", "holdout", "junit"];
-/// The gate's other keys, which a slip must not drop either.
-const CHECK_KEYS: [&str; 6] =
-    ["protect", "may_edit", "holdout", "allow_failing", "confirm_runs", "review"];
+/// The other keys that hold a task back, which a slip must not drop either.
+const CHECK_KEYS: [&str; 7] =
+    ["protect", "may_edit", "holdout", "allow_failing", "confirm_runs", "review", "max_cost_usd"];
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -36,6 +36,7 @@ pub struct Params {
     pub silence_minutes: Option<Minutes>,
     #[serde(alias = "max_retries")]
     pub max_iterations: Option<Iterations>,
+    pub max_cost_usd: Option<Dollars>,
     pub working_dir: Option<String>,
     pub worktree: Option<Switch>,
     pub baseline: Option<Switch>,
@@ -91,6 +92,7 @@ impl Params {
                 .or(lower.validation_timeout_minutes),
             silence_minutes: self.silence_minutes.or(lower.silence_minutes),
             max_iterations: self.max_iterations.or(lower.max_iterations),
+            max_cost_usd: self.max_cost_usd.or(lower.max_cost_usd),
             working_dir: self.working_dir.or(lower.working_dir),
             worktree: self.worktree.or(lower.worktree),
             baseline: self.baseline.or(lower.baseline),

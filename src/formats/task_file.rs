@@ -13,7 +13,7 @@ use super::params::{self, Params};
 use crate::domain::checks::AllowFailing;
 use crate::domain::error::{Error, Result};
 use crate::domain::id::TaskId;
-use crate::domain::input::{Iterations, List, Name, Runs, Switch, Word};
+use crate::domain::input::{Dollars, Iterations, List, Name, Runs, Switch, Word};
 use crate::domain::task::{Mode, Priority};
 
 /// What TaskSmith wrote into a task's file as it ran. Accepted, so that such a file can be run again.
@@ -43,7 +43,12 @@ pub struct Draft {
     pub include_dirty: Option<Switch>,
     pub agent: Option<Name>,
     pub agent_command: Option<String>,
+    /// The agent that works while its own is at a rate limit.
+    pub fallback: Option<Name>,
     pub model: Option<Name>,
+    /// The budget for all its agent calls together.
+    #[serde(alias = "maxCostUsd")]
+    pub max_cost_usd: Option<Dollars>,
     #[serde(alias = "permission_mode")]
     pub mode: Option<Word<Mode>>,
     pub priority: Option<Word<Priority>>,
@@ -117,6 +122,11 @@ pub fn parse(path: &Path, bytes: &[u8]) -> Result<Vec<Draft>> {
     Ok(drafts)
 }
 
+/// A task whose keys stand in another file.
+pub fn of_value(keys: Value) -> Result<Draft> {
+    document::of_value::<Draft>(keys)?.settle()
+}
+
 impl Draft {
     /// Gathers in `params` each setting that may be written in two places.
     fn settle(mut self) -> Result<Self> {
@@ -135,6 +145,7 @@ impl Draft {
         either("validate", validate, &mut params.validation_command)?;
         either("mode", self.mode.take(), &mut params.permission_mode)?;
         either("max_iterations", self.max_iterations.take().or(limit), &mut params.max_iterations)?;
+        either("max_cost_usd", self.max_cost_usd.take(), &mut params.max_cost_usd)?;
         either("worktree", self.worktree.take(), &mut params.worktree)?;
         either("baseline", self.baseline.take(), &mut params.baseline)?;
         either("setup", self.setup.take(), &mut params.setup)?;

@@ -61,8 +61,8 @@ impl Reviewer<'_> {
             let (outcome, answer) =
                 known.next().map_or_else(|| self.ask(holder, sandbox, worktrees, case), Ok)?;
             match (outcome, Review::read(&answer)) {
-                (Outcome::Interrupted, _) => {
-                    return Err(Error::new(ErrorKind::Interrupted, "stopped"));
+                _ if outcome.is_cut_short() => {
+                    return Err(Error::new(ErrorKind::Interrupted, "the reviewer was stopped"));
                 }
                 (Outcome::Completed, Some(review)) => return Ok(objection(&review, case)),
                 _ => said = headline(&answer, limits::REASON_BYTES),
@@ -95,7 +95,6 @@ impl Reviewer<'_> {
             disallowed_tools: None,
             resume: None,
             answer_schema: Some(&schema()),
-            spend_cap: None,
         };
         agent::call(holder, sandbox, self.config, &call)
     }

@@ -4,7 +4,7 @@ use std::fs::{self, File, Permissions};
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use super::disk::{DiskFile, if_present};
 pub use super::system::is_open_for_writing;
@@ -45,6 +45,10 @@ pub fn read_tail(path: &Path, limit: usize) -> io::Result<String> {
     let start = file.metadata()?.len().saturating_sub(limit as u64);
     (&file).seek(SeekFrom::Start(start))?;
     Ok(String::from_utf8_lossy(&read_from(file, limit)?).into_owned())
+}
+
+pub fn modified(path: &Path) -> Option<SystemTime> {
+    path.metadata().and_then(|meta| meta.modified()).ok()
 }
 
 pub fn write_durably(path: &Path, bytes: &[u8]) -> io::Result<()> {

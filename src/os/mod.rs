@@ -10,6 +10,7 @@ mod linux;
 #[cfg(any(test, not(target_os = "linux")))]
 mod portable;
 pub mod process;
+pub mod volume;
 pub mod watch;
 
 #[cfg(target_os = "linux")]

@@ -42,6 +42,13 @@ impl Process {
     }
 }
 
+/// This process's parent, its parent, and so on.
+pub fn ancestors() -> Vec<Process> {
+    let parent =
+        |child: &Process| Process::find(child.parent).filter(|parent| parent.pid != child.pid);
+    std::iter::successors(Process::find(std::os::unix::process::parent_id()), parent).collect()
+}
+
 /// The processes that belong to something: by ancestry, or by a mark in their environment.
 pub struct Family {
     /// A PID and its start time. Its descendants belong, and it does not.

@@ -5,6 +5,8 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use super::keys::{self, Entries};
+use super::ledger::{Charge, Tally};
+use super::schedule::Rota;
 use super::state::{Request, Row, State};
 use super::task::Task;
 use crate::domain::event::{Event, Record};
@@ -31,11 +33,11 @@ impl State {
         Fold { state: self, changed: HashMap::new() }
     }
 
-    /// As a writer would find it at `now`, having logged the end of each lease that has run out.
+    /// As a writer would find it at `now`, having logged what has run out.
     pub fn lapsed(&self, now: Time) -> Cow<'_, Self> {
         let mut state = Cow::Borrowed(self);
         for task in self.overdue(now) {
-            state.to_mut().fold().update(&task.id, Task::expire);
+            state.to_mut().fold().update(&task.id, Task::lapse);
         }
         state
     }
@@ -47,10 +49,9 @@ impl Fold<'_> {
         if let Some(idempotency_key) = &record.key {
             self.remember(idempotency_key, record);
         }
+        self.apply_to_workspace(record);
         let totals = &mut self.state.totals;
         match (&record.event, &record.task) {
-            (Event::StoreCreated { store }, _) => totals.store.clone_from(store),
-            (Event::StopGuarded(stop), _) => self.guard(stop),
             (Event::TaskCreated(spec), Some(id)) => {
                 totals.highest_number = id.number().unwrap_or_default().max(totals.highest_number);
                 let task = Rc::new(Task::new(id.clone(), record, (**spec).clone()));
@@ -59,6 +60,64 @@ impl Fold<'_> {
             (_, Some(id)) => self.apply_to_task(id, record),
             (_, None) => {}
         }
+    }
+
+    fn apply_to_workspace(&mut self, record: &Record) {
+        let totals = &mut self.state.totals;
+        match &record.event {
+            Event::StoreCreated { store } => totals.store.clone_from(store),
+            Event::StopGuarded(stop) => self.guard(stop),
+            Event::AgentLimited(limit) => {
+                totals.limits.retain(|old| old.agent != limit.agent && old.until > record.time);
+                totals.limits.push(limit.clone());
+            }
+            Event::BudgetWarned(warning) if warning.period.is_some() => {
+                totals.warnings.retain(|old| old.period != warning.period);
+                totals.warnings.push(*warning);
+            }
+            Event::ScheduleSet { schedule, .. }
+            | Event::ScheduleFired { schedule, .. }
+            | Event::ScheduleSkipped { schedule, .. } => {
+                let mut rota = Rota {
+                    name: schedule.clone(),
+                    ..self.state.rota(schedule).unwrap_or_default()
+                };
+                rota.apply(record);
+                self.state.tables.put(keys::rota(schedule), Row::Rota(Box::new(rota)));
+            }
+            _ => {}
+        }
+    }
+
+    /// Comes before the task lets go of the call's reservation.
+    fn charge(&mut self, id: &TaskId, record: &Record) {
+        let Event::CostRecorded { step, micro_usd: cost, estimated, model } = &record.event else {
+            return;
+        };
+        let (mut project, mut subscription, mut counted) = (None, false, Tally::default());
+        self.update(id, |task| {
+            project = task.spec.project.as_ref().map(|project| project.name.as_str().into());
+            (subscription, counted) = (task.work.is_subscribed(), task.counted(step, *cost));
+        });
+        let totals = &mut self.state.totals;
+        let (time, before) = (totals.last_charge.max(record.time), totals.charged);
+        totals.spend.add(*cost, *estimated || subscription);
+        totals.has_subscription |= subscription;
+        (totals.last_charge, totals.charged) = (time, before + counted);
+        let (task, model) = (id.clone(), model.as_deref().map(Into::into));
+        let charge = Charge {
+            time,
+            task,
+            project,
+            model,
+            cost: *cost,
+            estimated: *estimated,
+            subscription,
+            before,
+        };
+        self.state
+            .tables
+            .put(keys::timed(keys::CHARGES, time, record.seq), Row::Charge(Box::new(charge)));
     }
 
     /// Passes over a line that this version cannot read.
@@ -91,9 +150,7 @@ impl Fold<'_> {
 
     fn apply_to_task(&mut self, id: &TaskId, record: &Record) {
         match &record.event {
-            Event::CostRecorded { micro_usd, estimated, .. } => {
-                self.state.totals.spend.add(*micro_usd, *estimated);
-            }
+            Event::CostRecorded { .. } => self.charge(id, record),
             Event::EdgeAdded { kind, from } => self.set_edge(*kind, from, id, true),
             Event::EdgeRemoved { kind, from } => self.set_edge(*kind, from, id, false),
             _ => {}

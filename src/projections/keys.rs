@@ -12,7 +12,10 @@ use crate::domain::time::Time;
 pub const TOTALS: &[u8] = b"a";
 pub const HELD_WRITERS: &[u8] = b"b";
 pub const RUNNING: &[u8] = b"c";
-pub const LEASES: &[u8] = b"e";
+pub const RESERVING: &[u8] = b"d";
+/// The ends of leases, and of the waits for approval.
+pub const DEADLINES: &[u8] = b"e";
+pub const CHARGES: &[u8] = b"i";
 
 fn key<const N: usize>(parts: [&[u8]; N]) -> Key {
     let mut key = Key::new();
@@ -22,8 +25,13 @@ fn key<const N: usize>(parts: [&[u8]; N]) -> Key {
     key
 }
 
-pub fn lease(expires_at: Time) -> Key {
-    key([LEASES, &expires_at.0.to_be_bytes()])
+pub fn deadline(time: Time) -> Key {
+    key([DEADLINES, &time.0.to_be_bytes()])
+}
+
+/// In a table that is in the order of time.
+pub fn timed(table: &[u8], time: Time, seq: u64) -> Key {
+    key([table, &time.0.max(0).to_be_bytes(), &seq.to_be_bytes()])
 }
 
 pub fn cleared(fingerprint: &str) -> Key {
@@ -32,6 +40,10 @@ pub fn cleared(fingerprint: &str) -> Key {
 
 pub fn conversation(id: &str) -> Key {
     key([b"g", id.as_bytes()])
+}
+
+pub fn rota(name: &str) -> Key {
+    key([b"h", name.as_bytes()])
 }
 
 pub fn request(idempotency_key: &str) -> Key {
@@ -62,7 +74,7 @@ pub fn queued_writers(priority: Priority) -> Key {
 }
 
 /// A task's key in each index, where it is in that index.
-pub type Entries = [Option<Key>; 7];
+pub type Entries = [Option<Key>; 8];
 
 /// Among equals, tasks are in the order of their age.
 pub fn entries(task: &Task) -> Entries {
@@ -78,7 +90,8 @@ pub fn entries(task: &Task) -> Entries {
         (kind.is_some() && writes).then(|| queued_writers(priority)),
         (claim.is_some() && writes).then(|| HELD_WRITERS.into()),
         task.is_held_by_engine().then(|| RUNNING.into()),
-        claim.and_then(|claim| claim.expires_at).map(lease),
+        task.deadline().map(deadline),
+        (!task.reservations.is_empty()).then(|| RESERVING.into()),
     ];
     prefixes.map(|prefix| Some(key([&prefix?, &task.seq.to_be_bytes()])))
 }

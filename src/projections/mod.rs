@@ -3,6 +3,8 @@
 pub mod conversation;
 pub mod fold;
 mod keys;
+pub mod ledger;
+pub mod schedule;
 pub mod state;
 pub mod tables;
 pub mod task;

@@ -8,9 +8,13 @@ use serde::{Deserialize, Serialize};
 
 use super::conversation::Conversation;
 use super::keys;
+use super::ledger::{Charge, Tally};
+use super::schedule::Rota;
 use super::tables::{Encoded, Key, Layer, Tables};
 use super::task::Task;
+use crate::domain::budget::Warning;
 use crate::domain::error::{Error, Result};
+use crate::domain::event::Limit;
 use crate::domain::id::TaskId;
 use crate::domain::money::Spend;
 use crate::domain::task::{Kind, Priority, Status};
@@ -23,6 +27,8 @@ pub(super) enum Row {
     Request(Box<Request>),
     Totals(Box<Totals>),
     Conversation(Box<Conversation>),
+    Charge(Box<Charge>),
+    Rota(Box<Rota>),
     /// Its key says it all.
     Present,
 }
@@ -40,6 +46,14 @@ pub struct Totals {
     /// Empty until the first write.
     pub store: String,
     pub spend: Spend,
+    /// Whether a subscription covers any of it.
+    pub has_subscription: bool,
+    pub(super) charged: Tally,
+    pub(super) last_charge: Time,
+    /// The latest of each agent.
+    pub(super) limits: Vec<Limit>,
+    /// The latest of each period.
+    pub warnings: Vec<Warning>,
     pub(super) tasks_by_status: [u64; 7],
     /// The highest number in an id such as `T042`.
     pub(super) highest_number: u64,
@@ -50,6 +64,11 @@ pub struct Totals {
 impl Totals {
     pub fn next_id(&self) -> TaskId {
         TaskId::numbered(self.highest_number.saturating_add(1))
+    }
+
+    /// Those that are in force.
+    pub fn limits(&self, now: Time) -> impl Iterator<Item = &Limit> {
+        self.limits.iter().filter(move |limit| limit.until > now)
     }
 
     pub fn count(&self, status: Status) -> u64 {
@@ -177,11 +196,46 @@ impl State {
         self.scan(keys::RUNNING.into())
     }
 
-    /// The tasks whose leases have run out by `now`.
+    /// The tasks whose leases, or waits for approval, have run out by `now`.
     pub fn overdue(&self, now: Time) -> impl Iterator<Item = Rc<Task>> {
-        let end = keys::lease(now.after(1));
-        let leases = self.tables.scan_while(keys::LEASES, move |key| *key < *end);
-        leases.filter_map(|row| self.task_in(row))
+        let end = keys::deadline(now.after(1));
+        let due = self.tables.scan_while(keys::DEADLINES, move |key| *key < *end);
+        due.filter_map(|row| self.task_in(row))
+    }
+
+    /// Oldest first.
+    pub fn charges(&self, since: Time) -> impl Iterator<Item = Box<Charge>> {
+        let rows = self.since(keys::CHARGES, since);
+        rows.filter_map(|row| if let Row::Charge(charge) = row { Some(charge) } else { None })
+    }
+
+    pub fn charged(&self, since: Time) -> Tally {
+        self.charges(since)
+            .next()
+            .map_or_else(Tally::default, |first| self.totals.charged - first.before)
+    }
+
+    /// What is set aside for the agent calls that have no cost yet.
+    pub fn reserved(&self) -> Tally {
+        let tasks = self.scan(keys::RESERVING.into());
+        tasks.fold(Tally::default(), |sum, task| sum + task.reserved())
+    }
+
+    pub fn rota(&self, name: &str) -> Option<Rota> {
+        self.rotas_from(name).next().filter(|rota| rota.name == name)
+    }
+
+    pub fn rotas(&self) -> impl Iterator<Item = Rota> {
+        self.rotas_from("")
+    }
+
+    fn rotas_from(&self, prefix: &str) -> impl Iterator<Item = Rota> + use<'_> {
+        let rows = self.tables.scan(keys::rota(prefix));
+        rows.filter_map(|row| if let Row::Rota(rota) = row { Some(*rota) } else { None })
+    }
+
+    pub(super) fn since(&self, table: &'static [u8], time: Time) -> impl Iterator<Item = Row> {
+        self.tables.scan_while(&keys::timed(table, time, 0), move |key| key.starts_with(table))
     }
 
     pub fn request(&self, idempotency_key: &str) -> Option<Request> {

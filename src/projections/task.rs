@@ -2,14 +2,16 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::ledger::{Reservation, Tally};
 use super::work::{Work, Worktree};
+use crate::domain::budget::Warning;
 use crate::domain::event::{Dispatcher, Event, Record};
 use crate::domain::id::TaskId;
-use crate::domain::money::Spend;
+use crate::domain::money::{MicroUsd, Spend};
 use crate::domain::run::AfterStop;
-use crate::domain::task::{Column, EdgeKind, Failure, Spec, Status, Verdict};
+use crate::domain::task::{Column, EdgeKind, Failure, FailureClass, Spec, Status, Verdict};
 use crate::domain::text::Text;
-use crate::domain::time::Time;
+use crate::domain::time::{Time, spoken};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Task {
@@ -49,6 +51,13 @@ pub struct Task {
     pub spend: Spend,
     /// The agent calls that `spend` counts.
     pub charged_steps: Vec<String>,
+    /// What its budget has been charged: a call of unknown cost counts as its reservation.
+    pub charged: MicroUsd,
+    pub reservations: Vec<Reservation>,
+    /// The latest about its own budget.
+    pub warning: Option<Box<Warning>>,
+    /// The latest, where it has ever needed one.
+    pub approval: Option<Box<Approval>>,
     pub work: Work,
     /// The `seq` of each of its events.
     pub history: Vec<u64>,
@@ -77,6 +86,25 @@ pub struct PastClaim {
     pub token: u64,
     /// Whether it expired or was canceled, and was not ended by its holder.
     pub was_lost: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Approval {
+    pub reason: Text,
+    pub asked: Time,
+    pub expires_at: Option<Time>,
+    pub is_granted: bool,
+}
+
+impl Approval {
+    pub fn timeout_ms(&self) -> Option<u64> {
+        self.expires_at.map(|end| end.since(self.asked))
+    }
+
+    pub fn timed_out(&self) -> Failure {
+        let wait = spoken(self.timeout_ms().unwrap_or_default());
+        Failure::new(FailureClass::Rejected, format!("its approval timed out after {wait}"))
+    }
 }
 
 impl Task {
@@ -109,6 +137,10 @@ impl Task {
             related: Vec::new(),
             spend: Spend::default(),
             charged_steps: Vec::new(),
+            charged: MicroUsd(0),
+            reservations: Vec::new(),
+            warning: None,
+            approval: None,
             work: Work::default(),
             history: vec![record.seq],
             notes: Vec::new(),
@@ -118,6 +150,38 @@ impl Task {
 
     pub fn token(&self) -> Option<u64> {
         self.claim.as_ref().map(|claim| claim.token)
+    }
+
+    /// The approval that it must not go on without.
+    pub fn pending_approval(&self) -> Option<&Approval> {
+        self.approval.as_deref().filter(|approval| !approval.is_granted)
+    }
+
+    /// When its lease, or its wait for approval, runs out.
+    pub fn deadline(&self) -> Option<Time> {
+        match &self.claim {
+            Some(claim) => claim.expires_at,
+            None => {
+                self.approval
+                    .as_ref()
+                    .filter(|_| self.status == Status::AwaitingApproval)?
+                    .expires_at
+            }
+        }
+    }
+
+    pub fn reserved(&self) -> Tally {
+        self.reservations.iter().fold(Tally::default(), |sum, it| sum + it.amount)
+    }
+
+    pub fn reservation(&self, step: &str) -> Option<Tally> {
+        self.reservations.iter().find(|it| it.step == step).map(|it| it.amount)
+    }
+
+    /// What the call `step` counts for.
+    pub(super) fn counted(&self, step: &str, cost: Option<MicroUsd>) -> Tally {
+        let known = cost.map(|cost| Tally::of(cost, self.work.is_subscribed()));
+        known.or_else(|| self.reservation(step)).unwrap_or_default()
     }
 
     pub fn is_held_by_engine(&self) -> bool {
@@ -219,7 +283,9 @@ impl Task {
             }
             Event::ClaimExpired { .. } => self.expire(),
             Event::StopRequested { then } => self.stop = Some(*then),
-            Event::TaskReleased { unavailable } => self.settle(Status::Todo, unavailable.clone()),
+            Event::TaskReleased { unavailable, waits } => {
+                self.settle(Status::Todo, unavailable.clone().or(waits.clone()))
+            }
             Event::ReviewRequested { reason } => self.settle(Status::Review, Some(reason.clone())),
             Event::TaskCanceled { reason } => self.settle(Status::Canceled, reason.clone()),
             Event::TaskResolved { verdict, waiver, .. } => {
@@ -236,12 +302,53 @@ impl Task {
                 options.model = model.clone().or(options.model.take());
                 options.max_iterations = max_iterations.or(options.max_iterations);
             }
-            Event::CostRecorded { step, micro_usd, estimated } => {
-                self.spend.add(*micro_usd, *estimated);
+            Event::ApprovalRequested { reason, expires_at } => {
+                let (reason, asked, expires_at) = (reason.clone(), record.time, *expires_at);
+                self.approval =
+                    Some(Box::new(Approval { reason, asked, expires_at, is_granted: false }));
+            }
+            Event::ApprovalGranted { .. } => {
+                self.approval.iter_mut().for_each(|approval| approval.is_granted = true);
+            }
+            event => self.apply_to_spend(event),
+        }
+        self.mind_approval();
+    }
+
+    /// What a dead runner left is seen to first.
+    fn mind_approval(&mut self) {
+        if self.approval.is_some() && matches!(self.status, Status::Todo | Status::AwaitingApproval)
+        {
+            let waits = self.pending_approval().is_some()
+                && self.stop.is_none()
+                && !self.work.needs_recovery();
+            self.status = if waits { Status::AwaitingApproval } else { Status::Todo };
+        }
+    }
+
+    fn apply_to_spend(&mut self, event: &Event) {
+        match event {
+            Event::SpendReserved { step, micro_usd } => {
+                let amount = Tally::of(*micro_usd, self.work.is_subscribed());
+                self.drop_unused_reservations();
+                self.reservations.push(Reservation { step: step.clone(), amount });
+            }
+            Event::CostRecorded { step, micro_usd, estimated, .. } => {
+                self.spend.add(*micro_usd, *estimated || self.work.is_subscribed());
+                self.charged = self.charged + self.counted(step, *micro_usd).all;
+                self.reservations.retain(|it| it.step != *step);
                 self.charged_steps.push(step.clone());
+            }
+            Event::BudgetWarned(warning) if warning.period.is_none() => {
+                self.warning = Some(Box::new(*warning))
             }
             _ => {}
         }
+    }
+
+    /// Those of calls that never started.
+    fn drop_unused_reservations(&mut self) {
+        self.reservations.retain(|it| self.work.steps.iter().any(|step| step.id == it.step));
     }
 
     fn apply_to_card(&mut self, record: &Record) {
@@ -265,7 +372,20 @@ impl Task {
         }
     }
 
-    pub(super) fn expire(&mut self) {
+    /// As the event that its deadline calls for would leave it.
+    pub(super) fn lapse(&mut self) {
+        if let Some(failure) =
+            self.pending_approval().filter(|_| self.claim.is_none()).map(Approval::timed_out)
+        {
+            self.settle(Status::Failed, None);
+            self.failure = Some(failure);
+        } else {
+            self.expire();
+            self.mind_approval();
+        }
+    }
+
+    fn expire(&mut self) {
         self.end_claim(true);
         self.status = Status::Todo;
         // A stop for later has been had; a cancel still waits for a runner to save the work.
@@ -286,5 +406,6 @@ impl Task {
             was_lost,
         });
         self.past_claims.extend(ended);
+        self.drop_unused_reservations();
     }
 }

@@ -101,6 +101,8 @@ pub enum Conclusion {
     Failed(Failure),
     /// The agent cannot be used, for this reason.
     Unavailable(Text),
+    /// A rate limit or a budget is in the way, as this says.
+    Waiting(Text),
     /// As its stop request says.
     Stopped,
 }
@@ -148,6 +150,19 @@ impl Work {
         self.run.as_ref().is_some_and(|(_, run)| run.purpose == Purpose::Gate)
     }
 
+    pub fn is_subscribed(&self) -> bool {
+        self.run.as_ref().is_some_and(|(_, run)| run.subscription)
+    }
+
+    /// Whether a runner could do nothing more for it without calling an agent.
+    pub fn needs_agent(&self) -> bool {
+        let checks = self.run.as_ref().and_then(|(_, run)| run.settings.checks.as_ref());
+        let is_reviewed = checks.is_some_and(|checks| checks.review == Some(true));
+        !self.needs_recovery()
+            && self.conclusion.is_none()
+            && (self.current.is_none() || is_reviewed)
+    }
+
     pub fn kept(&self) -> impl Iterator<Item = &Worktree> {
         self.worktrees.iter().filter(|worktree| worktree.kept.is_some())
     }
@@ -161,6 +176,9 @@ impl Work {
             }
             Event::RunStarted(run) => {
                 self.set_base(run.base.as_ref());
+                // One agent cannot go on with another's conversation.
+                let agent = self.run.as_ref().map(|(_, earlier)| &earlier.settings.agent);
+                self.interrupted.take_if(|_| agent != Some(&run.settings.agent));
                 self.run = claim.map(|claim| (claim.token, run.clone()));
             }
             Event::BaseRecorded { commit } => self.set_base(Some(commit)),
@@ -236,9 +254,7 @@ impl Work {
                 evidence.judge = Some((**changes).clone());
             }
             (Event::ReviewerFinished(reviewer), evidence) => {
-                if let Some(evidence) =
-                    evidence.filter(|_| reviewer.outcome != Outcome::Interrupted)
-                {
+                if let Some(evidence) = evidence.filter(|_| !reviewer.outcome.is_cut_short()) {
                     evidence.reviews.push((reviewer.outcome, reviewer.answer.clone()));
                 }
                 self.steps.retain(|step| step.kind != StepKind::Reviewer);

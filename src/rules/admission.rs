@@ -1,59 +1,34 @@
 //! Whether a task may be claimed, and if not, why.
 
 use std::cell::OnceCell;
-use std::fmt;
 use std::rc::Rc;
 
 use strum::VariantArray;
 
+use super::agents::{self, Agent};
+use super::budgets::{self, Standing};
+use super::obstacle::{Clash, Obstacle};
+use super::policy::Policy;
 use crate::domain::glob;
-use crate::domain::id::TaskId;
 use crate::domain::task::{Kind, Priority, Status};
 use crate::domain::time::Time;
 use crate::projections::state::State;
 use crate::projections::task::Task;
 
 /// Who would hold the claim.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Taker {
-    Engine,
+#[derive(Clone, Copy)]
+pub enum Taker<'a> {
+    /// Under this policy, at this time.
+    Engine(&'a Policy, Time),
     /// A person or an agent, through `claim`.
     Other,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Obstacle {
-    Deleted,
-    Held {
-        holder: String,
-        until: Option<Time>,
-    },
-    Status(Status),
-    Archived,
-    Paused,
-    Untriaged,
-    NeedsPerson,
-    NeedsRecovery,
-    Dependencies(Vec<(TaskId, Status)>),
-    /// Another task works in place in the same folder, or in one above or below it.
-    Folder(TaskId),
-    /// A task that is held may change the same files.
-    WriteSet(Clash),
-    /// A more urgent task is waiting for the same files, and would otherwise never get them.
-    Reserved(Clash),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Clash {
-    pub task: TaskId,
-    pub theirs: String,
-    pub ours: String,
 }
 
 /// Judges any number of tasks against one state, and looks up only once what they share.
 pub struct Admission<'a> {
     state: &'a State,
-    taker: Taker,
+    taker: Taker<'a>,
+    standings: OnceCell<Vec<Standing>>,
     running: OnceCell<Vec<Rc<Task>>>,
     held_writers: OnceCell<Vec<Rc<Task>>>,
     /// By priority: the queued tasks that a held write set keeps waiting.
@@ -61,22 +36,47 @@ pub struct Admission<'a> {
 }
 
 impl<'a> Admission<'a> {
-    pub fn new(state: &'a State, taker: Taker) -> Self {
-        let (running, held_writers, waiting) = Default::default();
-        Self { state, taker, running, held_writers, waiting }
+    pub fn new(state: &'a State, taker: Taker<'a>) -> Self {
+        let (standings, running, held_writers, waiting) = Default::default();
+        Self { state, taker, standings, running, held_writers, waiting }
     }
 
     pub fn admit(&self, task: &Task) -> Result<(), Obstacle> {
         self.admit_alone(task)?;
         // The runner of one that is to be canceled only saves its work, which nothing need hold up.
         let in_the_way = || {
-            self.neighbour(task).or_else(|| self.holder(task)).or_else(|| self.reservation(task))
+            (self.neighbour(task).or_else(|| self.holder(task)))
+                .or_else(|| self.reservation(task))
+                .or_else(|| self.means(task).err())
         };
         task.stop.is_none().then(in_the_way).flatten().map_or(Ok(()), Err)
     }
 
+    /// Whether there is an agent to call, money to pay it and room for its work.
+    fn means(&self, task: &Task) -> Result<(), Obstacle> {
+        let Taker::Engine(policy, now) = self.taker else { return Ok(()) };
+        let (options, config) = (&task.spec.options, &policy.config);
+        if let Some(disk) = policy.low_disk.clone().filter(|_| !task.work.needs_recovery()) {
+            return Err(Obstacle::LowDisk(disk));
+        }
+        // Its runner is the one to say that an agent is unknown.
+        let Some(own) = Agent::of(options, config).ok().filter(|_| task.work.needs_agent()) else {
+            return Ok(());
+        };
+        budgets::own_remainder(task, config)?;
+        let agent =
+            agents::on_duty(self.state, options, own, config, now).map_err(Obstacle::Limited)?;
+        let standings = self.standings.get_or_init(|| budgets::standings(self.state, policy, now));
+        budgets::allowance(task, standings, config, policy.subscribed.contains(&agent.protocol()))
+            .map(drop)
+    }
+
+    fn is_engine(&self) -> bool {
+        matches!(self.taker, Taker::Engine(..))
+    }
+
     fn admit_alone(&self, task: &Task) -> Result<(), Obstacle> {
-        let is_engine = self.taker == Taker::Engine;
+        let is_engine = self.is_engine();
         Err(match &task.claim {
             Some(claim) => Obstacle::Held { holder: claim.holder.clone(), until: claim.expires_at },
             None if task.deleted => Obstacle::Deleted,
@@ -98,7 +98,7 @@ impl<'a> Admission<'a> {
     }
 
     fn neighbour(&self, task: &Task) -> Option<Obstacle> {
-        let folder = task.spec.shared_folder().filter(|_| self.taker == Taker::Engine)?;
+        let folder = task.spec.shared_folder().filter(|_| self.is_engine())?;
         let shares = |other: &&Rc<Task>| {
             let other = other.spec.shared_folder();
             other.is_some_and(|other| other.starts_with(&folder) || folder.starts_with(other))
@@ -149,71 +149,4 @@ fn from_root(task: &Task) -> Vec<String> {
     let subfolder = task.spec.project.as_ref().and_then(|project| project.subfolder.as_ref());
     let start = subfolder.map(|folder| format!("{}/", folder.display())).unwrap_or_default();
     task.touches.iter().map(|glob| format!("{start}{glob}")).collect()
-}
-
-impl Obstacle {
-    /// The other tasks that it is about.
-    pub fn tasks(&self) -> Vec<TaskId> {
-        match self {
-            Self::Dependencies(blockers) => blockers.iter().map(|(id, _)| id.clone()).collect(),
-            Self::Folder(task)
-            | Self::WriteSet(Clash { task, .. })
-            | Self::Reserved(Clash { task, .. }) => vec![task.clone()],
-            _ => Vec::new(),
-        }
-    }
-
-    /// What would clear it from the task `id`, where a command can.
-    pub fn remedy(&self, id: &TaskId) -> Option<String> {
-        Some(match self {
-            Self::Status(Status::Done | Status::Failed | Status::Canceled | Status::Review) => {
-                format!("`nightsmith retry {id}` reopens it")
-            }
-            Self::Archived => format!("`nightsmith unarchive {id}` brings it back"),
-            Self::Paused => format!("`nightsmith unpause {id}` lets it go on"),
-            Self::Untriaged => format!("`nightsmith edit {id} --kind afk` (or hitl) triages it"),
-            Self::NeedsPerson => format!("`nightsmith claim {id}` takes it"),
-            Self::NeedsRecovery => "`nightsmith run` sees to that".into(),
-            _ => return None,
-        })
-    }
-}
-
-/// Goes on from the task's id, or from "it".
-impl fmt::Display for Obstacle {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Deleted => f.write_str("is deleted"),
-            Self::Held { holder, until: None } => write!(f, "is already claimed by {holder}"),
-            Self::Held { holder, until: Some(end) } => {
-                write!(f, "is already claimed by {holder}, until {end}")
-            }
-            Self::Status(status) => write!(f, "is {}", status.spoken()),
-            Self::Archived => f.write_str("is archived"),
-            Self::Paused => f.write_str("is paused"),
-            Self::Untriaged => f.write_str("is untriaged"),
-            Self::NeedsPerson => f.write_str("needs a person"),
-            Self::NeedsRecovery => {
-                f.write_str("has work from a dead runner that is yet to be saved")
-            }
-            Self::Dependencies(blockers) => {
-                let each =
-                    blockers.iter().map(|(id, status)| format!("{id} ({})", status.spoken()));
-                write!(f, "is blocked by {}", each.collect::<Vec<_>>().join(", "))
-            }
-            Self::Folder(other) => write!(f, "waits for {other}, which is working in its folder"),
-            Self::WriteSet(Clash { task, theirs, ours }) => {
-                write!(
-                    f,
-                    "waits for {task}, which is held and whose write set `{theirs}` overlaps its own `{ours}`"
-                )
-            }
-            Self::Reserved(Clash { task, theirs, ours }) => {
-                write!(
-                    f,
-                    "waits behind the more urgent {task}, whose write set `{theirs}` overlaps its own `{ours}`"
-                )
-            }
-        }
-    }
 }

@@ -1,11 +1,16 @@
 //! Taking a task, writing as its holder, and losing it.
 
 use super::admission::{Admission, Taker};
+use super::agents::Agent;
+use super::budgets;
 use super::decision::Decision;
-use crate::domain::error::{Error, Result};
+use super::obstacle::Obstacle;
+use super::policy::Policy;
+use crate::domain::error::{Error, ErrorKind, Result};
 use crate::domain::event::{Dispatcher, Event};
 use crate::domain::id::TaskId;
 use crate::domain::limits;
+use crate::domain::money::MicroUsd;
 use crate::domain::run::AfterStop;
 use crate::domain::task::{Failure, FailureClass, Verdict};
 use crate::domain::text::Text;
@@ -13,8 +18,13 @@ use crate::projections::task::Task;
 use crate::projections::work::Conclusion;
 
 /// Claims a task for a runner. The claim lasts for as long as that runner lives.
-pub fn claim(decision: &mut Decision, id: &TaskId, dispatcher: &Dispatcher) -> Result<()> {
-    Admission::new(&decision.state, Taker::Engine)
+pub fn claim(
+    decision: &mut Decision,
+    id: &TaskId,
+    dispatcher: &Dispatcher,
+    policy: &Policy,
+) -> Result<()> {
+    Admission::new(&decision.state, Taker::Engine(policy, decision.occasion.now))
         .admit(&*decision.task(id)?)
         .map_err(|obstacle| Error::refused(format!("{id} cannot start: it {obstacle}")))?;
     let holder = decision.occasion.caller.actor.clone();
@@ -23,13 +33,14 @@ pub fn claim(decision: &mut Decision, id: &TaskId, dispatcher: &Dispatcher) -> R
     Ok(())
 }
 
-/// Records what a holder did. False where its claim has ended, and only its costs were taken.
+/// Records what a holder did. False where its claim has ended, and only its costs and rate limits were taken.
 pub fn record(decision: &mut Decision, id: &TaskId, token: u64, events: &[Event]) -> Result<bool> {
     let task = decision.task(id)?;
     let holds = task.token() == Some(token);
     for event in events {
         let accepted = match event {
             Event::CostRecorded { step, .. } => !task.charged_steps.contains(step),
+            Event::AgentLimited(_) => true,
             _ => holds,
         };
         if accepted {
@@ -37,6 +48,25 @@ pub fn record(decision: &mut Decision, id: &TaskId, token: u64, events: &[Event]
         }
     }
     Ok(holds)
+}
+
+/// Lets the holder make the agent call `step`, and gives its cap. The error says what it must wait for.
+pub fn begin_call(
+    decision: &mut Decision,
+    id: &TaskId,
+    step: &str,
+    agent: &Agent,
+    policy: &Policy,
+) -> Result<Option<MicroUsd>> {
+    let task = decision.task(id)?;
+    let cap = match agent.limit(&decision.state, decision.occasion.now).cloned() {
+        Some(limit) => Err(Obstacle::Limited(limit)),
+        None => budgets::reserve(decision, &task, step, policy),
+    };
+    cap.map_err(|obstacle| Error {
+        hint: obstacle.remedy(id),
+        ..Error::new(ErrorKind::Deferred, format!("it {obstacle}"))
+    })
 }
 
 /// Ends a run, and its claim. False where the claim had ended already.
@@ -52,8 +82,13 @@ pub fn conclude(
         _ if task.stop == Some(AfterStop::Cancel) => Event::TaskCanceled { reason: None },
         Conclusion::Review(reason) => Event::ReviewRequested { reason },
         Conclusion::Failed(failure) => Event::TaskFailed(failure),
-        Conclusion::Unavailable(reason) => Event::TaskReleased { unavailable: Some(reason) },
-        Conclusion::Stopped => Event::TaskReleased { unavailable: None },
+        Conclusion::Unavailable(reason) => {
+            Event::TaskReleased { unavailable: Some(reason), waits: None }
+        }
+        Conclusion::Waiting(reason) => {
+            Event::TaskReleased { unavailable: None, waits: Some(reason) }
+        }
+        Conclusion::Stopped => Event::TaskReleased { unavailable: None, waits: None },
     };
     record(decision, id, token, &[event])
 }

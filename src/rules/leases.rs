@@ -28,9 +28,14 @@ pub enum Proof {
 
 /// Comes before every decision.
 pub fn expire_overdue(decision: &mut Decision) {
-    let overdue: Vec<_> = decision.state.overdue(decision.occasion.now).collect();
-    for task in overdue {
-        decision.emit(&task.id, Event::ClaimExpired { token: task.token().unwrap_or_default() });
+    // A lease that ends can leave its task waiting for an approval that is overdue too.
+    loop {
+        let Some(task) = decision.state.overdue(decision.occasion.now).next() else { return };
+        let event = match (task.token(), task.pending_approval()) {
+            (None, Some(approval)) => Event::TaskFailed(approval.timed_out()),
+            (token, _) => Event::ClaimExpired { token: token.unwrap_or_default() },
+        };
+        decision.emit(&task.id, event);
     }
 }
 

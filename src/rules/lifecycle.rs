@@ -1,5 +1,6 @@
 //! What people ask for: a new task, a stop, another try.
 
+use super::approvals::{self, Request};
 use super::decision::{Decision, key_reused};
 use super::edits::{self, Lists};
 use crate::domain::error::{Error, Result};
@@ -15,6 +16,7 @@ pub struct NewTask {
     pub spec: Spec,
     /// Its edges lead to tasks that exist, or come earlier in the same request.
     pub lists: Lists,
+    pub approval: Option<Request>,
 }
 
 /// As an id, it asks for the next of `T001`, `T002` and so on.
@@ -46,7 +48,8 @@ fn create(decision: &mut Decision, new: &NewTask, key: Option<&str>) -> Result<T
         edits::checked_tags(edits::changed(&[], &new.lists.tags, |tag| Ok(tag.to_owned()))?)?;
     let spec = Spec { tags: (!tags.is_empty()).then_some(tags), ..new.spec.clone() };
     decision.emit_keyed(Some(&id), key, Event::TaskCreated(Box::new(spec)));
-    edits::set_lists(decision, &id, &new.lists).map(|()| id)
+    edits::set_lists(decision, &id, &new.lists)?;
+    new.approval.iter().try_for_each(|request| approvals::ask(decision, &id, request)).map(|()| id)
 }
 
 /// Cancels a task, or asks its runner to where there is an agent to stop or work to save.
@@ -89,6 +92,9 @@ pub fn retry(decision: &mut Decision, name: &str, retried: &Event) -> Result<Tas
     if !task.has_ended() {
         let (state, hint) = match task.status {
             Status::InProgress => ("running", format!("wait, or run `nightsmith cancel {id}`")),
+            Status::AwaitingApproval => {
+                ("awaiting approval", format!("`nightsmith approve {id}` gives it"))
+            }
             _ => ("still queued", "`nightsmith run` starts it".into()),
         };
         return Err(Error::refused(format!("{id} is {state}")).hint(hint));
@@ -104,6 +110,9 @@ pub fn retry(decision: &mut Decision, name: &str, retried: &Event) -> Result<Tas
         }
     }
     decision.emit(id, retried.clone());
+    approvals::earlier(&task)
+        .iter()
+        .try_for_each(|request| approvals::ask(decision, id, request))?;
     Ok(id.clone())
 }
 

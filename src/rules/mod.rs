@@ -2,7 +2,10 @@
 //! pure: time, new ids and whatever was seen of the world come in as arguments.
 
 pub mod admission;
-mod breaker;
+pub mod agents;
+pub mod approvals;
+pub mod breaker;
+pub mod budgets;
 pub mod claims;
 pub mod columns;
 pub mod decision;
@@ -12,8 +15,11 @@ pub mod guard;
 pub mod leases;
 pub mod lifecycle;
 pub mod next;
+pub mod obstacle;
+pub mod policy;
 #[cfg(test)]
 pub mod samples;
+pub mod schedules;
 pub mod scope;
 pub mod settings;
 pub mod shelf;

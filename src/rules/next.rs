@@ -43,7 +43,7 @@ pub fn next(task: &Task, token: u64) -> Next {
     if let Some(conclusion) = &work.conclusion {
         return Next::Conclude(conclusion.clone());
     }
-    if task.stop.is_some() {
+    if task.stop.is_some() || task.pending_approval().is_some() {
         return Next::Conclude(Conclusion::Stopped);
     }
     let Some((_, run)) = work.run.as_ref().filter(|(started_by, _)| *started_by == token) else {

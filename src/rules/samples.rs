@@ -1,8 +1,11 @@
 //! Tasks and events for tests.
 
+use jiff::tz::TimeZone;
+
 use super::decision::Occasion;
 use super::edits::Lists;
 use super::lifecycle::NewTask;
+use super::policy::Policy;
 use super::settings;
 use crate::domain::caller::Caller;
 use crate::domain::checks::{Validation, ValidationKind};
@@ -18,7 +21,7 @@ use crate::domain::task::{
     Base, EdgeKind, FailureClass, Kind, Options, Priority, Project, Source, Spec,
 };
 use crate::domain::time::Time;
-use crate::formats::items;
+use crate::formats::{config_file, items};
 
 pub fn occasion() -> Occasion {
     Occasion { caller: Caller::local("ci-1", Source::Cli), now: Time(1_798_164_847_120), seed: 7 }
@@ -63,7 +66,12 @@ pub fn spec() -> Spec {
 }
 
 pub fn new_task(name: &str) -> NewTask {
-    NewTask { id: Some(id(name)), spec: spec(), lists: Lists::default() }
+    NewTask { id: Some(id(name)), spec: spec(), lists: Lists::default(), approval: None }
+}
+
+pub fn policy(config: &str) -> Policy {
+    let layers = config_file::parse("c.yaml".as_ref(), config.as_bytes(), &|_| None).unwrap();
+    Policy::new(config_file::merge(&layers, &|_| None).unwrap(), TimeZone::UTC)
 }
 
 pub fn output(exit_code: i32) -> Output {
@@ -85,6 +93,7 @@ pub fn run_started() -> Event {
         base: Some(commit()),
         folder: None,
         account: Some("your Claude login".into()),
+        subscription: false,
         settings: settings(),
     }))
 }
@@ -130,7 +139,12 @@ pub fn agent_finished(outcome: Outcome) -> Event {
 }
 
 pub fn cost(step: &str) -> Event {
-    Event::CostRecorded { step: step.into(), micro_usd: Some(MicroUsd(250_000)), estimated: false }
+    Event::CostRecorded {
+        step: step.into(),
+        micro_usd: Some(MicroUsd(250_000)),
+        estimated: false,
+        model: None,
+    }
 }
 
 pub fn committed() -> Event {

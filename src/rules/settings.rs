@@ -1,24 +1,24 @@
 //! A run's settings: the task's own, then the engine's flags, then the config, then the defaults.
 
+use super::agents::Agent;
 use super::breaker;
 use crate::domain::config::{Config, ProjectConfig};
-use crate::domain::error::{Error, Result};
-use crate::domain::input::{List, Minutes, Seconds, nearest};
-use crate::domain::run::{MODELS, Settings, Timers};
+use crate::domain::error::Result;
+use crate::domain::input::{List, Minutes, Name, Seconds};
+use crate::domain::run::{AGENTS_OWN, CLAUDE, CODEX, MODELS, Protocol, Settings, Timers};
 use crate::domain::skill;
 use crate::domain::task::{Mode, Options, Project, Spec};
 use crate::domain::text::Text;
+use crate::domain::time::MINUTE_MS;
 use crate::formats::checks;
 
-const CLAUDE: &str = "claude";
 const MODEL: &str = "sonnet";
 const TOOLS: &str = "Write,Read,Edit,Bash,Task";
 const AUTO: &str = "auto";
 /// Under `model: auto`, a longer prompt is not left to the weakest model.
 const LONG_PROMPT_CHARS: usize = 5000;
 const ITERATIONS: u32 = 5;
-const SECOND_MS: u64 = 1000;
-const MINUTE_MS: u64 = 60 * SECOND_MS;
+const COOLDOWN_MS: u64 = 5000;
 
 pub fn resolve(spec: &Spec, engine_mode: Option<Mode>, config: &Config) -> Result<Settings> {
     let mut settings = of_options(&spec.options, spec.project.as_ref(), engine_mode, config)?;
@@ -39,25 +39,29 @@ pub fn of_options(
     // A project's checks go with a validation, and not with its research or its reports.
     let usual = options.validate.as_ref().map(|_| checks::of_project(&project)).transpose()?;
     let checks = options.checks.clone().unwrap_or_default().over(usual.unwrap_or_default()).boxed();
-    let (agent, agent_command) = agent(options, config)?;
-    let model = options.model.clone().or(defaults.model.clone().map(|name| name.0));
-    let escalates = model.as_ref().is_some_and(|model| model.eq_ignore_ascii_case(AUTO));
-    let routed = if escalates { MODELS[skill::tier(options.skill())] } else { MODEL };
+    let agent = Agent::of(options, config)?;
+    let mut model = model(&agent, options, config);
+    let is_auto = model.take_if(|model| model.eq_ignore_ascii_case(AUTO)).is_some();
+    let (routed, escalates) = match agent.protocol() {
+        Protocol::Codex => (AGENTS_OWN, false),
+        _ if is_auto => (MODELS[skill::tier(options.skill())], true),
+        _ => (MODEL, false),
+    };
     let breaker = options.breaker.as_deref().copied().unwrap_or_default();
     let minutes = |own: Option<u64>, default: Option<Minutes>| own.or(default.map(Minutes::millis));
-    // A command agent may rightly print nothing until it has its answer.
-    let silence_ms = if agent_command.is_some() { 0 } else { 15 * MINUTE_MS };
+    // Other agents may rightly print nothing while they think.
+    let silence_ms = if agent.protocol() == Protocol::Claude { 15 * MINUTE_MS } else { 0 };
     Ok(Settings {
-        agent,
-        agent_command,
-        model: model.filter(|_| !escalates).unwrap_or(routed.into()),
+        agent: agent.name,
+        agent_command: agent.command,
+        model: model.unwrap_or(routed.into()),
         escalates,
         mode: options.mode.or(engine_mode).unwrap_or(configured_mode(config)),
         allowed_tools: options.allowed_tools.clone().unwrap_or(allowed_tools(config).into()),
         max_iterations: (options.max_iterations.or(defaults.max_iterations.map(|count| count.0)))
             .unwrap_or(ITERATIONS),
         cooldown_ms: (options.cooldown_ms.or(defaults.cooldown_seconds.map(Seconds::millis)))
-            .unwrap_or(5 * SECOND_MS),
+            .unwrap_or(COOLDOWN_MS),
         timers: Timers {
             agent_ms: minutes(options.agent_timeout_ms, defaults.timeout_minutes)
                 .unwrap_or(30 * MINUTE_MS),
@@ -85,24 +89,23 @@ pub fn project_config(project: Option<&Project>, config: &Config) -> ProjectConf
     project.and_then(|project| config.projects.get(&project.name)).cloned().unwrap_or_default()
 }
 
-/// The agent's name, and its command unless it is built in.
-pub fn agent(options: &Options, config: &Config) -> Result<(String, Option<Text>)> {
-    if let Some(command) = &options.agent_command {
-        return Ok((options.agent.clone().unwrap_or("command".into()), Some(command.clone())));
-    }
-    let default = config.task_defaults.agent.as_ref().map_or(CLAUDE, |name| &name.0);
-    let name = options.agent.as_deref().unwrap_or(default);
-    if let Some(agent) = config.agents.get(name) {
-        return Ok((name.into(), Some(agent.command.as_str().into())));
-    }
-    if name == CLAUDE {
-        return Ok((name.into(), None));
-    }
-    let hint = match nearest(name, config.agents.keys().map(String::as_str).chain([CLAUDE])) {
-        Some(known) => format!("did you mean `{known}`?"),
-        None => "give its command with --agent-command, or under `agents:` in the config".into(),
+/// Absent where nobody has named one.
+fn model(agent: &Agent, options: &Options, config: &Config) -> Option<String> {
+    let defaults = &config.task_defaults;
+    let is_claudes = |model: &str| MODELS.contains(&model) || model.starts_with(CLAUDE);
+    // The default for all tasks was chosen with one agent in mind.
+    let fits = |model: &&Name| match agent.protocol() {
+        Protocol::Codex => !is_claudes(&model.0),
+        Protocol::Claude if defaults.agent.as_ref().is_some_and(|name| name.0 == CODEX) => {
+            is_claudes(&model.0)
+        }
+        _ => true,
     };
-    Err(Error::invalid(format!("there is no agent {name:?}")).hint(hint))
+    let of_agent = config.agents.get(&agent.name).and_then(|agent| agent.model.as_ref());
+    options
+        .model
+        .clone()
+        .or(of_agent.or(defaults.model.as_ref().filter(fits)).map(|name| name.0.clone()))
 }
 
 fn allowed_tools(config: &Config) -> String {

@@ -1,9 +1,10 @@
-//! A person's word on a task that the gate did not pass.
+//! A person's word on a task that waits for approval, or that the gate did not pass.
 
 use std::rc::Rc;
 
-use super::admission::{Admission, Obstacle, Taker};
+use super::admission::{Admission, Taker};
 use super::decision::Decision;
+use super::obstacle::Obstacle;
 use super::{claims, lifecycle};
 use crate::domain::error::{Error, Result};
 use crate::domain::event::Event;
@@ -27,20 +28,29 @@ pub fn waive(decision: &mut Decision, name: &str, reason: &Text) -> Result<Rc<Ta
     Err(Error::refused(format!("{} {obstacle}", task.id)))
 }
 
-/// The gate did not pass the work, so this is a waiver too.
-pub fn approve(decision: &mut Decision, task: &Task, reason: &Text) -> Result<()> {
-    refuse_unless_in_review(task)?;
-    waive(decision, task.id.as_str(), reason).map(drop)
+/// Lets a task start, or accepts work that the gate did not pass, which is a waiver.
+pub fn approve(decision: &mut Decision, task: &Task, reason: Option<&Text>) -> Result<()> {
+    refuse_unless_asked(task)?;
+    if task.status == Status::AwaitingApproval {
+        decision.emit(&task.id, Event::ApprovalGranted { reason: reason.cloned() });
+        return Ok(());
+    }
+    waive(decision, task.id.as_str(), reason.unwrap_or(&"approved in review".into())).map(drop)
 }
 
-pub fn reject(decision: &mut Decision, task: &Task, reason: &Text) -> Result<()> {
-    refuse_unless_in_review(task)?;
-    decision
-        .emit(&task.id, Event::TaskFailed(Failure::new(FailureClass::Rejected, reason.clone())));
+pub fn reject(decision: &mut Decision, task: &Task, reason: Option<&Text>) -> Result<()> {
+    refuse_unless_asked(task)?;
+    let usual = if task.status == Status::Review {
+        "rejected in review"
+    } else {
+        "its approval was refused"
+    };
+    let reason = reason.cloned().unwrap_or(usual.into());
+    decision.emit(&task.id, Event::TaskFailed(Failure::new(FailureClass::Rejected, reason)));
     Ok(())
 }
 
-fn refuse_unless_in_review(task: &Task) -> Result<()> {
+fn refuse_unless_asked(task: &Task) -> Result<()> {
     let other = || {
         Error::refused(format!(
             "{} is {}, and waits for nobody's decision",
@@ -48,7 +58,7 @@ fn refuse_unless_in_review(task: &Task) -> Result<()> {
             task.status.spoken()
         ))
     };
-    (task.status == Status::Review)
+    matches!(task.status, Status::Review | Status::AwaitingApproval)
         .then_some(())
-        .ok_or_else(|| other().hint("`nightsmith list --status review` shows those that do"))
+        .ok_or_else(|| other().hint("`nightsmith report` shows those that do"))
 }

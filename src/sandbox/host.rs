@@ -13,6 +13,7 @@ use crate::domain::error::{Attempt, Error, Result};
 use crate::domain::id::Commit;
 use crate::domain::run::ProcessId;
 use crate::domain::task::Project;
+use crate::formats::{config_file, variables};
 use crate::git::commit::{self, Saved};
 use crate::git::{Repo, worktree};
 use crate::os::disk::if_present;
@@ -26,11 +27,14 @@ const WARDEN_GRACE: Duration = Duration::from_secs(10);
 
 pub struct Host {
     pass_env: Vec<String>,
+    /// Variables that the config's commands name. Only a command that names one gets it.
+    named: Vec<String>,
 }
 
 impl Host {
     pub fn new(config: &Config) -> Self {
-        Self { pass_env: environment::passed(config) }
+        let named = variables::in_commands(&config_file::plain(config));
+        Self { pass_env: environment::passed(config), named }
     }
 }
 
@@ -69,7 +73,12 @@ impl Sandbox for Host {
         let program = process::own_program().cannot("find", Path::new("this program"))?;
         let mut command = Command::new(program);
         command.arg(warden::VERB).arg(&files.dir).arg(job.dir).args(&job.argv);
-        command.env_clear().envs(environment::of(job.site, &self.pass_env));
+        let script = job.argv.last().map(|script| script.to_string_lossy()).unwrap_or_default();
+        let named = variables::names(&script).filter(|name| self.named.iter().any(|it| it == name));
+        command
+            .env_clear()
+            .envs(environment::select(named))
+            .envs(environment::of(job.site, &self.pass_env));
         command.envs(job.variables.iter().cloned()).env(step::MARK, mark);
         command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         command.spawn().cannot("start a command in", job.dir)

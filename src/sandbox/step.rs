@@ -13,7 +13,7 @@ use crate::domain::error::{Attempt, Error, ErrorKind, Result};
 use crate::domain::event::Event;
 use crate::domain::limits;
 use crate::domain::run::{Ending, Output, ProcessId, Step, StepKind};
-use crate::domain::time::millis;
+use crate::domain::time::{Time, millis};
 use crate::os::clock::Stopwatch;
 use crate::os::disk::if_present;
 use crate::os::files;
@@ -79,7 +79,12 @@ impl Files {
         let _ = files::remove_tree(&self.dir);
     }
 
-    fn create(&self, stdin: &str) -> Result<()> {
+    /// When its command ended, if its warden saw that.
+    pub fn ended(&self) -> Option<Time> {
+        files::modified(&self.ending()).map(Time::from)
+    }
+
+    pub fn create(&self, stdin: &str) -> Result<()> {
         self.remove();
         workspace::create_dir(&self.dir)?;
         let contents = [(self.stdin(), stdin), (self.stdout(), ""), (self.stderr(), "")];
@@ -121,8 +126,7 @@ impl Leash {
 pub struct Plan<'a> {
     pub id: &'a str,
     pub kind: StepKind,
-    pub stdin: &'a str,
-    /// The first line of a step that converses, whose input is then not `stdin` and stays open.
+    /// The first line of a step that converses, whose input is then not its `stdin` file, and stays open.
     pub opening: Option<String>,
     /// Logged in one transaction with its start.
     pub announcement: Option<Event>,
@@ -131,7 +135,7 @@ pub struct Plan<'a> {
     pub linger_ms: u64,
 }
 
-/// Runs a job to its end. The caller records that, and then removes the step's files.
+/// Runs a job to its end. The caller creates the step's files, records that end, and removes them.
 pub fn run<R: Recorder + ?Sized>(
     recorder: &mut R,
     sandbox: &dyn Sandbox,
@@ -140,7 +144,6 @@ pub fn run<R: Recorder + ?Sized>(
     attend: &mut dyn FnMut(&mut R, &mut Leash) -> Standing,
 ) -> Result<Output> {
     let files = Files::of(recorder.workspace(), plan.id);
-    files.create(plan.stdin)?;
     let mark = format!("{}.{}.", recorder.workspace().store_id()?, plan.id);
     let (mut warden, mut leash, found) = start_warden(sandbox, job, &files, &mark)?;
     let process = ProcessId { boot: process::boot_id(), pid: found.pid, started: found.started };
@@ -227,12 +230,12 @@ pub fn run_script<T>(
 ) -> Result<T> {
     let Script { kind, command, site, dir, limit_ms } = *script;
     let id = recorder.new_step()?;
+    Files::of(recorder.workspace(), &id).create("")?;
     let argv = vec![environment::shell(), "-c".into(), command.into()];
     let job = Job { site, dir, argv, variables: Vec::new() };
     let plan = Plan {
         id: &id,
         kind,
-        stdin: "",
         opening: None,
         announcement: None,
         limit_ms,

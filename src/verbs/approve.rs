@@ -3,8 +3,10 @@ use serde::Deserialize;
 
 use super::flags::{self, Which};
 use super::reply::Reply;
-use super::{Context, Verb};
+use super::{Context, Verb, submit};
 use crate::domain::error::Result;
+use crate::domain::task::Status;
+use crate::domain::text::Text;
 use crate::rules::verdicts;
 
 #[derive(clap::Args, Default, Deserialize, JsonSchema)]
@@ -13,7 +15,7 @@ pub struct Approve {
     #[command(flatten)]
     #[serde(flatten)]
     which: Which,
-    /// Why, for the receipt
+    /// Why, for the log and the receipt
     #[arg(long, short = 'm', value_name = "TEXT", allow_hyphen_values = true)]
     reason: Option<String>,
 }
@@ -27,19 +29,30 @@ pub struct Reject {
 
 impl Verb for Approve {
     fn run(self, context: &mut Context) -> Result<Reply> {
-        let reason =
-            flags::persons_reason(context, self.reason.as_deref().unwrap_or("approved in review"))?;
-        let task = context.change(&self.which, |it, task| verdicts::approve(it, task, &reason))?;
-        Ok(Reply::Finished(Box::new(context.view(&task)?)))
+        let reason = self.reason(context)?;
+        let task =
+            context.change(&self.which, |it, task| verdicts::approve(it, task, reason.as_ref()))?;
+        let task = context.view(&task)?;
+        if task.status == Status::Done {
+            return Ok(Reply::Finished(Box::new(task)));
+        }
+        submit::warn_if_no_engine(context, std::slice::from_ref(&task));
+        Ok(Reply::Changed(vec![task].into()))
     }
 }
 
 impl Verb for Reject {
     fn run(self, context: &mut Context) -> Result<Reply> {
-        let Approve { which, reason } = self.decision;
-        let reason =
-            flags::persons_reason(context, reason.as_deref().unwrap_or("rejected in review"))?;
-        let task = context.change(&which, |it, task| verdicts::reject(it, task, &reason))?;
+        let reason = self.decision.reason(context)?;
+        let task = context
+            .change(&self.decision.which, |it, task| verdicts::reject(it, task, reason.as_ref()))?;
         context.changed(&task)
+    }
+}
+
+impl Approve {
+    fn reason(&self, context: &mut Context) -> Result<Option<Text>> {
+        context.require_person("approve or reject a task")?;
+        self.reason.as_deref().map(|reason| flags::words("the reason", reason)).transpose()
     }
 }

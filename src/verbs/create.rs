@@ -5,6 +5,7 @@ use super::fields::{self, Fields};
 use super::reply::Reply;
 use super::{Context, Verb, flags};
 use crate::domain::card::{self, Edit};
+use crate::domain::config::Config;
 use crate::domain::error::{Error, Result};
 use crate::domain::id::TaskId;
 use crate::domain::input::Name;
@@ -13,7 +14,7 @@ use crate::domain::task::{Options, Spec};
 use crate::domain::text::headline;
 use crate::engine::project;
 use crate::rules::lifecycle::{self, NewTask};
-use crate::rules::settings;
+use crate::rules::{approvals, settings};
 use crate::workspace::locate;
 
 #[derive(clap::Args, Default, Deserialize, JsonSchema)]
@@ -41,10 +42,15 @@ impl Verb for Create {
         let lists = self.fields.lists()?;
         self.fields.read_description(context, true)?;
         let edit = self.fields.edit(context)?;
-        let mut spec = self.defaults(context, &edit)?;
+        let config = context.workspace.config()?;
+        let mut spec = self.defaults(context, &edit, &config)?;
         edit.apply(&mut spec);
         spec.slug = spec.title.inline().and_then(card::slug);
-        create(context, &NewTask { id: self.id, spec, lists }, self.key.as_ref())
+        create(
+            context,
+            &NewTask { id: self.id, approval: approvals::needed(&spec, &config), spec, lists },
+            self.key.as_ref(),
+        )
     }
 }
 
@@ -57,7 +63,7 @@ pub fn create(context: &mut Context, task: &NewTask, key: Option<&Name>) -> Resu
 }
 
 impl Create {
-    fn defaults(&self, context: &Context, edit: &Edit) -> Result<Spec> {
+    fn defaults(&self, context: &Context, edit: &Edit, config: &Config) -> Result<Spec> {
         let title = headline(
             self.fields.description.as_deref().unwrap_or_default(),
             limits::DERIVED_TITLE_CHARS,
@@ -67,13 +73,11 @@ impl Create {
                 Error::invalid("the task has no title").hint("say in a line what is to be done")
             );
         }
-        let config = context.workspace.config()?;
-        let here =
-            edit.project.is_none().then(|| project::around(&locate::current_dir()?, &config));
+        let here = edit.project.is_none().then(|| project::around(&locate::current_dir()?, config));
         let here = here.transpose()?.filter(|found| found.repo.is_some());
-        let base = here.as_ref().map(|found| fields::base(found, &config)).transpose()?.flatten();
+        let base = here.as_ref().map(|found| fields::base(found, config)).transpose()?.flatten();
         let project = here.map(|found| found.project).or(edit.project.clone());
-        let validate = settings::project_config(project.as_ref(), &config).validate;
+        let validate = settings::project_config(project.as_ref(), config).validate;
         let validate =
             validate.filter(|command| self.fields.validate.is_none() && !command.trim().is_empty());
         if let Some(command) = &validate {

@@ -10,6 +10,7 @@ use crate::domain::task::Mode;
 use crate::engine::dispatcher::{self, Orders};
 use crate::engine::intake::YOLO_WARNING;
 use crate::engine::notice::Notice;
+use crate::engine::policy;
 use crate::engine::presence::Presence;
 use crate::rules::admission::{Admission, Taker};
 use crate::rules::decision::Decision;
@@ -26,7 +27,8 @@ impl Verb for Do {
     fn run(self, context: &mut Context) -> Result<Reply> {
         let tasks = self.task.tasks(context)?;
         let Context { workspace, caller, notices, .. } = context;
-        if settings::configured_mode(&workspace.config()?) == Mode::Yolo
+        let policy = policy::observe(workspace, workspace.config()?);
+        if settings::configured_mode(&policy.config) == Mode::Yolo
             && tasks.iter().any(|task| task.spec.options.mode.is_none())
         {
             notices(Notice::Warning(YOLO_WARNING.into()));
@@ -37,22 +39,22 @@ impl Verb for Do {
             let after_seq = decision.state.seq;
             let ids = lifecycle::submit(decision, &tasks, self.task.key())?;
             if let Some(first) = ids.first()
-                && Admission::new(&decision.state, Taker::Engine)
+                && Admission::new(&decision.state, Taker::Engine(&policy, decision.occasion.now))
                     .admit(&*decision.task(first)?)
                     .is_ok()
             {
-                claims::claim(decision, first, &identity)?;
+                claims::claim(decision, first, &identity, &policy)?;
             }
             Ok((ids, after_seq))
         };
         let committed = workspace.transact(caller, submit_and_claim)?;
         let (ids, after_seq) = committed.answer;
         if let ([id], []) = (&*ids, &*committed.sentinels) {
-            let task = workspace.task(id)?;
-            if let (false, Err(obstacle)) = (
-                task.has_ended(),
-                workspace.read(|state| Ok(Admission::new(state, Taker::Engine).admit(&task)))?,
-            ) {
+            let (task, taker) = (workspace.task(id)?, Taker::Engine(&policy, workspace.now()));
+            let obstacle =
+                workspace.read(|state| Ok(Admission::new(state, taker).admit(&task).err()))?;
+            // The dispatcher explains the others.
+            if let Some(obstacle) = obstacle.filter(|it| !task.has_ended() && !it.is_of_means()) {
                 notices(Notice::Note(format!("{id} cannot start yet: it {obstacle}")));
             }
         }

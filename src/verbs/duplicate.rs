@@ -10,6 +10,7 @@ use crate::domain::error::Result;
 use crate::domain::id::TaskId;
 use crate::domain::task::Spec;
 use crate::formats::items::Item;
+use crate::rules::approvals;
 use crate::rules::lifecycle::NewTask;
 
 #[derive(clap::Args, Default, Deserialize, JsonSchema)]
@@ -40,7 +41,10 @@ impl Verb for Duplicate {
             inherit(items, &original.edges(*kind).iter().filter(is_there).collect::<Vec<_>>());
         }
         let id = original.id.number().and_then(|_| "next".parse().ok());
-        create::create(context, &NewTask { id, spec, lists }, None)
+        context.workspace.store.load(spec.texts_mut())?;
+        let approval = approvals::needed(&spec, &context.workspace.config()?)
+            .or_else(|| approvals::earlier(&original));
+        create::create(context, &NewTask { id, spec, lists, approval }, None)
     }
 }
 

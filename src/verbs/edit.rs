@@ -8,7 +8,7 @@ use super::{Context, Verb};
 use crate::domain::card;
 use crate::domain::error::{Error, Result};
 use crate::formats::checks;
-use crate::rules::{edits, settings};
+use crate::rules::{approvals, edits, settings};
 
 #[derive(clap::Args, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -37,16 +37,20 @@ impl Verb for Edit {
                 .hint("`nightsmith edit --help` lists the fields"));
         }
         edit.waiver = flags::waiver(context, self.waive.as_deref())?;
-        let config = edit
-            .checks
-            .as_ref()
-            .map(|_| context.workspace.config())
-            .transpose()?
-            .unwrap_or_default();
+        if edit.max_micro_usd.is_some() {
+            context.require_person("change a task's budget")?;
+        }
+        let config = context.workspace.config()?;
         let task = context.change(&self.which, |it, task| {
             let usual =
                 checks::of_project(&settings::project_config(task.spec.project.as_ref(), &config))?;
-            edits::edit(it, task, edit.clone(), &lists, &usual)
+            let before = it.state.seq;
+            edits::edit(it, task, edit.clone(), &lists, &usual)?;
+            if it.state.seq == before {
+                Ok(())
+            } else {
+                approvals::ask_after_edit(it, &task.id, &config)
+            }
         })?;
         Ok(Reply::Shown(Box::new(context.view(&task)?)))
     }

@@ -11,7 +11,7 @@ use super::{Context, flags};
 use crate::domain::card::{Due, Edit, Estimate, Field};
 use crate::domain::config::Config;
 use crate::domain::error::{Attempt, Error, Result};
-use crate::domain::input::{Clearable, Word};
+use crate::domain::input::{Clearable, Dollars, Word};
 use crate::domain::limits;
 use crate::domain::task::{Base, EdgeKind, Kind, Priority};
 use crate::domain::text::{bounded, headline};
@@ -65,6 +65,9 @@ pub struct Fields {
     /// The command that must pass before it is done
     #[arg(long, value_name = "COMMAND")]
     pub validate: Option<String>,
+    /// The budget for all its agent calls together; 0 is none
+    #[arg(long, value_name = "USD", alias = "max-cost-usd")]
+    max_cost: Option<Dollars>,
     /// A project's name, or a path
     #[arg(long)]
     pub project: Option<String>,
@@ -119,6 +122,7 @@ impl Fields {
                 .map(|it| bounded("the validation", it, limits::COMMAND_BYTES))
                 .transpose()?,
             checks: checks::of_task(&self.checks.params())?.boxed(),
+            max_micro_usd: self.max_cost.map(Dollars::micro),
             cleared: (!cleared.is_empty()).then_some(cleared),
             ..Edit::default()
         };

@@ -6,7 +6,6 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Context;
-use crate::domain::caller::Access;
 use crate::domain::error::{Error, Result};
 use crate::domain::limits;
 use crate::domain::text::{Text, bounded};
@@ -108,18 +107,11 @@ impl Projects {
 }
 
 /// A reason for overriding the gate, which only a person may give.
-pub fn waiver(context: &Context, reason: Option<&str>) -> Result<Option<Text>> {
-    reason.map(|reason| persons_reason(context, reason)).transpose()
-}
-
-pub fn persons_reason(context: &Context, reason: &str) -> Result<Text> {
-    if context.caller.rights < Access::Person {
-        let error = Error::refused(
-            "only a person may overrule the gate, and this command runs under an agent",
-        );
-        return Err(error.hint("a person can run it in a terminal of their own"));
-    }
-    words("the reason", reason)
+pub fn waiver(context: &mut Context, reason: Option<&str>) -> Result<Option<Text>> {
+    let checked = |reason| {
+        context.require_person("overrule the gate").and_then(|()| words("the reason", reason))
+    };
+    reason.map(checked).transpose()
 }
 
 /// Something that a person wrote, which must say something.

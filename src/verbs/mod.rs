@@ -6,6 +6,7 @@
 mod approve;
 mod archive;
 mod attach;
+pub mod budget;
 mod cancel;
 mod checks;
 mod claim;
@@ -37,6 +38,7 @@ mod replay;
 pub mod reply;
 mod retry;
 mod run;
+pub mod schedule;
 mod show;
 mod status;
 mod submit;
@@ -57,11 +59,13 @@ use self::flags::Which;
 use self::reply::Reply;
 use self::view::TaskView;
 use crate::domain::caller::{Access, Caller};
-use crate::domain::error::Result;
+use crate::domain::error::{Error, Result};
 use crate::domain::id::TaskId;
+use crate::domain::run::Step;
 use crate::engine::notice::{Notice, Notices};
 use crate::engine::submission;
 use crate::engine::workshop::Workshop;
+use crate::os::process;
 use crate::projections::task::Task;
 use crate::rules::decision::Decision;
 use crate::rules::leases;
@@ -87,6 +91,28 @@ pub struct Context<'a> {
 impl Context<'_> {
     fn note(&self, note: impl Into<String>) {
         (self.notices)(Notice::Note(note.into()));
+    }
+
+    /// The task whose agent or validation this process descends from, whatever it has done to its environment.
+    fn enclosing_task(&mut self) -> Result<Option<Rc<Task>>> {
+        let ancestors = process::ancestors();
+        let is_ours = |step: &Step| {
+            ancestors
+                .iter()
+                .any(|it| it.pid == step.process.pid && it.started == step.process.started)
+        };
+        self.workspace
+            .read(|state| Ok(state.running().find(|task| task.work.steps.iter().any(is_ours))))
+    }
+
+    fn require_person(&mut self, action: &str) -> Result<()> {
+        if self.caller.rights == Access::Person && self.enclosing_task()?.is_none() {
+            return Ok(());
+        }
+        let error = Error::refused(format!(
+            "only a person may {action}, and this command runs under an agent"
+        ));
+        Err(error.hint("a person can run it in a terminal of their own"))
     }
 
     fn transact<T>(&mut self, decide: impl Fn(&mut Decision) -> Result<T>) -> Result<T> {

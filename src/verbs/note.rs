@@ -81,6 +81,10 @@ impl Note {
         let message =
             flags::either("the message", self.which.take_following(self.words), self.message)?;
         let message = flags::words("the message", &message.unwrap_or_default())?;
+        if kind == NoteKind::Steer && context.workspace.find(self.which.name()?)?.approval.is_some()
+        {
+            context.require_person("steer a task that needs approval")?;
+        }
         let key = self.key.as_ref().map(|key| &*key.0);
         let task = context.change(&self.which, |decision, task| {
             let Some(request) = key.and_then(|key| decision.state.request(key)) else {

@@ -3,12 +3,13 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::flags::Which;
+use super::flags::{self, Which};
 use super::reply::Reply;
 use super::{Context, Verb};
 use crate::domain::caller::Access;
 use crate::domain::error::Result;
-use crate::rules::shelf;
+use crate::domain::input::Name;
+use crate::rules::{agents, shelf};
 
 #[derive(clap::Args, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -34,12 +35,24 @@ pub struct Unpause {
     #[command(flatten)]
     #[serde(flatten)]
     which: Which,
+    /// End this agent's pause for a rate limit
+    #[arg(long, value_name = "NAME")]
+    agent: Option<Name>,
 }
 
 impl Verb for Unpause {
     const ACCESS: Access = Access::Write;
 
     fn run(self, context: &mut Context) -> Result<Reply> {
+        flags::either(
+            "what to unpause",
+            self.which.optional()?,
+            self.agent.as_ref().map(|name| &*name.0),
+        )?;
+        if let Some(Name(agent)) = &self.agent {
+            context.transact(|decision| agents::lift(decision, agent))?;
+            return Ok(Reply::Unpaused { agent: agent.clone() });
+        }
         let task =
             context.change(&self.which, |decision, task| shelf::pause(decision, task, false))?;
         context.changed(&task)

@@ -34,7 +34,7 @@ impl Verb for Release {
 }
 
 pub fn give_back(context: &mut Context, name: &str, proof: &Proof) -> Result<Rc<Task>> {
-    end_claim(context, name, proof, |_| Event::TaskReleased { unavailable: None })
+    end_claim(context, name, proof, |_| Event::TaskReleased { unavailable: None, waits: None })
 }
 
 /// Ends the caller's claim with an event, after any work in its worktree is on the task's branch.

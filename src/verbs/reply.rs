@@ -7,11 +7,13 @@ use schemars::JsonSchema;
 use serde::ser::{Error, SerializeMap};
 use serde::{Serialize, Serializer};
 
+use super::budget::BudgetView;
 use super::notes::NoteView;
 use super::receipt::Receipt;
+use super::schedule::ScheduleView;
 use super::view::TaskView;
 use crate::domain::checks::ValidationKind;
-use crate::domain::event::Event;
+use crate::domain::event::{Event, Limit};
 use crate::domain::id::{Commit, TaskId};
 use crate::domain::money::Spend;
 use crate::domain::run::{DiffSize, Ending, StepKind};
@@ -39,6 +41,10 @@ pub enum Reply {
     NextId {
         id: TaskId,
     },
+    Unpaused {
+        agent: String,
+    },
+    Schedules(Vec<ScheduleView>),
     /// Tasks that a verb created or changed.
     Changed(Tasks),
     /// Tasks that a verb worked, to whatever end.
@@ -147,6 +153,13 @@ pub struct Overview {
     pub inbox: usize,
     pub rejected: usize,
     pub events: u64,
+    /// The agents that are paused for a rate limit.
+    pub limits: Vec<Limit>,
+    pub budgets: Vec<BudgetView>,
+    /// Why no task starts, where a disk is nearly full.
+    pub low_disk: Option<String>,
+    /// Whether a subscription covers some of the cost, which is then only what the tokens would have cost.
+    pub cost_is_estimate: bool,
     /// False where it is of the past.
     #[serde(skip)]
     pub is_now: bool,

@@ -3,11 +3,11 @@ use serde::Deserialize;
 use strum::VariantArray;
 
 use super::reply::{Overview, Reply};
-use super::{Context, Verb, view};
+use super::{Context, Verb, budget, view};
 use crate::domain::caller::Access;
 use crate::domain::error::Result;
 use crate::domain::task;
-use crate::engine::{inbox, presence};
+use crate::engine::{inbox, policy, presence};
 use crate::workspace::Point;
 
 #[derive(clap::Args, Deserialize, JsonSchema)]
@@ -25,6 +25,11 @@ impl Verb for Status {
         context.workspace.rewind(self.at)?;
         let workspace = &mut context.workspace;
         let (totals, events) = workspace.read(|state| Ok((state.totals.clone(), state.seq)))?;
+        let (policy, now) =
+            (policy::observe(workspace, workspace.config().unwrap_or_default()), workspace.now());
+        let budgets = workspace.read(|state| Ok(budget::all(state, &policy, now)))?;
+        let mut limits: Vec<_> = totals.limits(now).cloned().collect();
+        workspace.store.load(limits.iter_mut().map(|limit| &mut limit.reason))?;
         let counts =
             task::Status::VARIANTS.iter().map(|status| (status.to_string(), totals.count(*status)));
         // The log does not say what lay in the inbox, or which engines were idle.
@@ -39,6 +44,10 @@ impl Verb for Status {
             inbox,
             rejected,
             events,
+            limits,
+            budgets,
+            low_disk: policy.low_disk.filter(|_| is_now),
+            cost_is_estimate: totals.has_subscription,
             cost_usd: totals.spend.usd(),
             spend: totals.spend,
         }))

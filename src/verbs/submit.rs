@@ -9,7 +9,7 @@ use super::view::TaskView;
 use super::{Context, Verb, flags};
 use crate::domain::error::{Attempt, Error, ErrorKind, Result};
 use crate::domain::id::TaskId;
-use crate::domain::input::{Iterations, List, Name, Switch, Word};
+use crate::domain::input::{Dollars, Iterations, List, Name, Switch, Word};
 use crate::domain::limits;
 use crate::domain::task::{Kind, Mode, Priority, Status};
 use crate::engine::intake::Intake;
@@ -51,13 +51,19 @@ pub struct Submit {
     /// Bring the checkout's uncommitted changes along
     #[arg(long)]
     pub include_dirty: bool,
-    /// claude, or an agent from the config [default: claude]
+    /// claude, codex, or an agent from the config [default: claude]
     #[arg(long, value_name = "NAME")]
     pub agent: Option<Name>,
     /// Use this command as the agent; it gets the prompt on standard input
     #[arg(long, value_name = "COMMAND")]
     pub agent_command: Option<String>,
-    /// [default: sonnet]
+    /// The agent that works while the task's own is at a rate limit
+    #[arg(long, value_name = "NAME")]
+    pub fallback: Option<Name>,
+    /// The budget for all its agent calls together
+    #[arg(long, value_name = "USD", alias = "max-cost-usd")]
+    pub max_cost: Option<Dollars>,
+    /// A model, or auto to start cheaply and escalate [default: sonnet]
     #[arg(long)]
     pub model: Option<Name>,
     /// supervised, autonomous or yolo [default: the engine's]
@@ -150,6 +156,7 @@ impl Submit {
             validation_command: self.validate.clone(),
             permission_mode: self.mode,
             max_iterations: self.iterations,
+            max_cost_usd: self.max_cost,
             baseline: self.no_baseline.then_some(Switch(false)),
             ..self.checks.params()
         };
@@ -168,6 +175,7 @@ impl Submit {
         draft.project = self.project.clone().or(draft.project);
         draft.base = self.base.clone().or(draft.base);
         draft.include_dirty = self.include_dirty.then_some(Switch(true)).or(draft.include_dirty);
+        draft.fallback = self.fallback.clone().or(draft.fallback);
         draft.model = self.model.clone().or(draft.model);
         draft.priority = self.priority.or(draft.priority);
         draft.template = self.template.clone().or(draft.template);

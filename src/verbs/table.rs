@@ -6,8 +6,8 @@ use super::reply::Reply;
 use super::{
     Context, Verb, approve, archive, attach, cancel, claim, create, delete, demo, diff, do_, done,
     duplicate, edit, events, guard, list, logs, move_, next_id, note, output, pause, rebuild,
-    receipt, refresh, release, replay, retry, run, show, status, submit, verify, why, wontfix,
-    workers,
+    receipt, refresh, release, replay, retry, run, schedule, show, status, submit, verify, why,
+    wontfix, workers,
 };
 use crate::domain::caller::Access;
 use crate::domain::error::{Error, Result};
@@ -40,6 +40,7 @@ pub static GROUPS: [Group; 8] = [
             entry::<diff::Diff>("diff", "Print what a task changed"),
             entry::<output::Output>("output", "Print what a task's agent and validation said"),
             entry::<why::Why>("why", "Say what a task waits for"),
+            entry::<schedule::Schedule>("schedule", "Show the schedules, and when each is next"),
             entry::<note::Steer>("steer", "Tell a task's agent something, even as it runs"),
             entry::<pause::Pause>("pause", "Keep a task from being picked, and stop its runner"),
             entry::<pause::Unpause>("unpause", "Let a paused task go on"),
@@ -54,7 +55,7 @@ pub static GROUPS: [Group; 8] = [
                 "receipt",
                 "Print the proof of a task's work, or check it again",
             ),
-            entry::<approve::Approve>("approve", "Accept a task that stopped in review"),
+            entry::<approve::Approve>("approve", "Let a gated task start, or accept one in review"),
             entry::<approve::Reject>("reject", "Turn such a task down, keeping its branch"),
             entry::<guard::Guard>(
                 "guard",

@@ -11,7 +11,7 @@ use crate::domain::breaker::Rule;
 use crate::domain::card::{Due, Estimate};
 use crate::domain::error::Result;
 use crate::domain::id::{Commit, TaskId};
-use crate::domain::money::Spend;
+use crate::domain::money::{MicroUsd, Spend};
 use crate::domain::run::{DiffSize, Purpose};
 use crate::domain::task::{
     Base, Column, FailureClass, Kind, Priority, Project, Source, Status, Verdict,
@@ -19,7 +19,7 @@ use crate::domain::task::{
 use crate::domain::text::Text;
 use crate::domain::time::Time;
 use crate::engine::recovery;
-use crate::projections::task::Task;
+use crate::projections::task::{Approval, Task};
 use crate::store::Store;
 use crate::workspace::Workspace;
 
@@ -69,8 +69,12 @@ pub struct TaskView {
     pub iterations: u32,
     /// Null where no agent reported one.
     pub cost_usd: Option<f64>,
-    /// False where part of the cost is unknown, or was worked out from tokens.
+    /// False where part of the cost is unknown, was worked out from tokens, or is covered by a subscription.
     pub cost_is_exact: bool,
+    /// Its own budget.
+    pub max_cost_usd: Option<f64>,
+    /// Present where it has needed one.
+    pub approval: Option<ApprovalView>,
     pub failure: Option<FailureView>,
     /// Why it is in review, was canceled, or went back to the queue.
     pub note: Option<String>,
@@ -103,6 +107,14 @@ pub struct ClaimView {
     pub expires_at: Option<Time>,
     #[serde(skip)]
     pub is_the_engines: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct ApprovalView {
+    pub reason: String,
+    pub granted: bool,
+    /// When it is rejected, if it still waits then.
+    pub expires_at: Option<Time>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -188,6 +200,8 @@ impl TaskView {
                 reason,
                 rule: failure.rule,
             }),
+            max_cost_usd: spec.options.max_micro_usd.map(MicroUsd::usd),
+            approval: task.approval.as_deref().map(|it| ApprovalView::of(store, it)).transpose()?,
             note: text(task.note.as_ref())?,
             caveats: caveats(task),
             answer: text(work.answer.as_ref())?,
@@ -198,6 +212,13 @@ impl TaskView {
             spend: task.spend,
             root: spec.project.as_ref().map(|project| project.root.clone()),
         })
+    }
+}
+
+impl ApprovalView {
+    fn of(store: &Store, approval: &Approval) -> Result<Self> {
+        let expires_at = approval.expires_at.filter(|_| !approval.is_granted);
+        Ok(Self { reason: store.text(&approval.reason)?, granted: approval.is_granted, expires_at })
     }
 }
 

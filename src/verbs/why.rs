@@ -7,7 +7,9 @@ use super::{Context, Verb};
 use crate::domain::caller::Access;
 use crate::domain::error::Result;
 use crate::domain::task::Kind;
-use crate::rules::admission::{Admission, Obstacle, Taker};
+use crate::engine::policy;
+use crate::rules::admission::{Admission, Taker};
+use crate::rules::obstacle::Obstacle;
 use crate::workspace::Point;
 
 #[derive(clap::Args, Default, Deserialize, JsonSchema)]
@@ -26,12 +28,15 @@ impl Verb for Why {
 
     fn run(self, context: &mut Context) -> Result<Reply> {
         context.workspace.rewind(self.at)?;
+        let policy = policy::observe(&context.workspace, context.workspace.config()?);
+        let engine = Taker::Engine(&policy, context.workspace.now());
         context.workspace.read(|state| {
             let task = state.find(self.which.name()?)?;
             let obstacle = |taker| Admission::new(state, taker).admit(&task).err();
             let (for_anyone, id) = (obstacle(Taker::Other), task.id.clone());
-            let ready = for_anyone.is_none();
-            let obstacle = for_anyone.or_else(|| obstacle(Taker::Engine));
+            let is_claimable = for_anyone.is_none();
+            let obstacle = for_anyone.or_else(|| obstacle(engine));
+            let ready = is_claimable && !obstacle.as_ref().is_some_and(Obstacle::is_of_means);
             let reason = match &obstacle {
                 None => format!("{id} is ready, and waits only for an engine or a claim."),
                 Some(_) if ready && task.spec.kind == Some(Kind::Hitl) => {

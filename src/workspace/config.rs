@@ -8,25 +8,34 @@ use crate::domain::config::Config;
 use crate::domain::error::{Attempt, ErrorKind, Result};
 use crate::domain::limits;
 use crate::formats::config_file;
-use crate::os::files;
+use crate::os::{files, host};
 
 pub fn load(workspace: &Path) -> Result<Config> {
+    let layers: Vec<_> = layers(workspace)?.into_iter().map(|(_, layer)| layer).collect();
+    config_file::merge(&layers, &host::variable).map_err(|error| error.about("the config"))
+}
+
+/// Each with its file, the weakest first.
+pub fn layers(workspace: &Path) -> Result<Vec<(PathBuf, Config)>> {
     let home = locate::home_workspace().ok().filter(|home| home != workspace);
     let mut layers = Vec::new();
     for dir in home.as_deref().into_iter().chain([workspace]) {
         let Some(file) = file_in(dir) else { continue };
         let bytes = files::read_up_to(&file, limits::FILE_BYTES).cannot("read", &file);
         let bytes = bytes.map_err(|error| error.of_kind(ErrorKind::Invalid))?;
-        for mut layer in config_file::parse(&file, &bytes)? {
-            let base = dir.parent().unwrap_or(dir);
-            expand_paths(&mut layer, base).map_err(|error| error.about(file.display()))?;
-            layers.push(layer);
+        for mut layer in config_file::parse(&file, &bytes, &host::variable)? {
+            expand_paths(&mut layer, dir).map_err(|error| error.about(file.display()))?;
+            if dir != workspace {
+                // Or each workspace's engine would fire them.
+                (layer.schedules, layer.scheduling.tasks) = (None, None);
+            }
+            layers.push((file.clone(), layer));
         }
     }
-    config_file::merge(&layers)
+    Ok(layers)
 }
 
-fn file_in(workspace: &Path) -> Option<PathBuf> {
+pub fn file_in(workspace: &Path) -> Option<PathBuf> {
     let files =
         [workspace.join("config"), workspace.into()].map(|dir| files::entries(&dir)).concat();
     let is =
@@ -40,11 +49,14 @@ fn file_in(workspace: &Path) -> Option<PathBuf> {
         .find_map(|stem| files.iter().find(|file| is_config(file, stem)).cloned())
 }
 
-fn expand_paths(config: &mut Config, base: &Path) -> Result<()> {
+fn expand_paths(config: &mut Config, workspace: &Path) -> Result<()> {
     let projects = config.projects.values_mut().map(|project| &mut project.path);
     let others = [&mut config.workspace.projects_dir, &mut config.engine.worktree.dir];
     for path in projects.chain(others).flatten() {
-        *path = locate::expand(path, base)?;
+        *path = locate::expand(path, workspace.parent().unwrap_or(workspace))?;
+    }
+    if let Some(path) = &mut config.memory.hot.config.memory_file {
+        *path = locate::expand(path, workspace)?;
     }
     Ok(())
 }

@@ -50,12 +50,29 @@ impl Holder {
     }
 
     pub fn record(&mut self, events: impl Into<Vec<Event>>) -> Result<()> {
-        let mut events = events.into();
+        self.record_and(events.into(), |_| Ok(()))
+    }
+
+    /// `more` is decided in the same transaction, even if the claim has ended.
+    pub fn record_and(
+        &mut self,
+        mut events: Vec<Event>,
+        more: impl Fn(&mut Decision) -> Result<()>,
+    ) -> Result<()> {
         // A run's settings are the user's own words, and are run as the log has them.
         let produced = events.iter_mut().filter(|event| !matches!(event, Event::RunStarted(_)));
         self.secrets.mask_all(produced.flat_map(Event::texts_mut));
         let (id, token) = (self.id.clone(), self.token);
-        self.write(|decision| claims::record(decision, &id, token, &events))
+        self.write(|decision| {
+            let holds = claims::record(decision, &id, token, &events)?;
+            more(decision).map(|()| holds.then_some(()))
+        })
+    }
+
+    /// Only while the claim stands.
+    pub fn decide<T>(&mut self, decide: impl Fn(&mut Decision, &TaskId) -> Result<T>) -> Result<T> {
+        let (id, token) = (self.id.clone(), self.token);
+        self.write(|it| (it.task(&id)?.token() == Some(token)).then(|| decide(it, &id)).transpose())
     }
 
     /// Ends the run, and the claim with it.
@@ -63,16 +80,16 @@ impl Holder {
         if let Conclusion::Failed(failure) = &mut conclusion {
             self.secrets.mask_all([&mut failure.reason]);
         }
-        let (id, token) = (self.id.clone(), self.token);
-        self.write(|decision| claims::conclude(decision, &id, token, &conclusion))
+        let token = self.token;
+        self.decide(|decision, id| claims::conclude(decision, id, token, &conclusion)).map(drop)
     }
 
     /// A runner keeps its result for as long as the lock is taken.
-    fn write(&mut self, decide: impl Fn(&mut Decision) -> Result<bool>) -> Result<()> {
+    fn write<T>(&mut self, decide: impl Fn(&mut Decision) -> Result<Option<T>>) -> Result<T> {
         loop {
             match self.workspace.transact(&self.caller, &decide) {
                 Err(error) if error.kind == ErrorKind::Busy => {}
-                written => return written?.answer.then_some(()).ok_or_else(|| self.fenced()),
+                written => return written?.answer.ok_or_else(|| self.fenced()),
             }
         }
     }

@@ -4,6 +4,7 @@ use std::path::{self, Path, PathBuf};
 use std::{env, fs};
 
 use crate::domain::error::{Attempt, Error, Result};
+use crate::formats::variables;
 use crate::os::host;
 
 pub const FOLDER: &str = ".nightsmith";
@@ -34,15 +35,10 @@ pub fn current_dir() -> Result<PathBuf> {
 /// Fills in `~` and `${NAME}`, and makes the path absolute from `base`.
 pub fn expand(path: &Path, base: &Path) -> Result<PathBuf> {
     let text = path.to_string_lossy();
-    let (mut rest, mut expanded) = (&*text, String::new());
-    while let Some((before, (name, after))) =
-        rest.split_once("${").and_then(|(before, open)| Some((before, open.split_once('}')?)))
-    {
-        let unset = || Error::invalid(format!("{text}: the variable {name} is not set"));
-        expanded.extend([before, &host::variable(name).ok_or_else(unset)?]);
-        rest = after;
+    if let Some(name) = variables::names(&text).find(|name| host::variable(name).is_none()) {
+        return Err(Error::invalid(format!("{text}: the variable {name} is not set")));
     }
-    let path = PathBuf::from(expanded + rest);
+    let path = PathBuf::from(variables::filled(&text, &host::variable));
     Ok(match path.strip_prefix("~") {
         Ok(in_home) => home()?.join(in_home),
         Err(_) => base.join(path),

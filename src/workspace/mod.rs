@@ -102,6 +102,11 @@ impl Workspace {
         Ok(())
     }
 
+    /// The time that reads see.
+    pub fn now(&self) -> Time {
+        self.past.as_ref().map_or_else(now, |(_, time)| *time)
+    }
+
     pub fn is_rewound(&self) -> bool {
         self.past.is_some()
     }
@@ -133,9 +138,7 @@ impl Workspace {
 
     /// The folder for this store's worktrees and checkouts. It need not exist.
     pub fn worktrees(&mut self, config: &Config) -> Result<PathBuf> {
-        let default = || Ok(locate::home_workspace()?.join("worktrees"));
-        let dir: Result<_> = config.engine.worktree.dir.clone().map_or_else(default, Ok);
-        Ok(dir?.join(self.store_id()?))
+        Ok(worktrees_root(config)?.join(self.store_id()?))
     }
 
     fn create(&self) -> Result<()> {
@@ -146,6 +149,12 @@ impl Workspace {
         }
         Ok(())
     }
+}
+
+/// The folder for the worktrees of every store.
+pub fn worktrees_root(config: &Config) -> Result<PathBuf> {
+    let default = || Ok(locate::home_workspace()?.join("worktrees"));
+    config.engine.worktree.dir.clone().map_or_else(default, Ok)
 }
 
 /// Makes a folder, and its parents, for the user alone.

@@ -1,11 +1,14 @@
 //! The program as people use it: real processes, real git, and a home folder for each test.
 
 mod agents;
+mod approvals;
 mod breaker;
+mod budgets;
 mod cards;
 mod census;
 mod claims;
 mod claude;
+mod codex;
 mod corpus;
 #[cfg(target_os = "linux")]
 mod crashes;
@@ -16,10 +19,12 @@ mod guard;
 mod inbox;
 mod intake;
 mod iterations;
+mod limits;
 mod projects;
 mod race;
 mod replay;
 mod review;
+mod schedules;
 mod store;
 mod support;
 mod views;

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::*;
 use crate::domain::run::Outcome::{
-    Completed, Failed, Interrupted, Rejected, TimedOut, Unavailable,
+    Capped, Completed, Failed, Interrupted, Limited, Rejected, TimedOut, Unavailable,
 };
 
 fn recorded(name: &str) -> String {
@@ -40,8 +40,8 @@ fn each_recording_has_its_outcome_answer_and_cost() {
         ("credit-too-low", 1, Unavailable, "add credit", 0),
         ("404-model", 1, Rejected, "selected model", 0),
         ("prompt-too-long", 1, Rejected, "too long", 0),
-        ("max-budget", 1, Rejected, "maximum budget", 12_000),
-        ("429", 1, Failed, "(429)", 0),
+        ("max-budget", 1, Capped, "maximum budget", 12_000),
+        ("429", 1, Limited, "(429)", 0),
         ("500", 1, Failed, "500", 0),
         ("529", 1, Failed, "529", 0),
         ("400-model-fallback", 1, Failed, "400", 0),
@@ -92,14 +92,31 @@ fn ending_an_agent_that_lingers_takes_nothing_from_its_answer() {
 }
 
 #[test]
-fn a_bad_flag_or_a_subscription_limit_makes_it_unavailable() {
-    let passing = json!({"type": "result", "is_error": true, "result": "429 · Rate limit reached"});
-    assert_eq!(report_of(&passing.to_string(), Ending::Exited(1)).outcome, Failed);
-    assert_eq!(report_of("", Ending::Exited(1)).outcome, Unavailable);
-    for said in ["You've hit your limit · resets 10pm", "5-hour limit reached · resets 2pm"] {
-        let result =
-            json!({"type": "result", "subtype": "success", "is_error": true, "result": said});
-        assert_eq!(report_of(&result.to_string(), Ending::Exited(1)).outcome, Unavailable);
+fn a_limit_is_known_from_events_and_the_final_error_only() {
+    let words = "You've hit your limit · resets 10pm";
+    let result = |is_error: bool, said: &str| json!({"type": "result", "is_error": is_error, "num_turns": 1, "result": said});
+    let event = |status: &str| {
+        let info = json!({"status": status, "resetsAt": 1_778_565_600, "overageStatus": "rejected", "isUsingOverage": false});
+        json!({"type": "rate_limit_event", "rate_limit_info": info})
+    };
+    let read =
+        json!({"type": "assistant", "message": {"content": [{"type": "text", "text": words}]}});
+    let cases = [
+        (vec![result(true, words)], Limited, None),
+        (vec![event("rejected"), result(true, "No")], Limited, Some(1_778_565_600_000)),
+        (vec![event("allowed"), result(true, "No")], Failed, None),
+        (vec![read.clone(), result(true, "API Error: 500")], Failed, None),
+        (vec![read, result(false, words)], Completed, None),
+        (vec![], Unavailable, None),
+    ];
+    for (lines, outcome, reset) in cases {
+        let stream: Vec<_> = lines.iter().map(ToString::to_string).collect();
+        let report = report_of(&stream.join("\n"), Ending::Exited(1));
+        assert_eq!(
+            (report.outcome, report.reset.map(|time| time.0)),
+            (outcome, reset),
+            "{stream:?}"
+        );
     }
 }
 

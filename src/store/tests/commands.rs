@@ -31,7 +31,7 @@ pub fn decide(decision: &mut Decision, seed: u64) -> Result<()> {
             let unnamed = NewTask { id: None, ..new_task("unnamed") };
             lifecycle::submit(decision, &vec![unnamed; rng.usize(1..4)], None).map(drop)
         }
-        5..9 => claims::claim(decision, &id(name), &dispatcher()),
+        5..9 => claims::claim(decision, &id(name), &dispatcher(), &policy("")),
         9..15 => {
             let events: Vec<_> = (0..rng.u8(1..12)).map(|_| work(rng)).collect();
             claims::record(decision, &id(name), token, &events).map(drop)

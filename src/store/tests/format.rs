@@ -6,13 +6,16 @@ use std::fs;
 use strum::VariantNames;
 
 use super::{new_disk, open, path, write};
+use crate::domain::breaker::{Rule, Symptoms};
+use crate::domain::budget::{Period, Warning};
 use crate::domain::card::{Due, Edit, Estimate, Field, NoteKind};
 use crate::domain::census::Census;
 use crate::domain::checks::{AllowFailing, Checks, JudgeChanges, Validation, ValidationKind};
-use crate::domain::event::Event;
+use crate::domain::event::{Event, Limit};
 use crate::domain::guard::{Inspection, Stop, StopRuling};
+use crate::domain::money::MicroUsd;
 use crate::domain::run::{AfterStop, DiffSize, Outcome, Protocol, Ruling, StepKind};
-use crate::domain::task::{EdgeKind, Failure, FailureClass, Status, Verdict};
+use crate::domain::task::{EdgeKind, Failure, FailureClass, Source, Spec, Status, Verdict};
 use crate::generated::assert_current;
 use crate::rules::samples::*;
 use crate::store::{LOG_FILE, blobs};
@@ -45,7 +48,7 @@ fn story() -> Vec<(Option<&'static str>, Event)> {
         ruled(red()),
         Event::ClaimExpired { token: 7 },
         Event::StopRequested { then: AfterStop::Queue },
-        Event::TaskReleased { unavailable: Some("no credit".into()) },
+        Event::TaskReleased { unavailable: Some("no credit".into()), waits: None },
         Event::WorktreeKept { path: worktree(), reason: "a nested repository".into() },
         Event::ReviewRequested { reason: "look".into() },
         Event::TaskFailed(failure),
@@ -61,7 +64,47 @@ fn story() -> Vec<(Option<&'static str>, Event)> {
     ];
     let last = of_a_card().map(|event| (Some("other"), event));
     let all = others.into_iter().chain(of_task.map(|event| (Some("t"), event))).chain(last);
-    all.chain(of_the_gate()).collect()
+    all.chain(of_the_gate()).chain(of_a_night()).collect()
+}
+
+fn of_a_night() -> impl Iterator<Item = (Option<&'static str>, Event)> {
+    let (now, schedule) = (occasion().now, || "nightly".to_owned());
+    let warning = Warning {
+        period: Some(Period::Day),
+        since: Some(now),
+        spent_micro_usd: MicroUsd(8_000_000),
+        limit_micro_usd: MicroUsd(10_000_000),
+        holds: true,
+    };
+    let symptoms =
+        Symptoms { fingerprint: Some("f1".repeat(8)), contradiction: true, unchanged: false };
+    let of_task = [
+        Event::TaskCreated(Box::new(Spec { source: Source::Schedule, ..spec() })),
+        Event::ScheduleFired { schedule: schedule(), due: now },
+        Event::ApprovalRequested {
+            reason: "its source is schedule".into(),
+            expires_at: Some(now.after(1000)),
+        },
+        Event::ApprovalGranted { reason: Some("fine".into()) },
+        Event::SpendReserved { step: "9-1".into(), micro_usd: MicroUsd(2_500_000) },
+        Event::BudgetWarned(warning),
+        Event::AgentLimited(Limit {
+            agent: "claude".into(),
+            until: now.after(1000),
+            reason: "429".into(),
+        }),
+        Event::TaskReleased { unavailable: None, waits: Some("its budget".into()) },
+        Event::IterationFinished { iteration: 1, ruling: red(), symptoms: Some(symptoms) },
+        Event::TaskFailed(Failure {
+            rule: Some(Rule::StuckLoop),
+            ..Failure::new(FailureClass::Build, "red")
+        }),
+    ];
+    let others = [
+        Event::ScheduleSet { schedule: schedule(), timing: Some("0 2 * * * Europe/Madrid".into()) },
+        Event::ScheduleSkipped { schedule: schedule(), due: now, reason: "still running".into() },
+    ];
+    of_task.into_iter().map(|event| (Some("night"), event)).chain(others.map(|event| (None, event)))
 }
 
 fn of_the_gate() -> impl Iterator<Item = (Option<&'static str>, Event)> {

@@ -18,7 +18,7 @@ use crate::os::disk::Disk;
 use crate::projections::state::State;
 use crate::projections::tables::Encoded;
 use crate::rules::decision::Decision;
-use crate::rules::samples::{dispatcher, id, new_task, occasion};
+use crate::rules::samples::{dispatcher, id, new_task, occasion, policy};
 use crate::rules::{claims, lifecycle};
 
 fn path(name: &str) -> PathBuf {
@@ -217,14 +217,14 @@ fn text_of_any_length_comes_back_whole_from_short_lines() {
 fn a_sentinel_is_replaced_only_when_nobody_holds_it() {
     let disk = new_disk();
     submit(&disk, ["t"]).unwrap();
-    let claim = || write(&disk, |it| claims::claim(it, &id("t"), &dispatcher()));
+    let claim = || write(&disk, |it| claims::claim(it, &id("t"), &dispatcher(), &policy("")));
     let first = claim().unwrap().sentinels.remove(0);
     assert_eq!((first.token, open(&disk).is_held(&id("t"))), (3, Ok(true)));
 
     let take_over = || {
         write(&disk, |decision| {
             claims::expire(decision, &id("t"), 3)?;
-            claims::claim(decision, &id("t"), &dispatcher())
+            claims::claim(decision, &id("t"), &dispatcher(), &policy(""))
         })
     };
     assert!(take_over().is_err_and(|error| error.message.contains("a live process still holds")));

@@ -1,4 +1,4 @@
-//! A scripted model on the loopback address, which speaks enough of the Messages API for Claude Code.
+//! A scripted model on the loopback address, which speaks enough of the Messages API for Claude Code, and of the Responses API for Codex.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -42,6 +42,31 @@ impl Model {
         ] {
             world.set(switch, "1");
         }
+        Self::listen(listener, turns)
+    }
+
+    /// The same, with the real Codex.
+    pub fn serve_codex(world: &mut World, turns: Vec<Turn>) -> Self {
+        let codex = env::var("NIGHTSMITH_TEST_CODEX").expect("the path of a `codex` from npm");
+        let _ = symlink(codex, world.home.join("bin/codex"));
+        if !world.home.join("bin/node").exists() {
+            world.lend("node");
+        }
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let config = format!(
+            "model = 'scripted-large'\nmodel_provider = 'own'\ncheck_for_update_on_startup = false\n\
+             analytics.enabled = false\nfeatures.plugins = false\n[model_providers.own]\nname = 'own'\nbase_url = 'http://{}/v1'\n\
+             env_key = 'OPENAI_API_KEY'\nwire_api = 'responses'\nrequest_max_retries = 0\nstream_max_retries = 0\n",
+            listener.local_addr().unwrap()
+        );
+        super::write(&world.home.join(".codex/config.toml"), &config);
+        world.set("OPENAI_API_KEY", "dummy-key");
+        // Whatever else it might ask for goes nowhere.
+        world.set("HTTPS_PROXY", "http://127.0.0.1:1");
+        Self::listen(listener, turns)
+    }
+
+    fn listen(listener: TcpListener, turns: Vec<Turn>) -> Self {
         let requests = Arc::new(Mutex::new(Vec::new()));
         let seen = requests.clone();
         thread::spawn(move || {
@@ -61,7 +86,9 @@ impl Model {
 
 fn answer(mut stream: &TcpStream, turns: &[Turn], seen: &Mutex<Vec<String>>) -> io::Result<()> {
     let (path, body) = request(stream)?;
-    let (status, kind, reply) = if path.split('?').next() == Some("/v1/messages") {
+    let path = path.split('?').next().unwrap_or_default();
+    let (status, kind, reply) = if ["/v1/messages", "/v1/responses"].contains(&path) {
+        let play = if path == "/v1/messages" { play } else { respond };
         let model = serde_json::from_str::<Value>(&body)?["model"].take();
         let mut seen = seen.lock().unwrap();
         seen.push(body);
@@ -113,7 +140,33 @@ fn play(turn: &Turn, model: &Value, number: usize) -> (u16, &'static str, String
         json!({ "type": "message_delta", "delta": { "stop_reason": stop_reason }, "usage": usage(100) }),
         json!({ "type": "message_stop" }),
     ];
-    let framed =
-        |event: Value| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap());
-    (200, "text/event-stream", events.map(framed).concat())
+    framed(&events)
+}
+
+fn respond(turn: &Turn, model: &Value, number: usize) -> (u16, &'static str, String) {
+    let item = match turn {
+        Turn::Refuse(..) => return play(turn, model, number),
+        Turn::Say(text) => json!({
+            "type": "message", "id": format!("msg_{number}"), "role": "assistant",
+            "content": [{ "type": "output_text", "text": text }],
+        }),
+        Turn::Use(name, input) => json!({
+            "type": "function_call", "call_id": format!("call_{number}"), "name": name, "arguments": input.to_string(),
+        }),
+    };
+    let usage = json!({
+        "input_tokens": 1000, "input_tokens_details": { "cached_tokens": 400 }, "output_tokens": 100, "total_tokens": 1100,
+    });
+    let id = format!("resp_{number}");
+    framed(&[
+        json!({ "type": "response.created", "response": { "id": id } }),
+        json!({ "type": "response.output_item.done", "item": item }),
+        json!({ "type": "response.completed", "response": { "id": id, "model": model, "usage": usage } }),
+    ])
+}
+
+fn framed(events: &[Value]) -> (u16, &'static str, String) {
+    let frame =
+        |event: &Value| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap());
+    (200, "text/event-stream", events.iter().map(frame).collect())
 }

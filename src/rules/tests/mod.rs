@@ -1,10 +1,13 @@
-use super::admission::{Admission, Obstacle, Taker};
+mod week;
+
+use super::admission::{Admission, Taker};
 use super::claims;
 use super::decision::{Decision, Occasion};
 use super::edits::{self, Lists};
 use super::leases::{self, Proof, Terms};
 use super::lifecycle::{self, NewTask};
 use super::next::{Next, next};
+use super::obstacle::Obstacle;
 use super::samples::*;
 use super::scope::Scope;
 use crate::domain::card::{Edit, Field};
@@ -25,12 +28,14 @@ fn with_tasks<'a>(occasion: &'a Occasion, tasks: &[NewTask]) -> Decision<'a> {
 
 /// Returns the token.
 fn claim(decision: &mut Decision, name: &str) -> u64 {
-    claims::claim(decision, &id(name), &dispatcher()).unwrap();
+    claims::claim(decision, &id(name), &dispatcher(), &policy("")).unwrap();
     decision.state.seq
 }
 
 fn obstacle(decision: &Decision, name: &str) -> Option<Obstacle> {
-    Admission::new(&decision.state, Taker::Engine).admit(&decision.task(&id(name)).unwrap()).err()
+    Admission::new(&decision.state, Taker::Engine(&policy(""), decision.occasion.now))
+        .admit(&decision.task(&id(name)).unwrap())
+        .err()
 }
 
 /// Each event of a run, and the step that follows it.
@@ -104,7 +109,7 @@ fn a_stop_waits_for_the_commit_and_not_for_the_gate() {
         (agent_finished(Outcome::Completed), Next::Commit),
         (Event::StopRequested { then: AfterStop::Queue }, Next::Commit),
         (committed(), Next::Conclude(Conclusion::Stopped)),
-        (Event::TaskReleased { unavailable: None }, Next::Begin),
+        (Event::TaskReleased { unavailable: None, waits: None }, Next::Begin),
         (run_started(), Next::Gate(Outcome::Completed)),
     ];
     assert_steps([up_to_the_agent(), stop].concat());

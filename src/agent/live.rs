@@ -1,0 +1,81 @@
+//! An agent's output as lines for a person, while it runs or afterwards.
+
+use super::{claude, codex, stream};
+use crate::domain::limits;
+use crate::domain::money::MicroUsd;
+use crate::domain::run::Protocol;
+use crate::os::files::Tail;
+use crate::sandbox::step::{Files, Standing};
+
+pub fn describe(protocol: Protocol, stdout: &str) -> Vec<String> {
+    let mut reader = Reader::new(protocol);
+    stdout.lines().flat_map(|line| reader.line(line)).collect()
+}
+
+enum Reader {
+    Claude(stream::Stream),
+    Codex(codex::Turn),
+    Command,
+}
+
+impl Reader {
+    fn new(protocol: Protocol) -> Self {
+        match protocol {
+            Protocol::Claude => Self::Claude(stream::Stream::default()),
+            Protocol::Codex => Self::Codex(codex::Turn::default()),
+            Protocol::Command => Self::Command,
+        }
+    }
+
+    fn line(&mut self, line: &str) -> Vec<String> {
+        match self {
+            Self::Claude(stream) => stream.take(line),
+            Self::Codex(turn) => Vec::from_iter(turn.take(line)),
+            Self::Command => vec![line.trim_end().into()],
+        }
+    }
+}
+
+/// Follows the output of a step that is still running.
+pub struct Live {
+    files: Files,
+    tail: Option<Tail>,
+    reader: Reader,
+}
+
+impl Live {
+    pub fn new(protocol: Protocol, files: Files) -> Self {
+        Self { files, tail: None, reader: Reader::new(protocol) }
+    }
+
+    /// What it has done since the last look, as lines for a person.
+    pub fn news(&mut self) -> Vec<String> {
+        if self.tail.is_none() {
+            self.tail = Tail::open(&self.files.stdout(), limits::OUTPUT_LINE_BYTES).ok();
+        }
+        let lines = std::iter::from_fn(|| self.tail.as_mut()?.line().ok()?);
+        // Bounded, so that an agent that floods its output cannot hold up the timers.
+        let lines: Vec<_> = lines.take(limits::LINES_PER_LOOK).collect();
+        lines.iter().flat_map(|line| self.reader.line(line)).collect()
+    }
+
+    /// What it has cost so far, where its output tells.
+    pub fn cost(&self) -> Option<MicroUsd> {
+        if let Reader::Claude(stream) = &self.reader { Some(stream.cost().0) } else { None }
+    }
+
+    pub(super) fn codex_thread(&self) -> Option<&str> {
+        if let Reader::Codex(turn) = &self.reader { turn.thread.as_deref() } else { None }
+    }
+
+    pub(super) fn standing(&mut self) -> Standing {
+        if !matches!(self.reader, Reader::Command) {
+            self.news();
+        }
+        match &self.reader {
+            Reader::Claude(stream) => claude::standing(stream),
+            Reader::Codex(turn) if turn.has_ended() => Standing::Answered,
+            _ => Standing::Working,
+        }
+    }
+}

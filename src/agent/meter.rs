@@ -1,0 +1,106 @@
+//! What a call of Codex has cost so far.
+//!
+//! Its output gives tokens only at the end of a turn, and none if it fails or is killed. Its own
+//! record of the thread has them after each response.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde_json::Value;
+
+use super::account;
+use super::stream::text;
+use crate::domain::config::Price;
+use crate::domain::limits;
+use crate::domain::money::MicroUsd;
+use crate::domain::time::Time;
+use crate::os::files::{self, Tail};
+use crate::sandbox::step::Files;
+
+const RECORD: &str = "token_usage_record";
+const ANY_MODEL: &str = "*";
+
+pub struct Meter<'a> {
+    prices: &'a BTreeMap<String, Price>,
+    /// What the record has from before this is of earlier calls.
+    started: Time,
+    record: Option<Tail>,
+    /// Absent once a model has no price.
+    cost: Option<MicroUsd>,
+    /// That of the latest response.
+    pub model: Option<String>,
+}
+
+impl<'a> Meter<'a> {
+    pub fn new(prices: &'a BTreeMap<String, Price>, files: &Files) -> Self {
+        let started = files::modified(&files.stdin()).map(Time::from).unwrap_or_default();
+        Self { prices, started, record: None, cost: Some(MicroUsd(0)), model: None }
+    }
+
+    pub fn read(&mut self, thread: &str) {
+        if self.record.is_none() {
+            self.record = record_of(thread)
+                .and_then(|path| Tail::open(&path, limits::OUTPUT_LINE_BYTES).ok());
+        }
+        while let Some(line) = self.record.as_mut().and_then(|record| record.line().ok()?) {
+            let line = Some(line).filter(|line| line.contains(RECORD));
+            let Some(line) = line.and_then(|line| serde_json::from_str::<Value>(&line).ok()) else {
+                continue;
+            };
+            let time = text(&line["timestamp"]).parse::<jiff::Timestamp>().map(Time::from);
+            if line["type"] == RECORD && time.is_ok_and(|time| time >= self.started) {
+                self.add(text(&line["payload"]["model"]), &line["payload"]["usage"]);
+            }
+        }
+    }
+
+    /// For a version that keeps no such record.
+    pub fn unless_read(&mut self, model: &str, usage: &Value) {
+        if self.model.is_none() {
+            self.add(model, usage);
+        }
+    }
+
+    pub fn has_record(&self) -> bool {
+        self.record.is_some()
+    }
+
+    pub fn cost(&self) -> Option<MicroUsd> {
+        self.cost
+    }
+
+    fn add(&mut self, model: &str, usage: &Value) {
+        let count = |key: &str| usage[key].as_u64().unwrap_or_default();
+        let cached = count("cached_input_tokens").min(count("input_tokens"));
+        let cost = price(self.prices, model).map(|price| {
+            let parts = [
+                (count("input_tokens") - cached, price.input),
+                (cached, price.cached_input.unwrap_or(price.input)),
+                (count("output_tokens"), price.output),
+            ];
+            parts
+                .into_iter()
+                .map(|(tokens, each)| {
+                    MicroUsd(tokens.saturating_mul(each.micro().0).div_ceil(1_000_000))
+                })
+                .sum()
+        });
+        self.cost = self.cost.zip(cost).map(|(before, cost)| before + cost);
+        self.model = Some(model[..model.floor_char_boundary(limits::NAME_BYTES)].into());
+    }
+}
+
+fn price<'a>(prices: &'a BTreeMap<String, Price>, model: &str) -> Option<&'a Price> {
+    let fitting = prices.iter().filter(|(part, _)| model.contains(*part));
+    fitting.max_by_key(|(part, _)| part.len()).map(|(_, price)| price).or(prices.get(ANY_MODEL))
+}
+
+/// `sessions/<year>/<month>/<day>/rollout-<time>-<thread>.jsonl`, looked for from the latest day back.
+fn record_of(thread: &str) -> Option<PathBuf> {
+    let latest_first = |dir: PathBuf| files::entries(&dir).into_iter().rev();
+    let days = latest_first(account::codex_home().join("sessions"))
+        .flat_map(latest_first)
+        .flat_map(latest_first);
+    let name = format!("{thread}.jsonl");
+    days.flat_map(latest_first).find(|file| file.to_string_lossy().ends_with(&name))
+}

@@ -1,0 +1,34 @@
+//! Looking at the machine, for the rules that may not.
+
+use std::path::Path;
+
+use crate::agent;
+use crate::domain::config::Config;
+use crate::domain::run::Protocol;
+use crate::os::clock::ZONE;
+use crate::os::volume::Volume;
+use crate::rules::budgets;
+use crate::rules::policy::Policy;
+use crate::workspace::{self, Workspace};
+
+pub const MIN_FREE_DISK_MB: u32 = 500;
+
+pub fn observe(workspace: &Workspace, config: Config) -> Policy {
+    let has_budget = budgets::period_limits(&config).next().is_some();
+    let is_subscribed = |protocol: &Protocol| {
+        has_budget
+            && agent::account(*protocol, &config).is_some_and(|account| account.is_subscription)
+    };
+    let subscribed =
+        [Protocol::Claude, Protocol::Codex].into_iter().filter(is_subscribed).collect();
+    let worktrees = workspace::worktrees_root(&config).ok();
+    let mut folders = [&*workspace.dir].into_iter().chain(worktrees.as_deref());
+    let low_disk = folders.find_map(|folder| low_disk(folder, &config));
+    Policy { subscribed, low_disk, ..Policy::new(config, ZONE.clone()) }
+}
+
+pub fn low_disk(folder: &Path, config: &Config) -> Option<String> {
+    let least = config.engine.min_free_disk_mb.map_or(MIN_FREE_DISK_MB, |amount| amount.0);
+    let is_low = Volume::of(folder)?.free_mb < least.into();
+    is_low.then(|| format!("under {least} MB is free for {}", folder.display()))
+}

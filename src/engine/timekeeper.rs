@@ -1,0 +1,69 @@
+//! What an engine does because the time has come: schedules, and the ends of leases and of waits for approval.
+
+use super::intake::Intake;
+use super::notice::Notices;
+use crate::domain::caller::Caller;
+use crate::domain::error::Result;
+use crate::domain::task::Source;
+use crate::domain::time::Time;
+use crate::formats::schedule::{self, Schedule};
+use crate::rules::policy::Policy;
+use crate::rules::schedules;
+use crate::workspace::{self, Workspace};
+
+#[derive(Default)]
+pub struct Timekeeper {
+    /// The names and timings that it last put in the log. Engines whose configs differ must not undo each other without end.
+    set: Option<Vec<[String; 2]>>,
+}
+
+impl Timekeeper {
+    /// Does what is due. Returns when a schedule is next.
+    pub fn keep(
+        &mut self,
+        workspace: &mut Workspace,
+        actor: &str,
+        policy: &Policy,
+        notices: Notices,
+    ) -> Result<Option<Time>> {
+        let (caller, all) =
+            (Caller::local(actor, Source::Schedule), schedule::enabled(&policy.config)?);
+        let set = Some(all.iter().map(|it| [it.name.clone(), it.timing()]).collect());
+        let now = workspace::now();
+        // Any write logs what has run out.
+        if self.set != set
+            || workspace.store.read(|state| Ok(state.overdue(now).next().is_some()))?
+        {
+            let is_new = self.set != set;
+            workspace
+                .transact(&caller, |decision| Ok(is_new.then(|| schedules::set(decision, &all))))?;
+            self.set = set;
+        }
+        let mut times = Vec::new();
+        for schedule in &all {
+            let next =
+                workspace.read(|state| Ok(schedules::next(state, schedule, &policy.zone)))?;
+            if next.is_some_and(|due| due <= now) {
+                fire(workspace, &caller, schedule, policy, notices)?;
+            }
+            times.extend(next);
+        }
+        Ok(times.into_iter().min())
+    }
+}
+
+fn fire(
+    workspace: &mut Workspace,
+    caller: &Caller,
+    schedule: &Schedule,
+    policy: &Policy,
+    notices: Notices,
+) -> Result<()> {
+    let intake = Intake::unattended(&workspace.dir, &policy.config, Source::Schedule, notices);
+    let task = intake.tasks(vec![schedule.draft.clone()]);
+    workspace.transact(caller, |decision| {
+        schedules::fire(decision, schedule, &policy.zone, &task);
+        Ok(())
+    })?;
+    Ok(())
+}

@@ -1,0 +1,45 @@
+//! The file system that holds a folder.
+
+use std::path::Path;
+
+use rustix::fs::{StatFs, statfs, statvfs};
+
+pub struct Volume {
+    /// What this user may still write.
+    pub free_mb: u64,
+    /// Its type, where its files are on another machine, and locks and appends cannot be trusted.
+    pub remote: Option<&'static str>,
+}
+
+impl Volume {
+    /// The folder need not exist yet.
+    pub fn of(folder: &Path) -> Option<Self> {
+        let (space, kind) =
+            folder.ancestors().find_map(|dir| statvfs(dir).ok().zip(statfs(dir).ok()))?;
+        Some(Self {
+            free_mb: space.f_bavail.saturating_mul(space.f_frsize) >> 20,
+            remote: remote(&kind),
+        })
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn remote(volume: &StatFs) -> Option<&'static str> {
+    Some(match i128::from(volume.f_type) & 0xffff_ffff {
+        0x6969 => "NFS",
+        0x517b | 0xff53_4d42 | 0xfe53_4d42 => "SMB",
+        0x0102_1997 => "9P",
+        0x00c3_6400 => "Ceph",
+        0x5346_414f | 0x6b41_4653 => "AFS",
+        0x6573_5546 => "FUSE",
+        _ => return None,
+    })
+}
+
+#[cfg(not(target_os = "linux"))]
+fn remote(volume: &StatFs) -> Option<&'static str> {
+    let name = volume.f_fstypename.map(|byte| byte.to_ne_bytes()[0]);
+    ["nfs", "smbfs", "afpfs", "webdav", "macfuse"]
+        .into_iter()
+        .find(|kind| name.starts_with(kind.as_bytes()))
+}

@@ -1,0 +1,61 @@
+//! What was spent and when, and what is set aside.
+
+use std::ops::{Add, Sub};
+
+use compact_str::CompactString;
+use serde::{Deserialize, Serialize};
+
+use crate::domain::id::TaskId;
+use crate::domain::money::MicroUsd;
+use crate::domain::time::Time;
+
+/// What counts against the budgets.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tally {
+    pub all: MicroUsd,
+    /// The part that no subscription covers.
+    pub billed: MicroUsd,
+}
+
+impl Tally {
+    pub fn of(amount: MicroUsd, subscription: bool) -> Self {
+        Self { all: amount, billed: if subscription { MicroUsd(0) } else { amount } }
+    }
+}
+
+impl Add for Tally {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { all: self.all + other.all, billed: self.billed + other.billed }
+    }
+}
+
+impl Sub for Tally {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self { all: self.all - other.all, billed: self.billed - other.billed }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Reservation {
+    pub step: String,
+    pub amount: Tally,
+}
+
+/// One agent call.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Charge {
+    /// Never before that of the charge before it, whatever the clock did.
+    pub time: Time,
+    pub task: TaskId,
+    pub project: Option<CompactString>,
+    pub model: Option<CompactString>,
+    pub cost: Option<MicroUsd>,
+    pub estimated: bool,
+    pub subscription: bool,
+    /// Of all the charges before it, so that the sum since any moment takes one look.
+    pub before: Tally,
+}

@@ -1,0 +1,120 @@
+//! Which agent works a task, and for how long one that has met a rate limit does not.
+
+use super::decision::Decision;
+use crate::domain::config::Config;
+use crate::domain::error::{Error, Result};
+use crate::domain::event::{Event, Limit};
+use crate::domain::input::nearest;
+use crate::domain::run::{CLAUDE, CODEX, Protocol, Settings};
+use crate::domain::task::Options;
+use crate::domain::text::Text;
+use crate::domain::time::{HOUR_MS, MINUTE_MS, Time};
+use crate::projections::state::State;
+
+/// The name of a command that was given none.
+const NAMELESS: &str = "command";
+const MARGIN_MS: u64 = MINUTE_MS;
+const UNKNOWN_PAUSE_MS: u64 = 15 * MINUTE_MS;
+const LONGEST_PAUSE_MS: u64 = 12 * HOUR_MS;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Agent {
+    pub name: String,
+    /// Absent for one that is built in.
+    pub command: Option<Text>,
+}
+
+impl Agent {
+    /// The task's own.
+    pub fn of(options: &Options, config: &Config) -> Result<Self> {
+        if let Some(command) = &options.agent_command {
+            let name = options.agent.clone().unwrap_or(NAMELESS.into());
+            return Ok(Self { name, command: Some(command.clone()) });
+        }
+        let default = config.task_defaults.agent.as_ref().map_or(CLAUDE, |name| &name.0);
+        Self::named(options.agent.as_deref().unwrap_or(default), config)
+    }
+
+    pub fn named(name: &str, config: &Config) -> Result<Self> {
+        let command = config.agents.get(name).and_then(|agent| agent.command.as_deref());
+        if command.is_some() || [CLAUDE, CODEX].contains(&name) {
+            return Ok(Self { name: name.into(), command: command.map(Into::into) });
+        }
+        let hint =
+            match nearest(name, config.agents.keys().map(String::as_str).chain([CLAUDE, CODEX])) {
+                Some(known) => format!("did you mean `{known}`?"),
+                None => {
+                    "give its command with --agent-command, or under `agents:` in the config".into()
+                }
+            };
+        Err(Error::invalid(format!("there is no agent {name:?}")).hint(hint))
+    }
+
+    pub fn in_use(settings: &Settings) -> Self {
+        Self { name: settings.agent.clone(), command: settings.agent_command.clone() }
+    }
+
+    pub fn protocol(&self) -> Protocol {
+        Protocol::of(&self.name, self.command.as_ref())
+    }
+
+    /// What its rate limit is known by. Commands without a name have nothing to do with each other.
+    pub fn key(&self) -> String {
+        let hash = match self.command.as_ref().filter(|_| self.name == NAMELESS) {
+            None => return self.name.clone(),
+            Some(Text::Inline(command)) => blake3::hash(command.as_bytes()).to_string(),
+            Some(Text::Blob(blob)) => blob.hash.clone(),
+        };
+        format!("{NAMELESS}-{hash:.8}")
+    }
+
+    pub fn limit<'a>(&self, state: &'a State, now: Time) -> Option<&'a Limit> {
+        state.totals.limits(now).find(|limit| limit.agent == self.key())
+    }
+}
+
+/// Who works the task now: its own agent, else its fallback. Otherwise, the limit that ends first.
+pub fn on_duty(
+    state: &State,
+    options: &Options,
+    own: Agent,
+    config: &Config,
+    now: Time,
+) -> Result<Agent, Limit> {
+    let Some(limit) = own.limit(state, now) else { return Ok(own) };
+    let of_agent = config.agents.get(&own.name).and_then(|agent| agent.fallback.as_ref());
+    let configured = of_agent.or(config.task_defaults.fallback.as_ref()).map(|name| &name.0);
+    let fallback =
+        options.fallback.as_ref().or(configured).and_then(|name| Agent::named(name, config).ok());
+    match fallback.map(|fallback| (fallback.limit(state, now), fallback)) {
+        Some((None, fallback)) => Ok(fallback),
+        Some((Some(other), _)) if other.until < limit.until => Err(other.clone()),
+        _ => Err(limit.clone()),
+    }
+}
+
+/// The task's options, for `agent` to work it. Its model is no fallback's.
+pub fn handed_to(agent: &Agent, options: &Options, config: &Config) -> Options {
+    if Agent::of(options, config).is_ok_and(|own| own.key() == agent.key()) {
+        return options.clone();
+    }
+    Options { agent: Some(agent.name.clone()), agent_command: None, model: None, ..options.clone() }
+}
+
+/// When work may go on, after a limit that was met at `met`.
+pub fn pause_end(met: Time, reset: Option<Time>) -> Time {
+    let end = reset.map_or(met.after(UNKNOWN_PAUSE_MS), |reset| reset.max(met).after(MARGIN_MS));
+    end.min(met.after(LONGEST_PAUSE_MS))
+}
+
+/// Ends an agent's pause, for a person who knows better.
+pub fn lift(decision: &mut Decision, agent: &str) -> Result<()> {
+    let now = decision.occasion.now;
+    if !decision.state.totals.limits(now).any(|limit| limit.agent == agent) {
+        let error = Error::refused(format!("the agent {agent:?} is not at a rate limit"));
+        return Err(error.hint("`nightsmith status` shows those that are"));
+    }
+    let limit = Limit { agent: agent.into(), until: now, reason: "its pause was ended".into() };
+    decision.emit_keyed(None, None, Event::AgentLimited(limit));
+    Ok(())
+}

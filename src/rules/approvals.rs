@@ -1,0 +1,111 @@
+//! Which tasks wait for a person's leave. An approval is for the task as it stood.
+
+use serde_json::{Value, json};
+
+use super::decision::Decision;
+use super::lifecycle;
+use crate::domain::config::{ApprovalRule, Config};
+use crate::domain::error::Result;
+use crate::domain::event::Event;
+use crate::domain::id::TaskId;
+use crate::domain::input::{List, Minutes, Switch, Word};
+use crate::domain::run::AfterStop;
+use crate::domain::skill;
+use crate::domain::task::{Source, Spec};
+use crate::domain::text::Text;
+use crate::domain::time::{HOUR_MS, Time};
+use crate::projections::task::Task;
+
+pub const TIMEOUT_MS: u64 = HOUR_MS;
+
+/// Why a task needs approval, and how long it waits for that.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Request {
+    pub reason: Text,
+    pub timeout_ms: Option<u64>,
+}
+
+/// Texts in blobs match no rule. A runner looks again before it starts, with those read.
+pub fn needed(spec: &Spec, config: &Config) -> Option<Request> {
+    let gates = &config.engine.approval_gates;
+    let rules = gates.require_approval.as_ref().filter(|_| gates.enabled.is_none_or(|it| it.0))?;
+    let reason = spec.kind.and(rules.iter().find_map(|rule| reason(rule, spec)))?;
+    let timeout_ms = gates.timeout_minutes.map_or(TIMEOUT_MS, Minutes::millis);
+    Some(Request { reason: reason.into(), timeout_ms: Some(timeout_ms).filter(|ms| *ms > 0) })
+}
+
+fn reason(rule: &ApprovalRule, spec: &Spec) -> Option<String> {
+    let has = |list: &Option<List>, fits: &dyn Fn(&str) -> bool| {
+        list.iter().flat_map(|it| &it.0).any(|it| fits(it))
+    };
+    if has(&rule.template, &|name| skill::canonical(name) == spec.options.skill()) {
+        return Some(format!("its template is {}", spec.options.skill()));
+    }
+    if has(&rule.source, &|name| name.parse() == Ok(Word::<Source>(spec.source))) {
+        return Some(format!("its source is {}", spec.source));
+    }
+    let params = params(spec);
+    let (key, _) =
+        rule.params.iter().flatten().find(|(key, wanted)| is_among(&params[key], wanted))?;
+    Some(format!("its {key} is {}", spelt(&params[key])))
+}
+
+/// Under the names that they were given by.
+fn params(spec: &Spec) -> Value {
+    let options = &spec.options;
+    let others =
+        options.params.as_ref().and_then(Text::inline).and_then(|it| serde_json::from_str(it).ok());
+    let named = json!({
+        "permission_mode": options.mode,
+        "validation_command": options.validate,
+        "worktree": spec.base.is_some(),
+        "max_cost_usd": options.max_micro_usd.map(|it| it.usd()),
+    });
+    let layers = [json!(options), json!(options.checks), others.unwrap_or_default(), named];
+    let each =
+        layers.iter().filter_map(Value::as_object).flatten().filter(|(_, value)| !value.is_null());
+    each.map(|(key, value)| (key.clone(), value.clone())).collect()
+}
+
+fn is_among(value: &Value, wanted: &Value) -> bool {
+    match wanted {
+        Value::Array(choices) if choices.iter().any(|choice| is_among(value, choice)) => true,
+        _ => !value.is_null() && spelt(value) == spelt(wanted),
+    }
+}
+
+/// `"Yes"` is `true`, and `"5"` is `5.0`.
+fn spelt(value: &Value) -> String {
+    let text = value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_lowercase());
+    let switch = text.parse().map(|switch: Switch| switch.0.to_string()).ok();
+    switch.or_else(|| text.parse().map(|number: f64| number.to_string()).ok()).unwrap_or(text)
+}
+
+pub fn requested(request: &Request, now: Time) -> Event {
+    let expires_at = request.timeout_ms.map(|timeout_ms| now.after(timeout_ms));
+    Event::ApprovalRequested { reason: request.reason.clone(), expires_at }
+}
+
+/// A runner that is at work stops, to go on once it is given.
+pub fn ask(decision: &mut Decision, id: &TaskId, request: &Request) -> Result<()> {
+    decision.emit(id, requested(request, decision.occasion.now));
+    if decision.task(id)?.is_held_by_engine() {
+        lifecycle::stop(decision, id, AfterStop::Queue)?;
+    }
+    Ok(())
+}
+
+/// The request that the task last made.
+pub fn earlier(task: &Task) -> Option<Request> {
+    task.approval
+        .as_ref()
+        .map(|it| Request { reason: it.reason.clone(), timeout_ms: it.timeout_ms() })
+}
+
+/// One that has ended asks when it is retried.
+pub fn ask_after_edit(decision: &mut Decision, id: &TaskId, config: &Config) -> Result<()> {
+    let task = decision.task(id)?;
+    let request =
+        needed(&task.spec, config).or_else(|| earlier(&task)).filter(|_| !task.has_ended());
+    request.map_or(Ok(()), |request| ask(decision, id, &request))
+}

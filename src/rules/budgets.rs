@@ -1,0 +1,173 @@
+//! What an agent call may spend. It is set aside first, so that calls side by side cannot overrun together.
+
+use super::decision::Decision;
+use super::obstacle::Obstacle;
+use super::policy::Policy;
+use crate::domain::budget::{Period, Warning};
+use crate::domain::config::Config;
+use crate::domain::error::Result;
+use crate::domain::event::Event;
+use crate::domain::id::TaskId;
+use crate::domain::input::Dollars;
+use crate::domain::money::MicroUsd;
+use crate::domain::time::Time;
+use crate::projections::ledger::Tally;
+use crate::projections::state::State;
+use crate::projections::task::Task;
+
+pub const WARN_AT_PERCENT: u32 = 80;
+/// A call takes no more than this part of a period's budget at a time, to leave room for tasks yet to come.
+const SHARES: usize = 4;
+
+/// Where a period's budget stands.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Standing {
+    pub period: Period,
+    pub start: Time,
+    pub end: Time,
+    pub limit: MicroUsd,
+    pub spent: Tally,
+    pub reserved: Tally,
+}
+
+pub fn standings(state: &State, policy: &Policy, now: Time) -> Vec<Standing> {
+    let standing = |(period, limit): (Period, MicroUsd)| {
+        let (start, end) = period.around(&now.in_zone(&policy.zone));
+        Standing {
+            period,
+            start,
+            end,
+            limit,
+            spent: state.charged(start),
+            reserved: state.reserved(),
+        }
+    };
+    period_limits(&policy.config).map(standing).collect()
+}
+
+pub fn period_limits(config: &Config) -> impl Iterator<Item = (Period, MicroUsd)> {
+    let budget = config.task_defaults.budget;
+    let limits = [
+        (Period::Day, budget.daily_usd),
+        (Period::Week, budget.weekly_usd),
+        (Period::Month, budget.monthly_usd),
+    ];
+    limits.into_iter().filter_map(|(period, limit)| Some((period, amount(limit)?)))
+}
+
+pub fn own_limit(task: &Task, config: &Config) -> Option<MicroUsd> {
+    let limit = task.spec.options.max_micro_usd.or(amount(config.task_defaults.max_cost_usd));
+    limit.filter(|limit| limit.0 > 0)
+}
+
+fn amount(dollars: Option<Dollars>) -> Option<MicroUsd> {
+    dollars.map(Dollars::micro).filter(|amount| amount.0 > 0)
+}
+
+fn enforce(config: &Config) -> Option<bool> {
+    config.task_defaults.budget.enforce.map(|switch| switch.0)
+}
+
+/// Whether the budgets of periods stop work, or only warn.
+pub fn periods_hold(config: &Config, subscription: bool) -> bool {
+    enforce(config).unwrap_or(!subscription)
+}
+
+/// What a subscription covers does not use up the budget of what is billed, unless the config insists.
+pub fn counted(tally: Tally, config: &Config) -> MicroUsd {
+    if enforce(config) == Some(true) { tally.all } else { tally.billed }
+}
+
+/// The most that the task's next call may spend, where anything limits that.
+pub fn allowance(
+    task: &Task,
+    standings: &[Standing],
+    config: &Config,
+    subscription: bool,
+) -> Result<Option<MicroUsd>, Obstacle> {
+    let mut left = own_remainder(task, config)?;
+    for standing in standings.iter().filter(|_| periods_hold(config, subscription)) {
+        let Standing { period, limit, end, .. } = *standing;
+        let spent = counted(standing.spent, config);
+        match limit - spent - counted(standing.reserved, config) {
+            MicroUsd(0) => {
+                return Err(Obstacle::Budget {
+                    period,
+                    limit,
+                    until: (spent >= limit).then_some(end),
+                });
+            }
+            rest => left = Some(left.map_or(rest, |left| left.min(rest))),
+        }
+    }
+    Ok(left)
+}
+
+pub fn own_remainder(task: &Task, config: &Config) -> Result<Option<MicroUsd>, Obstacle> {
+    match own_limit(task, config).filter(|_| enforce(config) != Some(false)) {
+        Some(limit) if task.charged >= limit => Err(Obstacle::OwnBudget(limit)),
+        limit => Ok(limit.map(|limit| limit - task.charged)),
+    }
+}
+
+/// Sets aside what the call `step` may spend, which is then its cap.
+pub fn reserve(
+    decision: &mut Decision,
+    task: &Task,
+    step: &str,
+    policy: &Policy,
+) -> Result<Option<MicroUsd>, Obstacle> {
+    let (config, state) = (&policy.config, &decision.state);
+    let standings = standings(state, policy, decision.occasion.now);
+    let Some(left) = allowance(task, &standings, config, task.work.is_subscribed())? else {
+        return Ok(None);
+    };
+    let share = || {
+        let smallest = standings
+            .iter()
+            .map(|it| it.limit)
+            .min()
+            .filter(|_| own_limit(task, config).is_none())?;
+        Some(MicroUsd(smallest.0.div_ceil(state.running().count().max(SHARES) as u64)))
+    };
+    let wanted = amount(config.task_defaults.budget.reserve_usd).or_else(share);
+    let micro_usd = wanted.map_or(left, |wanted| wanted.min(left));
+    decision.emit(&task.id, Event::SpendReserved { step: step.into(), micro_usd });
+    Ok(Some(micro_usd))
+}
+
+/// Logs the warnings that the task's latest cost calls for.
+pub fn warn(decision: &mut Decision, id: &TaskId, policy: &Policy) -> Result<()> {
+    let (task, config) = (decision.task(id)?, &policy.config);
+    let subscription = task.work.is_subscribed();
+    let holds = periods_hold(config, subscription);
+    let of_period = |it: Standing| Warning {
+        period: Some(it.period),
+        since: Some(it.start),
+        spent_micro_usd: if holds { counted(it.spent, config) } else { it.spent.all },
+        limit_micro_usd: it.limit,
+        holds,
+    };
+    let own = own_limit(&task, config).map(|limit| Warning {
+        period: None,
+        since: None,
+        spent_micro_usd: task.charged,
+        limit_micro_usd: limit,
+        holds: enforce(config) != Some(false),
+    });
+    let standings = standings(&decision.state, policy, decision.occasion.now);
+    for warning in standings.into_iter().map(of_period).chain(own) {
+        let mut given = decision.state.totals.warnings.iter().chain(task.warning.as_deref());
+        if is_near(warning.spent_micro_usd, warning.limit_micro_usd, config)
+            && !given.any(|it| warning.repeats(it))
+        {
+            decision.emit(id, Event::BudgetWarned(warning));
+        }
+    }
+    Ok(())
+}
+
+pub fn is_near(spent: MicroUsd, limit: MicroUsd, config: &Config) -> bool {
+    let percent = config.task_defaults.budget.warn_at_percent.map_or(WARN_AT_PERCENT, |it| it.0);
+    spent.0.saturating_mul(100) >= limit.0.saturating_mul(percent.into())
+}

@@ -1,0 +1,146 @@
+//! Why a task cannot start, in words, and what would clear that.
+
+use std::fmt;
+
+use crate::domain::budget::Period;
+use crate::domain::event::Limit;
+use crate::domain::id::TaskId;
+use crate::domain::money::MicroUsd;
+use crate::domain::task::Status;
+use crate::domain::time::Time;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Obstacle {
+    Deleted,
+    Held {
+        holder: String,
+        until: Option<Time>,
+    },
+    Status(Status),
+    Archived,
+    Paused,
+    Untriaged,
+    NeedsPerson,
+    NeedsRecovery,
+    Dependencies(Vec<(TaskId, Status)>),
+    /// Another task works in place in the same folder, or in one above or below it.
+    Folder(TaskId),
+    /// A task that is held may change the same files.
+    WriteSet(Clash),
+    /// A more urgent task is waiting for the same files, and would otherwise never get them.
+    Reserved(Clash),
+    /// Its agent is at a rate limit, and so is any fallback.
+    Limited(Limit),
+    /// It is spent until then, or else all that is left is set aside for other calls.
+    Budget {
+        period: Period,
+        limit: MicroUsd,
+        until: Option<Time>,
+    },
+    OwnBudget(MicroUsd),
+    LowDisk(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Clash {
+    pub task: TaskId,
+    pub theirs: String,
+    pub ours: String,
+}
+
+impl Obstacle {
+    /// The other tasks that it is about.
+    pub fn tasks(&self) -> Vec<TaskId> {
+        match self {
+            Self::Dependencies(blockers) => blockers.iter().map(|(id, _)| id.clone()).collect(),
+            Self::Folder(task)
+            | Self::WriteSet(Clash { task, .. })
+            | Self::Reserved(Clash { task, .. }) => vec![task.clone()],
+            _ => Vec::new(),
+        }
+    }
+
+    /// Whether it comes from the engine's policy, and not from the task or its neighbours.
+    pub fn is_of_means(&self) -> bool {
+        matches!(
+            self,
+            Self::Limited(_) | Self::Budget { .. } | Self::OwnBudget(_) | Self::LowDisk(_)
+        )
+    }
+
+    /// What would clear it from the task `id`, where a command can.
+    pub fn remedy(&self, id: &TaskId) -> Option<String> {
+        Some(match self {
+            Self::Status(Status::Done | Status::Failed | Status::Canceled | Status::Review) => {
+                format!("`nightsmith retry {id}` reopens it")
+            }
+            Self::Archived => format!("`nightsmith unarchive {id}` brings it back"),
+            Self::Paused => format!("`nightsmith unpause {id}` lets it go on"),
+            Self::Untriaged => format!("`nightsmith edit {id} --kind afk` (or hitl) triages it"),
+            Self::NeedsPerson => format!("`nightsmith claim {id}` takes it"),
+            Self::NeedsRecovery => "`nightsmith run` sees to that".into(),
+            Self::Status(Status::AwaitingApproval) => {
+                format!("`nightsmith approve {id}` lets it start")
+            }
+            Self::OwnBudget(_) => format!("`nightsmith edit {id} --max-cost USD` raises that"),
+            Self::Limited(limit) => {
+                format!("`nightsmith unpause --agent {}` tries sooner", limit.agent)
+            }
+            Self::LowDisk(_) => "free some space, or lower engine.minFreeDiskMb".into(),
+            _ => return None,
+        })
+    }
+}
+
+/// Goes on from the task's id, or from "it".
+impl fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Deleted => f.write_str("is deleted"),
+            Self::Held { holder, until: None } => write!(f, "is already claimed by {holder}"),
+            Self::Held { holder, until: Some(end) } => {
+                write!(f, "is already claimed by {holder}, until {end}")
+            }
+            Self::Status(status) => write!(f, "is {}", status.spoken()),
+            Self::Archived => f.write_str("is archived"),
+            Self::Paused => f.write_str("is paused"),
+            Self::Untriaged => f.write_str("is untriaged"),
+            Self::NeedsPerson => f.write_str("needs a person"),
+            Self::NeedsRecovery => {
+                f.write_str("has work from a dead runner that is yet to be saved")
+            }
+            Self::Dependencies(blockers) => {
+                let each =
+                    blockers.iter().map(|(id, status)| format!("{id} ({})", status.spoken()));
+                write!(f, "is blocked by {}", each.collect::<Vec<_>>().join(", "))
+            }
+            Self::Limited(Limit { agent, until, .. }) => {
+                write!(f, "waits for the rate limit of {agent}, until {until}")
+            }
+            Self::Budget { period, limit, until: Some(end) } => {
+                write!(f, "waits until {end}, since the {period}'s budget of {limit} is spent")
+            }
+            Self::Budget { period, limit, until: None } => {
+                write!(
+                    f,
+                    "waits for other agents, which have the rest of the {period}'s budget of {limit} reserved"
+                )
+            }
+            Self::OwnBudget(limit) => write!(f, "has used up its own budget of {limit}"),
+            Self::LowDisk(disk) => write!(f, "waits for disk space: {disk}"),
+            Self::Folder(other) => write!(f, "waits for {other}, which is working in its folder"),
+            Self::WriteSet(Clash { task, theirs, ours }) => {
+                write!(
+                    f,
+                    "waits for {task}, which is held and whose write set `{theirs}` overlaps its own `{ours}`"
+                )
+            }
+            Self::Reserved(Clash { task, theirs, ours }) => {
+                write!(
+                    f,
+                    "waits behind the more urgent {task}, whose write set `{theirs}` overlaps its own `{ours}`"
+                )
+            }
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! Approval gates.
+
+use serde_json::json;
+
+use crate::support::{FIX, World, assert_contains, assert_has, pause, wait_for, write};
+
+fn gated(rules: &str) -> World {
+    let world = World::new();
+    world.configure(&format!(
+        "engine: {{approvalGates: {{enabled: true, requireApproval: {rules}}}}}"
+    ));
+    world
+}
+
+#[test]
+fn any_one_field_of_a_rule_parks_a_task_from_any_source() {
+    let world = gated(
+        "[{template: [bug_hunt]}, {params: {deploy: true, permission_mode: yolo}}, {source: file_drop}]",
+    );
+    world.submit("template", FIX, &["-t=bug-hunt"]);
+    world.submit("param", FIX, &["--param=deploy=Yes"]);
+    world.submit("mode", FIX, &["--mode=yolo"]);
+    world.submit("free", FIX, &["--param=deploy=false"]);
+    write(
+        &world.workspace().join("tasks/inbox/a.yaml"),
+        "id: dropped\nprompt: Go\nagent_command: 'true'",
+    );
+    world.run(&["run", "--until-idle"]).succeeds();
+    let mut parked = world.listed(&["--status=awaiting_approval", "--any-project"]);
+    parked.sort();
+    assert_eq!(parked, ["dropped", "mode", "param", "template"]);
+    assert_eq!(world.show("free")["status"], "done");
+    world.run(&["claim", "param"]).exits(1).says("awaiting approval");
+    assert_eq!(world.json(&["duplicate", "param"])["status"], "awaiting_approval");
+
+    world.run(&["approve", "template"]).succeeds();
+    let rejected = world.json(&["reject", "param", "--reason", "Not tonight"]);
+    assert_has(
+        &rejected,
+        &json!({ "status": "failed", "failure": { "class": "rejected", "reason": "Not tonight" } }),
+    );
+    world.run(&["run", "--until-idle"]).succeeds();
+    assert_eq!(world.show("template")["verdict"], "proven");
+    assert_eq!(world.json(&["retry", "param"])["status"], "awaiting_approval");
+}
+
+#[test]
+fn an_edit_asks_again_even_of_a_task_that_is_running() {
+    let world = gated("[{source: cli}]");
+    world.submit("t", &format!("{}; {FIX}", pause("work")), &[]);
+    world.run(&["approve", "t"]).succeeds();
+    assert_eq!(world.json(&["edit", "t", "-d", "Something else"])["status"], "awaiting_approval");
+    world.run(&["approve", "t"]).succeeds();
+    let engine = world.start(&["run", "--until-idle"]);
+    world.await_pause("work");
+    world.run(&["edit", "t", "-d", "A third thing"]).succeeds();
+    engine.finish().succeeds();
+    assert_has(&world.show("t"), &json!({ "status": "awaiting_approval", "iterations": 0 }));
+
+    world.run(&["create", "A card", "--id=card"]).succeeds();
+    assert_eq!(world.json(&["edit", "card", "--kind=afk"])["status"], "awaiting_approval");
+}
+
+#[test]
+fn a_rule_that_is_newer_than_the_task_holds_it_and_silence_rejects_it() {
+    let world = World::new();
+    world.submit("t", FIX, &[]);
+    world.configure(
+        "engine: {approvalGates: {timeoutMinutes: 0.01, requireApproval: [{source: cli}]}}",
+    );
+    let engine = world.start(&["run"]);
+    wait_for("the timeout", || !world.events("task_failed").is_empty());
+    engine.kill();
+    assert_has(&world.show("t"), &json!({ "iterations": 0, "failure": { "class": "rejected" } }));
+
+    world.submit("unwatched", FIX, &[]);
+    world.await_status("unwatched", "failed");
+    world.run(&["approve", "unwatched"]).exits(1);
+}
+
+#[test]
+fn an_agent_cannot_approve_even_with_its_environment_cleared() {
+    let world = gated("[{template: research}]");
+    world.submit("gated", FIX, &["-t=research"]);
+    let tries = [
+        "approve gated",
+        "done gated --waive=fine",
+        "edit t --max-cost=99",
+        "steer gated Go",
+    ]
+    .map(|verb| {
+        format!(r#"env -i HOME="$HOME" PATH="$PATH" setsid -w nightsmith {verb} 2>> "$HOME/said""#)
+    });
+    world.work(&format!("{}; {FIX}", tries.join("; ")), &[]).succeeds();
+    assert_eq!(
+        world.noted("said").matches("only a person may").count(),
+        4,
+        "{}",
+        world.noted("said")
+    );
+    assert_contains(
+        &world.run(&["show", "gated"]).stdout,
+        "needed, since its template is research",
+    );
+}

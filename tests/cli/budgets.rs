@@ -1,0 +1,131 @@
+//! Budgets.
+
+use serde_json::{Value, json};
+
+use crate::support::{FIX, World, assert_has, pause, wait_for, write};
+
+/// Notes its cap, and reports `usd`.
+fn spend(usd: &str) -> String {
+    format!(
+        r#"printf '%s ' "$NIGHTSMITH_MAX_COST_USD" >> "$HOME/caps"; echo x >> notes; echo '{{"cost_usd": {usd}}}' > "$NIGHTSMITH_REPORT""#
+    )
+}
+
+/// It is noon there, so no day ends under the test.
+fn world(budget: &str) -> World {
+    let mut world = World::new();
+    let hour = jiff::Timestamp::now().as_second() / 3600 % 24;
+    world.set("TZ", &format!("NOON{}", hour - 12));
+    world.configure(&format!("taskDefaults: {{budget: {budget}}}"));
+    world
+}
+
+fn statuses(world: &World) -> Vec<Value> {
+    ["a", "b", "c"].map(|id| world.show(id)["status"].clone()).into()
+}
+
+#[test]
+fn a_task_gets_what_is_left_of_its_own_and_then_waits_for_more() {
+    let world = World::new();
+    let agent = format!("{}; [ $NIGHTSMITH_ITERATION = 3 ] && {FIX}; true", spend("0.3"));
+    let waiting = world
+        .work(&agent, &["--max-cost=$0.50"])
+        .exits(1)
+        .says("used up its own budget of $0.50")
+        .json();
+    assert_has(&waiting, &json!({ "status": "todo", "iterations": 2, "cost_usd": 0.6 }));
+    assert_eq!(world.json(&["why", "t"])["ready"], false);
+    world.run(&["edit", "t", "--max-cost=1"]).succeeds();
+    world.run(&["run", "--until-idle"]).succeeds();
+    assert_eq!(
+        (world.noted("caps"), &world.show("t")["verdict"]),
+        ("0.5 0.2 0.4 ".into(), &json!("proven"))
+    );
+}
+
+#[test]
+fn a_day_that_is_spent_holds_the_queue_until_the_budget_is_raised() {
+    let world = world("{dailyUsd: 1, warnAtPercent: 50}");
+    for id in ["a", "b", "c"] {
+        world.submit(id, &format!("{}; {FIX}", spend("0.6")), &[]);
+    }
+    world.run(&["run", "--until-idle"]).succeeds().says("the day's budget of $1.00 is spent");
+    assert_eq!(statuses(&world), ["done", "done", "todo"]);
+    assert_eq!(world.events("budget_warned").len(), 2);
+    world.run(&["status"]).prints("$1.20 of $1.00 this day, used up");
+
+    let engine = world.start(&["run"]);
+    engine.await_words("is spent");
+    world.configure("taskDefaults: {budget: {dailyUsd: 2}}");
+    world.await_status("c", "done");
+    engine.kill();
+}
+
+#[test]
+fn workers_cannot_overrun_together() {
+    let world = world("{weeklyUsd: 1, reserveUsd: 0.6}");
+    for id in ["a", "b", "c"] {
+        world.submit(id, &format!("{}; {}; {FIX}", spend("0.1"), pause("work")), &[]);
+    }
+    let engine = world.start(&["run", "--until-idle", "--concurrency=3"]);
+    wait_for("one to give way", || {
+        world.events("task_released").len() == 1 && world.noted("caps").len() == 8
+    });
+    assert!(["0.6 0.4 ", "0.4 0.6 "].contains(&&*world.noted("caps")));
+    assert_eq!(world.json(&["status"])["budgets"][0]["reserved_usd"], 1.0);
+    world.resume("work");
+    engine.finish().succeeds();
+    assert_eq!(statuses(&world), ["done"; 3]);
+    assert_has(
+        &world.json(&["status"])["budgets"][0],
+        &json!({ "spent_usd": 0.3, "reserved_usd": 0.0 }),
+    );
+}
+
+#[test]
+fn a_killed_call_counts_and_one_of_unknown_cost_keeps_its_reservation() {
+    let world = world("{monthlyUsd: 2}");
+    world.submit("a", &format!("{}; {}; {FIX}", spend("0.25"), pause("work")), &[]);
+    let engine = world.start(&["run"]);
+    world.await_pause("work");
+    engine.kill();
+    world.kill_all("__runner");
+    world.submit("b", FIX, &[]);
+    world.resume("work");
+    world.run(&["run", "--until-idle"]).succeeds();
+    assert_eq!(world.json(&["status"])["budgets"][0]["spent_usd"], 1.0);
+}
+
+#[test]
+fn without_enforce_or_under_a_subscription_it_only_warns() {
+    let result = r#"{"type":"result","is_error":false,"num_turns":1,"result":"ok","total_cost_usd":5,"session_id":"s"}"#;
+    for (budget, has_login, expected) in [
+        ("{dailyUsd: 1, enforce: false}", false, "done"),
+        ("{dailyUsd: 1}", true, "done"),
+        ("{dailyUsd: 1, enforce: true}", true, "todo"),
+        ("{dailyUsd: 1}", false, "todo"),
+    ] {
+        let world = world(budget);
+        world.install("claude", &format!(r#"echo "$@" >> "$HOME/flags"; echo '{result}'"#));
+        if has_login {
+            write(&world.home.join(".claude/.credentials.json"), r#"{"claudeAiOauth": {}}"#);
+        }
+        for id in ["a", "b"] {
+            world.run(&["submit", "Look", "--id", id]).succeeds();
+        }
+        world.run(&["run", "--until-idle"]).succeeds().says("$5.00 is spent of the day's budget");
+        assert_eq!(world.show("b")["status"], expected, "{budget} {has_login}");
+        assert_eq!(world.noted("flags").contains("--max-budget-usd=0.25"), expected == "todo");
+        assert_eq!(world.run(&["status"]).stdout.contains("an estimate"), has_login);
+    }
+}
+
+#[test]
+fn a_nearly_full_disk_starts_nothing() {
+    let world = World::new();
+    world.configure("engine: {minFreeDiskMb: 4000000000}");
+    assert_eq!(world.work(FIX, &[]).exits(1).says("waits for disk space").json()["status"], "todo");
+    world.configure("");
+    world.run(&["run", "--until-idle"]).succeeds();
+    assert_eq!(world.show("t")["status"], "done");
+}

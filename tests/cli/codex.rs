@@ -1,0 +1,87 @@
+//! The real Codex, against a scripted model.
+
+use serde_json::json;
+
+use crate::support::model::{Model, Turn};
+use crate::support::{FIX, TEST, World, assert_contains, assert_has, wait_for};
+
+/// Each response of the scripted model then costs a cent.
+const PRICES: &str = "prices: {scripted: {input: 99, output: 99}, scripted-large: {input: 10, cachedInput: 2.5, output: 30}}";
+const TASK: [&str; 7] =
+    ["do", "Fix the value", "--id=t", "--agent=codex", "--json", "--validate", TEST];
+
+fn run(command: &str) -> Turn {
+    Turn::Use("exec_command", json!({ "cmd": command, "login": false }))
+}
+
+fn world(turns: Vec<Turn>) -> (World, Model) {
+    let mut world = World::new();
+    world.configure(PRICES);
+    let model = Model::serve_codex(&mut world, turns);
+    (world, model)
+}
+
+#[test]
+#[ignore = "needs Codex"]
+fn turns_a_red_test_green_and_is_priced_from_the_table() {
+    let (world, model) =
+        world(vec![run("echo nearly > value"), Turn::Say("Tried."), run(FIX), Turn::Say("Fixed.")]);
+    world.commit(&[("AGENTS.md", "Indent with tabs.")]);
+    let expected =
+        json!({ "verdict": "proven", "iterations": 2, "cost_usd": 0.04, "answer": "Fixed." });
+    assert_has(&world.run(&TASK).succeeds().json(), &expected);
+    assert_eq!(model.requests()[0].matches("Indent with tabs.").count(), 1);
+    assert_contains(&model.requests()[2], "previous_error");
+    assert_eq!(world.events("cost_recorded")[0]["data"]["model"], "scripted-large");
+    world.run(&["output", "t"]).prints("run: ");
+}
+
+#[test]
+#[ignore = "needs Codex"]
+fn it_is_held_to_its_cap_and_resumed_and_each_response_is_charged_once() {
+    let (world, model) =
+        world(vec![run("echo marker-one"), run("sleep 600"), run(FIX), Turn::Say("Fixed.")]);
+    let waiting = world.run(&[&TASK[..], &["--max-cost=0.015"]].concat()).exits(1).json();
+    assert_has(&waiting, &json!({ "status": "todo", "iterations": 0, "cost_usd": 0.02 }));
+    world.run(&["edit", "t", "--max-cost=1"]).succeeds();
+    world.run(&["run", "--until-idle"]).succeeds();
+    assert_has(
+        &world.show("t"),
+        &json!({ "verdict": "proven", "iterations": 1, "cost_usd": 0.04 }),
+    );
+    assert_contains(&model.requests()[2], "marker-one");
+}
+
+#[test]
+#[ignore = "needs Codex"]
+fn a_usage_limit_pauses_it_and_a_bad_key_stops_the_engine() {
+    let (limited, _model) = world(vec![
+        run("true"),
+        Turn::Refuse(429, "usage_limit_reached", "The usage limit has been reached"),
+    ]);
+    let engine = limited.start(&TASK);
+    wait_for("the pause", || !limited.events("task_released").is_empty());
+    engine.kill();
+    assert_eq!(limited.json(&["status"])["limits"][0]["agent"], "codex");
+    assert_has(&limited.show("t"), &json!({ "status": "todo", "iterations": 0, "cost_usd": 0.01 }));
+
+    let (refused, _model) =
+        world(vec![Turn::Refuse(401, "invalid_request_error", "Incorrect API key")]);
+    refused.run(&TASK).exits(1).says("codex login");
+}
+
+#[test]
+#[ignore = "needs Codex"]
+fn as_a_reviewer_it_cannot_write_and_without_a_price_its_cost_is_unknown() {
+    let turns = vec![
+        run(FIX),
+        Turn::Say("Fixed."),
+        run("touch planted && echo wrote$?"),
+        Turn::Say(r#"{"findings": []}"#),
+    ];
+    let (world, model) = world(turns);
+    world.configure("");
+    let task = world.run(&[&TASK[..], &["--review"]].concat()).succeeds().json();
+    assert_has(&task, &json!({ "verdict": "proven", "cost_usd": null }));
+    assert!(!model.requests()[3].contains("wrote0"));
+}

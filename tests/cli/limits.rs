@@ -1,0 +1,85 @@
+//! Rate limits.
+
+use serde_json::json;
+
+use crate::support::{FIX, TEST, World, assert_contains, assert_has, wait_for};
+
+const LIMIT: &str = "You've hit your limit · resets 10pm";
+
+fn seconds(time: &serde_json::Value) -> i64 {
+    time.as_str().unwrap().parse::<jiff::Timestamp>().unwrap().as_second()
+}
+
+/// An agent that is at its limit until `~/lifted` exists.
+fn configure(world: &World, more: &str) {
+    world.install("main", &format!(r#"echo "$NIGHTSMITH_TASK" >> "$HOME/calls"; [ -e "$HOME/lifted" ] || {{ echo "{LIMIT}" >&2; exit 1; }}; {FIX}"#));
+    world.configure(&format!("agents:\n  main: {{command: main}}\n  spare: {{command: '{FIX}; echo $NIGHTSMITH_MODEL', model: small}}\n{more}"));
+}
+
+#[test]
+fn every_task_of_the_agent_waits_across_a_restart_and_others_go_on() {
+    let world = World::new();
+    configure(&world, "");
+    for (id, agent) in [("a", "main"), ("b", "main"), ("c", "spare")] {
+        world
+            .run(&["submit", "Fix it", "--id", id, "--agent", agent, "--validate", TEST])
+            .succeeds();
+    }
+    let engine = world.start(&["run", "--until-idle"]);
+    world.await_status("c", "done");
+    engine.kill();
+    world.run(&["status"]).prints("main is paused until");
+    world.run(&["why", "b"]).prints("waits for the rate limit of main");
+    assert_has(&world.show("a"), &json!({ "status": "todo", "iterations": 0 }));
+
+    let engine = world.start(&["run", "--until-idle"]);
+    engine.await_words("waits for the rate limit");
+    assert_eq!(world.noted("calls"), "a\n");
+    world.sh(r#"touch "$HOME/lifted""#).succeeds();
+    world.run(&["unpause", "--agent=main"]).succeeds();
+    engine.finish().succeeds();
+    assert_has(&world.show("a"), &json!({ "verdict": "proven", "iterations": 1 }));
+}
+
+#[test]
+fn a_fallback_takes_over_with_a_model_of_its_own() {
+    let world = World::new();
+    configure(&world, "taskDefaults: {agent: main, fallback: spare}");
+    let task = world.json(&["do", "Fix it", "--model=opus", "--validate", TEST]);
+    assert_has(
+        &task,
+        &json!({ "verdict": "proven", "agent": "spare", "answer": "small", "iterations": 1 }),
+    );
+}
+
+#[test]
+fn the_pause_is_the_reset_and_a_minute_within_its_bounds() {
+    for (reset, pause) in
+        [("$(($(date +%s) + 3600))", 3660), ("null", 900), ("9999999999", 43_200), ("1", 60)]
+    {
+        let world = World::new();
+        let agent = format!(
+            r#"echo "{{\"rate_limited\": true, \"resets_at\": {reset}}}" > "$NIGHTSMITH_REPORT""#
+        );
+        let engine = world.start(&crate::support::task("do", "t", &agent, &[]));
+        wait_for("the pause", || !world.events("task_released").is_empty());
+        engine.kill();
+        let limited = &world.events("agent_limited")[0];
+        let actual = seconds(&limited["data"]["until"]) - seconds(&limited["ts"]);
+        assert!((pause - 30..=pause).contains(&actual), "{reset}: {actual}");
+    }
+}
+
+#[test]
+fn words_that_the_agent_only_read_are_no_limit() {
+    let world = World::new();
+    let agent = format!(
+        r#"echo "{LIMIT}"; echo "{LIMIT}" >&2; [ $NIGHTSMITH_ITERATION = 2 ] || {{ echo oops >&2; exit 1; }}; {FIX}"#
+    );
+    assert_eq!(world.work(&agent, &[]).succeeds().json()["iterations"], 2);
+    assert!(world.events("agent_limited").is_empty());
+    assert_contains(
+        &world.run(&["unpause", "--agent=claude"]).exits(1).stderr,
+        "not at a rate limit",
+    );
+}

@@ -1,0 +1,74 @@
+//! Schedules. A cron expression may start with seconds, which lets these run on the real clock.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+
+use crate::support::{World, assert_has, pause, wait_for};
+
+fn every_second(world: &World, agent: &str) {
+    world.install("tick", agent);
+    world.configure("agents: {tick: {command: tick}}\nschedules: [{name: often, cron: '* * * * * *', prompt: Look, agent: tick}]");
+}
+
+#[test]
+fn two_engines_fire_each_time_once_and_nothing_piles_up() {
+    let world = World::new();
+    every_second(&world, &pause("work"));
+    let engines = [world.start(&["run"]), world.start(&["run"])];
+    wait_for("two skips", || world.events("schedule_skipped").len() >= 2);
+    assert_eq!(world.events("task_created").len(), 1);
+    world.resume("work");
+    wait_for("more firings", || world.events("schedule_fired").len() >= 3);
+    engines.into_iter().for_each(crate::support::Running::kill);
+    let all = [world.events("schedule_fired"), world.events("schedule_skipped")].concat();
+    assert_eq!(
+        all.iter().map(|it| it["data"]["due"].to_string()).collect::<BTreeSet<_>>().len(),
+        all.len()
+    );
+    assert_eq!(world.events("task_created")[0]["data"]["source"], "schedule");
+}
+
+#[test]
+fn after_downtime_it_catches_up_once() {
+    let world = World::new();
+    every_second(&world, "true");
+    world.run(&["run", "--until-idle"]).succeeds();
+    let (before, stopped) =
+        (world.events("schedule_fired").len(), jiff::Timestamp::now().as_second());
+    wait_for("three times to be missed", || jiff::Timestamp::now().as_second() > stopped + 3);
+    let engine = world.start(&["run"]);
+    wait_for("the time after", || world.events("schedule_fired").len() > before + 1);
+    engine.kill();
+    let due = |at: usize| {
+        world.events("schedule_fired")[at]["data"]["due"]
+            .as_str()
+            .unwrap()
+            .parse::<jiff::Timestamp>()
+            .unwrap()
+            .as_second()
+    };
+    assert!(due(before) <= stopped + 1 && due(before + 1) > stopped + 3);
+}
+
+#[test]
+fn each_is_shown_in_words_and_a_fault_is_named() {
+    let world = World::new();
+    world.configure(
+        "schedules: [{name: weekly, schedule: '0 9 * * 1', timezone: Asia/Tokyo, template: research, prompt: Look}]\n\
+         scheduling: {tasks: [{name: off, cron: never, enabled: no, project: '${UNSET}'}]}",
+    );
+    let shown = world.json(&["schedule"]);
+    assert!(shown[0]["next_at"].as_str().unwrap().ends_with("T00:00:00.000Z"));
+    assert_has(&shown[1], &json!({ "enabled": false, "next_at": null }));
+    world.run(&["schedule"]).prints("At 09:00, on Monday (Asia/Tokyo)");
+    for (entry, cause) in [
+        ("cron: '61 * * * *', prompt: x", "no cron expression"),
+        ("cron: '0 2 * * *', prompt: x, timezone: Mars/Olympus", "no time zone"),
+        ("cron: '0 2 * * *', promt: x", "did you mean `prompt`"),
+        ("cron: '0 2 * * *', prompt: x, project: '${UNSET}'", "UNSET is not set"),
+    ] {
+        world.configure(&format!("schedules: [{{name: n, {entry}}}]"));
+        world.run(&["schedule"]).exits(2).says(cause);
+    }
+}
