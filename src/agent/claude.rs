@@ -1,22 +1,25 @@
 //! Claude Code: its command line, and what each way of ending means.
 
-use std::env;
+use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::os::unix::fs::symlink;
+use std::path::Path;
+use std::{fs, io};
 
 use serde_json::{Value, json};
 
 use super::stream::{Stream, text};
 use super::{Call, Report, cut_short, last_words};
 use crate::domain::money::MicroUsd;
-use crate::domain::run::{Ending, Outcome, Output, Purpose, Settings};
+use crate::domain::run::{CLAUDE, Ending, Outcome, Output, Purpose, Settings};
+use crate::domain::skill::Skill;
 use crate::domain::task::Mode;
 use crate::formats::rate_limit;
 use crate::os::host;
 use crate::sandbox::environment;
 use crate::sandbox::step::Standing;
 
-const PROGRAM: &str = "claude";
-const INSTALL: &str =
+pub const INSTALL: &str =
     "install it with `npm install -g @anthropic-ai/claude-code`, or use --agent-command";
 /// Its own settings, but no credentials, and nothing that a Claude Code around this one has set.
 const VARIABLES: &str = "
@@ -31,10 +34,7 @@ const BAD_KEY: &str = "authentication_failed";
 /// Claude Code would retry a bad key for three minutes. One retry may renew a login.
 const BAD_KEY_RETRIES: u64 = 2;
 
-pub fn unavailable(settings: &Settings) -> Option<String> {
-    if host::find_program(PROGRAM, &env::var_os("PATH").unwrap_or_default()).is_none() {
-        return Some(format!("`{PROGRAM}` is not on the PATH; {INSTALL}"));
-    }
+pub fn refusal(settings: &Settings) -> Option<String> {
     (settings.mode == Mode::Yolo && host::is_root() && host::variable("IS_SANDBOX").is_none()).then(
         || "Claude Code refuses yolo mode as root; run as another user, or in another mode".into(),
     )
@@ -50,7 +50,7 @@ pub fn variables() -> Vec<(String, OsString)> {
 /// Each value is joined to its flag, so that none can be taken for a flag, or swallowed by one.
 pub fn argv(call: &Call, allowed_tools: &str, cap: Option<MicroUsd>) -> Vec<OsString> {
     let always = [
-        PROGRAM,
+        CLAUDE,
         "--print",
         "--input-format=stream-json",
         "--output-format=stream-json",
@@ -79,6 +79,21 @@ pub fn argv(call: &Call, allowed_tools: &str, cap: Option<MicroUsd>) -> Vec<OsSt
         value.filter(|value| !value.is_empty()).map(|value| format!("--{flag}={value}").into())
     });
     always.iter().chain(permissions).map(Into::into).chain(valued).collect()
+}
+
+/// The flag by which it finds the skills. It may write wherever that leads, so they get a folder of their own.
+pub fn offer(skills: &BTreeMap<String, Skill>, dir: &Path) -> io::Result<Option<OsString>> {
+    let shelf = dir.join(".claude/skills");
+    fs::create_dir_all(&shelf)?;
+    for (place, skill) in skills.iter().map(|(name, skill)| (shelf.join(name), skill)) {
+        match skill {
+            Skill::Bundled(text) => {
+                fs::create_dir(&place).and_then(|()| fs::write(place.join("SKILL.md"), text))
+            }
+            Skill::File(file) => symlink(file.parent().unwrap_or(file), place),
+        }?;
+    }
+    Ok((!skills.is_empty()).then(|| ["--add-dir=".as_ref(), dir.as_os_str()].into_iter().collect()))
 }
 
 /// One line of its input.

@@ -1,6 +1,5 @@
 //! Codex: its command line, its events, and what each way of ending means.
 
-use std::env;
 use std::ffi::OsString;
 
 use serde_json::Value;
@@ -13,16 +12,10 @@ use crate::domain::run::{AGENTS_OWN, CODEX, Ending, Outcome, Output, Purpose};
 use crate::domain::task::Mode;
 use crate::domain::text::headline;
 use crate::formats::rate_limit;
-use crate::os::host;
 use crate::sandbox::environment;
 
-const INSTALL: &str = "install it with `npm install -g @openai/codex`";
+pub const INSTALL: &str = "install it with `npm install -g @openai/codex`";
 const VARIABLES: [&str; 3] = ["CODEX_HOME", "CODEX_CA_CERTIFICATE", "OPENAI_BASE_URL"];
-
-pub fn unavailable() -> Option<String> {
-    let found = host::find_program(CODEX, &env::var_os("PATH").unwrap_or_default());
-    found.is_none().then(|| format!("`{CODEX}` is not on the PATH; {INSTALL}"))
-}
 
 pub fn variables() -> Vec<(String, OsString)> {
     environment::select(VARIABLES)

@@ -8,7 +8,10 @@ mod live;
 mod meter;
 mod stream;
 
+use std::collections::BTreeMap;
+use std::env;
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 pub use self::account::{Account, account};
 pub use self::live::{Live, describe};
@@ -18,12 +21,16 @@ use crate::domain::error::{Attempt, Result};
 use crate::domain::event::{AgentFinished, Event, Limit};
 use crate::domain::limits;
 use crate::domain::money::MicroUsd;
-use crate::domain::run::{Ending, Outcome, Output, Protocol, Purpose, Settings, StepKind};
-use crate::domain::text::{ends, headline};
+use crate::domain::run::{
+    CLAUDE, CODEX, Ending, Outcome, Output, Protocol, Purpose, Settings, StepKind,
+};
+use crate::domain::skill::Skill;
+use crate::domain::text::{ends, headline, one_line};
 use crate::domain::time::Time;
 use crate::formats::rate_limit;
 use crate::git;
 use crate::os::clock::ZONE;
+use crate::os::host;
 use crate::rules::agents::{self, Agent};
 use crate::rules::policy::Policy;
 use crate::rules::{budgets, claims};
@@ -37,6 +44,10 @@ pub struct Call<'a> {
     pub role: Purpose,
     pub iteration: u32,
     pub prompt: &'a str,
+    /// What the prompt is made of, for the log.
+    pub parts: Option<String>,
+    /// Those that Claude Code may find for itself.
+    pub skills: &'a BTreeMap<String, Skill>,
     /// How many of the task's messages the prompt holds. Claude Code is told later ones as they come.
     pub messages: usize,
     pub site: &'a Site,
@@ -85,11 +96,21 @@ pub struct Made<'a> {
 
 /// Why the agent cannot be used at all, and what to do about it.
 pub fn unavailable(settings: &Settings) -> Option<String> {
-    match settings.protocol() {
-        Protocol::Claude => claude::unavailable(settings),
-        Protocol::Codex => codex::unavailable(),
-        Protocol::Command => None,
-    }
+    let protocol = settings.protocol();
+    program(protocol)
+        .err()
+        .or_else(|| claude::refusal(settings).filter(|_| protocol == Protocol::Claude))
+}
+
+/// Where a built-in agent's program is, or how to install it.
+pub fn program(protocol: Protocol) -> Result<Option<PathBuf>, String> {
+    let (name, install) = match protocol {
+        Protocol::Claude => (CLAUDE, claude::INSTALL),
+        Protocol::Codex => (CODEX, codex::INSTALL),
+        Protocol::Command => return Ok(None),
+    };
+    let found = host::find_program(name, &env::var_os("PATH").unwrap_or_default());
+    found.map(Some).ok_or_else(|| format!("`{name}` is not on the PATH; {install}"))
 }
 
 /// Every agent call goes through here, and so every cost is reserved and recorded. Returns its
@@ -108,7 +129,16 @@ pub fn call(
         id.push('r');
         (StepKind::Reviewer, Event::ReviewerStarted { iteration, protocol, model, prompt: text })
     } else {
-        (StepKind::Agent, Event::IterationStarted { iteration, protocol, model, prompt: text })
+        (
+            StepKind::Agent,
+            Event::IterationStarted {
+                iteration,
+                protocol,
+                model,
+                prompt: text,
+                parts: call.parts.clone().map(Into::into),
+            },
+        )
     };
     let (agent, policy) = (Agent::in_use(settings), Policy::new(config.clone(), ZONE.clone()));
     let cap =
@@ -172,7 +202,12 @@ fn job<'a>(
         codex::argv(call)
     } else {
         variables.extend(claude::variables());
-        claude::argv(call, &holder.text(&settings.allowed_tools)?, cap)
+        let mut argv = claude::argv(call, &holder.text(&settings.allowed_tools)?, cap);
+        argv.extend(
+            claude::offer(call.skills, &files.dir.join("skills"))
+                .cannot("put the skills in", &files.dir)?,
+        );
+        argv
     };
     Ok(Job { site, dir: &site.folder, argv, variables })
 }
@@ -218,9 +253,20 @@ pub fn finish(
     let Report { answer, conversation, turns, denied_tools, cost, is_estimate: estimated, .. } =
         report;
     let said = ends(&answer, limits::ANSWER_BYTES);
-    let answer = said.as_str().into();
-    let finished =
-        AgentFinished { iteration, outcome, answer, conversation, turns, denied_tools, output };
+    let (answer, gist) = (
+        said.as_str().into(),
+        (said.len() > limits::GIST_CHARS).then(|| one_line(&said, limits::GIST_CHARS).into()),
+    );
+    let finished = AgentFinished {
+        iteration,
+        outcome,
+        answer,
+        gist,
+        conversation,
+        turns,
+        denied_tools,
+        output,
+    };
     let event =
         if kind == StepKind::Reviewer { Event::ReviewerFinished } else { Event::AgentFinished };
     let model = report.model.or(Some(model.into()));
@@ -252,6 +298,7 @@ fn limited(report: &Report, settings: &Settings, files: &Files) -> Event {
 fn variables(holder: &Holder, call: &Call, files: &Files) -> Vec<(String, OsString)> {
     let variables: [(_, OsString); _] = [
         ("NIGHTSMITH_TASK", holder.id.as_str().into()),
+        ("NIGHTSMITH_DIR", holder.workspace.dir.clone().into()),
         ("NIGHTSMITH_ITERATION", call.iteration.to_string().into()),
         ("NIGHTSMITH_MODEL", call.model.into()),
         ("NIGHTSMITH_ROLE", call.role.to_string().into()),

@@ -132,6 +132,8 @@ fn result(task: &TaskView) -> Rows {
     let at =
         task.commit.as_ref().map(|commit| format!(" at {}", commit.short())).unwrap_or_default();
     let kept = task.kept_worktrees.iter().map(|path| path.display().to_string());
+    // Where nothing was changed, the answer is all that there is.
+    let is_report = task.diff.is_none_or(|diff| diff.files == 0);
     let has_spent = task.iterations > 0 || task.cost_usd != Some(0.0);
     vec![
         ("waits for", Some(joined(&task.blocked_by))),
@@ -164,7 +166,7 @@ fn result(task: &TaskView) -> Rows {
             task.answer
                 .as_ref()
                 .filter(|_| task.verdict.is_some())
-                .map(|it| ends(it, ANSWER_BYTES)),
+                .map(|it| if is_report { it.clone() } else { ends(it, ANSWER_BYTES) }),
         ),
     ]
 }
@@ -221,6 +223,6 @@ fn next(task: &TaskView, program: &str) -> Vec<String> {
     }
 }
 
-fn joined(ids: &[TaskId]) -> String {
+pub fn joined(ids: &[TaskId]) -> String {
     ids.iter().map(TaskId::as_str).collect::<Vec<_>>().join(", ")
 }

@@ -12,6 +12,7 @@ use super::{render, story};
 use crate::domain::error::Error;
 use crate::domain::event::Record;
 use crate::domain::money::Spend;
+use crate::domain::text::printable;
 use crate::engine::notice::Notice;
 use crate::os::host;
 use crate::verbs::reply::{HookAnswer, Reply};
@@ -41,6 +42,10 @@ impl Console {
             Notice::Note(ref note) => self.say([Tone::Faint.of("note: "), self.advice(note)]),
             Notice::Warning(ref warning) => {
                 self.say([Tone::Caution.of("warning: "), warning.into()]);
+            }
+            Notice::Question { question, default: "" } => self.write_error(&format!("{question} ")),
+            Notice::Question { question, default } => {
+                self.write_error(&printable(&format!("{question} [{default}] ")));
             }
             Notice::Progress(record) => self.progress(record),
             Notice::Activity { task, doing, spend } => self.activity(task.as_str(), doing, spend),
@@ -140,7 +145,7 @@ impl Console {
         }
     }
 
-    fn write(&self, bytes: &[u8]) {
+    pub fn write(&self, bytes: &[u8]) {
         self.write_error("");
         match io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()) {
             Ok(()) => {}

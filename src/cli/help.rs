@@ -12,10 +12,10 @@ const TEMPLATE: &str =
 const EXAMPLE: &str =
     "For example:\n  nightsmith do \"Fix the JWT refresh race\" --validate \"npm test\"";
 
-/// `-h` leaves out the last group, and the `prefixes` that can stand before any verb.
+/// `-h` leaves out the last group, and the `prefixes` that are no verbs.
 pub fn describe(top: Command, prefixes: &[&Command]) -> Command {
     let header = *Styles::default().get_header();
-    let row = |name: &str, about: &str| format!("  {name:<11}{about}\n");
+    let row = |name: &str, about: &str| format!("  {name:<13}{about}\n");
     let groups = GROUPS.each_ref().map(|group| {
         let rows: String = group.verbs.iter().map(|verb| row(verb.name, verb.about)).collect();
         format!("{header}{}:{header:#}\n{rows}", group.purpose)

@@ -2,10 +2,13 @@
 
 mod card;
 mod console;
+mod context;
 mod help;
+mod morning;
 mod receipt;
 mod render;
 mod replay;
+mod setup;
 mod story;
 mod style;
 
@@ -15,6 +18,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
+use clap_complete::Shell;
 
 use self::console::Console;
 use crate::domain::caller::{Access, Caller};
@@ -31,6 +35,7 @@ use crate::verbs::table::{self, Entry, Request};
 use crate::workspace::{Workspace, locate};
 
 const CALL: &str = "call";
+const COMPLETIONS: &str = "completions";
 /// Before a verb, it stands for `--json`.
 const TASKS: &str = "tasks";
 
@@ -77,9 +82,15 @@ fn command(first_arg: Option<&OsString>) -> Command {
                 .value_parser(table::all().map(|verb| verb.name).collect::<Vec<_>>()),
         )
         .arg(Arg::new("request").default_value("{}"));
+    let completions = Command::new(COMPLETIONS)
+        .about("Print completions for a shell")
+        .arg(Arg::new("shell").required(true).value_parser(clap::value_parser!(Shell)));
     let verbs = || table::all().map(subcommand);
-    help::describe(top, &[&tasks, &call])
-        .subcommands(verbs().chain([tasks.subcommands(verbs()), call]))
+    help::describe(top, &[&tasks, &call, &completions]).subcommands(verbs().chain([
+        tasks.subcommands(verbs()),
+        call,
+        completions,
+    ]))
 }
 
 fn subcommand(verb: &Entry) -> Command {
@@ -89,6 +100,12 @@ fn subcommand(verb: &Entry) -> Command {
 fn answer(matches: &ArgMatches) -> ExitCode {
     let globals = Globals::from_arg_matches(matches).unwrap_or_else(|error| error.exit());
     let (first, rest) = matches.subcommand().expect("clap requires one");
+    if let Some(shell) = (first == COMPLETIONS).then(|| rest.get_one::<Shell>("shell")).flatten() {
+        let mut script = Vec::new();
+        clap_complete::generate(*shell, &mut command(None), "nightsmith", &mut script);
+        Console::new(false, None, false).write(&script);
+        return ExitCode::SUCCESS;
+    }
     let (name, flags) = rest.subcommand().unwrap_or((first, rest));
     let word = |id| flags.get_one::<String>(id).map_or("", String::as_str);
     let (verb, request) = match name {

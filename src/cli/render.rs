@@ -1,7 +1,7 @@
 //! Replies as text for people.
 
 use super::style::{Page, Span, Tone, dollars};
-use super::{card, receipt, replay, story};
+use super::{card, context, morning, receipt, replay, setup, story};
 use crate::domain::money::Spend;
 use crate::domain::task::Status;
 use crate::domain::text::{counted, headline};
@@ -26,9 +26,25 @@ pub fn reply(page: &mut Page, reply: &Reply, program: &str) {
         Reply::NextId { id } => page.plain(id.as_str()),
         Reply::Unpaused { agent } => page.plain(format!("{agent} may work again")),
         Reply::Schedules(all) if all.is_empty() => {
-            page.plain("no schedules; add them under `schedules:` in the config")
+            page.plain("no schedules; add them under `schedules:` in the config");
         }
         Reply::Schedules(all) => schedules(page, all),
+        Reply::Morning(it) => morning::report(page, it, program),
+        Reply::Costs(it) => morning::costs(page, it),
+        Reply::Metrics(it) => morning::metrics(page, it),
+        Reply::Insights(it) => morning::insights(page, it),
+        Reply::Furnished(it) => setup::furnished(page, it, program),
+        Reply::Info(it) => setup::info(page, it),
+        Reply::Checks(it) => setup::checks(page, it),
+        Reply::Unit(unit) => page.plain(&unit.text),
+        Reply::Prompt(view) => context::prompt(page, view),
+        Reply::Hot(hot) if hot.text.is_empty() => page.plain("hot memory is empty"),
+        Reply::Hot(hot) => page.plain(&hot.text),
+        Reply::Memories(all) => context::memories(page, all),
+        Reply::Remembered { done, memory } => {
+            let scope = memory.project.as_deref().unwrap_or("every project");
+            page.plain(format!("{done} {}, for {scope}: {}", memory.id, memory.content));
+        }
         Reply::Changed(tasks) => tasks.all().iter().for_each(|task| card::heading(page, task)),
         Reply::Worked(tasks) => {
             for task in tasks.all() {
@@ -106,7 +122,7 @@ fn status(page: &mut Page, overview: &Overview) {
         ("paused", overview.limits.iter().map(story::paused).collect::<Vec<_>>().join("\n")),
         (
             "disk",
-            overview.low_disk.iter().map(|disk| format!("{disk}, so no task starts")).collect(),
+            overview.low_disk.clone().map(|disk| disk + ", so no task starts").unwrap_or_default(),
         ),
     ];
     let rows = rows.into_iter().filter(|(name, value)| {

@@ -126,6 +126,11 @@ fn of_card(event: &Event) -> Option<String> {
         Event::FileAttached { name, content } => {
             format!("attached {name} ({} bytes)", content.bytes)
         }
+        Event::MemoryStored(memory) => {
+            format!("remembered: {}", headline(&memory.content, QUOTE_CHARS))
+        }
+        Event::MemoryKept { memory } => format!("kept the memory {memory}"),
+        Event::MemoryForgotten { memory } => format!("forgot the memory {memory}"),
         Event::TaskPaused {} => "paused".into(),
         Event::TaskUnpaused {} => "unpaused".into(),
         Event::TaskArchived {} => "archived".into(),
@@ -258,16 +263,7 @@ fn of_work(event: &Event) -> Option<(Tone, String)> {
         Event::WorktreeKept { path, reason } => {
             (Caution, format!("kept {}: {}", path.display(), quote(reason)))
         }
-        Event::StepStarted(step) => (
-            Faint,
-            match step.kind {
-                StepKind::Setup => "setting up…".into(),
-                StepKind::Agent => "the agent is working…".into(),
-                StepKind::Validation => "validating…".into(),
-                StepKind::Holdout => "running the holdout…".into(),
-                StepKind::Reviewer => "the reviewer is reading…".into(),
-            },
-        ),
+        Event::StepStarted(step) => (Faint, doing(step.kind).into()),
         Event::StepAbandoned { .. } => (Caution, "that step was cut short".into()),
         Event::SetupFinished { command, output } => {
             script(&format!("`{}`", quote(command)), output)
@@ -311,6 +307,16 @@ fn of_work(event: &Event) -> Option<(Tone, String)> {
         },
         _ => return None,
     })
+}
+
+fn doing(step: StepKind) -> &'static str {
+    match step {
+        StepKind::Setup => "setting up…",
+        StepKind::Agent => "the agent is working…",
+        StepKind::Validation => "validating…",
+        StepKind::Holdout => "running the holdout…",
+        StepKind::Reviewer => "the reviewer is reading…",
+    }
 }
 
 fn run_started(run: &RunStarted) -> String {

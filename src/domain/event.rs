@@ -14,6 +14,7 @@ use super::card::{Edit, NoteKind};
 use super::checks::{JudgeChanges, Validation, ValidationKind};
 use super::guard::Stop;
 use super::id::{Commit, TaskId};
+use super::memory::Memory;
 use super::money::MicroUsd;
 use super::run::{AfterStop, DiffSize, Outcome, Output, Protocol, Purpose, Ruling, Settings, Step};
 use super::task::{EdgeKind, Failure, Spec, Verdict};
@@ -77,6 +78,14 @@ pub enum Event {
         schedule: String,
         due: Time,
         reason: Text,
+    },
+    MemoryStored(Box<Memory>),
+    /// A person vouches for it, and it stays in prompts however old it gets.
+    MemoryKept {
+        memory: u64,
+    },
+    MemoryForgotten {
+        memory: u64,
     },
 
     TaskCreated(Box<Spec>),
@@ -209,6 +218,8 @@ pub enum Event {
         protocol: Protocol,
         model: String,
         prompt: Text,
+        /// The name, source and size of each part of the prompt, as the text of a JSON array.
+        parts: Option<Text>,
     },
     /// The running agent was given a steering note.
     AgentSteered {
@@ -250,7 +261,7 @@ pub enum Event {
         iteration: u32,
         #[serde(flatten)]
         ruling: Ruling,
-        /// Present where an agent's iteration did not pass.
+        /// Present where an agent's iteration did not pass, or follows one that did not.
         symptoms: Option<Symptoms>,
     },
 }
@@ -292,12 +303,21 @@ pub struct AgentFinished {
     pub outcome: Outcome,
     /// Its last words, or what went wrong.
     pub answer: Text,
+    /// The start of a long answer, for memory, which opens no blob.
+    pub gist: Option<Text>,
     /// The agent's id for the conversation, by which it can be resumed.
     pub conversation: Option<String>,
     pub turns: Option<u32>,
     #[serde(default)]
     pub denied_tools: Vec<String>,
     pub output: Output,
+}
+
+impl AgentFinished {
+    fn texts_mut(&mut self) -> Vec<&mut Text> {
+        let always = [&mut self.answer, &mut self.output.stdout, &mut self.output.stderr];
+        always.into_iter().chain(&mut self.gist).collect()
+    }
 }
 
 impl Event {
@@ -338,6 +358,9 @@ impl Event {
             Self::ValidationFinished(validation) => validation.texts_mut(),
             Self::JudgeChanged(changes) => vec![&mut changes.files, &mut changes.patch],
             Self::RunStarted(run) => run.settings.texts_mut(),
+            Self::IterationStarted { prompt, parts, .. } => {
+                [prompt].into_iter().chain(parts).collect()
+            }
             Self::FileRejected { file, reason } => vec![file, reason],
             Self::TaskReleased { unavailable, waits } => {
                 unavailable.iter_mut().chain(waits).collect()
@@ -355,7 +378,6 @@ impl Event {
             | Self::ApprovalRequested { reason: text, .. }
             | Self::NoteAdded { message: text, .. }
             | Self::AgentSteered { message: text }
-            | Self::IterationStarted { prompt: text, .. }
             | Self::ReviewerStarted { prompt: text, .. }
             | Self::IterationFinished { ruling: Ruling::NeedsPerson { reason: text }, .. } => {
                 vec![text]
@@ -366,9 +388,7 @@ impl Event {
             Self::SetupFinished { command, output } => {
                 vec![command, &mut output.stdout, &mut output.stderr]
             }
-            Self::AgentFinished(agent) | Self::ReviewerFinished(agent) => {
-                vec![&mut agent.answer, &mut agent.output.stdout, &mut agent.output.stderr]
-            }
+            Self::AgentFinished(agent) | Self::ReviewerFinished(agent) => agent.texts_mut(),
             Self::StoreCreated { .. }
             | Self::TailCut { .. }
             | Self::EdgeAdded { .. }
@@ -393,6 +413,9 @@ impl Event {
             | Self::SpendReserved { .. }
             | Self::CostRecorded { .. }
             | Self::BudgetWarned(_)
+            | Self::MemoryStored(_)
+            | Self::MemoryKept { .. }
+            | Self::MemoryForgotten { .. }
             | Self::ScheduleSet { .. }
             | Self::ScheduleFired { .. }
             | Self::IterationFinished { ruling: Ruling::Pass { .. } | Ruling::Void, .. } => vec![],

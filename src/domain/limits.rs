@@ -22,6 +22,10 @@ pub const GLOB_BYTES: usize = 500;
 /// What the braces of one glob may stand for.
 pub const GLOB_ALTERNATIVES: usize = 64;
 pub const GLOBS: usize = 1000;
+/// As JSON writes it.
+pub const MEMORY_BYTES: usize = 2000;
+/// How much of an agent's last words is remembered.
+pub const GIST_CHARS: usize = 400;
 pub const ATTACHMENT_BYTES: usize = 64 * MIB;
 /// A year.
 pub const TTL_SECONDS: u32 = 365 * 24 * 3600;

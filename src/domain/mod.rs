@@ -14,6 +14,7 @@ pub mod guard;
 pub mod id;
 pub mod input;
 pub mod limits;
+pub mod memory;
 pub mod money;
 pub mod run;
 pub mod skill;

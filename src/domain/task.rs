@@ -117,7 +117,17 @@ pub enum Verdict {
 
 /// A task's place on the board.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema, Display, EnumString, VariantNames,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Display,
+    EnumString,
+    VariantNames,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -259,6 +269,8 @@ pub struct Base {
     pub branch: Option<String>,
     /// A fixed starting point. Without one, work starts from the branch as it then stands.
     pub commit: Option<Commit>,
+    /// True where that commit holds the changes that the user had not committed.
+    pub dirty: Option<bool>,
 }
 
 /// A task's own settings. The config fills in, at each run, those that it leaves out.

@@ -119,6 +119,11 @@ pub fn headline(text: &str, max_chars: usize) -> String {
     line.chars().take(max_chars - 1).chain(['…']).collect()
 }
 
+/// All of `text` on one line, cut to `max_chars`.
+pub fn one_line(text: &str, max_chars: usize) -> String {
+    headline(&printable(text).split_whitespace().collect::<Vec<_>>().join(" "), max_chars)
+}
+
 /// `text`, or where it is over `max_bytes` its head and its longer tail, cut at line ends if it can be.
 pub fn ends(text: &str, max_bytes: usize) -> String {
     if text.len() <= max_bytes {

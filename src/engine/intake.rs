@@ -4,19 +4,19 @@ use std::collections::HashMap;
 use std::env;
 use std::path::{Path, PathBuf};
 
+use super::library::{self, Library};
 use super::notice::{Notice, Notices};
 use super::project::{self, Found};
 use crate::domain::config::Config;
 use crate::domain::error::{Error, Result};
-use crate::domain::input::{Dollars, List, Minutes, Seconds, nearest};
-use crate::domain::limits;
+use crate::domain::input::{Dollars, List, Minutes, Seconds, Switch};
 use crate::domain::task::{Base, EdgeKind, Kind, Mode, Options, Source, Spec};
 use crate::domain::text::{Text, bounded, counted, headline};
+use crate::domain::{limits, skill};
 use crate::formats::task_file::Draft;
 use crate::formats::{checks, items};
 use crate::gate::usual;
 use crate::git::{Repo, commit};
-use crate::prompt::TEMPLATES;
 use crate::rules::agents::Agent;
 use crate::rules::edits::Lists;
 use crate::rules::lifecycle::NewTask;
@@ -66,15 +66,27 @@ impl<'a> Intake<'a> {
         each.collect()
     }
 
-    fn task(&self, draft: Draft, seen: &mut Seen) -> Result<NewTask> {
-        let prompt = draft.prompt.as_deref().filter(|prompt| !prompt.trim().is_empty());
+    fn task(&self, mut draft: Draft, seen: &mut Seen) -> Result<NewTask> {
+        let mut options = options(&draft)?;
+        let usual = skill::usual_prompt(options.skill());
+        let prompt =
+            draft.prompt.as_deref().filter(|prompt| !prompt.trim().is_empty()).or(usual.as_deref());
         let missing =
             || Error::invalid("the task has no prompt").hint("say what the agent is to do");
         let prompt = bounded("the prompt", prompt.ok_or_else(missing)?, limits::PROMPT_BYTES)?;
-        let mut options = options(&draft)?;
         Agent::of(&options, self.config)?;
         options.fallback.iter().try_for_each(|name| Agent::named(name, self.config).map(drop))?;
+        if options.skill() == skill::NEW_PROJECT {
+            self.start_project(&draft)?;
+        }
+        if options.skill() == skill::REVIEW && draft.base.is_none() {
+            draft.include_dirty.get_or_insert(Switch(true));
+        }
         let mut found = self.project(&draft, seen)?;
+        if options.template.is_some() {
+            let library = Library::new(self.workspace, found.as_ref().map(|found| &found.project));
+            library::skill(&library.skills(), options.skill())?;
+        }
         let base = self.base(&draft, found.as_ref(), seen)?;
         if let (Some(found), None) = (&mut found, &base)
             && let Some(repo) = &found.repo
@@ -120,6 +132,24 @@ impl<'a> Intake<'a> {
             edges: vec![(EdgeKind::Blocks, depends_on)],
         };
         Ok(NewTask { id: draft.id, approval: approvals::needed(&spec, self.config), spec, lists })
+    }
+
+    fn start_project(&self, draft: &Draft) -> Result<()> {
+        let name = draft
+            .project
+            .as_deref()
+            .or(draft.params.working_dir.as_deref())
+            .filter(|name| !name.trim().is_empty());
+        let Some(name) = name.or(self.may_work_here.then_some(".")) else {
+            return Err(Error::invalid("a new project needs a name").hint("give it as `project:`"));
+        };
+        if let Some(folder) = project::start(name, self.here, self.workspace, self.config)? {
+            (self.notices)(Notice::Note(format!(
+                "made a repository for the project in {}",
+                folder.display()
+            )));
+        }
+        Ok(())
     }
 
     fn project(&self, draft: &Draft, seen: &mut Seen) -> Result<Option<Found>> {
@@ -215,7 +245,7 @@ impl<'a> Intake<'a> {
         if include_dirty {
             let snapshot = commit::snapshot(repo, &copied)?;
             repo.keep(&snapshot)?;
-            base.commit = Some(snapshot);
+            (base.commit, base.dirty) = (Some(snapshot), Some(true));
             (self.notices)(Notice::Note(format!("bringing along {changes}")));
         } else {
             let warning =
@@ -245,9 +275,7 @@ impl<'a> Intake<'a> {
             Some(command) => return Ok(Some(command.clone())),
             None => {}
         }
-        let template =
-            TEMPLATES.iter().find(|(name, _)| Some(*name) == options.template.as_deref());
-        let Some(found) = found.filter(|_| !declined && template.is_none_or(|(_, codes)| *codes))
+        let Some(found) = found.filter(|_| !declined && skill::is_validated(options.skill()))
         else {
             return Ok(None);
         };
@@ -318,7 +346,7 @@ fn options(draft: &Draft) -> Result<Options> {
     let others = (!params.others.is_empty())
         .then(|| serde_json::Value::from(params.others.clone()).to_string());
     Ok(Options {
-        template: draft.template.as_ref().map(|name| template(&name.0)).transpose()?,
+        template: draft.template.as_ref().map(|name| skill::canonical(&name.0)),
         validate: None,
         agent: draft.agent.clone().map(|name| name.0),
         agent_command: command("the agent's command", draft.agent_command.as_ref())?,
@@ -341,15 +369,4 @@ fn options(draft: &Draft) -> Result<Options> {
         notify: draft.notify.clone().map(|targets| targets.0),
         params: others.map(|json| bounded("params", &json, limits::PROMPT_BYTES)).transpose()?,
     })
-}
-
-fn template(name: &str) -> Result<String> {
-    let (name, known) = (name.to_lowercase().replace('_', "-"), TEMPLATES.map(|(name, _)| name));
-    if known.contains(&name.as_str()) {
-        return Ok(name);
-    }
-    let hint = nearest(&name, known).map_or(format!("there are {}", known.join(", ")), |meant| {
-        format!("did you mean `{meant}`?")
-    });
-    Err(Error::invalid(format!("there is no template {name:?}")).hint(hint))
 }

@@ -28,7 +28,7 @@ pub struct Leftover {
     pub kept: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema, strum::Display)]
+#[derive(Clone, Copy, Debug, Serialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum LeftoverKind {

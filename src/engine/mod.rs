@@ -1,5 +1,6 @@
 //! Getting tasks in and getting them worked: intake, the dispatcher, and its runners.
 
+pub mod briefing;
 pub mod dispatcher;
 pub mod follower;
 pub mod guard;
@@ -7,6 +8,7 @@ pub mod hearing;
 pub mod inbox;
 pub mod intake;
 pub mod leftovers;
+pub mod library;
 pub mod loan;
 pub mod notice;
 mod picker;

@@ -8,6 +8,11 @@ use crate::store::line::Line;
 pub enum Notice<'a> {
     Note(String),
     Warning(String),
+    /// Standard input is about to be read for its answer.
+    Question {
+        question: &'a str,
+        default: &'a str,
+    },
     /// Something happened to a task that is being followed.
     Progress(&'a Record),
     /// What a task's running step is doing, and what the task has cost so far.

@@ -7,7 +7,9 @@ use crate::domain::config::Config;
 use crate::domain::error::{Attempt, Error, Result};
 use crate::domain::input::nearest;
 use crate::domain::task::{Base, Project};
-use crate::git::Repo;
+use crate::git::{Git, Repo};
+use crate::os::files;
+use crate::workspace;
 use crate::workspace::locate::{self, GitFolders};
 
 /// A project, with the checkout through which it was reached.
@@ -28,7 +30,7 @@ impl Found {
 pub fn named(name: &str, here: &Path, workspace: &Path, config: &Config) -> Result<Found> {
     let homes = [Some(workspace.join("projects")), config.workspace.projects_dir.clone()];
     let homes: Vec<_> = homes.into_iter().flatten().collect();
-    if !name.contains('/') && !name.starts_with(['.', '~']) {
+    if !is_path(name) {
         let configured = config.projects.get(name).and_then(|project| project.path.clone());
         let known = configured
             .or_else(|| homes.iter().map(|home| home.join(name)).find(|dir| dir.is_dir()));
@@ -59,6 +61,42 @@ pub fn named(name: &str, here: &Path, workspace: &Path, config: &Config) -> Resu
         ),
     };
     Err(Error::invalid(format!("there is no project {name:?}")).hint(hint))
+}
+
+fn is_path(name: &str) -> bool {
+    name.contains('/') || name.starts_with(['.', '~'])
+}
+
+/// Makes a new project's folder and its repository, unless it has either files or a repository. Says where.
+pub fn start(
+    name: &str,
+    here: &Path,
+    workspace: &Path,
+    config: &Config,
+) -> Result<Option<PathBuf>> {
+    let folder = match (
+        named(name, here, workspace, config),
+        config.projects.get(name).and_then(|it| it.path.clone()),
+    ) {
+        (Ok(found), _)
+            if found.repo.is_some()
+                || files::entries(&found.folder()).iter().any(|it| it != workspace) =>
+        {
+            return Ok(None);
+        }
+        (Ok(found), _) => found.folder(),
+        (_, Some(configured)) => configured,
+        _ if is_path(name) => locate::expand(Path::new(name), here)?,
+        _ => config.workspace.projects_dir.clone().unwrap_or(workspace.join("projects")).join(name),
+    };
+    if folder.starts_with(workspace) {
+        workspace::create_dir(workspace)?;
+    }
+    fs::create_dir_all(&folder).cannot("create", &folder)?;
+    Git::new(&folder)
+        .args(["-c", "init.defaultBranch=main", "init", "--quiet"])
+        .run()
+        .map(|()| Some(folder))
 }
 
 /// The whole repository around a folder, or the folder itself where there is none.
@@ -114,12 +152,16 @@ pub fn base(repo: &Repo, name: Option<&str>) -> Result<Base> {
     let current = repo.current_branch()?;
     let Some(name) = name else {
         let commit = if current.is_some() { None } else { repo.resolve("HEAD")? };
-        return Ok(Base { branch: current, commit });
+        return Ok(Base { branch: current, commit, dirty: None });
     };
     if repo.tip(name)?.is_some() && !name.contains(['~', '^', '@']) {
-        return Ok(Base { branch: Some(name.into()), commit: None });
+        return Ok(Base { branch: Some(name.into()), commit: None, dirty: None });
     }
     let unknown =
         || Error::invalid(format!("{} has no branch or commit {name:?}", repo.root.display()));
-    Ok(Base { branch: current, commit: Some(repo.resolve(name)?.ok_or_else(unknown)?) })
+    Ok(Base {
+        branch: current,
+        commit: Some(repo.resolve(name)?.ok_or_else(unknown)?),
+        dirty: None,
+    })
 }

@@ -3,23 +3,20 @@
 use std::thread;
 use std::time::Duration;
 
+use super::briefing::Briefing;
 use super::workshop::{Workshop, started};
 use super::{loan, symptoms, worktrees};
 use crate::agent::{self, Account, Call};
-use crate::domain::census::Census;
 use crate::domain::error::{Attempt, Error, ErrorKind, Result};
 use crate::domain::event::{Event, RunStarted};
 use crate::domain::run::{Outcome, Purpose, Ruling, Settings};
 use crate::domain::task::{Failure, FailureClass, Mode, Spec};
-use crate::domain::text::Text;
-use crate::gate::case::Case;
 use crate::gate::{feedback, validation};
 use crate::git::Repo;
 use crate::os::awake::Awake;
 use crate::os::clock::Stopwatch;
 use crate::projections::task::Task;
 use crate::projections::work::Conclusion;
-use crate::prompt::{self, Brief};
 use crate::rules::agents::{self, Agent};
 use crate::rules::next::{Next, next};
 use crate::rules::{approvals, settings};
@@ -162,13 +159,24 @@ impl Runner {
             return self.conclude(Conclusion::Waiting(format!("{} takes over", other.name).into()));
         }
         let (site, failed_setup) = self.furnished_site(task, run)?;
-        let prompt = self.prompt(task, &site, failed_setup.as_deref())?;
+        let (config, settings) = (self.shop.config.as_ref().map_err(Clone::clone)?, &run.settings);
+        let briefing =
+            Briefing { task, settings, config, site: &site, failed_setup: failed_setup.as_deref() };
+        let (prompt, skills) = match briefing.compile(&mut self.shop.holder.workspace) {
+            // A fault in the user's own files would fail every task in the queue.
+            Err(error) if error.kind == ErrorKind::Invalid => {
+                return self.conclude(Conclusion::Unavailable(error.to_string().into()));
+            }
+            compiled => compiled?,
+        };
         let holder = &mut self.shop.holder;
         let disallowed_tools = holder.optional_text(task.spec.options.disallowed_tools.as_ref())?;
         let call = Call {
             role: run.purpose,
             iteration: work.iteration(),
-            prompt: &prompt,
+            prompt: &prompt.text,
+            parts: serde_json::to_string(&prompt.parts).ok(),
+            skills: &skills,
             messages: work.messages.len(),
             site: &site,
             settings: &run.settings,
@@ -180,40 +188,7 @@ impl Runner {
         if holder.must_stop() {
             return Ok(());
         }
-        agent::call(
-            holder,
-            &*self.shop.sandbox,
-            self.shop.config.as_ref().map_err(Clone::clone)?,
-            &call,
-        )
-        .map(drop)
-    }
-
-    fn prompt(&self, task: &Task, site: &Site, failed_setup: Option<&str>) -> Result<String> {
-        let (holder, work) = (&self.shop.holder, &task.work);
-        let Case { command, checks, baseline, .. } = Case::of(&holder.workspace.store, task)?;
-        let census = baseline.filter(|base| !base.ending.is_success()).and_then(|base| base.census);
-        let failing: Vec<_> = census.iter().flat_map(Census::failures).collect();
-        Ok(prompt::compile(&Brief {
-            title: &holder.text(&task.spec.title)?,
-            task: &holder.text(&task.spec.prompt)?,
-            template: task.spec.options.template.as_deref(),
-            messages: &work
-                .messages
-                .iter()
-                .map(|text| holder.text(text))
-                .collect::<Result<Vec<_>>>()?,
-            validate: command.as_deref(),
-            failing_before: (&failing, checks.allows_failing()),
-            may_edit: checks.may_edit.as_ref().and_then(Text::inline),
-            root: &site.root,
-            has_branch: site.origin.is_some(),
-            iteration: work.iteration(),
-            last_iteration: work.last_iteration().unwrap_or_default(),
-            feedback: holder.optional_text(work.feedback.as_ref())?.as_deref(),
-            failed_setup,
-            was_interrupted: work.interrupted.is_some(),
-        }))
+        agent::call(holder, &*self.shop.sandbox, config, &call).map(drop)
     }
 
     /// Where the agent works, set up. With it, any failure of that which the agent may be able to mend.
@@ -263,13 +238,16 @@ impl Runner {
     }
 
     fn finish_iteration(&mut self, task: &Task, mut ruling: Ruling) -> Result<()> {
-        let mut symptoms = None;
-        if let Ruling::Retry { feedback, .. } = &mut ruling {
-            // The gate has added to the task since it was read.
-            let judged = self.shop.holder.task()?;
-            let found = symptoms::of(&self.shop.holder.workspace.store, &judged)?;
-            *feedback = (self.shop.holder.text(feedback)? + symptoms::advice(&found)).into();
-            symptoms = Some(found);
+        let is_telling = match ruling {
+            Ruling::Retry { .. } => true,
+            Ruling::Pass { .. } => !task.work.setbacks.is_empty(),
+            _ => false,
+        };
+        // The gate has added to the task since it was read.
+        let (judged, store) = (self.shop.holder.task()?, &self.shop.holder.workspace.store);
+        let symptoms = is_telling.then(|| symptoms::of(store, &judged)).transpose()?;
+        if let (Ruling::Retry { feedback, .. }, Some(symptoms)) = (&mut ruling, &symptoms) {
+            *feedback = (store.text(feedback)? + symptoms::advice(symptoms)).into();
         }
         let iteration = task.work.iteration();
         self.shop.holder.record([Event::IterationFinished { iteration, ruling, symptoms }])

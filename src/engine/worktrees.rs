@@ -6,12 +6,12 @@ use crate::domain::config::Config;
 use crate::domain::error::{Attempt, Error, Result};
 use crate::domain::event::Event;
 use crate::domain::id::Commit;
+use crate::domain::skill::NEW_PROJECT;
 use crate::domain::task::{Base, Project};
 use crate::git::{Repo, commit, worktree};
 use crate::os::files;
 use crate::projections::task::Task;
 use crate::projections::work::Worktree;
-use crate::prompt::NEW_PROJECT;
 use crate::sandbox::{Sandbox, Site};
 use crate::workspace::{self, Workspace};
 
@@ -64,8 +64,7 @@ pub fn is_new_project(task: &Task, base: Option<&Commit>, folder: Option<&Path>)
         let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         [".git", ".nightsmith", "readme", "licen"].iter().any(|start| name.starts_with(start))
     };
-    Ok(task.spec.options.template.as_deref() == Some(NEW_PROJECT)
-        || names.iter().all(is_boilerplate))
+    Ok(task.spec.options.skill() == NEW_PROJECT || names.iter().all(is_boilerplate))
 }
 
 /// What a worktree holds that its branch does not.

@@ -50,7 +50,7 @@ pub fn fingerprint(streams: &[&str]) -> Option<String> {
         let telling = lines.filter(|line| TELLING.iter().any(|word| line.contains(word)));
         kept.extend(ends.chain(telling).map(masked));
     }
-    let hash = blake3::hash(Vec::from_iter(kept.iter().cloned()).join("\n").as_bytes());
+    let hash = blake3::hash(kept.iter().cloned().collect::<Vec<_>>().join("\n").as_bytes());
     (!kept.is_empty()).then(|| hash.to_hex()[..16].into())
 }
 

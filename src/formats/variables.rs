@@ -13,7 +13,7 @@ const COMMANDS: [&str; 6] =
 /// These go to the log and to an agent as they are written, and may well be about code.
 const PROSE: [&str; 3] = ["prompt", "title", "description"];
 /// TaskSmith's sections that nothing here reads.
-const UNREAD: [&str; 7] =
+pub const UNREAD: [&str; 7] =
     ["system", "models", "communication", "plugins", "fileSharing", "warm", "cold"];
 
 /// The names in `text`, as they stand between `${` and `}`.

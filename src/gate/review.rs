@@ -1,5 +1,6 @@
 //! A second agent, which reads the work while the other checks run.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::{panic, thread};
 
@@ -88,6 +89,8 @@ impl Reviewer<'_> {
             role: Purpose::Review,
             iteration: case.iteration,
             prompt: &self.prompt,
+            parts: None,
+            skills: &BTreeMap::new(),
             messages: 0,
             site: &site,
             settings: &case.settings,

@@ -4,8 +4,10 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use super::ending::Ending;
 use super::keys::{self, Entries};
 use super::ledger::{Charge, Tally};
+use super::memory;
 use super::schedule::Rota;
 use super::state::{Request, Row, State};
 use super::task::Task;
@@ -18,7 +20,7 @@ use crate::domain::time::Time;
 /// Takes any number of events. The tables are brought up to date when it is dropped, so a task is
 /// looked up and indexed once, however many of them it has.
 pub struct Fold<'a> {
-    state: &'a mut State,
+    pub(super) state: &'a mut State,
     changed: HashMap<TaskId, Changed>,
 }
 
@@ -85,7 +87,7 @@ impl Fold<'_> {
                 rota.apply(record);
                 self.state.tables.put(keys::rota(schedule), Row::Rota(Box::new(rota)));
             }
-            _ => {}
+            _ => self.apply_to_memory(record),
         }
     }
 
@@ -155,15 +157,21 @@ impl Fold<'_> {
             Event::EdgeRemoved { kind, from } => self.set_edge(*kind, from, id, false),
             _ => {}
         }
-        let (mut done, mut dependents) = (false, Vec::new());
+        let (mut done, mut dependents, mut lesson) = (false, Vec::new(), None);
         self.update(id, |task| {
             let was_done = task.status == Status::Done;
             task.apply(record);
             done = task.status == Status::Done;
+            lesson = (record.event.ends_claim() && task.has_ended())
+                .then(|| memory::lesson(task))
+                .flatten();
             if done != was_done {
                 dependents.clone_from(&task.dependents);
             }
         });
+        if let Some(lesson) = lesson {
+            self.memorize(record, lesson);
+        }
         for dependent in dependents {
             self.update(&dependent, |dependent| set(&mut dependent.blocked_by, id, !done));
         }
@@ -211,13 +219,18 @@ impl Drop for Fold<'_> {
                 *count = count.saturating_sub(1);
                 before.1
             });
-            for (old, new) in
-                entries.into_iter().zip(keys::entries(&task)).filter(|(old, new)| old != new)
-            {
+            for (old, new) in entries.into_iter().zip(keys::entries(&task)) {
+                let ended = task
+                    .ended
+                    .filter(|_| new.as_ref().is_some_and(|key| key.starts_with(keys::ENDINGS)));
+                if old == new && ended.is_none() {
+                    continue;
+                }
                 if let Some(key) = old {
                     tables.remove(key);
                 }
-                rows.extend(new.map(|key| (key, Row::Id(id.clone()))));
+                let ending = ended.map(|time| Row::Ending(Box::new(Ending::of(&task, time))));
+                rows.extend(new.map(|key| (key, ending.unwrap_or_else(|| Row::Id(id.clone())))));
             }
             rows.push((keys::task(id.as_str()), Row::Task(task)));
         }

@@ -16,6 +16,11 @@ pub const RESERVING: &[u8] = b"d";
 /// The ends of leases, and of the waits for approval.
 pub const DEADLINES: &[u8] = b"e";
 pub const CHARGES: &[u8] = b"i";
+pub const ENDINGS: &[u8] = b"j";
+pub const FOR_PEOPLE: &[u8] = b"l";
+pub const MEMORIES: &[u8] = b"m";
+pub const WORDS: &[u8] = b"n";
+pub const KEPT: &[u8] = b"o";
 
 fn key<const N: usize>(parts: [&[u8]; N]) -> Key {
     let mut key = Key::new();
@@ -40,6 +45,20 @@ pub fn cleared(fingerprint: &str) -> Key {
 
 pub fn conversation(id: &str) -> Key {
     key([b"g", id.as_bytes()])
+}
+
+/// Newest first.
+pub fn memory(time: Time, id: u64) -> Key {
+    timed(MEMORIES, Time(i64::MAX - time.0.max(0)), !id)
+}
+
+pub fn words(memory: u64) -> Key {
+    key([WORDS, &memory.to_be_bytes()])
+}
+
+/// Newest first.
+pub fn kept(memory: u64) -> Key {
+    key([KEPT, &(!memory).to_be_bytes()])
 }
 
 pub fn rota(name: &str) -> Key {
@@ -74,7 +93,7 @@ pub fn queued_writers(priority: Priority) -> Key {
 }
 
 /// A task's key in each index, where it is in that index.
-pub type Entries = [Option<Key>; 8];
+pub type Entries = [Option<Key>; 10];
 
 /// Among equals, tasks are in the order of their age.
 pub fn entries(task: &Task) -> Entries {
@@ -91,6 +110,8 @@ pub fn entries(task: &Task) -> Entries {
         (claim.is_some() && writes).then(|| HELD_WRITERS.into()),
         task.is_held_by_engine().then(|| RUNNING.into()),
         task.deadline().map(deadline),
+        task.may_need_person().then(|| FOR_PEOPLE.into()),
+        task.ended.map(|time| key([ENDINGS, &time.0.to_be_bytes()])),
         (!task.reservations.is_empty()).then(|| RESERVING.into()),
     ];
     prefixes.map(|prefix| Some(key([&prefix?, &task.seq.to_be_bytes()])))

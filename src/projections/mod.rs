@@ -1,10 +1,13 @@
 //! Events folded into ordered tables. Nothing here reads a file, the config or the clock.
 
 pub mod conversation;
+pub mod ending;
 pub mod fold;
 mod keys;
 pub mod ledger;
+pub mod memory;
 pub mod schedule;
+mod search;
 pub mod state;
 pub mod tables;
 pub mod task;

@@ -25,10 +25,10 @@ impl Rota {
         match &record.event {
             Event::ScheduleSet { timing, .. } => self.timing.clone_from(timing),
             Event::ScheduleFired { .. } => {
-                (self.last_task, self.skipped) = (record.task.clone(), None)
+                (self.last_task, self.skipped) = (record.task.clone(), None);
             }
             Event::ScheduleSkipped { due, reason, .. } => {
-                self.skipped = Some((*due, reason.clone()))
+                self.skipped = Some((*due, reason.clone()));
             }
             _ => {}
         }

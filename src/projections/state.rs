@@ -7,9 +7,12 @@ use std::rc::Rc;
 use serde::{Deserialize, Serialize};
 
 use super::conversation::Conversation;
+use super::ending::Ending;
 use super::keys;
 use super::ledger::{Charge, Tally};
+use super::memory::Entry;
 use super::schedule::Rota;
+use super::search::Words;
 use super::tables::{Encoded, Key, Layer, Tables};
 use super::task::Task;
 use crate::domain::budget::Warning;
@@ -28,6 +31,9 @@ pub(super) enum Row {
     Totals(Box<Totals>),
     Conversation(Box<Conversation>),
     Charge(Box<Charge>),
+    Ending(Box<Ending>),
+    Memory(Box<Entry>),
+    Words(Box<Words>),
     Rota(Box<Rota>),
     /// Its key says it all.
     Present,
@@ -209,6 +215,17 @@ impl State {
         rows.filter_map(|row| if let Row::Charge(charge) = row { Some(charge) } else { None })
     }
 
+    /// The tasks that have ended since then, and have not been retried. Oldest first.
+    pub fn endings(&self, since: Time) -> impl Iterator<Item = Box<Ending>> {
+        let rows = self.since(keys::ENDINGS, since);
+        rows.filter_map(|row| if let Row::Ending(ending) = row { Some(ending) } else { None })
+    }
+
+    /// Those of which `Task::may_need_person` holds, oldest first.
+    pub fn for_people(&self) -> impl Iterator<Item = Rc<Task>> {
+        self.scan(keys::FOR_PEOPLE.into())
+    }
+
     pub fn charged(&self, since: Time) -> Tally {
         self.charges(since)
             .next()
@@ -234,7 +251,7 @@ impl State {
         rows.filter_map(|row| if let Row::Rota(rota) = row { Some(*rota) } else { None })
     }
 
-    pub(super) fn since(&self, table: &'static [u8], time: Time) -> impl Iterator<Item = Row> {
+    fn since(&self, table: &'static [u8], time: Time) -> impl Iterator<Item = Row> {
         self.tables.scan_while(&keys::timed(table, time, 0), move |key| key.starts_with(table))
     }
 

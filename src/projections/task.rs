@@ -241,6 +241,14 @@ impl Task {
         matches!(self.status, Status::Review | Status::Done | Status::Failed | Status::Canceled)
     }
 
+    /// Whether it is in review, awaits approval, or may have used up its own budget.
+    pub fn may_need_person(&self) -> bool {
+        let has_spent = self.status == Status::Todo && self.charged.0 > 0;
+        (has_spent || matches!(self.status, Status::Review | Status::AwaitingApproval))
+            && !self.archived
+            && !self.deleted
+    }
+
     pub fn column(&self) -> Column {
         match self.status {
             _ if self.archived => Column::Archived,
@@ -284,7 +292,7 @@ impl Task {
             Event::ClaimExpired { .. } => self.expire(),
             Event::StopRequested { then } => self.stop = Some(*then),
             Event::TaskReleased { unavailable, waits } => {
-                self.settle(Status::Todo, unavailable.clone().or(waits.clone()))
+                self.settle(Status::Todo, unavailable.clone().or(waits.clone()));
             }
             Event::ReviewRequested { reason } => self.settle(Status::Review, Some(reason.clone())),
             Event::TaskCanceled { reason } => self.settle(Status::Canceled, reason.clone()),
@@ -340,7 +348,7 @@ impl Task {
                 self.charged_steps.push(step.clone());
             }
             Event::BudgetWarned(warning) if warning.period.is_none() => {
-                self.warning = Some(Box::new(*warning))
+                self.warning = Some(Box::new(*warning));
             }
             _ => {}
         }

@@ -9,7 +9,7 @@ use super::task::Claim;
 use crate::domain::breaker::Symptoms;
 use crate::domain::card::NoteKind;
 use crate::domain::census::Score;
-use crate::domain::checks::{JudgeChanges, Validation};
+use crate::domain::checks::{JudgeChanges, Validation, ValidationKind};
 use crate::domain::event::{AgentFinished, Event, RunStarted};
 use crate::domain::id::Commit;
 use crate::domain::run::{DiffSize, Outcome, Purpose, Ruling, Step, StepKind};
@@ -54,6 +54,10 @@ pub struct Work {
     pub interrupted: Option<String>,
     /// The agent's last words.
     pub answer: Option<Text>,
+    /// Their start, where they are long.
+    pub gist: Option<Text>,
+    /// Whether its validation has both passed and failed on the same files.
+    pub is_flaky: bool,
     pub denied_tools: Vec<String>,
     /// Runners that have died since an agent or a validation last finished.
     pub deaths: u32,
@@ -247,6 +251,7 @@ impl Work {
                     Some(evidence) => evidence.validations.push((**validation).clone()),
                     None => {}
                 }
+                self.is_flaky |= self.contradicts_earlier(validation);
                 self.deaths = 0;
                 self.finish_step();
             }
@@ -260,6 +265,20 @@ impl Work {
                 self.steps.retain(|step| step.kind != StepKind::Reviewer);
             }
             _ => {}
+        }
+    }
+
+    fn contradicts_earlier(&self, validation: &Validation) -> bool {
+        let is_as_base =
+            validation.commit.is_some() && !self.has_changes() && self.baseline.is_some();
+        let is_green = validation.output.ending.is_success();
+        let first = self.current.as_ref().and_then(|current| current.evidence.validations.first());
+        match validation.kind {
+            ValidationKind::Confirmation => {
+                first.is_some_and(|first| first.output.ending.is_success() != is_green)
+            }
+            ValidationKind::Plain => is_as_base && is_green == self.base_failed(),
+            _ => false,
         }
     }
 
@@ -282,7 +301,7 @@ impl Work {
     fn finish_agent(&mut self, agent: &AgentFinished) {
         self.finish_step();
         self.current.get_or_insert_default().outcome = Some(agent.outcome);
-        self.answer = Some(agent.answer.clone());
+        (self.answer, self.gist) = (Some(agent.answer.clone()), agent.gist.clone());
         self.interrupted = agent.conversation.clone().filter(|_| !agent.outcome.counts());
         if agent.outcome.counts() {
             self.deaths = 0;
@@ -300,6 +319,10 @@ impl Work {
             // A holder's own tries use up none of the engine's.
             self.earlier_iterations += u32::from(self.is_holders());
         }
+        let was_red = self.setbacks.last().is_some_and(|it| {
+            matches!(it.failure.class, FailureClass::Test | FailureClass::Timeout)
+        });
+        self.is_flaky |= was_red && symptoms.unchanged && matches!(ruling, Ruling::Pass { .. });
         self.conclusion = match ruling.clone() {
             Ruling::Pass { verdict } => Some(Conclusion::Done(verdict)),
             Ruling::NeedsPerson { reason } => Some(Conclusion::Review(reason)),

@@ -1,31 +1,62 @@
 //! Compiling what an agent is told.
 
+pub mod memory;
 pub mod review;
+pub mod skill;
 
 use std::path::Path;
 
-use crate::domain::run::WORKTREE;
-use crate::domain::text::listed;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-/// The templates that a task may name, and whether each is one that changes code.
-pub const TEMPLATES: [(&str, bool); 7] = [
-    ("ralph-loop", true),
-    ("bug-hunt", true),
-    ("code-review", false),
-    ("research", false),
-    (NEW_PROJECT, false),
-    ("doc-gen", false),
-    ("heartbeat", false),
-];
-pub const NEW_PROJECT: &str = "project-init";
+use crate::domain::limits;
+use crate::domain::run::WORKTREE;
+use crate::domain::text::{ends, listed};
+
+/// The source of what this module writes.
+const OWN: &str = "Nightsmith";
 
 const PINNED: &str = "You may add tests. Your work must also pass the tests and their configuration as they were \
                       before it, with none removed or skipped.";
 
+/// Something that an agent is told before its task.
+pub struct Context {
+    /// Its tag.
+    pub name: &'static str,
+    pub source: String,
+    pub text: String,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Part {
+    pub name: String,
+    pub source: String,
+    pub bytes: usize,
+}
+
+#[derive(Default)]
+pub struct Prompt {
+    pub text: String,
+    pub parts: Vec<Part>,
+}
+
+impl Prompt {
+    fn add(&mut self, name: &str, source: &str, text: &str) {
+        let gap = if self.text.is_empty() || text.is_empty() { "" } else { "\n\n" };
+        self.text.extend([gap, text]);
+        self.parts.push(Part { name: name.into(), source: source.into(), bytes: text.len() });
+    }
+}
+
 pub struct Brief<'a> {
+    pub context: &'a [Context],
+    pub skill: &'a Context,
     pub title: &'a str,
     pub task: &'a str,
-    pub template: Option<&'a str>,
+    /// Those that the engine does not read, as JSON.
+    pub params: Option<&'a str>,
+    /// What the user had not committed, for a review.
+    pub uncommitted: Option<&'a str>,
     /// What people said when they retried or steered the task.
     pub messages: &'a [String],
     pub validate: Option<&'a str>,
@@ -44,10 +75,33 @@ pub struct Brief<'a> {
 }
 
 /// The task's own words never come first: Claude Code would run a leading `/word` as a command.
-pub fn compile(brief: &Brief) -> String {
+pub fn compile(brief: &Brief) -> Prompt {
+    let mut prompt = Prompt::default();
+    for Context { name, source, text } in brief.context {
+        prompt.add(name, source, &if text.is_empty() { String::new() } else { tagged(name, text) });
+    }
+    let skill = skill::filled(&brief.skill.text, &words(brief.title, brief.task), brief.validate);
+    prompt.add("skill", &brief.skill.source, &tagged("skill", &skill));
+    if let Some(params) = brief.params {
+        prompt.add("params", "the task", &tagged("params", params));
+    }
+    if let Some(patch) = brief.uncommitted {
+        let intro = "These are the user's uncommitted changes. Here they are the latest commit before your work.";
+        let text = format!(
+            "{intro}\n\n{}",
+            tagged("uncommitted_changes", &ends(patch, limits::PATCH_BYTES))
+        );
+        prompt.add("uncommitted_changes", "your checkout", &text);
+    }
+    prompt.add("terms", OWN, &terms(brief));
+    prompt.text.push('\n');
+    prompt
+}
+
+/// How the work is judged, and how it has fared.
+fn terms(brief: &Brief) -> String {
     let located = |text: &str| text.replace(WORKTREE, &brief.root.to_string_lossy());
-    let mut parts = vec![situation(brief), task(brief.title, brief.task)];
-    parts.extend(brief.template.map(|template| format!("The kind of task is: {template}.")));
+    let mut parts = vec![situation(brief)];
     parts.extend(brief.messages.iter().map(|message| tagged("follow_up", message)));
     if let Some(command) = brief.validate {
         let place = if brief.has_branch { " in a clean checkout of your work" } else { "" };
@@ -76,13 +130,13 @@ pub fn compile(brief: &Brief) -> String {
         parts.push("The previous iteration did not pass. Its changes are still in place.".into());
         parts.push(tagged("previous_error", &located(feedback)));
     }
-    parts.join("\n\n") + "\n"
+    parts.join("\n\n")
 }
 
 /// A card's title is not part of its description.
-fn task(title: &str, words: &str) -> String {
-    let has_title = words.contains(title.trim_end_matches('…'));
-    tagged("task", &if has_title { words.into() } else { format!("{title}\n\n{words}") })
+fn words(title: &str, prompt: &str) -> String {
+    let has_title = prompt.contains(title.trim_end_matches('…'));
+    if has_title { prompt.into() } else { format!("{title}\n\n{prompt}") }
 }
 
 fn situation(brief: &Brief) -> String {
@@ -107,6 +161,10 @@ fn situation(brief: &Brief) -> String {
     sentences.join(" ")
 }
 
+/// The text cannot end its own tag.
 fn tagged(tag: &str, text: &str) -> String {
-    format!("<{tag}>\n{}\n</{tag}>", text.trim_end())
+    format!(
+        "<{tag}>\n{}\n</{tag}>",
+        text.trim_end().replace(&format!("</{tag}>"), &format!("<\\/{tag}>"))
+    )
 }

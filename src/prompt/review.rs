@@ -1,6 +1,6 @@
 //! What the reviewer is told: the task's words and the diff, and nothing that the builder said.
 
-use super::{tagged, task};
+use super::{tagged, words};
 use crate::domain::limits;
 use crate::domain::text::ends;
 
@@ -19,7 +19,7 @@ pub struct Brief<'a> {
 }
 
 pub fn compile(brief: &Brief) -> String {
-    let mut parts = vec![ROLE.into(), task(brief.title, brief.task)];
+    let mut parts = vec![ROLE.into(), tagged("task", &words(brief.title, brief.task))];
     parts.extend(brief.messages.iter().map(|message| tagged("follow_up", message)));
     parts.push(match brief.patch {
         None => "There is no diff: judge the folder as it stands.".into(),

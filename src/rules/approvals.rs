@@ -9,6 +9,7 @@ use crate::domain::error::Result;
 use crate::domain::event::Event;
 use crate::domain::id::TaskId;
 use crate::domain::input::{List, Minutes, Switch, Word};
+use crate::domain::money::MicroUsd;
 use crate::domain::run::AfterStop;
 use crate::domain::skill;
 use crate::domain::task::{Source, Spec};
@@ -59,7 +60,7 @@ fn params(spec: &Spec) -> Value {
         "permission_mode": options.mode,
         "validation_command": options.validate,
         "worktree": spec.base.is_some(),
-        "max_cost_usd": options.max_micro_usd.map(|it| it.usd()),
+        "max_cost_usd": options.max_micro_usd.map(MicroUsd::usd),
     });
     let layers = [json!(options), json!(options.checks), others.unwrap_or_default(), named];
     let each =

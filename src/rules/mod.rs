@@ -14,6 +14,7 @@ pub mod edits;
 pub mod guard;
 pub mod leases;
 pub mod lifecycle;
+pub mod memory;
 pub mod next;
 pub mod obstacle;
 pub mod policy;

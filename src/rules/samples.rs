@@ -52,7 +52,7 @@ pub fn spec() -> Spec {
             subfolder: None,
             git: true,
         }),
-        base: Some(Base { branch: Some("main".into()), commit: None }),
+        base: Some(Base { branch: Some("main".into()), commit: None, dirty: None }),
         options: Options {
             validate: Some("make test".into()),
             max_iterations: Some(2),
@@ -123,6 +123,7 @@ pub fn iteration_started() -> Event {
         protocol: Protocol::Claude,
         model: "sonnet".into(),
         prompt: "Fix it".into(),
+        parts: None,
     }
 }
 
@@ -131,6 +132,7 @@ pub fn agent_finished(outcome: Outcome) -> Event {
         iteration: 1,
         outcome,
         answer: "Done.".into(),
+        gist: None,
         conversation: Some("52ab48da".into()),
         turns: Some(3),
         denied_tools: vec!["WebFetch".into()],

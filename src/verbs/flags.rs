@@ -2,13 +2,18 @@
 
 use std::path::Path;
 
+use jiff::Span;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Context;
+use crate::domain::budget::Period;
 use crate::domain::error::{Error, Result};
+use crate::domain::input::Count;
 use crate::domain::limits;
 use crate::domain::text::{Text, bounded};
+use crate::domain::time::Time;
+use crate::os::clock::ZONE;
 use crate::rules::leases::Proof;
 use crate::rules::scope::Scope;
 use crate::workspace::locate::{self, GitFolders};
@@ -103,6 +108,21 @@ impl Projects {
                 .filter(|_| !self.any_project)
                 .map_or(Scope::Any, repository),
         })
+    }
+}
+
+#[derive(clap::Args, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Days {
+    /// How many days to look at, today included [default: 30]
+    #[arg(long, value_name = "N")]
+    days: Option<Count<36_500>>,
+}
+
+impl Days {
+    pub fn start(&self, now: Time) -> Time {
+        let earlier = Span::new().days(self.days.map_or(30, |count| count.0) - 1);
+        Period::Day.around(&now.in_zone(&ZONE).saturating_sub(earlier)).0
     }
 }
 

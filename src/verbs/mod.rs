@@ -10,11 +10,13 @@ pub mod budget;
 mod cancel;
 mod checks;
 mod claim;
+pub mod costs;
 mod create;
 mod delete;
 mod demo;
 mod diff;
 mod do_;
+pub mod doctor;
 mod done;
 mod duplicate;
 mod edit;
@@ -22,23 +24,31 @@ mod events;
 mod fields;
 mod flags;
 mod guard;
+pub mod info;
+pub mod insights;
 mod list;
 mod logs;
+pub mod memory;
+pub mod metrics;
 mod move_;
 mod next_id;
 mod note;
 pub mod notes;
 mod output;
 mod pause;
+pub mod prompt;
 mod rebuild;
 pub mod receipt;
 mod refresh;
 mod release;
 mod replay;
 pub mod reply;
+pub mod report;
 mod retry;
 mod run;
 pub mod schedule;
+pub mod service;
+pub mod setup;
 mod show;
 mod status;
 mod submit;
@@ -49,6 +59,7 @@ mod why;
 mod wontfix;
 mod workers;
 
+use std::io;
 use std::rc::Rc;
 
 use clap::Args;
@@ -59,7 +70,7 @@ use self::flags::Which;
 use self::reply::Reply;
 use self::view::TaskView;
 use crate::domain::caller::{Access, Caller};
-use crate::domain::error::{Error, Result};
+use crate::domain::error::{Attempt, Error, Result};
 use crate::domain::id::TaskId;
 use crate::domain::run::Step;
 use crate::engine::notice::{Notice, Notices};
@@ -113,6 +124,30 @@ impl Context<'_> {
             "only a person may {action}, and this command runs under an agent"
         ));
         Err(error.hint("a person can run it in a terminal of their own"))
+    }
+
+    /// Puts a question on the terminal until `check` takes the answer. No answer is `default`.
+    fn ask(
+        &self,
+        question: &str,
+        default: &str,
+        check: fn(&str) -> Result<(), String>,
+    ) -> Result<String> {
+        if !self.owns_stdin {
+            return Ok(default.into());
+        }
+        loop {
+            (self.notices)(Notice::Question { question, default });
+            let line =
+                io::stdin().lines().next().transpose().cannot("read", "standard input".as_ref())?;
+            let answer =
+                line.as_deref().map(str::trim).filter(|it| !it.is_empty()).unwrap_or(default);
+            match check(answer) {
+                Ok(()) => return Ok(answer.into()),
+                Err(cause) if line.is_none() => return Err(Error::invalid(cause)),
+                Err(cause) => (self.notices)(Notice::Warning(cause)),
+            }
+        }
     }
 
     fn transact<T>(&mut self, decide: impl Fn(&mut Decision) -> Result<T>) -> Result<T> {

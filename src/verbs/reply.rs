@@ -8,9 +8,19 @@ use serde::ser::{Error, SerializeMap};
 use serde::{Serialize, Serializer};
 
 use super::budget::BudgetView;
+use super::costs::Dashboard;
+use super::doctor::{Check, Health};
+use super::info::Setup;
+use super::insights::Findings;
+use super::memory::{Hot, MemoryView};
+use super::metrics::Figures;
 use super::notes::NoteView;
+use super::prompt::PromptView;
 use super::receipt::Receipt;
+use super::report::Morning;
 use super::schedule::ScheduleView;
+use super::service::Unit;
+use super::setup::Furnished;
 use super::view::TaskView;
 use crate::domain::checks::ValidationKind;
 use crate::domain::event::{Event, Limit};
@@ -45,6 +55,24 @@ pub enum Reply {
         agent: String,
     },
     Schedules(Vec<ScheduleView>),
+    Morning(Box<Morning>),
+    Costs(Box<Dashboard>),
+    Metrics(Box<Figures>),
+    Insights(Findings),
+    Furnished(Furnished),
+    Info(Box<Setup>),
+    Checks(Vec<Check>),
+    Unit(Unit),
+    Prompt(PromptView),
+    Hot(Hot),
+    Memories(Vec<MemoryView>),
+    Remembered {
+        /// What was done with it.
+        #[serde(skip)]
+        done: &'static str,
+        #[serde(flatten)]
+        memory: Box<MemoryView>,
+    },
     /// Tasks that a verb created or changed.
     Changed(Tasks),
     /// Tasks that a verb worked, to whatever end.
@@ -71,6 +99,7 @@ impl Reply {
             Self::Receipt(receipt) | Self::Markdown(receipt) => {
                 receipt.check.as_ref().is_none_or(|check| check.holds)
             }
+            Self::Checks(checks) => checks.iter().all(|check| check.status != Health::Fault),
             Self::Shift(shift) => {
                 shift.unavailable.is_none()
                     && (!shift.is_batch

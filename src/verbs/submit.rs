@@ -1,3 +1,4 @@
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
@@ -10,8 +11,8 @@ use super::{Context, Verb, flags};
 use crate::domain::error::{Attempt, Error, ErrorKind, Result};
 use crate::domain::id::TaskId;
 use crate::domain::input::{Dollars, Iterations, List, Name, Switch, Word};
-use crate::domain::limits;
 use crate::domain::task::{Kind, Mode, Priority, Status};
+use crate::domain::{limits, skill};
 use crate::engine::intake::Intake;
 use crate::engine::presence;
 use crate::formats::params::Params;
@@ -75,7 +76,7 @@ pub struct Submit {
     /// urgent, high, medium, normal or low [default: normal]
     #[arg(long)]
     pub priority: Option<Word<Priority>>,
-    /// The kind of task, such as bug-hunt or research [default: ralph-loop]
+    /// The skill, such as bug-hunt or research [default: ralph-loop]
     #[arg(short, long)]
     pub template: Option<Name>,
     /// Set one of the task's params, such as worktree=false or copy=.env
@@ -102,7 +103,13 @@ pub struct Submit {
 }
 
 impl Verb for Submit {
-    fn run(self, context: &mut Context) -> Result<Reply> {
+    fn run(mut self, context: &mut Context) -> Result<Reply> {
+        let is_blank = [&self.words, &self.prompt].iter().all(|it| it.is_none())
+            && self.file.is_none()
+            && self.template.is_none();
+        if is_blank && context.owns_stdin && io::stdin().is_terminal() {
+            self.interview(context)?;
+        }
         let (tasks, key) = (self.tasks(context)?, self.key());
         let ids = context.transact(|it| lifecycle::submit(it, &tasks, key))?;
         let tasks = TaskView::all(&mut context.workspace, &ids)?;
@@ -120,6 +127,30 @@ pub fn warn_if_no_engine(context: &Context, tasks: &[TaskView]) {
 }
 
 impl Submit {
+    /// Asks for what the flags leave open.
+    fn interview(&mut self, context: &Context) -> Result<()> {
+        let says_something =
+            |it: &str| (!it.is_empty()).then_some(()).ok_or("the task has no prompt".into());
+        self.prompt = Some(context.ask("What is the agent to do?", "", says_something)?);
+        let template =
+            context.ask("With which skill?", skill::DEFAULT, |it| it.parse::<Name>().map(drop))?;
+        let optional = |question| {
+            context.ask(question, "", |_| Ok(())).map(|it| Some(it).filter(|it| !it.is_empty()))
+        };
+        if self.project.is_none() {
+            self.project = optional("In which project? Enter takes this folder's.")?;
+        }
+        if self.validate.is_none()
+            && !self.no_validate
+            && skill::is_validated(&skill::canonical(&template))
+        {
+            self.validate =
+                optional("Which command must pass? Enter takes the project's usual one.")?;
+        }
+        self.template = Some(Name(template));
+        Ok(())
+    }
+
     pub fn key(&self) -> Option<&str> {
         self.key.as_ref().map(|key| key.0.as_str())
     }

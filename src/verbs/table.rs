@@ -4,10 +4,11 @@ use clap::{ArgMatches, Command};
 
 use super::reply::Reply;
 use super::{
-    Context, Verb, approve, archive, attach, cancel, claim, create, delete, demo, diff, do_, done,
-    duplicate, edit, events, guard, list, logs, move_, next_id, note, output, pause, rebuild,
-    receipt, refresh, release, replay, retry, run, schedule, show, status, submit, verify, why,
-    wontfix, workers,
+    Context, Verb, approve, archive, attach, cancel, claim, costs, create, delete, demo, diff, do_,
+    doctor, done, duplicate, edit, events, guard, info, insights, list, logs, memory, metrics,
+    move_, next_id, note, output, pause, prompt, rebuild, receipt, refresh, release, replay,
+    report, retry, run, schedule, service, setup, show, status, submit, verify, why, wontfix,
+    workers,
 };
 use crate::domain::caller::Access;
 use crate::domain::error::{Error, Result};
@@ -29,6 +30,7 @@ pub static GROUPS: [Group; 8] = [
             entry::<do_::Do>("do", "Work one task now, and show its progress"),
             entry::<submit::Submit>("submit", "Queue a task for the engine"),
             entry::<run::Run>("run", "Start the engine: work the queue and the inbox"),
+            entry::<report::Report>("report", "Show the night on one page"),
             entry::<list::List>("list", "List tasks"),
             entry::<show::Show>("show", "Show one task"),
         ],
@@ -91,13 +93,38 @@ pub static GROUPS: [Group; 8] = [
     Group {
         purpose: "Look back",
         verbs: &[
+            entry::<costs::Costs>(
+                "costs",
+                "Show what was spent, on what, and against which budget",
+            ),
+            entry::<metrics::Metrics>(
+                "metrics",
+                "Show how tasks went, by model, skill and project",
+            ),
+            entry::<insights::Insights>(
+                "insights",
+                "Find failures that recur, flaky tests and poor models",
+            ),
             entry::<replay::Replay>("replay", "Tell one task's whole story"),
+            entry::<prompt::Prompt>(
+                "prompt",
+                "Print what a task's agent is told, and where each part is from",
+            ),
+            entry::<memory::Memory>(
+                "memory",
+                "Search and edit what later tasks are told of earlier ones",
+            ),
             entry::<events::Events>("events", "Print the log"),
         ],
     },
     Group {
         purpose: "Look after the workspace",
         verbs: &[
+            entry::<setup::Setup>("setup", "Write a first config, from a few questions"),
+            entry::<setup::Init>("init", "Give this project a workspace of its own"),
+            entry::<info::Info>("info", "Show each setting, and where it comes from"),
+            entry::<doctor::Doctor>("doctor", "Check that a night's work could run"),
+            entry::<service::Service>("service", "Print a systemd or launchd unit for the engine"),
             entry::<workers::Workers>("workers", "Show the runners, and what dead ones left"),
             entry::<verify::Verify>("verify", "Check the log, the blobs and the snapshot"),
             entry::<rebuild::Rebuild>("rebuild", "Remake everything that is derived from the log"),

@@ -24,6 +24,16 @@ pub fn workspace_from(here: Option<&Path>) -> Result<PathBuf> {
     }
 }
 
+/// Why a command here means the workspace `dir`.
+pub fn reason_for(dir: &Path) -> &'static str {
+    match host::variable("NIGHTSMITH_DIR") {
+        _ if workspace(None).as_deref() != Ok(dir) => "--dir",
+        Some(_) => "NIGHTSMITH_DIR",
+        None if home_workspace().as_deref() == Ok(dir) => "the one in your home",
+        None => "the nearest .nightsmith",
+    }
+}
+
 pub fn home_workspace() -> Result<PathBuf> {
     Ok(home()?.join(FOLDER))
 }

@@ -141,7 +141,7 @@ impl Workspace {
         Ok(worktrees_root(config)?.join(self.store_id()?))
     }
 
-    fn create(&self) -> Result<()> {
+    pub fn create(&self) -> Result<()> {
         create_dir(&self.inbox()).map_err(|error| error.of_kind(ErrorKind::Unavailable))?;
         if let Ok(mut file) = File::create_new(self.dir.join(".gitignore")) {
             // Without it, git merely shows more.

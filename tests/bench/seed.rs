@@ -4,6 +4,7 @@
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::support::{Home, NIGHTSMITH};
@@ -41,10 +42,7 @@ pub fn board(home: &Home, tasks: u32) -> Vec<String> {
 
     let mut rng = fastrand::Rng::with_seed(1);
     let ids: Vec<_> = (0..tasks).map(|_| format!("T-{:010x}", rng.u64(..1 << 40))).collect();
-    fs::create_dir(home.dir.join(".nightsmith")).unwrap();
-    let file = BufWriter::new(File::create(home.dir.join(".nightsmith/events.jsonl")).unwrap());
-    let mut log = Log { file, seq: 0, hash: String::new() };
-    log.add("store_created", None, &json!({"store": "bench"}));
+    let mut log = Log::create(home);
     for first in (0..ids.len()).step_by(WINDOW) {
         let stories: Vec<_> =
             (first..ids.len().min(first + WINDOW)).map(|at| story(home, &ids, at)).collect();
@@ -54,9 +52,7 @@ pub fn board(home: &Home, tasks: u32) -> Vec<String> {
             }
         }
     }
-    log.file.flush().unwrap();
-    // The first write after an edit of the log checks all of it, which is not what is to be timed.
-    home.time(NIGHTSMITH, &["comment", &ids[0], "Seeded"]);
+    log.finish(home, &ids[0]);
     ids
 }
 
@@ -96,19 +92,36 @@ fn story(home: &Home, ids: &[String], at: usize) -> Vec<(&'static str, Value)> {
     ]
 }
 
-struct Log {
+pub struct Log {
+    pub time: Timestamp,
     file: BufWriter<File>,
     seq: u64,
     hash: String,
 }
 
 impl Log {
-    fn add(&mut self, event: &str, task: Option<&String>, data: &Value) {
+    pub fn create(home: &Home) -> Self {
+        fs::create_dir(home.dir.join(".nightsmith")).unwrap();
+        let file = BufWriter::new(File::create(home.dir.join(".nightsmith/events.jsonl")).unwrap());
+        let time = "2026-01-01T00:00Z".parse().unwrap();
+        let mut log = Self { time, file, seq: 0, hash: String::new() };
+        log.add("store_created", None, &json!({"store": "bench"}));
+        log
+    }
+
+    /// The first write after an edit of the log checks all of it, which is not what is to be timed.
+    pub fn finish(mut self, home: &Home, task: &str) {
+        self.file.flush().unwrap();
+        home.time(NIGHTSMITH, &["comment", task, "Seeded"]);
+    }
+
+    pub fn add(&mut self, event: &str, task: Option<&String>, data: &Value) {
         self.seq += 1;
+        let time = self.time;
         let (seq, task) =
             (self.seq, task.map(|id| format!(r#""task":"{id}","#)).unwrap_or_default());
         let body = format!(
-            r#"{{"v":1,"seq":{seq},"ts":"2026-01-01T00:00:00.000Z","event":"{event}",{task}"actor":"dev@laptop","data":{data}"#
+            r#"{{"v":1,"seq":{seq},"ts":"{time:.3}","event":"{event}",{task}"actor":"dev@laptop","data":{data}"#
         );
         self.hash = blake3::hash([&*self.hash, &body].concat().as_bytes()).to_hex()[..32].into();
         writeln!(self.file, r#"{body},"hash":"{}"}}"#, self.hash).unwrap();

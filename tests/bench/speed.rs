@@ -3,17 +3,19 @@
 
 mod engine;
 mod guard;
+mod morning;
 mod seed;
 mod store;
 mod support;
 
 fn main() {
     let words: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
-    let parts: [(&str, fn()); 5] = [
+    let parts: [(&str, fn()); 6] = [
         ("verbs", store::verbs),
         ("race", store::race),
         ("start", engine::start),
         ("drain", engine::drain),
+        ("morning", morning::verbs),
         ("guard", guard::stop),
     ];
     for (name, run) in parts {

@@ -256,3 +256,32 @@ fn with_the_plugin_it_is_blocked_and_then_released() {
     assert_contains(&requests[13], "If stuck, say why");
     assert_contains(&requests[14], &format!("TASKMASTER_BLOCKED::{ID}"));
 }
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn it_finds_the_skills_reads_the_projects_file_once_and_keeps_to_its_cap() {
+    let mut world = World::new();
+    world.commit(&[("CLAUDE.md", "Indent with tabs.")]);
+    let skill = "---\nname: deploy\ndescription: Ships to the moon\n---\nGo.";
+    crate::support::write(&world.workspace().join("skills/deploy/SKILL.md"), skill);
+    let model =
+        Model::serve(&mut world, vec![bash("true"), bash("true"), bash(FIX), Turn::Say("Fixed.")]);
+    let task = ["do", "Fix it", "--id=t", "--json", "--validate", TEST, "--max-cost=0.005"];
+    assert_has(
+        &world.run(&task).exits(1).json(),
+        &json!({ "status": "todo", "iterations": 0, "cost_usd": 0.006 }),
+    );
+    let first = &model.requests()[0];
+    assert_eq!(
+        ["Indent with tabs.", "Ships to the moon", "Reproduce a bug"]
+            .map(|it| first.matches(it).count()),
+        [1; 3]
+    );
+
+    world.run(&["edit", "t", "--max-cost=1"]).succeeds();
+    world.run(&["run", "--until-idle"]).succeeds();
+    assert_has(
+        &world.show("t"),
+        &json!({ "verdict": "proven", "iterations": 1, "cost_usd": 0.012 }),
+    );
+}

@@ -1,14 +1,11 @@
 //! `tasks/<state>/<id>.yaml`: each task that has started, in the folder of its state.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
-use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::fs;
 
 use serde_json::{Value, json};
 
-use super::{remove_ours, status_word};
+use super::{publish, remove_ours, status_word};
 use crate::domain::error::{Attempt, Error, Result};
 use crate::domain::event::{Event, Record};
 use crate::domain::task::Status;
@@ -40,7 +37,7 @@ pub fn follow(workspace: &mut Workspace, records: &[Record]) -> Result<()> {
         let (name, home) = (format!("{}.yaml", task.id), folder(task));
         if let Some(home) = home {
             let path = views.join(home).join(&name);
-            publish(&path, &yaml(workspace, task)?).cannot("write", &path)?;
+            publish(&path, [HEADER, &yaml(workspace, task)?].concat().as_bytes())?;
         }
         for old in FOLDERS.into_iter().filter(|folder| Some(*folder) != home) {
             let path = views.join(old).join(&name);
@@ -103,16 +100,4 @@ fn yaml(workspace: &Workspace, task: &Task) -> Result<String> {
     });
     view.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
     serde_saphyr::to_string(&view).map_err(|cause| Error::failed(cause.to_string()).about(&task.id))
-}
-
-/// Read-only, and never seen half written.
-fn publish(path: &Path, yaml: &str) -> std::io::Result<()> {
-    let temporary = path.with_file_name(".unfinished");
-    let create = || File::options().write(true).create_new(true).mode(0o444).open(&temporary);
-    let mut file = create().or_else(|_| {
-        path.parent().map(fs::create_dir_all).transpose()?;
-        if_present(fs::remove_file(&temporary)).and_then(|_| create())
-    })?;
-    file.write_all([HEADER, yaml].concat().as_bytes())?;
-    fs::rename(&temporary, path)
 }

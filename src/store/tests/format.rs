@@ -13,6 +13,7 @@ use crate::domain::census::Census;
 use crate::domain::checks::{AllowFailing, Checks, JudgeChanges, Validation, ValidationKind};
 use crate::domain::event::{Event, Limit};
 use crate::domain::guard::{Inspection, Stop, StopRuling};
+use crate::domain::memory::{Category, Memory};
 use crate::domain::money::MicroUsd;
 use crate::domain::run::{AfterStop, DiffSize, Outcome, Protocol, Ruling, StepKind};
 use crate::domain::task::{EdgeKind, Failure, FailureClass, Source, Spec, Status, Verdict};
@@ -103,6 +104,14 @@ fn of_a_night() -> impl Iterator<Item = (Option<&'static str>, Event)> {
     let others = [
         Event::ScheduleSet { schedule: schedule(), timing: Some("0 2 * * * Europe/Madrid".into()) },
         Event::ScheduleSkipped { schedule: schedule(), due: now, reason: "still running".into() },
+        Event::MemoryStored(Box::new(Memory {
+            content: "Use tabs".into(),
+            category: Category::Preference,
+            project: Some("api".into()),
+            source: Source::Mcp,
+        })),
+        Event::MemoryKept { memory: 29 },
+        Event::MemoryForgotten { memory: 29 },
     ];
     of_task.into_iter().map(|event| (Some("night"), event)).chain(others.map(|event| (None, event)))
 }

@@ -121,7 +121,8 @@ fn decide(decision: &mut Decision, request: &Request) -> Result<()> {
         .map(drop),
         Request::Release { task, holder } => leases::held(&decision.state, task, &proof(holder))
             .map(|_| {
-                _ = decision.emit(&id(task), Event::TaskReleased { unavailable: None, waits: None })
+                _ = decision
+                    .emit(&id(task), Event::TaskReleased { unavailable: None, waits: None });
             }),
         Request::Finish { task, holder } => {
             leases::finish_if_ungated(decision, task, &proof(holder)).map(drop)

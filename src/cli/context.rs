@@ -1,0 +1,43 @@
+//! Prompts and memory, for a person.
+
+use super::render::table;
+use super::story;
+use super::style::{Page, Tone};
+use crate::verbs::memory::MemoryView;
+use crate::verbs::prompt::PromptView;
+
+pub fn prompt(page: &mut Page, view: &PromptView) {
+    page.plain(&view.prompt);
+    let tense = if view.sent { "was" } else { "would be" };
+    page.line([Tone::Strong.of(format!(
+        "Iteration {} {tense} given these {} bytes.",
+        view.iteration,
+        view.prompt.len()
+    ))]);
+    let rows = view.parts.iter().map(|part| {
+        vec![(&part.name).into(), part.bytes.to_string().into(), (&part.source).into()]
+    });
+    table(page, &["PART", "BYTES", "SOURCE"], rows);
+}
+
+pub fn memories(page: &mut Page, all: &[MemoryView]) {
+    if all.is_empty() {
+        return page.plain("no memories");
+    }
+    let row = |it: &MemoryView| {
+        let kind = match (it.kept, it.trusted) {
+            (true, _) => format!("{}, kept", it.category).into(),
+            (_, true) => it.category.to_string().into(),
+            (_, false) => Tone::Caution.of(format!("from {}, not kept", it.source)),
+        };
+        let (id, day) = (it.id.to_string(), story::local(it.ts, "%F"));
+        vec![
+            id.into(),
+            day.into(),
+            it.project.as_deref().unwrap_or("-").into(),
+            kind,
+            (&it.content).into(),
+        ]
+    };
+    table(page, &["ID", "DAY", "PROJECT", "KIND", "CONTENT"], all.iter().map(row));
+}

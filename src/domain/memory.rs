@@ -1,0 +1,45 @@
+//! What is remembered for later tasks.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, VariantNames};
+
+use super::task::Source;
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Display,
+    EnumString,
+    VariantNames,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Category {
+    #[default]
+    General,
+    Decision,
+    Preference,
+    Fact,
+    Error,
+    /// What a task left when it ended.
+    Task,
+}
+
+/// Its id is the `seq` of its line.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Memory {
+    /// One line, and never in a blob, since replay must index it.
+    pub content: String,
+    pub category: Category,
+    /// By name. Absent where it holds for all.
+    pub project: Option<String>,
+    pub source: Source,
+}

@@ -1,0 +1,169 @@
+//! Gathering all that an iteration's prompt is made of.
+
+use std::collections::BTreeMap;
+
+use super::library::{self, DIRECTIVES, Library, MEMORY_FILE};
+use crate::domain::census::{Census, Score};
+use crate::domain::config::Config;
+use crate::domain::error::Result;
+use crate::domain::run::{Protocol, Settings};
+use crate::domain::skill::{self, Skill};
+use crate::domain::task::Project;
+use crate::domain::text::Text;
+use crate::git::Repo;
+use crate::projections::memory::Entry;
+use crate::projections::task::Task;
+use crate::prompt::{self, Brief, Context, Prompt};
+use crate::rules::memory;
+use crate::sandbox::Site;
+use crate::workspace::Workspace;
+
+const CLAUDES_FILE: &str = "CLAUDE.md";
+const AGENTS_FILE: &str = "AGENTS.md";
+
+pub struct Briefing<'a> {
+    pub task: &'a Task,
+    pub settings: &'a Settings,
+    pub config: &'a Config,
+    pub site: &'a Site,
+    pub failed_setup: Option<&'a str>,
+}
+
+impl Briefing<'_> {
+    /// The prompt of the task's next iteration, and the skills that its agent may find for itself.
+    pub fn compile(&self, workspace: &mut Workspace) -> Result<(Prompt, BTreeMap<String, Skill>)> {
+        let (mut spec, work) = (self.task.spec.clone(), &self.task.work);
+        let (mut checks, mut messages) =
+            (self.settings.checks.clone().unwrap_or_default(), work.messages.clone());
+        let (mut baseline, mut feedback) =
+            (work.baseline.clone().filter(|_| work.base_failed()), work.feedback.clone());
+        let texts = spec
+            .texts_mut()
+            .into_iter()
+            .chain(checks.texts_mut())
+            .chain(&mut messages)
+            .chain(&mut feedback);
+        workspace
+            .store
+            .load(texts.chain(baseline.as_deref_mut().into_iter().flat_map(Score::texts_mut)))?;
+        let [title, words] =
+            [&spec.title, &spec.prompt].map(|text| text.inline().unwrap_or_default());
+
+        let library = Library::new(&workspace.dir, spec.project.as_ref());
+        let mut context = Vec::new();
+        for (name, file) in DIRECTIVES {
+            let found = library.directive(file)?;
+            context.extend(found.map(|(file, text)| Context {
+                name,
+                source: file.display().to_string(),
+                text,
+            }));
+        }
+        let project = spec.project.as_ref().map(|project| &*project.name);
+        let query = format!("{title} {words}");
+        context.extend(
+            hot(workspace, &library, self.config, &|it| it.concerns(project), Some(&query))?.0,
+        );
+        context.extend(self.project_files()?);
+
+        let (skills, census) = (library.skills(), baseline.and_then(|base| base.census));
+        let failing: Vec<_> = census.iter().flat_map(Census::failures).collect();
+        let prompt = prompt::compile(&Brief {
+            context: &context,
+            skill: &library::skill(&skills, spec.options.skill())?,
+            title,
+            task: words,
+            params: spec.options.params.as_ref().and_then(Text::inline),
+            uncommitted: self.uncommitted()?.as_deref(),
+            messages: &messages.iter().filter_map(Text::inline).map(Into::into).collect::<Vec<_>>(),
+            validate: spec.options.validate.as_ref().and_then(Text::inline),
+            failing_before: (&failing, checks.allows_failing()),
+            may_edit: checks.may_edit.as_ref().and_then(Text::inline),
+            root: &self.site.root,
+            has_branch: spec.base.is_some(),
+            iteration: work.iteration(),
+            last_iteration: work
+                .earlier_iterations
+                .saturating_add(self.settings.max_iterations)
+                .max(work.iteration()),
+            feedback: feedback.as_ref().and_then(Text::inline),
+            failed_setup: self.failed_setup,
+            was_interrupted: work.interrupted.is_some(),
+        });
+        Ok((prompt, skills))
+    }
+
+    /// One that the agent reads for itself is named, and left out.
+    fn project_files(&self) -> Result<Vec<Context>> {
+        let (names, own): ([_; 2], &[_]) = match self.settings.protocol() {
+            Protocol::Claude => ([CLAUDES_FILE, AGENTS_FILE], &[CLAUDES_FILE, AGENTS_FILE]),
+            Protocol::Codex => ([AGENTS_FILE, CLAUDES_FILE], &[AGENTS_FILE]),
+            Protocol::Command => ([CLAUDES_FILE, AGENTS_FILE], &[]),
+        };
+        let Some(project) = &self.task.spec.project else { return Ok(Vec::new()) };
+        // A file that git ignores is only in the user's checkout.
+        let users = Site::checkout(project.root.clone(), project);
+        let mut found: Vec<Context> = Vec::new();
+        for name in names {
+            let in_site =
+                |site: &Site| site.folders().map(|dir| dir.join(name)).find(|file| file.is_file());
+            let is_wanted =
+                found.first().is_none_or(|first| first.text.contains(&format!("@{name}")));
+            let here = in_site(self.site);
+            let Some(file) = in_site(&users).or(here.clone()).filter(|_| is_wanted) else {
+                continue;
+            };
+            let (source, text) = match here.filter(|_| own.contains(&name)) {
+                Some(_) => (format!("{name}, which the agent loads itself"), String::new()),
+                None => (file.display().to_string(), library::read(&file)?),
+            };
+            found.push(Context { name: "project_context", source, text });
+        }
+        Ok(found)
+    }
+
+    fn uncommitted(&self) -> Result<Option<String>> {
+        let spec = &self.task.spec;
+        let base = spec
+            .base
+            .as_ref()
+            .filter(|base| base.dirty == Some(true) && spec.options.skill() == skill::REVIEW);
+        let (Some(Project { root, .. }), Some(commit)) =
+            (&spec.project, base.and_then(|base| base.commit.as_ref()))
+        else {
+            return Ok(None);
+        };
+        let repo = Repo::at(root)?;
+        repo.resolve(&format!("{commit}^"))?
+            .map(|parent| repo.readable_patch(&parent, commit))
+            .transpose()
+    }
+}
+
+/// Hot memory as parts of a prompt, and the entries that are in them.
+pub fn hot(
+    workspace: &mut Workspace,
+    library: &Library,
+    config: &Config,
+    is_wanted: &dyn Fn(&Entry) -> bool,
+    words: Option<&str>,
+) -> Result<(Vec<Context>, Vec<Entry>)> {
+    let (hot, now) = (&config.memory.hot.config, workspace.now());
+    let (file, own) = match hot.memory_file.clone().filter(|file| file.is_file()) {
+        Some(file) => library::read_directive(file)?,
+        None => library.directive(MEMORY_FILE)?.unwrap_or_default(),
+    };
+    let entries = workspace.read(|state| Ok(memory::hot(state, config, now, is_wanted, words)))?;
+    let (own, notes, shown) = prompt::memory::fitted(
+        &own,
+        &entries,
+        hot.max_hot_tokens.map_or(memory::HOT_TOKENS, |it| it.0),
+    );
+    let ids: Vec<_> = shown.iter().map(|entry| entry.id.to_string()).collect();
+    let parts = [(file.display().to_string(), own), (format!("entries {}", ids.join(", ")), notes)];
+    let parts = parts.into_iter().filter(|(_, text)| !text.is_empty());
+    Ok((
+        parts.map(|(source, text)| Context { name: "memory", source, text }).collect(),
+        shown.into_iter().cloned().collect(),
+    ))
+}

@@ -1,0 +1,152 @@
+//! Memory: what people stored, and what each task left when it ended.
+
+use serde::{Deserialize, Serialize};
+
+use super::fold::Fold;
+use super::keys;
+use super::search::{self, Words};
+use super::state::{Row, State};
+use super::task::Task;
+use crate::domain::event::{Event, Record};
+use crate::domain::id::TaskId;
+use crate::domain::limits;
+use crate::domain::memory::{Category, Memory};
+use crate::domain::task::Status;
+use crate::domain::text::{Text, counted, one_line};
+use crate::domain::time::Time;
+
+const TITLE_CHARS: usize = 120;
+const REASON_CHARS: usize = 200;
+const SETBACKS: usize = 3;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Entry {
+    pub id: u64,
+    pub time: Time,
+    pub memory: Memory,
+    pub task: Option<TaskId>,
+    pub is_kept: bool,
+}
+
+impl Entry {
+    /// Whether it may reach a prompt.
+    pub fn is_trusted(&self) -> bool {
+        self.is_kept || !self.memory.source.is_external()
+    }
+
+    /// Whether it is for the tasks of `project`, or of no project.
+    pub fn concerns(&self, project: Option<&str>) -> bool {
+        let Memory { project: own, category, .. } = &self.memory;
+        own.as_deref() == project || own.is_none() && *category != Category::Task
+    }
+}
+
+impl State {
+    pub fn memory(&self, id: u64) -> Option<Entry> {
+        let Row::Words(words) = self.tables.get(&keys::words(id))? else { return None };
+        entry(self.tables.get(&keys::memory(words.time, id))?)
+    }
+
+    /// Those from `latest` back.
+    pub fn memories(&self, latest: Time) -> impl Iterator<Item = Entry> {
+        let rows = self
+            .tables
+            .scan_while(&keys::memory(latest, u64::MAX), |key| key.starts_with(keys::MEMORIES));
+        rows.filter_map(entry)
+    }
+
+    /// Newest first.
+    pub fn kept_memories(&self) -> impl Iterator<Item = Entry> {
+        self.tables.scan(keys::KEPT.into()).filter_map(entry)
+    }
+
+    /// The entries that have any of the words of `query`, best first, each with its score.
+    pub fn search(&self, query: &str) -> impl Iterator<Item = (Entry, f64)> + use<'_> {
+        let all = self.tables.scan(keys::WORDS.into());
+        let ranked = search::rank(
+            query,
+            all.filter_map(|row| if let Row::Words(words) = row { Some(words) } else { None }),
+        );
+        ranked.into_iter().filter_map(|(id, score)| Some((self.memory(id)?, score)))
+    }
+}
+
+fn entry(row: Row) -> Option<Entry> {
+    if let Row::Memory(entry) = row { Some(*entry) } else { None }
+}
+
+impl Fold<'_> {
+    pub(super) fn apply_to_memory(&mut self, record: &Record) {
+        match record.event {
+            Event::MemoryStored(ref memory) => self.memorize(record, (**memory).clone()),
+            Event::MemoryKept { memory } => {
+                let Some(entry) = self.state.memory(memory) else { return };
+                let (key, row) = (
+                    keys::memory(entry.time, memory),
+                    Row::Memory(Box::new(Entry { is_kept: true, ..entry })),
+                );
+                self.state.tables.put(keys::kept(memory), row.clone());
+                self.state.tables.put(key, row);
+            }
+            Event::MemoryForgotten { memory } => {
+                let Some(entry) = self.state.memory(memory) else { return };
+                for key in
+                    [keys::memory(entry.time, memory), keys::words(memory), keys::kept(memory)]
+                {
+                    self.state.tables.remove(key);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn memorize(&mut self, record: &Record, memory: Memory) {
+        let Record { seq: id, time, .. } = *record;
+        let words = Words::of(id, time, &memory.content);
+        let entry = Entry { id, time, memory, task: record.task.clone(), is_kept: false };
+        self.state.tables.put(keys::words(id), Row::Words(Box::new(words)));
+        self.state.tables.put(keys::memory(time, id), Row::Memory(Box::new(entry)));
+    }
+}
+
+/// What was tried and what worked, for a task that has just ended. One that was dropped untried leaves nothing.
+pub(super) fn lesson(task: &Task) -> Option<Memory> {
+    let work = &task.work;
+    if work.iterations == 0 && task.status != Status::Done && work.run.is_none() {
+        return None;
+    }
+    let quote = |text: &Text, chars| {
+        text.inline().map(|text| one_line(text, chars)).filter(|text| !text.is_empty())
+    };
+    let verdict = task.verdict.map(|verdict| format!(", {verdict}")).unwrap_or_default();
+    let (title, status) =
+        (quote(&task.spec.title, TITLE_CHARS).unwrap_or_default(), task.status.spoken());
+    let mut content = format!(
+        "{} \"{title}\": {status}{verdict}, after {}.",
+        task.id,
+        counted(work.iterations, "iteration")
+    );
+    let mut tried: Vec<_> =
+        work.setbacks.iter().filter_map(|it| quote(&it.failure.reason, REASON_CHARS)).collect();
+    tried.dedup();
+    tried.drain(..tried.len().saturating_sub(SETBACKS));
+    let ending = task.failure.as_ref().map(|failure| &failure.reason).or(task.note.as_ref());
+    let parts = [
+        ("Did not pass", (!tried.is_empty()).then(|| tried.join("; "))),
+        ("Ended", ending.and_then(|it| quote(it, REASON_CHARS)).filter(|it| !tried.contains(it))),
+        (
+            if task.status == Status::Done { "What worked" } else { "Last tried" },
+            work.gist
+                .as_ref()
+                .or(work.answer.as_ref())
+                .and_then(|it| quote(it, limits::GIST_CHARS)),
+        ),
+    ];
+    content.extend(
+        parts.into_iter().filter_map(|(label, text)| {
+            Some(format!(" {label}: {}.", text?.trim_end_matches('.')))
+        }),
+    );
+    let project = task.spec.project.as_ref().map(|project| project.name.clone());
+    Some(Memory { content, category: Category::Task, project, source: task.spec.source })
+}

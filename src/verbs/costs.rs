@@ -1,0 +1,183 @@
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
+use compact_str::CompactString;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::budget::{self, BudgetView};
+use super::flags::Days;
+use super::reply::Reply;
+use super::{Context, Verb};
+use crate::domain::budget::Period;
+use crate::domain::caller::Access;
+use crate::domain::error::Result;
+use crate::domain::input::Word;
+use crate::domain::money::{MicroUsd, Spend};
+use crate::domain::time::{DAY_MS, Time};
+use crate::engine::policy;
+use crate::os::clock::ZONE;
+use crate::projections::ledger::Charge;
+use crate::projections::state::State;
+
+const TOP_TASKS: usize = 10;
+/// The forecast goes by the pace of these last days.
+const PACE_DAYS: u64 = 7;
+pub const NONE: &str = "(none)";
+
+#[derive(clap::Args, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Costs {
+    #[command(flatten)]
+    #[serde(flatten)]
+    days: Days,
+    /// What one bar stands for: day, week or month [default: day]
+    #[arg(long)]
+    period: Option<Word<Period>>,
+}
+
+#[derive(Clone, Copy, Default, Serialize, JsonSchema)]
+pub struct Total {
+    /// Of the calls whose cost is known.
+    pub cost_usd: f64,
+    pub calls: u64,
+    pub unknown_calls: u64,
+    /// Whether a subscription covers some of it, which is then only what the tokens would have cost.
+    pub cost_is_estimate: bool,
+    #[serde(skip)]
+    pub spend: Spend,
+}
+
+impl Total {
+    fn add(&mut self, charge: &Charge) {
+        self.spend.add(charge.cost, charge.estimated || charge.subscription);
+        self.cost_is_estimate |= charge.subscription;
+        (self.cost_usd, self.calls, self.unknown_calls) =
+            (self.spend.known.usd(), self.spend.calls, self.spend.unknown_calls);
+    }
+}
+
+impl FromIterator<Box<Charge>> for Total {
+    fn from_iter<I: IntoIterator<Item = Box<Charge>>>(charges: I) -> Self {
+        let mut total = Self::default();
+        charges.into_iter().for_each(|charge| total.add(&charge));
+        total
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Share {
+    pub name: String,
+    #[serde(flatten)]
+    pub total: Total,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Dashboard {
+    pub since: Time,
+    #[serde(flatten)]
+    pub total: Total,
+    pub period: Period,
+    /// Each is named by its first day. It starts with the first that had a call.
+    pub by_period: Vec<Share>,
+    pub by_model: Vec<Share>,
+    pub by_project: Vec<Share>,
+    /// The ten dearest.
+    pub by_task: Vec<Share>,
+    /// How the last seven days compare with the seven before. Null where those cost nothing.
+    pub trend_percent: Option<f64>,
+    /// What this month will have cost, at the pace of the last seven days.
+    pub forecast_usd: f64,
+    pub budgets: Vec<BudgetView>,
+}
+
+impl Verb for Costs {
+    const ACCESS: Access = Access::Read;
+
+    fn run(self, context: &mut Context) -> Result<Reply> {
+        let workspace = &mut context.workspace;
+        let (now, policy) = (workspace.now(), policy::observe(workspace, workspace.config()?));
+        let (since, period) =
+            (self.days.start(now), self.period.map_or(Period::Day, |word| word.0));
+        workspace.read(|state| {
+            let (mut total, mut calendar) =
+                (Total::default(), Calendar { period, shares: Vec::new(), end: None });
+            let mut groups: [HashMap<CompactString, Total>; 3] = Default::default();
+            for charge in state.charges(since) {
+                total.add(&charge);
+                calendar.reach(charge.time).add(&charge);
+                let names = [
+                    charge.model.as_deref(),
+                    charge.project.as_deref(),
+                    Some(charge.task.as_str()),
+                ];
+                for (group, name) in groups.iter_mut().zip(names) {
+                    group.entry(name.unwrap_or(NONE).into()).or_default().add(&charge);
+                }
+            }
+            calendar.reach(now);
+            let [models, projects, tasks] = groups;
+            Ok(Reply::Costs(Box::new(Dashboard {
+                since,
+                total,
+                period,
+                by_period: calendar.shares,
+                by_model: dearest(&models, usize::MAX),
+                by_project: dearest(&projects, usize::MAX),
+                by_task: dearest(&tasks, TOP_TASKS),
+                trend_percent: trend_percent(state, now),
+                forecast_usd: forecast(state, now).usd(),
+                budgets: budget::all(state, &policy, now),
+            })))
+        })
+    }
+}
+
+struct Calendar {
+    period: Period,
+    shares: Vec<Share>,
+    /// That of the last share.
+    end: Option<Time>,
+}
+
+impl Calendar {
+    /// The total of the period that holds `time`, after an empty one for each that has gone by.
+    fn reach(&mut self, time: Time) -> &mut Total {
+        while self.end.is_none_or(|end| end <= time) {
+            let (start, end) = self.period.around(&self.end.unwrap_or(time).in_zone(&ZONE));
+            self.shares.push(Share {
+                name: start.in_zone(&ZONE).date().to_string(),
+                total: Total::default(),
+            });
+            self.end = Some(end.max(start.after(1)));
+        }
+        &mut self.shares.last_mut().expect("there is one once there is an end").total
+    }
+}
+
+fn dearest(group: &HashMap<CompactString, Total>, count: usize) -> Vec<Share> {
+    let mut all: Vec<_> =
+        group.iter().map(|(name, total)| (Reverse(total.spend.known), name)).collect();
+    if count < all.len() {
+        all.select_nth_unstable(count);
+        all.truncate(count);
+    }
+    all.sort_unstable();
+    all.into_iter().map(|(_, name)| Share { name: name.to_string(), total: group[name] }).collect()
+}
+
+fn trend_percent(state: &State, now: Time) -> Option<f64> {
+    let [lately, both] =
+        [1, 2].map(|spans| state.charged(now.before(spans * PACE_DAYS * DAY_MS)).all);
+    let before = Some(both - lately).filter(|before| before.0 > 0)?;
+    Some(((lately.usd() / before.usd() - 1.0) * 100.0).round())
+}
+
+fn forecast(state: &State, now: Time) -> MicroUsd {
+    let (start, end) = Period::Month.around(&now.in_zone(&ZONE));
+    // A workspace that is two days old has not had five idle ones.
+    let age_ms = state.charges(Time(0)).next().map_or(0, |first| now.since(first.time));
+    let daily = state.charged(now.before(PACE_DAYS * DAY_MS)).all.0
+        / age_ms.div_ceil(DAY_MS).clamp(1, PACE_DAYS);
+    state.charged(start).all + MicroUsd(daily.saturating_mul(end.since(now) / DAY_MS))
+}

@@ -1,0 +1,211 @@
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::reply::Reply;
+use super::{Context, Verb};
+use crate::agent;
+use crate::domain::config::Config;
+use crate::domain::error::{Error, Result};
+use crate::domain::limits;
+use crate::domain::run::{CLAUDE, Protocol};
+use crate::domain::task::Options;
+use crate::domain::text::{counted, one_line};
+use crate::engine::leftovers::{self, LeftoverKind};
+use crate::engine::library::{DIRECTIVES, Library, MEMORY_FILE};
+use crate::engine::policy;
+use crate::os::volume::Volume;
+use crate::rules::settings;
+use crate::workspace;
+
+const OLDEST_GIT: [u32; 2] = [2, 36];
+
+#[derive(clap::Args, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Doctor {}
+
+#[derive(Clone, Copy, PartialEq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Health {
+    Ok,
+    /// Tasks can run.
+    Warning,
+    Fault,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Check {
+    pub name: String,
+    pub status: Health,
+    pub detail: String,
+    pub remedy: Option<String>,
+}
+
+/// `severity` is what an error means.
+fn check(name: &str, severity: Health, found: Result<String>) -> Check {
+    let (status, detail, remedy) = match found {
+        Ok(detail) => (Health::Ok, detail, None),
+        Err(Error { message, hint, .. }) => {
+            (severity, message, hint.or(Some("mend that, and run this again".into())))
+        }
+    };
+    Check { name: name.into(), status, detail, remedy }
+}
+
+impl Verb for Doctor {
+    fn run(self, context: &mut Context) -> Result<Reply> {
+        let (dir, config) = (context.workspace.dir.clone(), context.workspace.config());
+        let mut checks = vec![
+            check("config", Health::Fault, config.clone().and_then(|_| directives(&dir))),
+            check("git", Health::Fault, git()),
+        ];
+        let config = config.unwrap_or_default();
+        let default = config.task_defaults.agent.as_ref().map_or(CLAUDE, |name| &name.0);
+        let fallbacks =
+            config.agents.values().map(|it| &it.fallback).chain([&config.task_defaults.fallback]);
+        let others = config.agents.keys().chain(fallbacks.flatten().map(|name| &name.0));
+        for name in others.map(String::as_str).chain([default]).collect::<BTreeSet<_>>() {
+            checks.extend(agent(
+                name,
+                if name == default { Health::Fault } else { Health::Warning },
+                &config,
+            ));
+        }
+        let worktrees = workspace::worktrees_root(&config)?;
+        checks.extend([
+            check("disk", Health::Fault, space(&worktrees, &config).and(space(&dir, &config))),
+            check("file system", Health::Fault, locality(&dir)),
+            check(
+                "log",
+                Health::Fault,
+                context
+                    .workspace
+                    .store
+                    .verify()
+                    .map(|it| format!("{} match their hashes", counted(it.events, "event"))),
+            ),
+            check("worktrees", Health::Warning, stale(context)),
+        ]);
+        Ok(Reply::Checks(checks))
+    }
+}
+
+fn directives(workspace: &Path) -> Result<String> {
+    let (library, mut count) = (Library::new(workspace, None), 0);
+    for name in DIRECTIVES.map(|(_, file)| file).into_iter().chain([MEMORY_FILE]) {
+        count += library.directive(name)?.iter().len();
+    }
+    Ok(format!("valid, with {}", counted(count, "directive")))
+}
+
+fn version(program: &Path) -> Result<String> {
+    let cannot = |cause: String| {
+        Error::failed(format!(
+            "{} cannot run: {}",
+            program.display(),
+            one_line(&cause, limits::ACTIVITY_CHARS)
+        ))
+    };
+    let output = Command::new(program)
+        .arg("--version")
+        .stdin(Stdio::null())
+        .output()
+        .map_err(|cause| cannot(cause.to_string()))?;
+    let [said, complaint] =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    output
+        .status
+        .success()
+        .then(|| one_line(&said, limits::ACTIVITY_CHARS))
+        .ok_or_else(|| cannot(complaint))
+}
+
+fn git() -> Result<String> {
+    let [major, minor] = OLDEST_GIT;
+    let remedy = |error: Error| error.hint(format!("install git {major}.{minor} or later"));
+    let said = version(Path::new("git")).map_err(remedy)?;
+    let numbers =
+        said.split(|c: char| !c.is_ascii_digit()).filter_map(|number| number.parse::<u32>().ok());
+    if numbers.ge(OLDEST_GIT) {
+        Ok(said)
+    } else {
+        Err(remedy(Error::failed(format!("{said} is too old"))))
+    }
+}
+
+fn agent(name: &str, severity: Health, config: &Config) -> Vec<Check> {
+    let options = Options { agent: Some(name.into()), ..Options::default() };
+    let found = settings::of_options(&options, None, None, config).and_then(|settings| {
+        if let Some((cause, remedy)) =
+            agent::unavailable(&settings).as_ref().and_then(|why| why.split_once("; "))
+        {
+            return Err(Error::failed(cause).hint(remedy));
+        }
+        let said = agent::program(settings.protocol())
+            .ok()
+            .flatten()
+            .map(|program| version(&program))
+            .transpose();
+        Ok((settings.protocol(), said.map_err(|error| error.hint("install it again"))?))
+    });
+    let said =
+        found.clone().map(|(_, said)| said.unwrap_or("a command, which is not tried".into()));
+    let mut checks = vec![check(&format!("agent {name}"), severity, said)];
+    let Ok((protocol, Some(_))) = found else { return checks };
+    let login = if protocol == Protocol::Codex {
+        "`codex login`, or set CODEX_API_KEY"
+    } else {
+        "`claude /login`, or set ANTHROPIC_API_KEY"
+    };
+    let account =
+        agent::account(protocol, config).map(|account| format!("paid by {}", account.name));
+    // It may have credentials that only it knows how to find.
+    checks.push(check(
+        &format!("login {name}"),
+        Health::Warning,
+        account
+            .ok_or_else(|| Error::failed("no login or key was found").hint(format!("run {login}"))),
+    ));
+    if protocol == Protocol::Codex && config.prices.is_empty() {
+        let error = Error::failed("Codex's costs will be unknown, and no cap can stop it")
+            .hint("give its models under `prices:` in the config");
+        checks.push(check("prices", Health::Warning, Err(error)));
+    }
+    checks
+}
+
+fn space(folder: &Path, config: &Config) -> Result<String> {
+    match policy::low_disk(folder, config) {
+        Some(low) => Err(Error::failed(format!("{low}, so no task starts"))
+            .hint("free some, as `nightsmith workers --cleanup` may")),
+        None => Ok(Volume::of(folder)
+            .map_or("its free space is unknown".into(), |it| format!("{} MB free", it.free_mb))),
+    }
+}
+
+fn locality(workspace: &Path) -> Result<String> {
+    Volume::of(workspace).and_then(|volume| volume.remote).map_or(Ok("local".into()), |kind| {
+        let error = Error::failed(format!(
+            "{} is on {kind}, where locks and appends cannot be trusted",
+            workspace.display()
+        ));
+        Err(error.hint("move the workspace to a local disk, and set NIGHTSMITH_DIR"))
+    })
+}
+
+fn stale(context: &mut Context) -> Result<String> {
+    let mut found = leftovers::sweep(&mut context.workspace, &context.caller, false)?;
+    found.retain(|it| matches!(it.kind, LeftoverKind::Worktree | LeftoverKind::Claim));
+    let Some(first) = found.first() else { return Ok("none is stale".into()) };
+    let error = Error::failed(format!(
+        "{} left over, such as {}",
+        counted(found.len(), "worktree"),
+        first.path.display()
+    ));
+    Err(error.hint(
+        "`nightsmith workers --cleanup` removes those whose work is safe, and names the others",
+    ))
+}

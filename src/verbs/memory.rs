@@ -1,0 +1,193 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::reply::Reply;
+use super::{Context, Verb};
+use crate::domain::caller::Access;
+use crate::domain::error::{Error, Result};
+use crate::domain::id::TaskId;
+use crate::domain::input::{Limit, Name, Word};
+use crate::domain::memory::{self as stored, Category};
+use crate::domain::task::{Project, Source};
+use crate::domain::time::Time;
+use crate::engine::library::Library;
+use crate::engine::{briefing, project};
+use crate::projections::memory::Entry;
+use crate::rules::memory;
+use crate::sandbox::environment;
+use crate::workspace::locate;
+use crate::workspace::secrets::Secrets;
+
+const SHOWN: u32 = 10;
+
+#[derive(clap::Args, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Memory {
+    /// Print what every prompt here is given [the default]
+    #[arg(long)]
+    hot: bool,
+    /// Find entries, the best first
+    #[arg(long, value_name = "WORDS", allow_hyphen_values = true)]
+    search: Option<String>,
+    /// List the latest entries [default: 10]
+    #[arg(long, value_name = "N", num_args = 0..=1, default_missing_value = "10")]
+    recent: Option<Limit>,
+    /// Remember this
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    store: Option<String>,
+    /// Vouch for an entry, and have it in prompts however old it gets
+    #[arg(long, value_name = "ID")]
+    keep: Option<u64>,
+    /// Drop an entry; the log keeps its line
+    #[arg(long, value_name = "ID")]
+    forget: Option<u64>,
+    /// general, decision, preference, fact or error, for --store [default: general]
+    #[arg(long)]
+    category: Option<Word<Category>>,
+    /// A project's name [default: for --store and --hot, the current repository]
+    #[arg(long, value_name = "NAME")]
+    project: Option<Name>,
+    /// Store what holds for every project
+    #[arg(long)]
+    any_project: bool,
+    /// The most that --search finds [default: 10]
+    #[arg(long, value_name = "N")]
+    limit: Option<Limit>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct MemoryView {
+    pub id: u64,
+    pub ts: Time,
+    pub content: String,
+    pub category: Category,
+    pub project: Option<String>,
+    pub task: Option<TaskId>,
+    pub source: Source,
+    pub kept: bool,
+    /// False for one from outside, which stays out of prompts until it is kept.
+    pub trusted: bool,
+    /// Only in a search.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub score: Option<f64>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Hot {
+    pub text: String,
+    pub entries: Vec<MemoryView>,
+}
+
+impl From<Entry> for MemoryView {
+    fn from(entry: Entry) -> Self {
+        let (trusted, Entry { id, time: ts, memory, task, is_kept: kept }) =
+            (entry.is_trusted(), entry);
+        let stored::Memory { content, category, project, source } = memory;
+        Self { id, ts, content, category, project, task, source, kept, trusted, score: None }
+    }
+}
+
+impl Verb for Memory {
+    fn run(self, context: &mut Context) -> Result<Reply> {
+        let asked = [
+            self.hot,
+            self.search.is_some(),
+            self.recent.is_some(),
+            self.store.is_some(),
+            self.keep.is_some(),
+            self.forget.is_some(),
+        ];
+        if asked.into_iter().filter(|is_asked| *is_asked).count() > 1 {
+            return Err(Error::invalid(
+                "give only one of --hot, --search, --recent, --store, --keep and --forget",
+            ));
+        }
+        if self.any_project && self.project.is_some() {
+            return Err(Error::invalid("--project and --any-project exclude each other"));
+        }
+        let (done, entry) = match (&self.store, self.keep, self.forget) {
+            (Some(text), ..) => ("stored", self.store(context, text)?),
+            (_, Some(id), _) => {
+                context.require_person("keep a memory")?;
+                ("kept", context.transact(|decision| memory::keep(decision, id))?)
+            }
+            (.., Some(id)) => {
+                if context.workspace.read(|state| memory::find(state, id))?.is_kept {
+                    context.require_person("forget a memory that was kept")?;
+                }
+                ("forgot", context.transact(|decision| memory::forget(decision, id))?)
+            }
+            _ if self.search.is_some() || self.recent.is_some() => return self.list(context),
+            _ => return self.hot(context),
+        };
+        Ok(Reply::Remembered { done, memory: Box::new(entry.into()) })
+    }
+}
+
+impl Memory {
+    fn store(&self, context: &mut Context, text: &str) -> Result<Entry> {
+        let (mut words, mut secrets) = (text.to_owned(), Secrets::default());
+        secrets.add(environment::secrets());
+        secrets.mask(&mut words);
+        // What an agent stores is no more to be trusted than its task.
+        let task = context.enclosing_task()?;
+        let source = task.as_ref().map_or(context.caller.source, |task| task.spec.source);
+        let here =
+            task.map_or_else(|| project_here(context), |task| Ok(task.spec.project.clone()))?;
+        let category = self.category.map(|word| word.0).unwrap_or_default();
+        let stored = stored::Memory {
+            content: words,
+            category,
+            project: self.project_or(here.as_ref()),
+            source,
+        };
+        context.transact(|decision| memory::store(decision, &stored))
+    }
+
+    fn project_or(&self, here: Option<&Project>) -> Option<String> {
+        let here = here.filter(|_| !self.any_project).map(|project| project.name.clone());
+        self.project.clone().map(|name| name.0).or(here)
+    }
+
+    fn list(&self, context: &mut Context) -> Result<Reply> {
+        // An agent that read an outsider's words could store them as its own.
+        let is_agent =
+            context.caller.rights == Access::Local || context.enclosing_task()?.is_some();
+        let is_wanted = |entry: &Entry| {
+            (entry.is_trusted() || !is_agent)
+                && self.project.as_ref().is_none_or(|name| entry.concerns(Some(&name.0)))
+        };
+        let count = self.limit.or(self.recent).map_or(SHOWN, |count| count.0) as usize;
+        context.workspace.read(|state| {
+            Ok(Reply::Memories(match &self.search {
+                Some(query) => {
+                    (state.search(query).filter(|(entry, _)| is_wanted(entry)).take(count))
+                        .map(|(entry, score)| MemoryView { score: Some(score), ..entry.into() })
+                        .collect()
+                }
+                None => state
+                    .memories(Time(i64::MAX))
+                    .filter(is_wanted)
+                    .take(count)
+                    .map(Into::into)
+                    .collect(),
+            }))
+        })
+    }
+
+    fn hot(&self, context: &mut Context) -> Result<Reply> {
+        let (here, workspace) = (project_here(context)?, &mut context.workspace);
+        let (name, library) =
+            (self.project_or(here.as_ref()), Library::new(&workspace.dir, here.as_ref()));
+        let is_wanted = |entry: &Entry| name.is_none() || entry.concerns(name.as_deref());
+        let (parts, entries) =
+            briefing::hot(workspace, &library, &workspace.config()?, &is_wanted, None)?;
+        let text = parts.into_iter().map(|part| part.text).collect::<Vec<_>>().join("\n\n");
+        Ok(Reply::Hot(Hot { text, entries: entries.into_iter().map(Into::into).collect() }))
+    }
+}
+
+fn project_here(context: &Context) -> Result<Option<Project>> {
+    let found = project::configured_around(&locate::current_dir()?, &context.workspace.config()?)?;
+    Ok(Some(found.project).filter(|project| project.git))
+}

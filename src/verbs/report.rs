@@ -1,0 +1,172 @@
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::budget::{self, BudgetView};
+use super::costs::Total;
+use super::reply::Reply;
+use super::view::TaskView;
+use super::{Context, Verb};
+use crate::domain::caller::Access;
+use crate::domain::error::Result;
+use crate::domain::event::Limit;
+use crate::domain::id::TaskId;
+use crate::domain::input;
+use crate::domain::task::{Column, Status};
+use crate::domain::time::{DAY_MS, Time};
+use crate::engine::{policy, presence};
+use crate::projections::state::State;
+use crate::projections::task::Task;
+use crate::rules::budgets;
+use crate::workspace::{Point, Workspace};
+
+const SHOWN: u32 = 10;
+
+#[derive(clap::Args, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Report {
+    /// From this time or event, such as 18:00, 3d or 2027-01-15 [default: 24h]
+    #[arg(long, value_name = "TIME|SEQ")]
+    since: Option<Point>,
+    /// The most tasks under one heading [default: 10]
+    #[arg(long, value_name = "N")]
+    limit: Option<input::Limit>,
+}
+
+/// Each list has the latest of its tasks, and `counts` says how many there are.
+#[derive(Serialize, JsonSchema)]
+pub struct Morning {
+    pub since: Time,
+    #[serde(flatten)]
+    pub tasks: Sections<Vec<TaskView>>,
+    pub counts: Sections<usize>,
+    /// Those that were ready to merge before `since`, and still are.
+    pub ready_earlier: usize,
+    pub running: u64,
+    pub todo: u64,
+    pub has_engine: bool,
+    #[serde(flatten)]
+    pub cost: Total,
+    pub budgets: Vec<BudgetView>,
+    pub limits: Vec<Limit>,
+    pub low_disk: Option<String>,
+    /// Each schedule of which nothing came when it was last due, and why.
+    pub skipped_schedules: Vec<String>,
+}
+
+#[derive(Default, Serialize, JsonSchema)]
+pub struct Sections<T> {
+    pub ready_to_merge: T,
+    /// However long they have waited.
+    pub needs_person: T,
+    pub failed: T,
+    /// With nothing to merge, such as research.
+    pub done: T,
+}
+
+impl<T> Sections<T> {
+    fn try_map<U>(&self, mut change: impl FnMut(&T) -> Result<U>) -> Result<Sections<U>> {
+        Ok(Sections {
+            ready_to_merge: change(&self.ready_to_merge)?,
+            needs_person: change(&self.needs_person)?,
+            failed: change(&self.failed)?,
+            done: change(&self.done)?,
+        })
+    }
+}
+
+#[derive(Default)]
+struct Latest {
+    ids: VecDeque<TaskId>,
+    count: usize,
+}
+
+impl Latest {
+    fn add(&mut self, id: TaskId, limit: usize) {
+        self.count += 1;
+        self.ids.push_front(id);
+        self.ids.truncate(limit);
+    }
+}
+
+impl Verb for Report {
+    const ACCESS: Access = Access::Read;
+
+    fn run(self, context: &mut Context) -> Result<Reply> {
+        let workspace = &mut context.workspace;
+        let (now, policy) = (workspace.now(), policy::observe(workspace, workspace.config()?));
+        let since = match self.since {
+            None => now.before(DAY_MS),
+            Some(Point::Time(time)) => time,
+            Some(Point::Seq(seq)) => workspace.store.stamp_of(seq)?.1,
+        };
+        let limit = self.limit.map_or(SHOWN, |count| count.0) as usize;
+        let needs_person = |task: &Rc<Task>| {
+            task.status != Status::Todo || budgets::own_remainder(task, &policy.config).is_err()
+        };
+        let ((sections, ready_earlier), cost, budgets, totals, rotas) =
+            workspace.read(|state| {
+                let mut sorted = sorted(state, since, limit);
+                state
+                    .for_people()
+                    .filter(needs_person)
+                    .for_each(|task| sorted.0.needs_person.add(task.id.clone(), limit));
+                let rotas: Vec<_> = state.rotas().filter(|rota| rota.timing.is_some()).collect();
+                Ok((
+                    sorted,
+                    state.charges(since).collect(),
+                    budget::all(state, &policy, now),
+                    state.totals.clone(),
+                    rotas,
+                ))
+            })?;
+        let mut limits: Vec<_> = totals.limits(now).cloned().collect();
+        workspace.store.load(limits.iter_mut().map(|limit| &mut limit.reason))?;
+        let skipped = rotas.iter().filter_map(|rota| {
+            Some((&rota.name, rota.skipped.as_ref().filter(|it| it.0 >= since)?))
+        });
+        let skipped = skipped
+            .map(|(name, (_, reason))| Ok(format!("{name}: {}", workspace.store.text(reason)?)));
+        Ok(Reply::Morning(Box::new(Morning {
+            since,
+            skipped_schedules: skipped.collect::<Result<_>>()?,
+            tasks: sections
+                .try_map(|latest| latest.ids.iter().map(|id| view(workspace, id)).collect())?,
+            counts: sections.try_map(|latest| Ok(latest.count))?,
+            ready_earlier,
+            running: totals.count(Status::InProgress),
+            todo: totals.count(Status::Todo),
+            has_engine: !presence::engines(workspace).is_empty(),
+            cost,
+            budgets,
+            limits,
+            low_disk: policy.low_disk.clone(),
+        })))
+    }
+}
+
+fn view(workspace: &mut Workspace, id: &TaskId) -> Result<TaskView> {
+    workspace.task(id).and_then(|task| TaskView::brief(&workspace.store, &task))
+}
+
+/// With how many were ready to merge earlier.
+fn sorted(state: &State, since: Time, limit: usize) -> (Sections<Latest>, usize) {
+    let (mut sections, mut earlier) = (Sections::<Latest>::default(), 0);
+    for ending in state.endings(Time(0)) {
+        let section = match (ending.column, ending.status) {
+            (Column::Archived | Column::Removed, _) | (_, Status::Review) => continue,
+            (Column::CleanupBlocked, Status::Done) => &mut sections.needs_person,
+            (column, _) if ending.time < since => {
+                earlier += usize::from(column == Column::ReadyToMerge);
+                continue;
+            }
+            (Column::ReadyToMerge, _) => &mut sections.ready_to_merge,
+            (_, Status::Failed) => &mut sections.failed,
+            _ => &mut sections.done,
+        };
+        section.add(ending.id, limit);
+    }
+    (sections, earlier)
+}

@@ -1,0 +1,119 @@
+//! Memory.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::support::{FIX, World, assert_contains, assert_has, write};
+
+fn store(world: &World, text: &str, flags: &[&str]) -> String {
+    world.json(&[&["memory", "--store", text], flags].concat())["id"].to_string()
+}
+
+fn found(world: &World, words: &str) -> Vec<Value> {
+    world
+        .json(&["memory", "--search", words])
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| it["content"].clone())
+        .collect()
+}
+
+fn prompt_for(world: &World, words: &str) -> String {
+    let id = world.json(&["submit", words])["id"].clone();
+    world.json(&["prompt", id.as_str().unwrap()])["prompt"].as_str().unwrap().into()
+}
+
+#[test]
+fn a_task_leaves_what_was_tried_and_what_worked_for_the_next() {
+    let world = World::new();
+    let agent =
+        format!("if [ $NIGHTSMITH_ITERATION = 2 ]; then {FIX}; echo A mutex did it.; seq 2000; fi");
+    world.work(&agent, &[]).succeeds();
+    let entry = &world.json(&["memory", "--search=mutexes"])[0];
+    assert_has(entry, &json!({ "task": "t", "category": "task", "project": "my app" }));
+    assert_contains(
+        &entry["content"],
+        "done, proven, after 2 iterations. Did not pass: validation `grep",
+    );
+    assert_contains(&prompt_for(&world, "Something else"), "What worked: A mutex did it.");
+}
+
+#[test]
+fn a_prompt_gets_what_bears_on_its_project_and_task_within_its_share() {
+    let world = World::new();
+    world.configure("memory: {hot: {config: {loadDays: 0}}}");
+    store(&world, "Migrations need the --force flag", &[]);
+    store(&world, "Migrations run nightly", &["--any-project"]);
+    store(&world, "Migrations are in Python", &["--project=other"]);
+    let logo = store(&world, "The logo is blue", &["--category=fact"]);
+    let given = |words| {
+        ["--force", "nightly", "Python", "blue"]
+            .map(|mark| prompt_for(&world, words).contains(mark))
+    };
+    assert_eq!(given("Add a migration"), [true, true, false, false]);
+    world.run(&["memory", "--keep", &logo]).succeeds();
+    assert_eq!(given("Rename it"), [false, false, false, true]);
+    world.run(&["memory", "--forget", &logo]).succeeds();
+    assert!(found(&world, "logo").is_empty());
+    world.run(&["memory", "--keep", &logo]).exits(1).says("there is no memory");
+
+    world.configure("");
+    write(
+        &world.workspace().join("directives/MEMORY.md"),
+        &"A long line of the user's own.\n".repeat(900),
+    );
+    let hot = world.json(&["memory", "--hot"])["text"].as_str().unwrap().to_owned();
+    assert!((7000..=8000).contains(&hot.len()) && hot.contains("--force"), "{}", hot.len());
+    world.run(&["memory", "--store", &"x".repeat(2001)]).exits(2).says("at most 2000 bytes");
+}
+
+#[test]
+fn a_heartbeat_consolidates_through_the_verbs_and_cannot_vouch() {
+    let mut world = World::new();
+    world.set("NIGHTSMITH_DIR", &world.in_home("elsewhere"));
+    world.set("DEPLOY_TOKEN", "hunter2hunter2");
+    let [old, dear] =
+        ["Use npm with hunter2hunter2", "Use tabs"].map(|text| store(&world, text, &[]));
+    assert_eq!(found(&world, "npm"), ["Use npm with [masked]"]);
+    world.run(&["memory", "--keep", &dear]).succeeds();
+    let agent = format!(
+        "nightsmith memory --store 'Use pnpm' && nightsmith memory --forget {old} && ! nightsmith memory --forget {dear} && ! nightsmith memory --keep {dear}"
+    );
+    world.run(&["do", "-t=heartbeat", "--agent-command", &agent]).succeeds();
+    assert_eq!([found(&world, "pnpm"), found(&world, "tabs")], [["Use pnpm"], ["Use tabs"]]);
+    assert!(found(&world, "npm").is_empty());
+}
+
+#[test]
+fn the_files_come_back_the_same_and_tasksmiths_are_left() {
+    let world = World::new();
+    let wrong = store(&world, "Soon forgotten", &[]);
+    store(&world, "Use tabs", &["--category=preference"]);
+    world.work("echo Gave up", &[]).exits(1);
+    world.run(&["memory", "--forget", &wrong]).succeeds();
+    world.run(&["retry", "t"]).succeeds();
+    world.run(&["run", "--until-idle"]).exits(1);
+    let files = || {
+        world.sh("cd ~/.nightsmith/memory && find . -type f | sort | xargs cksum").succeeds().stdout
+    };
+    let before = files();
+    let days = world.sh("cd ~/.nightsmith/memory && cat *.md logs/*").succeeds().stdout;
+    assert!(days.contains("] [preference] Use tabs") && !days.contains("forgotten"), "{days}");
+    assert_eq!(
+        world
+            .sh("gzip -dc ~/.nightsmith/memory/sessions/*_t.json.gz")
+            .stdout
+            .matches(r#""steps""#)
+            .count(),
+        2
+    );
+
+    fs::remove_dir_all(world.workspace().join("memory")).unwrap();
+    world.sh("TZ=Asia/Tokyo nightsmith rebuild").succeeds();
+    assert_eq!(files(), before);
+    write(&world.workspace().join("memory/2026-01-02.md"), "- [10:00] [fact] Theirs");
+    world.run(&["rebuild"]).succeeds();
+    assert_contains(&files(), "2026-01-02.md");
+}

@@ -1,0 +1,109 @@
+//! The report, and the figures.
+
+use serde_json::{Value, json};
+
+use crate::support::{FIX, World, assert_contains, assert_has};
+
+fn costing(usd: &str, agent: &str) -> String {
+    format!(r#"echo '{{"cost_usd": {usd}}}' > "$NIGHTSMITH_REPORT"; {agent}"#)
+}
+
+fn column(list: &Value, field: &str) -> Value {
+    list.as_array().unwrap().iter().map(|it| it[field].clone()).collect()
+}
+
+fn night() -> World {
+    let world = World::new();
+    world.configure("engine: {approvalGates: {requireApproval: [{template: doc-gen}]}}\ntaskDefaults: {budget: {monthlyUsd: 100}}");
+    world.submit("good", &costing("2", FIX), &["--model=opus"]);
+    for id in ["bad-1", "bad-2"] {
+        world.submit(id, &costing("0.25", "true"), &["--validate", "echo FAILED login; exit 1"]);
+    }
+    world.submit("words", "echo The answer is 42.", &["-t=research", "--no-validate"]);
+    world.submit("gated", FIX, &["-t=doc-gen"]);
+    world.submit("short", &costing("0.5", "true"), &["--max-cost=0.5"]);
+    world.run(&["run", "--until-idle"]).exits(1);
+    world
+}
+
+#[test]
+fn one_page_says_what_is_ready_what_waits_what_failed_and_what_it_cost() {
+    let world = night();
+    let report = world.json(&["report"]);
+    let ids = ["ready_to_merge", "needs_person", "failed", "done"]
+        .map(|section| column(&report[section], "id"));
+    assert_eq!(json!(ids), json!([["good"], ["short", "gated"], ["bad-2", "bad-1"], ["words"]]));
+    assert_has(&report, &json!({ "cost_usd": 3.5, "calls": 7, "unknown_calls": 1 }));
+    let page = world.run(&["report", "--limit=1"]).succeeds().stdout;
+    for words in [
+        "nightsmith/good (1 file",
+        "FAILED login",
+        "and 1 more",
+        "The answer is 42.",
+        "--max-cost",
+        "$3.50+",
+    ] {
+        assert_contains(&page, words);
+    }
+
+    world.run(&["archive", "bad-1"]).succeeds();
+    world.run(&["retry", "bad-2"]).succeeds();
+    assert_eq!(world.json(&["report"])["counts"]["failed"], 0);
+    let later = world.json(&["report", "--since=2999-01-01"]);
+    assert_has(
+        &later,
+        &json!({ "counts": { "ready_to_merge": 0, "needs_person": 2 }, "ready_earlier": 1, "calls": 0 }),
+    );
+}
+
+#[test]
+fn costs_and_metrics_add_up_by_model_project_and_task() {
+    let world = night();
+    let costs = world.json(&["costs", "--days=7", "--period=month"]);
+    let shares =
+        |group: &str| json!([column(&costs[group], "name"), column(&costs[group], "cost_usd")]);
+    assert_eq!(shares("by_model"), json!([["opus", "sonnet"], [2.0, 1.5]]));
+    assert_eq!(shares("by_project"), json!([["my app"], [3.5]]));
+    assert_has(&costs["by_task"][0], &json!({ "name": "good", "cost_usd": 2.0 }));
+    assert!(costs["forecast_usd"].as_f64() >= costs["budgets"][0]["spent_usd"].as_f64());
+    world.run(&["costs"]).prints(&format!("opus    $2.00   {}\n", "█".repeat(30)));
+
+    let expected = json!({
+        "tasks": 4, "done": 2, "proven": 1, "failed": 2, "success_rate": 0.5, "mean_iterations": 1.5,
+        "by_failure_class": { "test": 2 }, "by_model": { "sonnet": { "tasks": 3, "cost_per_done_usd": 1.0 } },
+    });
+    assert_has(&world.json(&["metrics"]), &expected);
+    let insights = world.json(&["insights"]);
+    assert_eq!(column(&insights["recurring_failures"], "tasks"), json!([["bad-2", "bad-1"]]));
+    assert_has(&insights, &json!({ "models": [], "flaky_validations": [] }));
+}
+
+#[test]
+fn insights_find_a_model_that_does_not_pay_and_a_validation_that_is_luck() {
+    let world = World::new();
+    for (number, (model, usd)) in
+        [("opus", "1"), ("haiku", "0.1")].iter().cycle().take(10).enumerate()
+    {
+        world.submit(
+            &format!("t{number}"),
+            &costing(usd, "true"),
+            &["--no-validate", "--model", model],
+        );
+    }
+    let third_time = r#"echo >> "$HOME/runs"; [ $(wc -l < "$HOME/runs") -ge 3 ]"#;
+    world.submit("lucky", "echo same > value", &["--validate", third_time]);
+    world.run(&["run", "--until-idle"]).succeeds();
+    let insights = world.json(&["insights"]);
+    assert_eq!(column(&insights["models"], "advice"), json!(["use haiku, or `model: auto`"]));
+    assert_eq!(column(&insights["flaky_validations"], "tasks"), json!([["lucky"]]));
+}
+
+#[test]
+fn an_empty_workspace_has_a_page_too_and_is_not_created() {
+    let world = World::new();
+    for verb in ["report", "costs", "metrics", "insights", "memory", "schedule", "info"] {
+        assert!(!world.run(&[verb, "--dir=none"]).succeeds().stdout.is_empty());
+        world.json(&[verb, "--dir=none"]);
+    }
+    assert!(!world.repo.join("none").exists());
+}

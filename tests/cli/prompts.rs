@@ -1,0 +1,158 @@
+//! What an agent is told: directives, skills and the project's own file.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::support::{FIX, World, assert_contains, assert_has, write};
+
+const NOTE_PROMPT: &str = r#"cat > "$HOME/prompt-$NIGHTSMITH_ITERATION""#;
+
+fn part(prompt: &Value, name: &str) -> Value {
+    prompt["parts"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|part| part["name"] == name)
+        .cloned()
+        .unwrap_or_default()
+}
+
+#[test]
+fn the_parts_come_in_order_and_each_iterations_prompt_is_kept() {
+    let world = World::new();
+    for name in ["SOUL", "USER", "CONVENTIONS", "glossary", "MEMORY"] {
+        write(
+            &world.workspace().join(format!("directives/{name}.md")),
+            &format!("\u{feff}<!-- unsaid -->\r\nOf {name}.\r\n"),
+        );
+    }
+    world.commit(&[("CLAUDE.md", "Of the project.\n@AGENTS.md"), ("AGENTS.md", "For agents.")]);
+    world.submit(
+        "t",
+        &format!("{NOTE_PROMPT}; [ $NIGHTSMITH_ITERATION = 1 ] || {FIX}"),
+        &["-t=bug_hunt", "--param=language=Go"],
+    );
+    let preview = world.json(&["prompt", "t"]);
+    world.run(&["run", "--until-idle"]).succeeds();
+
+    let first = world.noted("prompt-1");
+    let marks = [
+        "Of SOUL.",
+        "Of USER.",
+        "Of CONVENTIONS.",
+        "Of glossary.",
+        "Of MEMORY.",
+        "Of the project.",
+        "For agents.",
+        "Fix the value",
+        "Reproduce it",
+        r#""language":"Go""#,
+    ];
+    let places: Vec<_> = marks
+        .iter()
+        .map(|mark| first.find(mark).unwrap_or_else(|| panic!("{mark} in {first}")))
+        .collect();
+    assert!(
+        places.is_sorted()
+            && !["unsaid", "$ARGUMENTS", "\r", "description:"].iter().any(|it| first.contains(it)),
+        "{first}"
+    );
+    assert_has(&preview, &json!({ "sent": false, "prompt": first }));
+
+    fs::remove_dir_all(world.workspace().join("directives")).unwrap();
+    assert_eq!(world.json(&["prompt", "t", "--iteration=1"])["prompt"], first);
+    let latest = world.json(&["prompt", "t"]);
+    assert_has(
+        &latest,
+        &json!({ "sent": true, "iteration": 2, "prompt": world.noted("prompt-2") }),
+    );
+    assert_has(
+        &part(&latest, "soul"),
+        &json!({ "source": world.workspace().join("directives/SOUL.md"), "bytes": 23 }),
+    );
+    world.run(&["prompt", "t"]).prints("bundled bug-hunt");
+}
+
+#[test]
+fn the_projects_file_is_left_out_where_the_agent_loads_it() {
+    for (agent, file, is_included) in [
+        ("claude", "CLAUDE.md", false),
+        ("claude", "AGENTS.md", false),
+        ("codex", "AGENTS.md", false),
+        ("codex", "CLAUDE.md", true),
+    ] {
+        let world = World::new();
+        world.commit(&[(file, "Indent with tabs.")]);
+        world.run(&["submit", "Go", "--id=t", "--agent", agent]).succeeds();
+        assert_eq!(
+            world.json(&["prompt", "t"])["prompt"].to_string().contains("with tabs"),
+            is_included,
+            "{agent} {file}"
+        );
+    }
+}
+
+#[test]
+fn a_nearer_skill_takes_the_place_of_a_farther_one() {
+    let mut world = World::new();
+    let own = world.home.join("work");
+    world.set("NIGHTSMITH_DIR", own.to_str().unwrap());
+    world.submit("t", FIX, &["-t=doc-gen"]);
+    let places = [
+        world.home.join(".tasksmith/.claude/skills"),
+        world.workspace().join("skills"),
+        own.join(".claude/skills"),
+        own.join("skills"),
+        world.repo.join(".claude/skills"),
+        world.repo.join(".tasksmith/.claude/skills"),
+    ];
+    for file in places.map(|place| place.join("doc_gen/SKILL.md")) {
+        write(&file, "---\nname: doc-gen\n---\nFirst $ARGUMENTS, then rest.");
+        let prompt = world.json(&["prompt", "t"]);
+        assert_eq!(part(&prompt, "skill")["source"], json!(file));
+        assert_contains(&prompt["prompt"], "First Fix the value, then rest.");
+    }
+    write(&own.join("skills/deploy/SKILL.md"), "Ship it.");
+    world.run(&["submit", "-t=deploy"]).succeeds();
+    world.run(&["submit", "Go", "-t=deplyo"]).exits(2).says("did you mean `deploy`");
+}
+
+#[test]
+fn a_directive_that_cannot_be_read_stops_the_engine_and_fails_no_task() {
+    let world = World::new();
+    write(&world.workspace().join("directives/SOUL.md"), "");
+    fs::write(world.workspace().join("directives/SOUL.md"), b"caf\xe9").unwrap();
+    assert_eq!(
+        world.work(FIX, &[]).exits(1).says("SOUL.md: line 1, column 4: it is not UTF-8").json()["status"],
+        "todo"
+    );
+}
+
+#[test]
+fn a_review_sees_uncommitted_changes_and_its_report_is_shown_whole() {
+    let world = World::new();
+    world.write("value", "half done\n");
+    world.write("new", "untracked\n");
+    let agent = format!("{NOTE_PROMPT}; cat value new; seq 1000");
+    let shown =
+        world.run(&["do", "--id=t", "-t=code-review", "--agent-command", &agent]).succeeds();
+    assert!(
+        ["half done", "untracked", " 500\n", " 1000\n"].iter().all(|it| shown.stdout.contains(it)),
+        "{}",
+        shown.stdout
+    );
+    assert_contains(&world.noted("prompt-1"), "-broken\n+half done");
+    assert_eq!(world.git(&["status", "--short"]), " M value\n?? new");
+    world.run(&["report"]).prints("half done untracked 1 2 3");
+}
+
+#[test]
+fn project_init_makes_the_project_and_its_repository() {
+    let world = World::new();
+    world.configure("workspace: {projectsDir: ~/code}");
+    let task = world.work(FIX, &["-t=project-init", "--project=fresh"]).succeeds().json();
+    assert_has(&task, &json!({ "verdict": "proven", "project": "fresh" }));
+    world.sh("cd ~/code/fresh && git merge -q nightsmith/t && grep -x fixed value").succeeds();
+    world.run(&["submit", "Go", "--project=missing"]).exits(2);
+}
