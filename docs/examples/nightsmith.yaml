@@ -6,10 +6,19 @@ engine:
   concurrency: 2
   permissionMode: autonomous
   passEnv: [DATABASE_URL]
+  approvalGates:
+    requireApproval:
+      - template: project-init
 
 taskDefaults:
-  model: sonnet
+  model: auto
   maxIterations: 4
+  maxCostUsd: 5
+  budget: { dailyUsd: 20, monthlyUsd: 200 }
+  fallback: codex
+
+schedules:
+  - { name: tidy, cron: "0 6 * * *", template: heartbeat }
 
 agents:
   aider:
