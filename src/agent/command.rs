@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{Report, cut_short, last_words};
@@ -45,8 +46,13 @@ pub fn report(files: &Files, output: &Output) -> Report {
             None => (Outcome::Failed, last_words(output)),
         },
     };
-    let reset = &reported["resets_at"];
-    let in_seconds = reset.as_i64().map(|seconds| Time(seconds.saturating_mul(1000)));
-    let reset = in_seconds.or_else(|| serde_json::from_value(reset.clone()).ok());
+    let reset = reported["resets_at"]
+        .as_str()
+        .map_or_else(|| reported["resets_at"].to_string(), Into::into);
+    let seconds = reset
+        .split('.')
+        .next()
+        .and_then(|seconds| Timestamp::from_second(seconds.parse().ok()?).ok());
+    let reset = seconds.or_else(|| reset.parse().ok()).map(Time::from);
     Report { cost, reset, ..Report::new(outcome, answer) }
 }

@@ -18,7 +18,7 @@ pub use self::live::{Live, describe};
 use self::meter::Meter;
 use crate::domain::config::Config;
 use crate::domain::error::{Attempt, Result};
-use crate::domain::event::{AgentFinished, Event, Limit};
+use crate::domain::event::{AgentFinished, Cost, Event, Limit};
 use crate::domain::limits;
 use crate::domain::money::MicroUsd;
 use crate::domain::run::{
@@ -242,7 +242,8 @@ pub fn finish(
         }
     };
     holder.secrets.mask(&mut report.answer);
-    let cap = holder.workspace.task(&id)?.reservation(step).map(|reserved| reserved.all);
+    let task = holder.workspace.task(&id)?;
+    let cap = task.reservation(step).map(|reserved| reserved.all);
     let outcome = match report.outcome {
         Outcome::Interrupted if cap.is_some() && report.cost >= cap => Outcome::Capped,
         // The cap is none of ours, so another call would only meet it again.
@@ -269,11 +270,16 @@ pub fn finish(
     };
     let event =
         if kind == StepKind::Reviewer { Event::ReviewerFinished } else { Event::AgentFinished };
-    let model = report.model.or(Some(model.into()));
-    let events = [
-        event(Box::new(finished)),
-        Event::CostRecorded { step: step.into(), micro_usd: cost, estimated, model },
-    ];
+    let cost = Cost {
+        step: step.into(),
+        micro_usd: cost,
+        estimated,
+        // Or a few refusals would use up the budget.
+        assumed_micro_usd: cap.filter(|_| cost.is_none() && outcome != Outcome::Limited),
+        subscription: task.work.is_subscribed().then_some(true),
+        model: report.model.or(Some(model.into())),
+    };
+    let events = [event(Box::new(finished)), Event::CostRecorded(cost)];
     let policy = Policy::new(config.clone(), ZONE.clone());
     holder.record_and(events.into_iter().chain(limited).collect(), |it| {
         budgets::warn(it, &id, &policy)

@@ -114,7 +114,9 @@ fn claim(claim: &ClaimView) -> String {
 }
 
 pub fn approval(approval: &ApprovalView) -> String {
-    let end = approval.expires_at.map(|end| format!("; rejected at {}", story::moment(end)));
+    let end = approval
+        .expires_at
+        .map(|end| format!("; unless given by {}, it is rejected", story::moment(end)));
     format!("needed, since {}{}", approval.reason, end.unwrap_or_default())
 }
 

@@ -93,7 +93,7 @@ pub fn report(page: &mut Page, morning: &Morning, program: &str) {
             ("earlier", earlier.unwrap_or_default()),
             ("paused", lines(&morning.limits, story::paused)),
             ("skipped", morning.skipped_schedules.join("\n")),
-            ("disk", morning.low_disk.clone().unwrap_or_default()),
+            ("halted", morning.halted.clone().unwrap_or_default()),
         ],
     );
 }
@@ -105,6 +105,10 @@ fn detail(task: &TaskView, program: &str) -> String {
         (Status::AwaitingApproval, _, Some(approval)) => {
             format!("approval {}", card::approval(approval))
         }
+        (Status::Todo, ..) if !task.blocked_by.is_empty() => format!(
+            "it waits for {}, which cannot end done without you",
+            card::joined(&task.blocked_by)
+        ),
         (Status::Todo, ..) => {
             format!("its own budget is used up; `{program} edit {id} --max-cost USD` raises it")
         }
@@ -189,7 +193,7 @@ pub fn metrics(page: &mut Page, figures: &Figures) {
             it.success_rate.map(|rate| format!("{:.0}%", rate * 100.0)),
             it.mean_iterations.map(|mean| format!("{mean:.1}")),
             it.median_duration_ms.map(spoken),
-            Some(dollars(it.cost_usd)),
+            Some(it.spend.to_string()),
             it.cost_per_done_usd.map(dollars),
         ];
         cells.map(|cell| cell.unwrap_or("-".into()).into()).into()

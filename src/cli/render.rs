@@ -2,6 +2,7 @@
 
 use super::style::{Page, Span, Tone, dollars};
 use super::{card, context, morning, receipt, replay, setup, story};
+use crate::domain::budget::Period;
 use crate::domain::money::Spend;
 use crate::domain::task::Status;
 use crate::domain::text::{counted, headline};
@@ -111,7 +112,8 @@ fn status(page: &mut Page, overview: &Overview) {
         ),
     };
     let counts = overview.tasks.iter().filter(|(_, count)| **count > 0);
-    let counts: Vec<_> = counts.map(|(status, count)| format!("{count} {status}")).collect();
+    let counts: Vec<_> =
+        counts.map(|(status, count)| format!("{count} {}", status.replace('_', " "))).collect();
     let rows = [
         ("workspace", overview.workspace.display().to_string()),
         ("engine", engine),
@@ -120,10 +122,7 @@ fn status(page: &mut Page, overview: &Overview) {
         ("spent", spent(overview.spend, overview.cost_is_estimate)),
         ("budget", overview.budgets.iter().map(budget).collect::<Vec<_>>().join("\n")),
         ("paused", overview.limits.iter().map(story::paused).collect::<Vec<_>>().join("\n")),
-        (
-            "disk",
-            overview.low_disk.clone().map(|disk| disk + ", so no task starts").unwrap_or_default(),
-        ),
+        ("halted", overview.halted.clone().unwrap_or_default()),
     ];
     let rows = rows.into_iter().filter(|(name, value)| {
         !value.is_empty() && (overview.is_now || !matches!(*name, "engine" | "inbox"))
@@ -145,8 +144,12 @@ pub fn spent(spend: Spend, is_estimate: bool) -> String {
 }
 
 pub fn budget(budget: &BudgetView) -> String {
-    let BudgetView { period, spent_usd, limit_usd, reserved_usd, .. } = *budget;
+    let BudgetView { period, spent_usd, limit_usd, assumed_usd, reserved_usd, .. } = *budget;
     let notes = [
+        (
+            assumed_usd > 0.0,
+            format!(" ({} assumed, for calls of unknown cost)", dollars(assumed_usd)),
+        ),
         (reserved_usd > 0.0, format!(", {} reserved", dollars(reserved_usd))),
         (spent_usd >= limit_usd, format!(", used up until {}", story::moment(budget.resets_at))),
         (budget.is_near && spent_usd < limit_usd, ", running out".into()),
@@ -154,7 +157,8 @@ pub fn budget(budget: &BudgetView) -> String {
     ];
     let notes: String =
         notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)).collect();
-    format!("{} of {} this {period}{notes}", dollars(spent_usd), dollars(limit_usd))
+    let when = if period == Period::Day { "today".into() } else { format!("this {period}") };
+    format!("{} of {} {when}{notes}", dollars(spent_usd), dollars(limit_usd))
 }
 
 fn schedules(page: &mut Page, all: &[ScheduleView]) {

@@ -4,7 +4,7 @@ use super::style::{Span, Tone};
 use crate::domain::budget::Warning;
 use crate::domain::card::Edit;
 use crate::domain::checks::{Validation, ValidationKind};
-use crate::domain::event::{AgentFinished, Event, Limit, Record, RunStarted};
+use crate::domain::event::{AgentFinished, Cost, Event, Limit, Record, RunStarted};
 use crate::domain::guard::{Stop, StopRuling};
 use crate::domain::money::Spend;
 use crate::domain::run::{AfterStop, Outcome, Output, Protocol, Purpose, Ruling, StepKind};
@@ -50,7 +50,7 @@ pub fn progress(record: &Record) -> Option<Span> {
         {
             return None;
         }
-        Event::CostRecorded { micro_usd: None, .. }
+        Event::CostRecorded(Cost { micro_usd: None, .. })
         | Event::EdgeAdded { .. }
         | Event::WriteSetDeclared { .. }
         | Event::ClaimRefreshed { .. }
@@ -212,6 +212,7 @@ fn of_policy(event: &Event) -> Option<(Tone, String)> {
             (Good, format!("approved{}", because(reason.as_ref())))
         }
         Event::AgentLimited(limit) => (Caution, paused(limit)),
+        Event::AgentUnpaused { agent } => (Plain, format!("{agent} may work again")),
         Event::SpendReserved { micro_usd, .. } => (Faint, format!("reserved {micro_usd}")),
         Event::BudgetWarned(warning) => {
             let whose = warning.period.map_or("task".into(), |period| period.to_string());
@@ -223,7 +224,7 @@ fn of_policy(event: &Event) -> Option<(Tone, String)> {
             )
         }
         Event::ScheduleSet { schedule, timing: Some(timing) } => {
-            (Plain, format!("the schedule {schedule} is set for {timing}"))
+            (Plain, format!("the schedule {schedule} is set for {}", timing.cron))
         }
         Event::ScheduleSet { schedule, timing: None } => {
             (Plain, format!("the schedule {schedule} is off"))
@@ -275,9 +276,9 @@ fn of_work(event: &Event) -> Option<(Tone, String)> {
             (Strong, format!("iteration {iteration}, with {model}"))
         }
         Event::AgentFinished(agent) => agent_finished(agent),
-        Event::CostRecorded { micro_usd, estimated, .. } => {
+        Event::CostRecorded(cost) => {
             let mut spend = Spend::default();
-            spend.add(*micro_usd, *estimated);
+            spend.add(cost.micro_usd, cost.is_inexact());
             (Plain, format!("cost {spend}"))
         }
         Event::WorkCommitted { commit, diff, .. } => {

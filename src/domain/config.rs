@@ -153,7 +153,12 @@ pub struct BudgetConfig {
 
 /// How many iterations in a row may go each way before the task fails. Zero turns a rule off.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[serde(
+    default,
+    deny_unknown_fields,
+    rename_all = "camelCase",
+    expecting = "keys such as `enabled`"
+)]
 pub struct BreakerConfig {
     enabled: Option<Switch>,
     /// With the same fault in the tools or the environment.

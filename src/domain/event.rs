@@ -11,7 +11,7 @@ use strum::{IntoStaticStr, VariantNames};
 use super::breaker::Symptoms;
 use super::budget::Warning;
 use super::card::{Edit, NoteKind};
-use super::checks::{JudgeChanges, Validation, ValidationKind};
+use super::checks::{JudgeChanges, Validation};
 use super::guard::Stop;
 use super::id::{Commit, TaskId};
 use super::memory::Memory;
@@ -20,8 +20,6 @@ use super::run::{AfterStop, DiffSize, Outcome, Output, Protocol, Purpose, Ruling
 use super::task::{EdgeKind, Failure, Spec, Verdict};
 use super::text::{Blob, Text};
 use super::time::Time;
-
-const HIDDEN: &str = "(hidden from agents)";
 
 /// An event at its place in the log.
 #[derive(Clone, Debug, PartialEq)]
@@ -59,15 +57,19 @@ pub enum Event {
     /// The guard ruled on an interactive agent's attempt to stop.
     StopGuarded(Box<Stop>),
 
-    /// No task is given to this agent until then. It belongs to the task that met the limit, if one did.
+    /// No task is given to this agent until then, or the end of a longer limit. It belongs to the task that met it.
     AgentLimited(Limit),
+    /// Its limit was ended early.
+    AgentUnpaused {
+        agent: String,
+    },
     /// It belongs to the task whose call brought it about.
     BudgetWarned(Warning),
     /// A schedule is new, has other times, or has gone. Nothing earlier is caught up.
     ScheduleSet {
         schedule: String,
-        /// Its cron expression, and any time zone. Absent where it has gone.
-        timing: Option<String>,
+        /// Absent where it has gone.
+        timing: Option<Timing>,
     },
     /// It belongs to the task that the schedule made.
     ScheduleFired {
@@ -231,15 +233,7 @@ pub enum Event {
         step: String,
         micro_usd: MicroUsd,
     },
-    CostRecorded {
-        /// The agent call that spent it. A call is charged once.
-        step: String,
-        /// Absent where nobody reported one.
-        micro_usd: Option<MicroUsd>,
-        /// Whether it was worked out from token counts.
-        estimated: bool,
-        model: Option<String>,
-    },
+    CostRecorded(Cost),
     WorkCommitted {
         iteration: u32,
         commit: Commit,
@@ -264,6 +258,39 @@ pub enum Event {
         /// Present where an agent's iteration did not pass, or follows one that did not.
         symptoms: Option<Symptoms>,
     },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Cost {
+    /// The agent call that spent it. A call is charged once.
+    pub step: String,
+    /// Absent where nobody reported one.
+    pub micro_usd: Option<MicroUsd>,
+    /// Whether it was worked out from token counts.
+    pub estimated: bool,
+    /// What the budgets are charged in place of a cost that is unknown.
+    pub assumed_micro_usd: Option<MicroUsd>,
+    /// True where a subscription covers it.
+    pub subscription: Option<bool>,
+    pub model: Option<String>,
+}
+
+impl Cost {
+    pub fn is_covered(&self) -> bool {
+        self.subscription == Some(true)
+    }
+
+    /// Whether a bill would say otherwise.
+    pub fn is_inexact(&self) -> bool {
+        self.estimated || self.is_covered()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Timing {
+    pub cron: String,
+    /// Absent for the machine's own.
+    pub timezone: Option<String>,
 }
 
 /// A rate limit.
@@ -313,13 +340,6 @@ pub struct AgentFinished {
     pub output: Output,
 }
 
-impl AgentFinished {
-    fn texts_mut(&mut self) -> Vec<&mut Text> {
-        let always = [&mut self.answer, &mut self.output.stdout, &mut self.output.stderr];
-        always.into_iter().chain(&mut self.gist).collect()
-    }
-}
-
 impl Event {
     pub fn name(&self) -> &'static str {
         self.into()
@@ -347,103 +367,5 @@ impl Event {
                 | Self::TaskFailed(_)
                 | Self::TaskCanceled { .. }
         )
-    }
-
-    /// The fields that may move to a blob.
-    pub fn texts_mut(&mut self) -> Vec<&mut Text> {
-        match self {
-            Self::TaskCreated(spec) => spec.texts_mut(),
-            Self::TaskEdited(edit) => edit.texts_mut(),
-            Self::StopGuarded(stop) => stop.texts_mut(),
-            Self::ValidationFinished(validation) => validation.texts_mut(),
-            Self::JudgeChanged(changes) => vec![&mut changes.files, &mut changes.patch],
-            Self::RunStarted(run) => run.settings.texts_mut(),
-            Self::IterationStarted { prompt, parts, .. } => {
-                [prompt].into_iter().chain(parts).collect()
-            }
-            Self::FileRejected { file, reason } => vec![file, reason],
-            Self::TaskReleased { unavailable, waits } => {
-                unavailable.iter_mut().chain(waits).collect()
-            }
-            Self::ApprovalGranted { reason: text }
-            | Self::TaskCanceled { reason: text }
-            | Self::TaskRetried { message: text, .. }
-            | Self::TaskResolved { waiver: text, .. }
-            | Self::WorkCommitted { left_out: text, .. } => text.iter_mut().collect(),
-            Self::ReviewRequested { reason: text }
-            | Self::TaskFailed(Failure { reason: text, .. })
-            | Self::WorktreeKept { reason: text, .. }
-            | Self::AgentLimited(Limit { reason: text, .. })
-            | Self::ScheduleSkipped { reason: text, .. }
-            | Self::ApprovalRequested { reason: text, .. }
-            | Self::NoteAdded { message: text, .. }
-            | Self::AgentSteered { message: text }
-            | Self::ReviewerStarted { prompt: text, .. }
-            | Self::IterationFinished { ruling: Ruling::NeedsPerson { reason: text }, .. } => {
-                vec![text]
-            }
-            Self::IterationFinished { ruling: Ruling::Retry { reason, feedback, .. }, .. } => {
-                vec![reason, feedback]
-            }
-            Self::SetupFinished { command, output } => {
-                vec![command, &mut output.stdout, &mut output.stderr]
-            }
-            Self::AgentFinished(agent) | Self::ReviewerFinished(agent) => agent.texts_mut(),
-            Self::StoreCreated { .. }
-            | Self::TailCut { .. }
-            | Self::EdgeAdded { .. }
-            | Self::TaskClaimed { .. }
-            | Self::ClaimExpired { .. }
-            | Self::StopRequested { .. }
-            | Self::EdgeRemoved { .. }
-            | Self::WriteSetDeclared { .. }
-            | Self::FileAttached { .. }
-            | Self::TaskPaused {}
-            | Self::TaskUnpaused {}
-            | Self::TaskArchived {}
-            | Self::TaskUnarchived {}
-            | Self::TaskDeleted {}
-            | Self::ClaimRefreshed { .. }
-            | Self::BaseRecorded { .. }
-            | Self::WorkSubmitted { .. }
-            | Self::WorktreeAssigned { .. }
-            | Self::WorktreeRemoved { .. }
-            | Self::StepStarted(_)
-            | Self::StepAbandoned { .. }
-            | Self::SpendReserved { .. }
-            | Self::CostRecorded { .. }
-            | Self::BudgetWarned(_)
-            | Self::MemoryStored(_)
-            | Self::MemoryKept { .. }
-            | Self::MemoryForgotten { .. }
-            | Self::ScheduleSet { .. }
-            | Self::ScheduleFired { .. }
-            | Self::IterationFinished { ruling: Ruling::Pass { .. } | Ruling::Void, .. } => vec![],
-        }
-    }
-
-    /// For a reader who may be the task's agent.
-    pub fn hide_holdout(&mut self) {
-        let checks = match self {
-            Self::TaskCreated(spec) => spec.options.checks.as_deref_mut(),
-            Self::TaskEdited(edit) => edit.checks.as_deref_mut(),
-            Self::RunStarted(run) => run.settings.checks.as_deref_mut(),
-            Self::ValidationFinished(it) if it.kind == ValidationKind::Holdout => {
-                it.census = None;
-                return it.texts_mut().into_iter().for_each(|text| *text = HIDDEN.into());
-            }
-            _ => None,
-        };
-        if let Some(checks) = checks.filter(|checks| checks.has_holdout()) {
-            checks.holdout = Some(HIDDEN.into());
-        }
-    }
-
-    /// Every blob that the event names.
-    pub fn into_blobs(mut self) -> Vec<Blob> {
-        if let Self::TailCut { saved: blob, .. } | Self::FileAttached { content: blob, .. } = self {
-            return vec![blob];
-        }
-        self.texts_mut().into_iter().filter_map(|text| text.blob().cloned()).collect()
     }
 }

@@ -9,6 +9,7 @@ pub mod checks;
 pub mod config;
 pub mod error;
 pub mod event;
+pub mod event_text;
 pub mod glob;
 pub mod guard;
 pub mod id;

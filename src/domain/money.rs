@@ -83,6 +83,17 @@ impl Spend {
     }
 }
 
+impl Sum for Spend {
+    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+        all.fold(Self::default(), |sum, it| Self {
+            known: sum.known + it.known,
+            calls: sum.calls + it.calls,
+            unknown_calls: sum.unknown_calls + it.unknown_calls,
+            estimated: sum.estimated || it.estimated,
+        })
+    }
+}
+
 impl fmt::Display for Spend {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let about = if self.estimated { "~" } else { "" };

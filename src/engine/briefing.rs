@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::library::{self, DIRECTIVES, Library, MEMORY_FILE};
 use crate::domain::census::{Census, Score};
 use crate::domain::config::Config;
-use crate::domain::error::Result;
+use crate::domain::error::{Error, ErrorKind, Result};
 use crate::domain::run::{Protocol, Settings};
 use crate::domain::skill::{self, Skill};
 use crate::domain::task::Project;
@@ -31,6 +31,7 @@ pub struct Briefing<'a> {
 
 impl Briefing<'_> {
     /// The prompt of the task's next iteration, and the skills that its agent may find for itself.
+    /// An `Invalid` error is in a directive.
     pub fn compile(&self, workspace: &mut Workspace) -> Result<(Prompt, BTreeMap<String, Skill>)> {
         let (mut spec, work) = (self.task.spec.clone(), &self.task.work);
         let (mut checks, mut messages) =
@@ -64,13 +65,13 @@ impl Briefing<'_> {
         context.extend(
             hot(workspace, &library, self.config, &|it| it.concerns(project), Some(&query))?.0,
         );
-        context.extend(self.project_files()?);
+        context.extend(self.project_files().map_err(of_task)?);
 
         let (skills, census) = (library.skills(), baseline.and_then(|base| base.census));
         let failing: Vec<_> = census.iter().flat_map(Census::failures).collect();
         let prompt = prompt::compile(&Brief {
             context: &context,
-            skill: &library::skill(&skills, spec.options.skill())?,
+            skill: &library::skill(&skills, spec.options.skill()).map_err(of_task)?,
             title,
             task: words,
             params: spec.options.params.as_ref().and_then(Text::inline),
@@ -110,7 +111,9 @@ impl Briefing<'_> {
             let is_wanted =
                 found.first().is_none_or(|first| first.text.contains(&format!("@{name}")));
             let here = in_site(self.site);
-            let Some(file) = in_site(&users).or(here.clone()).filter(|_| is_wanted) else {
+            // An agent may have written the one in its worktree.
+            let readable = here.clone().filter(|file| library::read(file).is_ok());
+            let Some(file) = in_site(&users).or(readable).filter(|_| is_wanted) else {
                 continue;
             };
             let (source, text) = match here.filter(|_| own.contains(&name)) {
@@ -138,6 +141,11 @@ impl Briefing<'_> {
             .map(|parent| repo.readable_patch(&parent, commit))
             .transpose()
     }
+}
+
+/// Other tasks can do without what is at fault.
+fn of_task(error: Error) -> Error {
+    error.of_kind(ErrorKind::Failed)
 }
 
 /// Hot memory as parts of a prompt, and the entries that are in them.

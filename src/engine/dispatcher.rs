@@ -27,6 +27,7 @@ use crate::os::watch::Watch;
 use crate::os::{files, host};
 use crate::projections::state::State;
 use crate::projections::task::Task;
+use crate::rules::agents::Agent;
 use crate::rules::decision::Decision;
 use crate::rules::obstacle::Obstacle;
 use crate::rules::policy::Policy;
@@ -227,15 +228,8 @@ impl Dispatcher<'_> {
     /// Says why a worker stays idle. True if a task waits for a rate limit, which is worth staying for.
     fn explain_wait(&mut self) -> Result<bool> {
         let (now, (picker, workspace)) = (workspace::now(), self.picker());
-        let (first, is_paused) = workspace.read(|state| {
-            let is_limit = |obstacle: &Obstacle| matches!(obstacle, Obstacle::Limited(_));
-            let paused = state
-                .totals
-                .limits(now)
-                .next()
-                .and_then(|_| picker.first_waiting(state, now, is_limit));
-            Ok((picker.first_waiting(state, now, Obstacle::is_of_means), paused.is_some()))
-        })?;
+        let (first, is_paused) = workspace
+            .read(|state| Ok((picker.first_waiting(state, now), picker.is_paused(state, now))))?;
         if let Some((id, obstacle)) = first.filter(|(_, it)| self.explained.as_ref() != Some(it)) {
             let remedy =
                 obstacle.remedy(&id).map(|remedy| format!("; {remedy}")).unwrap_or_default();
@@ -363,7 +357,14 @@ impl Dispatcher<'_> {
                 let task = self.workspace.task(id)?;
                 let key =
                     |state: &State| Ok(picker::agent_key(state, &task, &self.policy, record.time));
-                self.unusable.push(self.workspace.read(key)?);
+                let key = self.workspace.read(key)?;
+                self.unusable.push(key.clone());
+                // Without its fallback, a task only waits for its own agent.
+                if key
+                    != Agent::of(&task.spec.options, &self.policy.config).ok().map(|own| own.key())
+                {
+                    continue;
+                }
                 self.lacks_shared_agent |= task.spec.options.agent_command.is_none();
                 self.shift.unavailable = Some(self.workspace.store.text(reason)?);
             }

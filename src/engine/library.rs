@@ -126,7 +126,7 @@ pub fn read(file: &Path) -> Result<String> {
         )));
     }
     let text = document::decode(&bytes).map_err(|error| error.about(file.display()))?;
-    Ok(text.replace("\r\n", "\n").trim().into())
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n").trim().into())
 }
 
 /// A comment at its top is for whoever edits it.

@@ -33,16 +33,23 @@ impl Picker<'_> {
         })
     }
 
-    /// The first task that lacks an agent, money or disk space, in a way that `matters`.
-    pub fn first_waiting(
-        &self,
-        state: &State,
-        now: Time,
-        matters: fn(&Obstacle) -> bool,
-    ) -> Option<(TaskId, Obstacle)> {
+    /// The first task that lacks an agent, money or disk space.
+    pub fn first_waiting(&self, state: &State, now: Time) -> Option<(TaskId, Obstacle)> {
         let admission = Admission::new(state, Taker::Engine(self.policy, now));
-        self.candidates(state)
-            .find_map(|task| Some((task.id.clone(), admission.admit(&task).err().filter(matters)?)))
+        self.candidates(state).find_map(|task| {
+            Some((task.id.clone(), admission.admit(&task).err().filter(Obstacle::is_of_means)?))
+        })
+    }
+
+    /// Whether a task could start but for a rate limit. Its fallback may be one that cannot be used.
+    pub fn is_paused(&self, state: &State, now: Time) -> bool {
+        let admission = Admission::new(state, Taker::Engine(self.policy, now));
+        let is_paused = |task: Rc<Task>| {
+            Agent::of(&task.spec.options, &self.policy.config)
+                .is_ok_and(|own| own.limit(state, now).is_some())
+                && matches!(admission.admit(&task), Ok(()) | Err(Obstacle::Limited { .. }))
+        };
+        state.totals.limits(now).next().is_some() && self.candidates(state).any(is_paused)
     }
 
     fn candidates<'s>(&'s self, state: &'s State) -> Box<dyn Iterator<Item = Rc<Task>> + 's> {

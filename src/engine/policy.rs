@@ -27,6 +27,11 @@ pub fn observe(workspace: &Workspace, config: Config) -> Policy {
     Policy { subscribed, low_disk, ..Policy::new(config, ZONE.clone()) }
 }
 
+/// Why an engine would start no task at all.
+pub fn halt(workspace: &Workspace, policy: &Policy) -> Option<String> {
+    workspace.config().err().map(|error| error.to_string()).or(policy.low_disk.clone())
+}
+
 pub fn low_disk(folder: &Path, config: &Config) -> Option<String> {
     let least = config.engine.min_free_disk_mb.map_or(MIN_FREE_DISK_MB, |amount| amount.0);
     let is_low = Volume::of(folder)?.free_mb < least.into();

@@ -63,7 +63,7 @@ pub fn named(name: &str, here: &Path, workspace: &Path, config: &Config) -> Resu
     Err(Error::invalid(format!("there is no project {name:?}")).hint(hint))
 }
 
-fn is_path(name: &str) -> bool {
+pub fn is_path(name: &str) -> bool {
     name.contains('/') || name.starts_with(['.', '~'])
 }
 

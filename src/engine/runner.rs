@@ -71,7 +71,9 @@ impl Runner {
         self.shop.holder.workspace.store.load(spec.texts_mut())?;
         let config = self.shop.config.as_ref().ok().filter(|_| task.approval.is_none());
         // Its rule may be newer than the task.
-        if let Some(request) = config.and_then(|config| approvals::needed(&spec, config)) {
+        if let Some(request) =
+            config.and_then(|config| approvals::needed_in(self.engine_mode, &spec, config))
+        {
             return self.shop.holder.record([approvals::requested(&request, workspace::now())]);
         }
         let (settings, account) = match self.settings(task, spec) {
@@ -152,6 +154,9 @@ impl Runner {
                 return Ok(());
             }
         }
+        // A budget may have been lowered since the run began.
+        self.shop.config =
+            self.shop.holder.workspace.config().or_else(|_| self.shop.config.clone());
         let (run, work) = (started(task)?, &task.work);
         if let Some(other) =
             self.on_duty(task)?.filter(|it| it.key() != Agent::in_use(&run.settings).key())
@@ -163,7 +168,7 @@ impl Runner {
         let briefing =
             Briefing { task, settings, config, site: &site, failed_setup: failed_setup.as_deref() };
         let (prompt, skills) = match briefing.compile(&mut self.shop.holder.workspace) {
-            // A fault in the user's own files would fail every task in the queue.
+            // A faulty directive would fail every task in the queue.
             Err(error) if error.kind == ErrorKind::Invalid => {
                 return self.conclude(Conclusion::Unavailable(error.to_string().into()));
             }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::notice::{Notice, Notices};
 use super::project;
 use super::workshop::Workshop;
+use crate::agent;
 use crate::domain::card::Edit;
 use crate::domain::error::{Attempt, Error, ErrorKind, Result};
 use crate::domain::event::{Event, RunStarted};
@@ -30,7 +31,14 @@ pub fn submit(shop: &mut Workshop, here: &Path, notices: Notices) -> Result<()> 
         settings::resolve(&task.spec, None, shop.config.as_ref().map_err(Clone::clone)?)?;
     shop.learn_secrets(&task, &settings.copy)?;
     task.work.steps.iter().try_for_each(|step| shop.recover(&task, step))?;
-    let submitted = match task.spec.project.as_ref().filter(|project| project.git) {
+    let is_reviewed = settings.checks.as_ref().is_some_and(|checks| checks.review == Some(true));
+    let account = shop
+        .config
+        .as_ref()
+        .ok()
+        .filter(|_| is_reviewed)
+        .and_then(|it| agent::account(settings.protocol(), it));
+    let mut submitted = match task.spec.project.as_ref().filter(|project| project.git) {
         Some(project) => {
             let repo = checkout(Some(&task), project, here)?;
             refuse_uncommitted(&task, project, &repo, &settings)?;
@@ -42,6 +50,9 @@ pub fn submit(shop: &mut Workshop, here: &Path, notices: Notices) -> Result<()> 
         }
         None => in_place(&task, here, settings),
     };
+    if let ([Event::RunStarted(run), _], Some(account)) = (&mut submitted, account) {
+        (run.account, run.subscription) = (Some(account.name), account.is_subscription);
+    }
     shop.holder.record(submitted)?;
 
     let submitted = shop.holder.task()?;

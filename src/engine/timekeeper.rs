@@ -4,17 +4,20 @@ use super::intake::Intake;
 use super::notice::Notices;
 use crate::domain::caller::Caller;
 use crate::domain::error::Result;
+use crate::domain::event::Timing;
 use crate::domain::task::Source;
 use crate::domain::time::Time;
 use crate::formats::schedule::{self, Schedule};
 use crate::rules::policy::Policy;
 use crate::rules::schedules;
+use crate::sandbox::environment;
+use crate::workspace::secrets::Secrets;
 use crate::workspace::{self, Workspace};
 
 #[derive(Default)]
 pub struct Timekeeper {
     /// The names and timings that it last put in the log. Engines whose configs differ must not undo each other without end.
-    set: Option<Vec<[String; 2]>>,
+    set: Option<Vec<(String, Timing)>>,
 }
 
 impl Timekeeper {
@@ -28,7 +31,7 @@ impl Timekeeper {
     ) -> Result<Option<Time>> {
         let (caller, all) =
             (Caller::local(actor, Source::Schedule), schedule::enabled(&policy.config)?);
-        let set = Some(all.iter().map(|it| [it.name.clone(), it.timing()]).collect());
+        let set = Some(all.iter().map(|it| (it.name.clone(), it.timing())).collect());
         let now = workspace::now();
         // Any write logs what has run out.
         if self.set != set
@@ -59,10 +62,18 @@ fn fire(
     policy: &Policy,
     notices: Notices,
 ) -> Result<()> {
-    let intake = Intake::unattended(&workspace.dir, &policy.config, Source::Schedule, notices);
-    let task = intake.tasks(vec![schedule.draft.clone()]);
+    // Intake may snapshot a checkout or make a project, which a firing that is skipped has no use for.
+    let task =
+        workspace.read(|state| schedules::refuse_pile_up(state, schedule, policy)).and_then(|()| {
+            let intake =
+                Intake::unattended(&workspace.dir, &policy.config, Source::Schedule, notices);
+            let mut tasks = intake.tasks(vec![schedule.draft.clone()])?;
+            let params = tasks.iter_mut().filter_map(|task| task.spec.options.params.as_mut());
+            Secrets::of(environment::secrets()).mask_all(params);
+            Ok(tasks)
+        });
     workspace.transact(caller, |decision| {
-        schedules::fire(decision, schedule, &policy.zone, &task);
+        schedules::fire(decision, schedule, policy, &task);
         Ok(())
     })?;
     Ok(())

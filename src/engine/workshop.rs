@@ -201,7 +201,7 @@ impl Workshop {
 }
 
 /// The values in the `.env` files that `copy` brings into a checkout.
-pub(super) fn copied_secrets(project: Option<&Project>, copy: &[String]) -> Result<Vec<String>> {
+pub fn copied_secrets(project: Option<&Project>, copy: &[String]) -> Result<Vec<String>> {
     let Some(project) = project.filter(|it| it.git) else { return Ok(Vec::new()) };
     let mut files = Repo::untracked(&project.folder(), copy)?;
     files.retain(|file| {

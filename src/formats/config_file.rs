@@ -14,7 +14,9 @@ use crate::domain::task::Source;
 
 /// One layer for each document of the file.
 pub fn parse(path: &Path, bytes: &[u8], lookup: Lookup) -> Result<Vec<Config>> {
-    document::parse_edited(path, bytes, |text| variables::fill_document(text, lookup))
+    // An agent's own calls run without the user's variables. The engine, which has them, holds it to the rest.
+    let is_agent = lookup("NIGHTSMITH_ROLE").is_some();
+    document::parse_edited(path, bytes, |text| variables::fill_document(text, lookup, is_agent))
 }
 
 /// Later layers win. Maps merge, and lists replace.

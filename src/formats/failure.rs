@@ -78,9 +78,12 @@ fn varies(before: &str, word: &str, after: &str) -> bool {
 }
 
 /// TaskSmith's rule: a word that starts with "success", or "all" with "pass" later in its line.
+/// What follows a denial is no claim.
 pub fn claims_success(answer: &str) -> bool {
     answer.to_lowercase().lines().any(|line| {
-        let words = || line.split(|c: char| !c.is_alphanumeric());
+        let is_denial = |word: &str| ["not", "t", "unable", "cannot", "without"].contains(&word);
+        let words =
+            || line.split(|c: char| !c.is_alphanumeric()).take_while(|word| !is_denial(word));
         words().any(|word| word.starts_with("success"))
             || words().skip_while(|word| *word != "all").any(|word| word.starts_with("pass"))
     })
@@ -134,6 +137,7 @@ mod tests {
     #[test]
     fn a_claim_of_success_is_a_word_and_not_part_of_one() {
         assert!(claims_success("Fixed it successfully.") && claims_success("All 12 tests pass"));
+        assert!(!claims_success("I wasn't successful") && !claims_success("Not all tests pass"));
         assert!(!claims_success("I was unsuccessful") && !claims_success("All done.\nTwo pass."));
     }
 }

@@ -14,6 +14,7 @@ use crate::domain::error::{Error, Result};
 use crate::domain::input::{Dollars, Iterations, List, Minutes, Runs, Seconds, Switch, Word};
 use crate::domain::task::Mode;
 
+const BREAKER: &str = "circuit_breaker";
 const VALIDATION_KEYS: [&str; 2] = ["validation_command", "validate"];
 /// Keys whose values are text even where they look like a number or a boolean.
 const TEXT_KEYS: [&str; 7] =
@@ -70,6 +71,14 @@ impl Params {
                     value
                 }
                 _ => text.into(),
+            };
+            let (key, value) = match key.split_once('.') {
+                Some((BREAKER, inner)) => {
+                    let mut all = map.remove(BREAKER).filter(Value::is_object).unwrap_or_default();
+                    all[inner] = value;
+                    (BREAKER, all)
+                }
+                _ => (key, value),
             };
             let alone = Map::from_iter([(key.to_owned(), value)]);
             checked(Value::Object(alone.clone())).map_err(|cause| fault(&cause))?;

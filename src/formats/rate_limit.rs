@@ -15,7 +15,7 @@ const MONTHS: [&str; 12] =
     ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
 const WEEKDAYS: [&str; 7] = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
 /// A time of day that has only just gone by is not tomorrow's: it was rounded, or the clocks differ.
-const JUST_PAST_MINUTES: i64 = 10;
+const JUST_PAST_MINUTES: i64 = 30;
 
 /// Only for an agent's final error. Any other text may be something that it read.
 pub fn is_limit(error: &str) -> bool {

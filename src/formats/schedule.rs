@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::task_file::{self, Draft};
 use crate::domain::config::{Config, ScheduleConfig};
 use crate::domain::error::{Error, Result};
+use crate::domain::event::Timing;
 use crate::domain::time::Time;
 
 #[derive(Clone)]
@@ -49,10 +50,11 @@ impl Schedule {
         read().map_err(|error: Error| error.about(format!("the schedule {name:?}")))
     }
 
-    /// What the log knows its times by.
-    pub fn timing(&self) -> String {
-        let zone = self.zone.as_ref().and_then(TimeZone::iana_name);
-        [self.cron.as_str()].into_iter().chain(zone).collect::<Vec<_>>().join(" ")
+    pub fn timing(&self) -> Timing {
+        Timing {
+            cron: self.cron.as_str().into(),
+            timezone: self.zone.as_ref().and_then(TimeZone::iana_name).map(Into::into),
+        }
     }
 
     pub fn next_after(&self, time: Time, local: &TimeZone) -> Option<Time> {

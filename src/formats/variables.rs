@@ -24,12 +24,16 @@ pub fn names(text: &str) -> impl Iterator<Item = &str> {
     text.split("${").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0)).filter(is_name)
 }
 
-/// `text` with the variables that are set filled in.
+/// `text` with the variables that are set filled in, and those with a default: `${NAME:-default}`.
 pub fn filled(text: &str, lookup: Lookup) -> String {
+    let value = |name: &str| match name.split_once(":-") {
+        Some((name, default)) => lookup(name).or(Some(default.into())),
+        None => lookup(name),
+    };
     let mut parts = text.split("${");
     let start = parts.next().unwrap_or_default().to_owned();
     parts.fold(start, |done, part| {
-        match part.split_once('}').and_then(|(name, rest)| Some((lookup(name)?, rest))) {
+        match part.split_once('}').and_then(|(name, rest)| Some((value(name)?, rest))) {
             Some((value, rest)) => done + &value + rest,
             None => done + "${" + part,
         }
@@ -37,17 +41,19 @@ pub fn filled(text: &str, lookup: Lookup) -> String {
 }
 
 /// Fills them into a file's values before it is read, so that any type can take one and errors keep their lines.
-pub fn fill_document(text: String, lookup: Lookup) -> String {
+/// With `drops_unset`, a value that lacks a variable is as good as left out.
+pub fn fill_document(text: String, lookup: Lookup, drops_unset: bool) -> String {
     if !text.contains("${") {
         return text;
     }
     let (mut done, mut copied, mut key) = (String::new(), 0, String::new());
     for (event, span) in Parser::new_from_str(&text).map_while(Result::ok) {
         let Event::Scalar { value, .. } = event else { continue };
-        let new = filled(&value, lookup);
+        let is_dropped = drops_unset && names(&value).any(|name| lookup(name).is_none());
+        let new = Value::from((!is_dropped).then(|| filled(&value, lookup)));
         let place = span.byte_range().filter(|place| !text[place.clone()].contains('\n'));
-        if let Some(place) = place.filter(|_| new != value && !is_verbatim(&key)) {
-            done.extend([&text[copied..place.start], &Value::from(new).to_string()]);
+        if let Some(place) = place.filter(|_| new != *value && !is_verbatim(&key)) {
+            done.extend([&text[copied..place.start], &new.to_string()]);
             copied = place.end;
         }
         key = value.into();

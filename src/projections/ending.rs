@@ -30,6 +30,8 @@ pub struct Ending {
     /// That of its last failure.
     pub fingerprint: Option<CompactString>,
     pub is_flaky: bool,
+    /// Whether other tasks wait for it in vain.
+    pub strands: bool,
 }
 
 impl Ending {
@@ -59,6 +61,8 @@ impl Ending {
                 .and_then(|it| it.symptoms.fingerprint.as_deref())
                 .map(Into::into),
             is_flaky: work.is_flaky,
+            strands: matches!(task.status, Status::Failed | Status::Canceled)
+                && !task.dependents.is_empty(),
         }
     }
 }

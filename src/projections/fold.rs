@@ -11,7 +11,7 @@ use super::memory;
 use super::schedule::Rota;
 use super::state::{Request, Row, State};
 use super::task::Task;
-use crate::domain::event::{Event, Record};
+use crate::domain::event::{Cost, Event, Record};
 use crate::domain::guard::Stop;
 use crate::domain::id::TaskId;
 use crate::domain::task::{EdgeKind, Status};
@@ -69,10 +69,13 @@ impl Fold<'_> {
         match &record.event {
             Event::StoreCreated { store } => totals.store.clone_from(store),
             Event::StopGuarded(stop) => self.guard(stop),
-            Event::AgentLimited(limit) => {
+            Event::AgentLimited(limit)
+                if !totals.limits(limit.until).any(|it| it.agent == limit.agent) =>
+            {
                 totals.limits.retain(|old| old.agent != limit.agent && old.until > record.time);
                 totals.limits.push(limit.clone());
             }
+            Event::AgentUnpaused { agent } => totals.limits.retain(|limit| limit.agent != *agent),
             Event::BudgetWarned(warning) if warning.period.is_some() => {
                 totals.warnings.retain(|old| old.period != warning.period);
                 totals.warnings.push(*warning);
@@ -91,35 +94,29 @@ impl Fold<'_> {
         }
     }
 
-    /// Comes before the task lets go of the call's reservation.
-    fn charge(&mut self, id: &TaskId, record: &Record) {
-        let Event::CostRecorded { step, micro_usd: cost, estimated, model } = &record.event else {
-            return;
-        };
-        let (mut project, mut subscription, mut counted) = (None, false, Tally::default());
+    fn charge(&mut self, id: &TaskId, cost: &Cost, record: &Record) {
+        let mut project = None;
         self.update(id, |task| {
             project = task.spec.project.as_ref().map(|project| project.name.as_str().into());
-            (subscription, counted) = (task.work.is_subscribed(), task.counted(step, *cost));
         });
         let totals = &mut self.state.totals;
-        let (time, before) = (totals.last_charge.max(record.time), totals.charged);
-        totals.spend.add(*cost, *estimated || subscription);
-        totals.has_subscription |= subscription;
-        (totals.last_charge, totals.charged) = (time, before + counted);
-        let (task, model) = (id.clone(), model.as_deref().map(Into::into));
         let charge = Charge {
-            time,
-            task,
+            time: totals.last_charge.max(record.time),
+            task: id.clone(),
             project,
-            model,
-            cost: *cost,
-            estimated: *estimated,
-            subscription,
-            before,
+            model: cost.model.as_deref().map(Into::into),
+            cost: cost.micro_usd,
+            estimated: cost.estimated,
+            subscription: cost.is_covered(),
+            before: totals.charged,
         };
-        self.state
-            .tables
-            .put(keys::timed(keys::CHARGES, time, record.seq), Row::Charge(Box::new(charge)));
+        totals.spend.add(cost.micro_usd, cost.is_inexact());
+        totals.has_subscription |= cost.is_covered();
+        (totals.last_charge, totals.charged) = (charge.time, totals.charged + Tally::of(cost));
+        self.state.tables.put(
+            keys::timed(keys::CHARGES, charge.time, record.seq),
+            Row::Charge(Box::new(charge)),
+        );
     }
 
     /// Passes over a line that this version cannot read.
@@ -152,7 +149,7 @@ impl Fold<'_> {
 
     fn apply_to_task(&mut self, id: &TaskId, record: &Record) {
         match &record.event {
-            Event::CostRecorded { .. } => self.charge(id, record),
+            Event::CostRecorded(cost) => self.charge(id, cost, record),
             Event::EdgeAdded { kind, from } => self.set_edge(*kind, from, id, true),
             Event::EdgeRemoved { kind, from } => self.set_edge(*kind, from, id, false),
             _ => {}

@@ -5,6 +5,7 @@ use std::ops::{Add, Sub};
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
+use crate::domain::event::Cost;
 use crate::domain::id::TaskId;
 use crate::domain::money::MicroUsd;
 use crate::domain::time::Time;
@@ -15,11 +16,25 @@ pub struct Tally {
     pub all: MicroUsd,
     /// The part that no subscription covers.
     pub billed: MicroUsd,
+    /// The part that agents reported. The rest is reservations.
+    pub known: MicroUsd,
 }
 
 impl Tally {
-    pub fn of(amount: MicroUsd, subscription: bool) -> Self {
-        Self { all: amount, billed: if subscription { MicroUsd(0) } else { amount } }
+    pub fn reserved(amount: MicroUsd, subscription: bool) -> Self {
+        Self {
+            all: amount,
+            billed: if subscription { MicroUsd(0) } else { amount },
+            known: MicroUsd(0),
+        }
+    }
+
+    pub fn of(cost: &Cost) -> Self {
+        let amount = cost.micro_usd.or(cost.assumed_micro_usd).unwrap_or_default();
+        Self {
+            known: cost.micro_usd.unwrap_or_default(),
+            ..Self::reserved(amount, cost.is_covered())
+        }
     }
 }
 
@@ -27,7 +42,11 @@ impl Add for Tally {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
-        Self { all: self.all + other.all, billed: self.billed + other.billed }
+        Self {
+            all: self.all + other.all,
+            billed: self.billed + other.billed,
+            known: self.known + other.known,
+        }
     }
 }
 
@@ -35,13 +54,18 @@ impl Sub for Tally {
     type Output = Self;
 
     fn sub(self, other: Self) -> Self {
-        Self { all: self.all - other.all, billed: self.billed - other.billed }
+        Self {
+            all: self.all - other.all,
+            billed: self.billed - other.billed,
+            known: self.known - other.known,
+        }
     }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Reservation {
     pub step: String,
+    pub time: Time,
     pub amount: Tally,
 }
 

@@ -130,7 +130,13 @@ pub(super) fn lesson(task: &Task) -> Option<Memory> {
         work.setbacks.iter().filter_map(|it| quote(&it.failure.reason, REASON_CHARS)).collect();
     tried.dedup();
     tried.drain(..tried.len().saturating_sub(SETBACKS));
-    let ending = task.failure.as_ref().map(|failure| &failure.reason).or(task.note.as_ref());
+    // The breaker's reason only repeats the last setback.
+    let ending = task
+        .failure
+        .as_ref()
+        .filter(|it| it.rule.is_none())
+        .map(|failure| &failure.reason)
+        .or(task.note.as_ref());
     let parts = [
         ("Did not pass", (!tried.is_empty()).then(|| tried.join("; "))),
         ("Ended", ending.and_then(|it| quote(it, REASON_CHARS)).filter(|it| !tried.contains(it))),

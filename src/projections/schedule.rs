@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::domain::event::{Event, Record};
+use crate::domain::event::{Event, Record, Timing};
 use crate::domain::id::TaskId;
 use crate::domain::text::Text;
 use crate::domain::time::Time;
@@ -11,7 +11,7 @@ use crate::domain::time::Time;
 pub struct Rota {
     pub name: String,
     /// Absent while the config lacks it.
-    pub timing: Option<String>,
+    pub timing: Option<Timing>,
     /// All that was due up to here has been dealt with.
     pub settled: Time,
     pub last_task: Option<TaskId>,

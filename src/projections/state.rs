@@ -56,7 +56,7 @@ pub struct Totals {
     pub has_subscription: bool,
     pub(super) charged: Tally,
     pub(super) last_charge: Time,
-    /// The latest of each agent.
+    /// The longest of each agent.
     pub(super) limits: Vec<Limit>,
     /// The latest of each period.
     pub warnings: Vec<Warning>,
@@ -233,9 +233,9 @@ impl State {
     }
 
     /// What is set aside for the agent calls that have no cost yet.
-    pub fn reserved(&self) -> Tally {
+    pub fn reserved(&self, since: Time) -> Tally {
         let tasks = self.scan(keys::RESERVING.into());
-        tasks.fold(Tally::default(), |sum, task| sum + task.reserved())
+        tasks.fold(Tally::default(), |sum, task| sum + task.reserved(since))
     }
 
     pub fn rota(&self, name: &str) -> Option<Rota> {

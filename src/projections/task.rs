@@ -170,18 +170,15 @@ impl Task {
         }
     }
 
-    pub fn reserved(&self) -> Tally {
-        self.reservations.iter().fold(Tally::default(), |sum, it| sum + it.amount)
+    /// A call that nobody holds any more counts only against the periods in which it was made.
+    pub fn reserved(&self, since: Time) -> Tally {
+        let counted =
+            self.reservations.iter().filter(|it| self.claim.is_some() || it.time >= since);
+        counted.fold(Tally::default(), |sum, it| sum + it.amount)
     }
 
     pub fn reservation(&self, step: &str) -> Option<Tally> {
         self.reservations.iter().find(|it| it.step == step).map(|it| it.amount)
-    }
-
-    /// What the call `step` counts for.
-    pub(super) fn counted(&self, step: &str, cost: Option<MicroUsd>) -> Tally {
-        let known = cost.map(|cost| Tally::of(cost, self.work.is_subscribed()));
-        known.or_else(|| self.reservation(step)).unwrap_or_default()
     }
 
     pub fn is_held_by_engine(&self) -> bool {
@@ -337,15 +334,19 @@ impl Task {
     fn apply_to_spend(&mut self, event: &Event) {
         match event {
             Event::SpendReserved { step, micro_usd } => {
-                let amount = Tally::of(*micro_usd, self.work.is_subscribed());
+                let amount = Tally::reserved(*micro_usd, self.work.is_subscribed());
                 self.drop_unused_reservations();
-                self.reservations.push(Reservation { step: step.clone(), amount });
+                self.reservations.push(Reservation {
+                    step: step.clone(),
+                    time: self.updated,
+                    amount,
+                });
             }
-            Event::CostRecorded { step, micro_usd, estimated, .. } => {
-                self.spend.add(*micro_usd, *estimated || self.work.is_subscribed());
-                self.charged = self.charged + self.counted(step, *micro_usd).all;
-                self.reservations.retain(|it| it.step != *step);
-                self.charged_steps.push(step.clone());
+            Event::CostRecorded(cost) => {
+                self.spend.add(cost.micro_usd, cost.is_inexact());
+                self.charged = self.charged + Tally::of(cost).all;
+                self.reservations.retain(|it| it.step != cost.step);
+                self.charged_steps.push(cost.step.clone());
             }
             Event::BudgetWarned(warning) if warning.period.is_none() => {
                 self.warning = Some(Box::new(*warning));

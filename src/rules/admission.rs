@@ -64,10 +64,10 @@ impl<'a> Admission<'a> {
             return Ok(());
         };
         budgets::own_remainder(task, config)?;
-        let agent =
-            agents::on_duty(self.state, options, own, config, now).map_err(Obstacle::Limited)?;
+        let agent = agents::on_duty(self.state, options, own, config, now)
+            .map_err(|limit| Obstacle::limited(&limit, &policy.zone))?;
         let standings = self.standings.get_or_init(|| budgets::standings(self.state, policy, now));
-        budgets::allowance(task, standings, config, policy.subscribed.contains(&agent.protocol()))
+        budgets::allowance(task, standings, policy, policy.subscribed.contains(&agent.protocol()))
             .map(drop)
     }
 

@@ -114,7 +114,6 @@ pub fn lift(decision: &mut Decision, agent: &str) -> Result<()> {
         let error = Error::refused(format!("the agent {agent:?} is not at a rate limit"));
         return Err(error.hint("`nightsmith status` shows those that are"));
     }
-    let limit = Limit { agent: agent.into(), until: now, reason: "its pause was ended".into() };
-    decision.emit_keyed(None, None, Event::AgentLimited(limit));
+    decision.emit_keyed(None, None, Event::AgentUnpaused { agent: agent.into() });
     Ok(())
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::decision::Decision;
-use super::lifecycle;
+use super::{lifecycle, settings};
 use crate::domain::config::{ApprovalRule, Config};
 use crate::domain::error::Result;
 use crate::domain::event::Event;
@@ -12,7 +12,7 @@ use crate::domain::input::{List, Minutes, Switch, Word};
 use crate::domain::money::MicroUsd;
 use crate::domain::run::AfterStop;
 use crate::domain::skill;
-use crate::domain::task::{Source, Spec};
+use crate::domain::task::{Mode, Source, Spec};
 use crate::domain::text::Text;
 use crate::domain::time::{HOUR_MS, Time};
 use crate::projections::task::Task;
@@ -26,16 +26,21 @@ pub struct Request {
     pub timeout_ms: Option<u64>,
 }
 
-/// Texts in blobs match no rule. A runner looks again before it starts, with those read.
 pub fn needed(spec: &Spec, config: &Config) -> Option<Request> {
+    needed_in(None, spec, config)
+}
+
+/// Under an engine with this mode. Texts in blobs match no rule, so a runner looks again, with those read.
+pub fn needed_in(engine_mode: Option<Mode>, spec: &Spec, config: &Config) -> Option<Request> {
     let gates = &config.engine.approval_gates;
     let rules = gates.require_approval.as_ref().filter(|_| gates.enabled.is_none_or(|it| it.0))?;
-    let reason = spec.kind.and(rules.iter().find_map(|rule| reason(rule, spec)))?;
+    let params = params(spec, engine_mode, config);
+    let reason = spec.kind.and(rules.iter().find_map(|rule| reason(rule, spec, &params)))?;
     let timeout_ms = gates.timeout_minutes.map_or(TIMEOUT_MS, Minutes::millis);
     Some(Request { reason: reason.into(), timeout_ms: Some(timeout_ms).filter(|ms| *ms > 0) })
 }
 
-fn reason(rule: &ApprovalRule, spec: &Spec) -> Option<String> {
+fn reason(rule: &ApprovalRule, spec: &Spec, params: &[Value]) -> Option<String> {
     let has = |list: &Option<List>, fits: &dyn Fn(&str) -> bool| {
         list.iter().flat_map(|it| &it.0).any(|it| fits(it))
     };
@@ -45,27 +50,30 @@ fn reason(rule: &ApprovalRule, spec: &Spec) -> Option<String> {
     if has(&rule.source, &|name| name.parse() == Ok(Word::<Source>(spec.source))) {
         return Some(format!("its source is {}", spec.source));
     }
-    let params = params(spec);
-    let (key, _) =
-        rule.params.iter().flatten().find(|(key, wanted)| is_among(&params[key], wanted))?;
-    Some(format!("its {key} is {}", spelt(&params[key])))
+    rule.params.iter().flatten().find_map(|(key, wanted)| {
+        let value = params.iter().map(|layer| &layer[key]).find(|value| is_among(value, wanted))?;
+        Some(format!("its {key} is {}", spelt(value)))
+    })
 }
 
-/// Under the names that they were given by.
-fn params(spec: &Spec) -> Value {
-    let options = &spec.options;
+/// What it asks for, and what it would get. Each is looked at, so that none can hide another.
+fn params(spec: &Spec, engine_mode: Option<Mode>, config: &Config) -> Vec<Value> {
+    let (options, settings) = (&spec.options, settings::resolve(spec, engine_mode, config).ok());
     let others =
         options.params.as_ref().and_then(Text::inline).and_then(|it| serde_json::from_str(it).ok());
-    let named = json!({
-        "permission_mode": options.mode,
+    let renamed = json!({
+        "permission_mode": settings.as_ref().map(|settings| settings.mode),
         "validation_command": options.validate,
         "worktree": spec.base.is_some(),
         "max_cost_usd": options.max_micro_usd.map(MicroUsd::usd),
     });
-    let layers = [json!(options), json!(options.checks), others.unwrap_or_default(), named];
-    let each =
-        layers.iter().filter_map(Value::as_object).flatten().filter(|(_, value)| !value.is_null());
-    each.map(|(key, value)| (key.clone(), value.clone())).collect()
+    vec![
+        json!(options),
+        json!(settings),
+        json!(options.checks),
+        others.unwrap_or_default(),
+        renamed,
+    ]
 }
 
 fn is_among(value: &Value, wanted: &Value) -> bool {

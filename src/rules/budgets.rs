@@ -10,6 +10,7 @@ use crate::domain::event::Event;
 use crate::domain::id::TaskId;
 use crate::domain::input::Dollars;
 use crate::domain::money::MicroUsd;
+use crate::domain::task::Options;
 use crate::domain::time::Time;
 use crate::projections::ledger::Tally;
 use crate::projections::state::State;
@@ -39,7 +40,7 @@ pub fn standings(state: &State, policy: &Policy, now: Time) -> Vec<Standing> {
             end,
             limit,
             spent: state.charged(start),
-            reserved: state.reserved(),
+            reserved: state.reserved(start),
         }
     };
     period_limits(&policy.config).map(standing).collect()
@@ -58,6 +59,11 @@ pub fn period_limits(config: &Config) -> impl Iterator<Item = (Period, MicroUsd)
 pub fn own_limit(task: &Task, config: &Config) -> Option<MicroUsd> {
     let limit = task.spec.options.max_micro_usd.or(amount(config.task_defaults.max_cost_usd));
     limit.filter(|limit| limit.0 > 0)
+}
+
+pub fn exceeds_default(options: &Options, config: &Config) -> bool {
+    let limits = options.max_micro_usd.zip(amount(config.task_defaults.max_cost_usd));
+    limits.is_some_and(|(own, default)| own.0 == 0 || own > default)
 }
 
 fn amount(dollars: Option<Dollars>) -> Option<MicroUsd> {
@@ -82,7 +88,7 @@ pub fn counted(tally: Tally, config: &Config) -> MicroUsd {
 pub fn allowance(
     task: &Task,
     standings: &[Standing],
-    config: &Config,
+    Policy { config, zone, .. }: &Policy,
     subscription: bool,
 ) -> Result<Option<MicroUsd>, Obstacle> {
     let mut left = own_remainder(task, config)?;
@@ -94,7 +100,7 @@ pub fn allowance(
                 return Err(Obstacle::Budget {
                     period,
                     limit,
-                    until: (spent >= limit).then_some(end),
+                    until: (spent >= limit).then(|| end.in_zone(zone)),
                 });
             }
             rest => left = Some(left.map_or(rest, |left| left.min(rest))),
@@ -105,7 +111,9 @@ pub fn allowance(
 
 pub fn own_remainder(task: &Task, config: &Config) -> Result<Option<MicroUsd>, Obstacle> {
     match own_limit(task, config).filter(|_| enforce(config) != Some(false)) {
-        Some(limit) if task.charged >= limit => Err(Obstacle::OwnBudget(limit)),
+        Some(limit) if task.charged >= limit => {
+            Err(Obstacle::OwnBudget { limit, is_assumed: task.charged > task.spend.known })
+        }
         limit => Ok(limit.map(|limit| limit - task.charged)),
     }
 }
@@ -119,7 +127,7 @@ pub fn reserve(
 ) -> Result<Option<MicroUsd>, Obstacle> {
     let (config, state) = (&policy.config, &decision.state);
     let standings = standings(state, policy, decision.occasion.now);
-    let Some(left) = allowance(task, &standings, config, task.work.is_subscribed())? else {
+    let Some(left) = allowance(task, &standings, policy, task.work.is_subscribed())? else {
         return Ok(None);
     };
     let share = || {

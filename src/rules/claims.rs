@@ -39,7 +39,7 @@ pub fn record(decision: &mut Decision, id: &TaskId, token: u64, events: &[Event]
     let holds = task.token() == Some(token);
     for event in events {
         let accepted = match event {
-            Event::CostRecorded { step, .. } => !task.charged_steps.contains(step),
+            Event::CostRecorded(cost) => !task.charged_steps.contains(&cost.step),
             Event::AgentLimited(_) => true,
             _ => holds,
         };
@@ -59,8 +59,8 @@ pub fn begin_call(
     policy: &Policy,
 ) -> Result<Option<MicroUsd>> {
     let task = decision.task(id)?;
-    let cap = match agent.limit(&decision.state, decision.occasion.now).cloned() {
-        Some(limit) => Err(Obstacle::Limited(limit)),
+    let cap = match agent.limit(&decision.state, decision.occasion.now) {
+        Some(limit) => Err(Obstacle::limited(limit, &policy.zone)),
         None => budgets::reserve(decision, &task, step, policy),
     };
     cap.map_err(|obstacle| Error {

@@ -2,12 +2,17 @@
 
 use std::fmt;
 
+use jiff::ZonedDateTime;
+use jiff::tz::TimeZone;
+
 use crate::domain::budget::Period;
 use crate::domain::event::Limit;
 use crate::domain::id::TaskId;
 use crate::domain::money::MicroUsd;
 use crate::domain::task::Status;
 use crate::domain::time::Time;
+
+const MOMENT: &str = "%a %F %R";
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Obstacle {
@@ -30,14 +35,21 @@ pub enum Obstacle {
     /// A more urgent task is waiting for the same files, and would otherwise never get them.
     Reserved(Clash),
     /// Its agent is at a rate limit, and so is any fallback.
-    Limited(Limit),
+    Limited {
+        agent: String,
+        until: ZonedDateTime,
+    },
     /// It is spent until then, or else all that is left is set aside for other calls.
     Budget {
         period: Period,
         limit: MicroUsd,
-        until: Option<Time>,
+        until: Option<ZonedDateTime>,
     },
-    OwnBudget(MicroUsd),
+    OwnBudget {
+        limit: MicroUsd,
+        /// Whether calls of unknown cost have a part in that.
+        is_assumed: bool,
+    },
     LowDisk(String),
 }
 
@@ -49,6 +61,10 @@ pub struct Clash {
 }
 
 impl Obstacle {
+    pub fn limited(limit: &Limit, zone: &TimeZone) -> Self {
+        Self::Limited { agent: limit.agent.clone(), until: limit.until.in_zone(zone) }
+    }
+
     /// The other tasks that it is about.
     pub fn tasks(&self) -> Vec<TaskId> {
         match self {
@@ -64,7 +80,7 @@ impl Obstacle {
     pub fn is_of_means(&self) -> bool {
         matches!(
             self,
-            Self::Limited(_) | Self::Budget { .. } | Self::OwnBudget(_) | Self::LowDisk(_)
+            Self::Limited { .. } | Self::Budget { .. } | Self::OwnBudget { .. } | Self::LowDisk(_)
         )
     }
 
@@ -82,9 +98,9 @@ impl Obstacle {
             Self::Status(Status::AwaitingApproval) => {
                 format!("`nightsmith approve {id}` lets it start")
             }
-            Self::OwnBudget(_) => format!("`nightsmith edit {id} --max-cost USD` raises that"),
-            Self::Limited(limit) => {
-                format!("`nightsmith unpause --agent {}` tries sooner", limit.agent)
+            Self::OwnBudget { .. } => format!("`nightsmith edit {id} --max-cost USD` raises that"),
+            Self::Limited { agent, .. } => {
+                format!("`nightsmith unpause --agent {agent}` tries sooner")
             }
             Self::LowDisk(_) => "free some space, or lower engine.minFreeDiskMb".into(),
             _ => return None,
@@ -114,11 +130,15 @@ impl fmt::Display for Obstacle {
                     blockers.iter().map(|(id, status)| format!("{id} ({})", status.spoken()));
                 write!(f, "is blocked by {}", each.collect::<Vec<_>>().join(", "))
             }
-            Self::Limited(Limit { agent, until, .. }) => {
-                write!(f, "waits for the rate limit of {agent}, until {until}")
+            Self::Limited { agent, until } => {
+                write!(f, "waits for the rate limit of {agent}, until {}", until.strftime(MOMENT))
             }
             Self::Budget { period, limit, until: Some(end) } => {
-                write!(f, "waits until {end}, since the {period}'s budget of {limit} is spent")
+                write!(
+                    f,
+                    "waits until {}, since the {period}'s budget of {limit} is spent",
+                    end.strftime(MOMENT)
+                )
             }
             Self::Budget { period, limit, until: None } => {
                 write!(
@@ -126,7 +146,13 @@ impl fmt::Display for Obstacle {
                     "waits for other agents, which have the rest of the {period}'s budget of {limit} reserved"
                 )
             }
-            Self::OwnBudget(limit) => write!(f, "has used up its own budget of {limit}"),
+            Self::OwnBudget { limit, is_assumed: false } => {
+                write!(f, "has used up its own budget of {limit}")
+            }
+            Self::OwnBudget { limit, is_assumed: true } => write!(
+                f,
+                "has used up its own budget of {limit}, a call of unknown cost counting as all that it reserved (budget.reserveUsd)"
+            ),
             Self::LowDisk(disk) => write!(f, "waits for disk space: {disk}"),
             Self::Folder(other) => write!(f, "waits for {other}, which is working in its folder"),
             Self::WriteSet(Clash { task, theirs, ours }) => {

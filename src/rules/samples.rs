@@ -10,7 +10,7 @@ use super::settings;
 use crate::domain::caller::Caller;
 use crate::domain::checks::{Validation, ValidationKind};
 use crate::domain::config::Config;
-use crate::domain::event::{AgentFinished, Dispatcher, Event, RunStarted};
+use crate::domain::event::{AgentFinished, Cost, Dispatcher, Event, RunStarted};
 use crate::domain::id::{Commit, TaskId};
 use crate::domain::money::MicroUsd;
 use crate::domain::run::{
@@ -141,12 +141,11 @@ pub fn agent_finished(outcome: Outcome) -> Event {
 }
 
 pub fn cost(step: &str) -> Event {
-    Event::CostRecorded {
+    Event::CostRecorded(Cost {
         step: step.into(),
         micro_usd: Some(MicroUsd(250_000)),
-        estimated: false,
-        model: None,
-    }
+        ..Cost::default()
+    })
 }
 
 pub fn committed() -> Event {

@@ -2,9 +2,11 @@
 
 use jiff::tz::TimeZone;
 
+use super::budgets;
 use super::decision::Decision;
 use super::lifecycle::{self, NewTask};
-use crate::domain::error::Result;
+use super::policy::Policy;
+use crate::domain::error::{Error, Result};
 use crate::domain::event::Event;
 use crate::domain::time::Time;
 use crate::formats::schedule::Schedule;
@@ -29,37 +31,48 @@ pub fn next(state: &State, schedule: &Schedule, zone: &TimeZone) -> Option<Time>
     schedule.next_after(rota.settled, zone)
 }
 
+/// A task that has used up its own budget waits for a person, and is not still going.
+pub fn refuse_pile_up(state: &State, schedule: &Schedule, policy: &Policy) -> Result<()> {
+    let last = state.rota(&schedule.name).and_then(|rota| state.task(&rota.last_task?));
+    let going = last.filter(|task| {
+        !task.has_ended()
+            && !task.archived
+            && (task.claim.is_some() || budgets::own_remainder(task, &policy.config).is_ok())
+    });
+    going.map_or(Ok(()), |last| {
+        Err(Error::refused(format!("its last task, {}, has not ended", last.id)))
+    })
+}
+
 /// However many of its times have gone by, it fires once. `task` is what it makes, or why it cannot.
 pub fn fire(
     decision: &mut Decision,
     schedule: &Schedule,
-    zone: &TimeZone,
+    policy: &Policy,
     task: &Result<Vec<NewTask>>,
 ) {
-    let state = &decision.state;
-    let Some(due) = next(state, schedule, zone).filter(|due| *due <= decision.occasion.now) else {
+    let Some(due) =
+        next(&decision.state, schedule, &policy.zone).filter(|due| *due <= decision.occasion.now)
+    else {
         return;
     };
-    let last = state.rota(&schedule.name).and_then(|rota| state.task(&rota.last_task?));
-    let made = match (last.filter(|task| !task.has_ended() && !task.archived), task) {
-        (Some(last), _) => Err(format!("its last task, {}, has not ended", last.id)),
-        (None, Err(error)) => Err(error.to_string()),
-        (None, Ok(task)) => {
+    let made =
+        refuse_pile_up(&decision.state, schedule, policy).and(task.clone()).and_then(|task| {
             // A task that is refused half way must leave nothing.
-            let tried =
-                lifecycle::submit(&mut Decision::new(state.clone(), decision.occasion), task, None);
-            tried
-                .and_then(|_| lifecycle::submit(decision, task, None))
-                .map_err(|error| error.to_string())
-        }
-    };
+            lifecycle::submit(
+                &mut Decision::new(decision.state.clone(), decision.occasion),
+                &task,
+                None,
+            )?;
+            lifecycle::submit(decision, &task, None)
+        });
     let schedule = schedule.name.clone();
     match made {
         Ok(ids) => decision.emit_keyed(ids.first(), None, Event::ScheduleFired { schedule, due }),
         Err(reason) => decision.emit_keyed(
             None,
             None,
-            Event::ScheduleSkipped { schedule, due, reason: reason.into() },
+            Event::ScheduleSkipped { schedule, due, reason: reason.to_string().into() },
         ),
     };
 }

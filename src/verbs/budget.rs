@@ -17,6 +17,8 @@ pub struct BudgetView {
     pub limit_usd: f64,
     /// A call of unknown cost counts as what was reserved for it.
     pub spent_usd: f64,
+    /// That part of it.
+    pub assumed_usd: f64,
     pub reserved_usd: f64,
     pub resets_at: Time,
     /// Whether it stops the default agent. Otherwise it only warns.
@@ -33,12 +35,14 @@ pub fn all(state: &State, policy: &Policy, now: Time) -> Vec<BudgetView> {
         agent.is_ok_and(|it| policy.subscribed.contains(&it.protocol())),
     );
     let view = |Standing { period, end, limit, spent, reserved, .. }| {
+        let assumed_usd = (spent.all - spent.known).usd();
         let [spent, reserved] =
             [spent, reserved].map(|it| if holds { budgets::counted(it, config) } else { it.all });
         BudgetView {
             period,
             limit_usd: limit.usd(),
             spent_usd: spent.usd(),
+            assumed_usd,
             reserved_usd: reserved.usd(),
             resets_at: end,
             holds,

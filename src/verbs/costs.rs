@@ -168,7 +168,7 @@ fn dearest(group: &HashMap<CompactString, Total>, count: usize) -> Vec<Share> {
 
 fn trend_percent(state: &State, now: Time) -> Option<f64> {
     let [lately, both] =
-        [1, 2].map(|spans| state.charged(now.before(spans * PACE_DAYS * DAY_MS)).all);
+        [1, 2].map(|spans| state.charged(now.before(spans * PACE_DAYS * DAY_MS)).known);
     let before = Some(both - lately).filter(|before| before.0 > 0)?;
     Some(((lately.usd() / before.usd() - 1.0) * 100.0).round())
 }
@@ -177,7 +177,35 @@ fn forecast(state: &State, now: Time) -> MicroUsd {
     let (start, end) = Period::Month.around(&now.in_zone(&ZONE));
     // A workspace that is two days old has not had five idle ones.
     let age_ms = state.charges(Time(0)).next().map_or(0, |first| now.since(first.time));
-    let daily = state.charged(now.before(PACE_DAYS * DAY_MS)).all.0
+    let daily = state.charged(now.before(PACE_DAYS * DAY_MS)).known.0
         / age_ms.div_ceil(DAY_MS).clamp(1, PACE_DAYS);
-    state.charged(start).all + MicroUsd(daily.saturating_mul(end.since(now) / DAY_MS))
+    state.charged(start).known + MicroUsd(daily.saturating_mul(end.since(now) / DAY_MS))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::event::Record;
+    use crate::rules::samples::{cost, id};
+
+    #[test]
+    fn the_trend_and_the_forecast_go_by_the_last_seven_days() {
+        let now =
+            Period::Month.around(&Time(1_798_164_847_120).in_zone(&ZONE)).1.before(10 * DAY_MS);
+        let mut state = State::default();
+        // A quarter each: two in the week before, and seven in the last.
+        for (seq, days_ago) in (1..).zip([12, 9, 6, 5, 4, 3, 2, 1, 0]) {
+            let (time, task) = (now.before(days_ago * DAY_MS), Some(id("t")));
+            state.fold().apply(&Record {
+                seq,
+                time,
+                task,
+                actor: "a".into(),
+                key: None,
+                event: cost("1"),
+            });
+        }
+        assert_eq!(trend_percent(&state, now), Some(250.0));
+        assert_eq!(forecast(&state, now), MicroUsd((9 + 10) * 250_000));
+    }
 }

@@ -48,15 +48,24 @@ impl Verb for Create {
         spec.slug = spec.title.inline().and_then(card::slug);
         create(
             context,
-            &NewTask { id: self.id, approval: approvals::needed(&spec, &config), spec, lists },
+            NewTask { id: self.id, spec, lists, approval: None },
+            &config,
             self.key.as_ref(),
         )
     }
 }
 
-pub fn create(context: &mut Context, task: &NewTask, key: Option<&Name>) -> Result<Reply> {
+pub fn create(
+    context: &mut Context,
+    task: NewTask,
+    config: &Config,
+    key: Option<&Name>,
+) -> Result<Reply> {
+    let mut tasks =
+        [NewTask { approval: approvals::needed(&task.spec, config).or(task.approval), ..task }];
+    context.vet(&mut tasks, config)?;
     let task = context.transact(|decision| {
-        let ids = lifecycle::submit(decision, std::slice::from_ref(task), key.map(|key| &*key.0))?;
+        let ids = lifecycle::submit(decision, &tasks, key.map(|key| &*key.0))?;
         decision.task(ids.first().ok_or_else(|| Error::refused("this key has been used"))?)
     })?;
     context.changed(&task)

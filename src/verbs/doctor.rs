@@ -9,15 +9,17 @@ use super::reply::Reply;
 use super::{Context, Verb};
 use crate::agent;
 use crate::domain::config::Config;
-use crate::domain::error::{Error, Result};
-use crate::domain::limits;
+use crate::domain::error::{Attempt, Error, Result};
 use crate::domain::run::{CLAUDE, Protocol};
 use crate::domain::task::Options;
 use crate::domain::text::{counted, one_line};
+use crate::domain::{limits, skill};
 use crate::engine::leftovers::{self, LeftoverKind};
-use crate::engine::library::{DIRECTIVES, Library, MEMORY_FILE};
-use crate::engine::policy;
+use crate::engine::library::{self, DIRECTIVES, Library, MEMORY_FILE};
+use crate::engine::{policy, project};
+use crate::formats::schedule::{self, Schedule};
 use crate::os::volume::Volume;
+use crate::rules::agents::Agent;
 use crate::rules::settings;
 use crate::workspace;
 
@@ -59,10 +61,20 @@ impl Verb for Doctor {
     fn run(self, context: &mut Context) -> Result<Reply> {
         let (dir, config) = (context.workspace.dir.clone(), context.workspace.config());
         let mut checks = vec![
-            check("config", Health::Fault, config.clone().and_then(|_| directives(&dir))),
+            check(
+                "config",
+                Health::Fault,
+                config
+                    .clone()
+                    .and_then(|config| names(&dir, &config))
+                    .and_then(|()| directives(&dir)),
+            ),
             check("git", Health::Fault, git()),
         ];
-        let config = config.unwrap_or_default();
+        let (is_configured, config) = (config.is_ok(), config.unwrap_or_default());
+        checks.extend(
+            gates(&dir, &config).map(|error| check("approval gates", Health::Warning, Err(error))),
+        );
         let default = config.task_defaults.agent.as_ref().map_or(CLAUDE, |name| &name.0);
         let fallbacks =
             config.agents.values().map(|it| &it.fallback).chain([&config.task_defaults.fallback]);
@@ -87,10 +99,51 @@ impl Verb for Doctor {
                     .verify()
                     .map(|it| format!("{} match their hashes", counted(it.events, "event"))),
             ),
-            check("worktrees", Health::Warning, stale(context)),
         ]);
+        checks.extend(is_configured.then(|| check("worktrees", Health::Warning, stale(context))));
         Ok(Reply::Checks(checks))
     }
+}
+
+/// What the config names, and would be found missing only in the night.
+fn names(workspace: &Path, config: &Config) -> Result<()> {
+    let has_skill = |project, name: &str| {
+        library::skill(&Library::new(workspace, project).skills(), &skill::canonical(name))
+            .map(drop)
+    };
+    if let Some(dir) = &config.workspace.projects_dir {
+        dir.read_dir().cannot("open workspace.projectsDir,", dir)?;
+    }
+    let here = workspace.parent().unwrap_or(workspace);
+    let schedules = schedule::enabled(config)?;
+    let projects: Vec<_> = (schedules.iter())
+        .map(|it| {
+            it.draft
+                .project
+                .as_ref()
+                .map(|name| project::named(name, here, workspace, config))
+                .transpose()
+        })
+        .collect();
+    for (Schedule { name, draft, .. }, found) in schedules.iter().zip(&projects) {
+        let check = || {
+            let project =
+                found.as_ref().map_err(Clone::clone)?.as_ref().map(|found| &found.project);
+            let agent = draft.agent.as_ref().filter(|_| draft.agent_command.is_none());
+            agent.iter().try_for_each(|name| Agent::named(&name.0, config).map(drop))?;
+            draft.template.iter().try_for_each(|name| has_skill(project, &name.0))
+        };
+        check().map_err(|error| error.about(format!("the schedule {name:?}")))?;
+    }
+    Ok(())
+}
+
+/// A rule with a misspelt template holds nothing back. It may be some project's own skill, though.
+fn gates(workspace: &Path, config: &Config) -> Option<Error> {
+    let rules = config.engine.approval_gates.require_approval.iter().flatten();
+    let skills = Library::new(workspace, None).skills();
+    let mut names = rules.filter_map(|rule| rule.template.as_ref()).flat_map(|names| &names.0);
+    names.find_map(|name| library::skill(&skills, &skill::canonical(name)).err())
 }
 
 fn directives(workspace: &Path) -> Result<String> {

@@ -42,9 +42,8 @@ impl Verb for Duplicate {
         }
         let id = original.id.number().and_then(|_| "next".parse().ok());
         context.workspace.store.load(spec.texts_mut())?;
-        let approval = approvals::needed(&spec, &context.workspace.config()?)
-            .or_else(|| approvals::earlier(&original));
-        create::create(context, &NewTask { id, spec, lists, approval }, None)
+        let (approval, config) = (approvals::earlier(&original), context.workspace.config()?);
+        create::create(context, NewTask { id, spec, lists, approval }, &config, None)
     }
 }
 

@@ -40,6 +40,12 @@ impl Verb for Edit {
         if edit.max_micro_usd.is_some() {
             context.require_person("change a task's budget")?;
         }
+        // Or a person could approve what they have not seen.
+        if context.enclosing_task()?.is_some()
+            && context.workspace.find(self.which.name()?)?.approval.is_some()
+        {
+            context.require_person("edit a task that needs approval")?;
+        }
         let config = context.workspace.config()?;
         let task = context.change(&self.which, |it, task| {
             let usual =

@@ -9,6 +9,7 @@ use super::reply::Reply;
 use super::{Context, Verb};
 use crate::domain::config::Config;
 use crate::domain::error::Result;
+use crate::domain::event_text::HIDDEN;
 use crate::domain::skill::Skill;
 use crate::domain::task::{Options, Priority};
 use crate::domain::time::MINUTE_MS;
@@ -90,7 +91,7 @@ fn collect(key: &str, value: Value, source: &str, settings: &mut BTreeMap<String
     let value = match value {
         Value::Null if source != DEFAULT => return,
         _ if variables::UNREAD.contains(&name) => "(not shown)".into(),
-        _ if name == "holdout" => "(hidden from agents)".into(),
+        _ if name == "holdout" => HIDDEN.into(),
         Value::Object(fields) => {
             let dot = if key.is_empty() { "" } else { "." };
             return fields.into_iter().for_each(|(name, value)| {
@@ -101,9 +102,7 @@ fn collect(key: &str, value: Value, source: &str, settings: &mut BTreeMap<String
             items.iter().map(|it| it["name"].clone()).collect()
         }
         Value::String(mut text) => {
-            let mut secrets = Secrets::default();
-            secrets.add(environment::secrets());
-            secrets.mask(&mut text);
+            Secrets::of(environment::secrets()).mask(&mut text);
             text.into()
         }
         other => other,

@@ -153,7 +153,7 @@ fn models(endings: &[Ending]) -> Vec<Insight> {
                 "name the stronger one from the start".into(),
             ),
             None if own.done * 2 < own.tasks => (
-                format!("got {} done, for {}", own.done, usd(Some(own.cost_usd))),
+                format!("got {} done (cost: {})", own.done, own.spend),
                 "try a stronger model, or smaller tasks".into(),
             ),
             None => return None,

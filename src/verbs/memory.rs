@@ -11,7 +11,7 @@ use crate::domain::memory::{self as stored, Category};
 use crate::domain::task::{Project, Source};
 use crate::domain::time::Time;
 use crate::engine::library::Library;
-use crate::engine::{briefing, project};
+use crate::engine::{briefing, project, workshop};
 use crate::projections::memory::Entry;
 use crate::rules::memory;
 use crate::sandbox::environment;
@@ -44,7 +44,7 @@ pub struct Memory {
     /// general, decision, preference, fact or error, for --store [default: general]
     #[arg(long)]
     category: Option<Word<Category>>,
-    /// A project's name [default: for --store and --hot, the current repository]
+    /// A project's name, or a path [default: for --store and --hot, the current repository]
     #[arg(long, value_name = "NAME")]
     project: Option<Name>,
     /// Store what holds for every project
@@ -88,7 +88,7 @@ impl From<Entry> for MemoryView {
 }
 
 impl Verb for Memory {
-    fn run(self, context: &mut Context) -> Result<Reply> {
+    fn run(mut self, context: &mut Context) -> Result<Reply> {
         let asked = [
             self.hot,
             self.search.is_some(),
@@ -104,6 +104,17 @@ impl Verb for Memory {
         }
         if self.any_project && self.project.is_some() {
             return Err(Error::invalid("--project and --any-project exclude each other"));
+        }
+        if let Some(Name(path)) = self.project.as_mut().filter(|name| project::is_path(&name.0)) {
+            let workspace = &context.workspace;
+            *path = project::named(
+                path,
+                &locate::current_dir()?,
+                &workspace.dir,
+                &workspace.config()?,
+            )?
+            .project
+            .name;
         }
         let (done, entry) = match (&self.store, self.keep, self.forget) {
             (Some(text), ..) => ("stored", self.store(context, text)?),
@@ -126,11 +137,15 @@ impl Verb for Memory {
 
 impl Memory {
     fn store(&self, context: &mut Context, text: &str) -> Result<Entry> {
-        let (mut words, mut secrets) = (text.to_owned(), Secrets::default());
-        secrets.add(environment::secrets());
+        let (mut words, mut secrets) = (text.to_owned(), Secrets::of(environment::secrets()));
+        let task = context.enclosing_task()?;
+        if let Some((task, (_, run))) =
+            task.as_ref().and_then(|task| Some(task).zip(task.work.run.as_ref()))
+        {
+            secrets.add(workshop::copied_secrets(task.spec.project.as_ref(), &run.settings.copy)?);
+        }
         secrets.mask(&mut words);
         // What an agent stores is no more to be trusted than its task.
-        let task = context.enclosing_task()?;
         let source = task.as_ref().map_or(context.caller.source, |task| task.spec.source);
         let here =
             task.map_or_else(|| project_here(context), |task| Ok(task.spec.project.clone()))?;

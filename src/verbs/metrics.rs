@@ -9,7 +9,7 @@ use super::reply::Reply;
 use super::{Context, Verb};
 use crate::domain::caller::Access;
 use crate::domain::error::Result;
-use crate::domain::money::MicroUsd;
+use crate::domain::money::Spend;
 use crate::domain::task::{FailureClass, Status, Verdict};
 use crate::domain::time::Time;
 use crate::projections::ending::Ending;
@@ -49,10 +49,12 @@ pub struct Record {
     pub mean_iterations: Option<f64>,
     /// From a task's first claim to its end.
     pub median_duration_ms: Option<u64>,
-    /// Of the calls whose cost is known.
-    pub cost_usd: f64,
+    /// Null where no agent reported one.
+    pub cost_usd: Option<f64>,
     /// What the failed ones cost is in it too.
     pub cost_per_done_usd: Option<f64>,
+    #[serde(skip)]
+    pub spend: Spend,
 }
 
 impl Record {
@@ -62,7 +64,7 @@ impl Record {
         };
         let per = |sum: f64, count: u32| (count > 0).then(|| sum / f64::from(count));
         let (tasks, done) = (count(&|_| true), count(&|it| it.status == Status::Done));
-        let cost_usd = endings.iter().map(|it| it.spend.known).sum::<MicroUsd>().usd();
+        let spend: Spend = endings.iter().map(|it| it.spend).sum();
         let mut durations: Vec<_> = endings.iter().filter_map(|it| it.duration_ms).collect();
         durations.sort_unstable();
         Self {
@@ -74,8 +76,9 @@ impl Record {
             success_rate: per(done.into(), tasks),
             mean_iterations: per(endings.iter().map(|it| f64::from(it.iterations)).sum(), tasks),
             median_duration_ms: durations.get(durations.len() / 2).copied(),
-            cost_usd,
-            cost_per_done_usd: per(cost_usd, done),
+            cost_usd: spend.usd(),
+            cost_per_done_usd: spend.usd().and_then(|usd| per(usd, done)),
+            spend,
         }
     }
 }

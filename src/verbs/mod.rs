@@ -59,6 +59,7 @@ mod why;
 mod wontfix;
 mod workers;
 
+use std::cell::LazyCell;
 use std::io;
 use std::rc::Rc;
 
@@ -70,6 +71,7 @@ use self::flags::Which;
 use self::reply::Reply;
 use self::view::TaskView;
 use crate::domain::caller::{Access, Caller};
+use crate::domain::config::Config;
 use crate::domain::error::{Attempt, Error, Result};
 use crate::domain::id::TaskId;
 use crate::domain::run::Step;
@@ -79,7 +81,8 @@ use crate::engine::workshop::Workshop;
 use crate::os::process;
 use crate::projections::task::Task;
 use crate::rules::decision::Decision;
-use crate::rules::leases;
+use crate::rules::lifecycle::NewTask;
+use crate::rules::{approvals, budgets, leases};
 use crate::workspace::Workspace;
 use crate::workspace::holder::Holder;
 
@@ -106,7 +109,7 @@ impl Context<'_> {
 
     /// The task whose agent or validation this process descends from, whatever it has done to its environment.
     fn enclosing_task(&mut self) -> Result<Option<Rc<Task>>> {
-        let ancestors = process::ancestors();
+        let ancestors = LazyCell::new(process::ancestors);
         let is_ours = |step: &Step| {
             ancestors
                 .iter()
@@ -114,6 +117,19 @@ impl Context<'_> {
         };
         self.workspace
             .read(|state| Ok(state.running().find(|task| task.work.steps.iter().any(is_ours))))
+    }
+
+    /// What an agent asks for is no more to be trusted than its task, and gets no more than the usual budget.
+    fn vet(&mut self, tasks: &mut [NewTask], config: &Config) -> Result<()> {
+        let Some(parent) = self.enclosing_task()? else { return Ok(()) };
+        for NewTask { spec, approval, .. } in tasks {
+            if budgets::exceeds_default(&spec.options, config) {
+                self.require_person("give a task more than taskDefaults.maxCostUsd")?;
+            }
+            spec.source = parent.spec.source;
+            *approval = approval.take().or_else(|| approvals::needed(spec, config));
+        }
+        Ok(())
     }
 
     fn require_person(&mut self, action: &str) -> Result<()> {

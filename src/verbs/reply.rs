@@ -185,8 +185,8 @@ pub struct Overview {
     /// The agents that are paused for a rate limit.
     pub limits: Vec<Limit>,
     pub budgets: Vec<BudgetView>,
-    /// Why no task starts, where a disk is nearly full.
-    pub low_disk: Option<String>,
+    /// Why no task starts: a disk that is nearly full, or a fault in the config.
+    pub halted: Option<String>,
     /// Whether a subscription covers some of the cost, which is then only what the tokens would have cost.
     pub cost_is_estimate: bool,
     /// False where it is of the past.

@@ -1,4 +1,4 @@
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
 use schemars::JsonSchema;
@@ -51,7 +51,8 @@ pub struct Morning {
     pub cost: Total,
     pub budgets: Vec<BudgetView>,
     pub limits: Vec<Limit>,
-    pub low_disk: Option<String>,
+    /// Why no task starts: a disk that is nearly full, or a fault in the config.
+    pub halted: Option<String>,
     /// Each schedule of which nothing came when it was last due, and why.
     pub skipped_schedules: Vec<String>,
 }
@@ -96,7 +97,8 @@ impl Verb for Report {
 
     fn run(self, context: &mut Context) -> Result<Reply> {
         let workspace = &mut context.workspace;
-        let (now, policy) = (workspace.now(), policy::observe(workspace, workspace.config()?));
+        let (now, policy) =
+            (workspace.now(), policy::observe(workspace, workspace.config().unwrap_or_default()));
         let since = match self.since {
             None => now.before(DAY_MS),
             Some(Point::Time(time)) => time,
@@ -142,7 +144,7 @@ impl Verb for Report {
             cost,
             budgets,
             limits,
-            low_disk: policy.low_disk.clone(),
+            halted: policy::halt(workspace, &policy),
         })))
     }
 }
@@ -154,7 +156,19 @@ fn view(workspace: &mut Workspace, id: &TaskId) -> Result<TaskView> {
 /// With how many were ready to merge earlier.
 fn sorted(state: &State, since: Time, limit: usize) -> (Sections<Latest>, usize) {
     let (mut sections, mut earlier) = (Sections::<Latest>::default(), 0);
+    let mut stranded = BTreeMap::new();
     for ending in state.endings(Time(0)) {
+        let dependents = ending
+            .strands
+            .then(|| state.task(&ending.id))
+            .flatten()
+            .map(|task| task.dependents.clone());
+        let waiting = dependents.iter().flatten().filter_map(|id| state.task(id));
+        stranded.extend(
+            waiting
+                .filter(|it| it.status == Status::Todo && !it.archived)
+                .map(|it| (it.seq, it.id.clone())),
+        );
         let section = match (ending.column, ending.status) {
             (Column::Archived | Column::Removed, _) | (_, Status::Review) => continue,
             (Column::CleanupBlocked, Status::Done) => &mut sections.needs_person,
@@ -167,6 +181,9 @@ fn sorted(state: &State, since: Time, limit: usize) -> (Sections<Latest>, usize)
             _ => &mut sections.done,
         };
         section.add(ending.id, limit);
+    }
+    for id in stranded.into_values() {
+        sections.needs_person.add(id, limit);
     }
     (sections, earlier)
 }

@@ -8,8 +8,8 @@ use super::reply::Reply;
 use super::{Context, Verb};
 use crate::domain::error::{Attempt, Error, Result};
 use crate::os::host;
+use crate::workspace::locate;
 
-const LABEL: &str = "dev.nightsmith.engine";
 /// An engine that stops for want of a login would otherwise start again at once.
 const RESTART_SECONDS: u32 = 60;
 
@@ -43,23 +43,30 @@ impl Verb for Service {
             [&program, &context.workspace.dir].map(|path| path.display().to_string());
         let (path, home) =
             (host::variable("PATH").unwrap_or_default(), env::home_dir().unwrap_or_default());
+        // Each workspace needs a unit of its own.
+        let is_homes = locate::home_workspace().is_ok_and(|home| home == context.workspace.dir);
+        let name = if is_homes {
+            "nightsmith".into()
+        } else {
+            format!("nightsmith-{:.8}", blake3::hash(dir.as_bytes()).to_string())
+        };
         let unit = if self.launchd || cfg!(target_os = "macos") && !self.systemd {
-            let file = format!("Library/LaunchAgents/{LABEL}.plist");
+            let file = format!("Library/LaunchAgents/{name}.plist");
             Unit {
-                text: launchd(&program, &dir, &path),
+                text: launchd(&name, &program, &dir, &path),
                 path: home.join(&file),
                 command: format!("launchctl bootstrap gui/$UID ~/{file}"),
             }
         } else {
-            let command =
-                "systemctl --user enable --now nightsmith && loginctl enable-linger".into();
+            let command = format!("systemctl --user enable --now {name} && loginctl enable-linger");
             Unit {
                 text: systemd(&program, &dir, &path),
-                path: home.join(".config/systemd/user/nightsmith.service"),
+                path: home.join(format!(".config/systemd/user/{name}.service")),
                 command,
             }
         };
         context.note(format!("save this as {}, and run `{}`", unit.path.display(), unit.command));
+        context.note("it passes only PATH: add any key, and any variable that the config names");
         Ok(Reply::Unit(unit))
     }
 }
@@ -87,14 +94,14 @@ WantedBy=default.target"
     )
 }
 
-fn launchd(program: &str, dir: &str, path: &str) -> String {
+fn launchd(name: &str, program: &str, dir: &str, path: &str) -> String {
     let [program, dir, path] = [program, dir, path]
         .map(|text| text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"));
     format!(
         r#"<?xml version="1.0" encoding="UTF-8"?>
 <plist version="1.0">
 <dict>
-  <key>Label</key><string>{LABEL}</string>
+  <key>Label</key><string>{name}</string>
   <key>ProgramArguments</key>
   <array><string>{program}</string><string>run</string><string>--dir</string><string>{dir}</string></array>
   <key>EnvironmentVariables</key><dict><key>PATH</key><string>{path}</string></dict>

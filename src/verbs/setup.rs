@@ -73,7 +73,7 @@ impl Verb for Setup {
         )?;
         let slots = ask("How many tasks at once?", "1", reads_as::<Concurrency>)?;
         let daily =
-            ask("How many dollars a day at most? 0 is no limit.", "20", reads_as::<Dollars>)?;
+            ask("How many dollars a day at most? 0 is no limit.", "0", reads_as::<Dollars>)?;
         let projects = ask("Which folder holds your projects, if one does?", "", |_| Ok(()))?;
         let projects = if projects.is_empty() {
             "# projectsDir: ~/code".into()

@@ -46,7 +46,7 @@ impl Verb for Status {
             events,
             limits,
             budgets,
-            low_disk: policy.low_disk.filter(|_| is_now),
+            halted: policy::halt(workspace, &policy).filter(|_| is_now),
             cost_is_estimate: totals.has_subscription,
             cost_usd: totals.spend.usd(),
             spend: totals.spend,

@@ -168,18 +168,20 @@ impl Submit {
             return Err(Error::invalid("--id names one task, and the file holds several"));
         }
         let drafts = drafts.into_iter().map(|draft| self.over(draft)).collect::<Result<_>>()?;
+        let config = &context.workspace.config()?;
         let intake = Intake {
             workspace: &context.workspace.dir,
-            config: &context.workspace.config()?,
+            config,
             source: context.caller.source,
             here: &locate::current_dir()?,
             may_work_here: true,
             notices: context.notices,
         };
-        intake.tasks(drafts).map_err(|error| match &self.file {
+        let mut tasks = intake.tasks(drafts).map_err(|error| match &self.file {
             Some(file) => error.about(file.display()),
             None => error,
-        })
+        })?;
+        context.vet(&mut tasks, config).map(|()| tasks)
     }
 
     fn over(&self, mut draft: Draft) -> Result<Draft> {

@@ -28,7 +28,9 @@ impl Verb for Why {
 
     fn run(self, context: &mut Context) -> Result<Reply> {
         context.workspace.rewind(self.at)?;
-        let policy = policy::observe(&context.workspace, context.workspace.config()?);
+        let policy =
+            policy::observe(&context.workspace, context.workspace.config().unwrap_or_default());
+        let halt = policy::halt(&context.workspace, &policy).filter(|_| self.at.is_none());
         let engine = Taker::Engine(&policy, context.workspace.now());
         context.workspace.read(|state| {
             let task = state.find(self.which.name()?)?;
@@ -38,6 +40,9 @@ impl Verb for Why {
             let obstacle = for_anyone.or_else(|| obstacle(engine));
             let ready = is_claimable && !obstacle.as_ref().is_some_and(Obstacle::is_of_means);
             let reason = match &obstacle {
+                None if let Some(halt) = &halt => {
+                    format!("{id} is ready, and no engine will start it: {halt}.")
+                }
                 None => format!("{id} is ready, and waits only for an engine or a claim."),
                 Some(_) if ready && task.spec.kind == Some(Kind::Hitl) => {
                     format!("{id} is ready, and waits for a person to claim it.")

@@ -11,6 +11,12 @@ const MASK: &str = "[masked]";
 pub struct Secrets(Vec<String>);
 
 impl Secrets {
+    pub fn of(values: impl IntoIterator<Item = String>) -> Self {
+        let mut secrets = Self::default();
+        secrets.add(values);
+        secrets
+    }
+
     pub fn add(&mut self, values: impl IntoIterator<Item = String>) {
         for value in values.into_iter().filter(|value| value.len() >= limits::SECRET_MIN_BYTES) {
             // An agent's transcript is JSON, where the value appears escaped.

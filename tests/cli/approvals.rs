@@ -103,3 +103,42 @@ fn an_agent_cannot_approve_even_with_its_environment_cleared() {
         "needed, since its template is research",
     );
 }
+
+#[test]
+fn a_rule_sees_what_a_task_would_get_and_no_param_hides_that() {
+    let world = gated("[{params: {model: opus, permission_mode: yolo}}]");
+    world.submit("disguised", FIX, &["--model=opus", "--param=model=haiku"]);
+    world.submit("plain", FIX, &[]);
+    world.run(&["run", "--until-idle", "--mode=yolo"]).succeeds();
+    assert_eq!(world.listed(&["--status=awaiting_approval"]).len(), 2);
+}
+
+#[test]
+fn an_agents_task_has_its_source_and_no_larger_budget() {
+    let world = World::new();
+    world.configure("engine: {approvalGates: {requireApproval: [{source: inbox}]}}\ntaskDefaults: {maxCostUsd: 1}");
+    let verbs = [
+        "submit Go --id=child",
+        "submit Go --max-cost=0",
+        "duplicate child --max-cost=9",
+        "edit child -d Worse",
+    ];
+    world.install(
+        "busy",
+        &verbs.map(|verb| format!(r#"nightsmith {verb} 2>> "$HOME/said"; true"#)).join("\n"),
+    );
+    write(
+        &world.workspace().join("tasks/inbox/a.yaml"),
+        "{id: t, prompt: Go, agent_command: busy}",
+    );
+    world.run(&["run", "--until-idle"]).succeeds();
+    world.run(&["approve", "t"]).succeeds();
+    world.run(&["run", "--until-idle"]).succeeds();
+    assert_has(&world.show("child"), &json!({ "source": "inbox", "status": "awaiting_approval" }));
+    assert_eq!(
+        world.noted("said").matches("only a person may").count(),
+        3,
+        "{}",
+        world.noted("said")
+    );
+}

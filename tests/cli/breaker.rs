@@ -37,7 +37,7 @@ fn each_rule_stops_a_task_before_its_iterations_run_out() {
         ("echo it broke >&2; exit 3", &[], json!(["STUCK_LOOP", "agent", 3])),
         (
             &spend,
-            &["--param", r#"circuit_breaker={"costCeilingUsd": 0.6}"#],
+            &["--param", "circuit_breaker.costCeilingUsd=0.6"],
             json!(["COST_CEILING", "test", 2]),
         ),
         ("sleep 60", &["--param=timeout_minutes=0.002"], json!(["TIMEOUT_STUCK", "timeout", 2])),

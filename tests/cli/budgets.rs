@@ -52,7 +52,7 @@ fn a_day_that_is_spent_holds_the_queue_until_the_budget_is_raised() {
     world.run(&["run", "--until-idle"]).succeeds().says("the day's budget of $1.00 is spent");
     assert_eq!(statuses(&world), ["done", "done", "todo"]);
     assert_eq!(world.events("budget_warned").len(), 2);
-    world.run(&["status"]).prints("$1.20 of $1.00 this day, used up");
+    world.run(&["status"]).prints("$1.20 of $1.00 today, used up");
 
     let engine = world.start(&["run"]);
     engine.await_words("is spent");
@@ -93,7 +93,10 @@ fn a_killed_call_counts_and_one_of_unknown_cost_keeps_its_reservation() {
     world.submit("b", FIX, &[]);
     world.resume("work");
     world.run(&["run", "--until-idle"]).succeeds();
-    assert_eq!(world.json(&["status"])["budgets"][0]["spent_usd"], 1.0);
+    assert_has(
+        &world.json(&["status"])["budgets"][0],
+        &json!({ "spent_usd": 1.0, "assumed_usd": 0.5 }),
+    );
 }
 
 #[test]
@@ -128,4 +131,16 @@ fn a_nearly_full_disk_starts_nothing() {
     world.configure("");
     world.run(&["run", "--until-idle"]).succeeds();
     assert_eq!(world.show("t")["status"], "done");
+}
+
+#[test]
+fn a_running_task_meets_a_budget_that_is_lowered() {
+    let world = world("{dailyUsd: 100}");
+    world.submit("t", &format!("{}; {}", spend("1"), pause("work")), &[]);
+    let engine = world.start(&["run", "--until-idle"]);
+    world.await_pause("work");
+    world.configure("taskDefaults: {budget: {dailyUsd: 1}}");
+    world.resume("work");
+    engine.finish().succeeds();
+    assert_has(&world.show("t"), &json!({ "status": "todo", "iterations": 1 }));
 }

@@ -45,7 +45,7 @@ fn every_task_of_the_agent_waits_across_a_restart_and_others_go_on() {
 fn a_fallback_takes_over_with_a_model_of_its_own() {
     let world = World::new();
     configure(&world, "taskDefaults: {agent: main, fallback: spare}");
-    let task = world.json(&["do", "Fix it", "--model=opus", "--validate", TEST]);
+    let task = world.json(&["do", "Fix it", "--model=opus", "--max-cost=1", "--validate", TEST]);
     assert_has(
         &task,
         &json!({ "verdict": "proven", "agent": "spare", "answer": "small", "iterations": 1 }),
@@ -54,9 +54,13 @@ fn a_fallback_takes_over_with_a_model_of_its_own() {
 
 #[test]
 fn the_pause_is_the_reset_and_a_minute_within_its_bounds() {
-    for (reset, pause) in
-        [("$(($(date +%s) + 3600))", 3660), ("null", 900), ("9999999999", 43_200), ("1", 60)]
-    {
+    for (reset, pause) in [
+        ("$(($(date +%s) + 3600))", 3660),
+        ("null", 900),
+        ("1.5", 60),
+        ("9999999999", 43_200),
+        ("1", 60),
+    ] {
         let world = World::new();
         let agent = format!(
             r#"echo "{{\"rate_limited\": true, \"resets_at\": {reset}}}" > "$NIGHTSMITH_REPORT""#
@@ -82,4 +86,15 @@ fn words_that_the_agent_only_read_are_no_limit() {
         &world.run(&["unpause", "--agent=claude"]).exits(1).stderr,
         "not at a rate limit",
     );
+}
+
+#[test]
+fn a_fallback_that_cannot_work_leaves_the_engine_waiting_for_the_first_agent() {
+    let world = World::new();
+    configure(&world, "taskDefaults: {agent: main, fallback: codex}");
+    let engine = world.start(&["do", "Fix it", "--validate", TEST]);
+    engine.await_words("`codex` is not on the PATH");
+    world.sh(r#"touch "$HOME/lifted""#).succeeds();
+    world.run(&["unpause", "--agent=main"]).succeeds();
+    engine.finish().succeeds();
 }

@@ -81,7 +81,7 @@ fn a_heartbeat_consolidates_through_the_verbs_and_cannot_vouch() {
     let agent = format!(
         "nightsmith memory --store 'Use pnpm' && nightsmith memory --forget {old} && ! nightsmith memory --forget {dear} && ! nightsmith memory --keep {dear}"
     );
-    world.run(&["do", "-t=heartbeat", "--agent-command", &agent]).succeeds();
+    world.run(&["do", "-t=heartbeat", "--agent-command", &format!("({agent}) >&2")]).succeeds();
     assert_eq!([found(&world, "pnpm"), found(&world, "tabs")], [["Use pnpm"], ["Use tabs"]]);
     assert!(found(&world, "npm").is_empty());
 }
@@ -116,4 +116,21 @@ fn the_files_come_back_the_same_and_tasksmiths_are_left() {
     write(&world.workspace().join("memory/2026-01-02.md"), "- [10:00] [fact] Theirs");
     world.run(&["rebuild"]).succeeds();
     assert_contains(&files(), "2026-01-02.md");
+}
+
+#[test]
+fn an_agent_stores_without_the_configs_variables_and_without_its_secrets() {
+    let mut world = World::new();
+    world.set("SLOTS", "2");
+    world.configure("engine:\n  concurrency: ${SLOTS}");
+    world.write(".env", "API_KEY=hunter2hunter2\n");
+    world
+        .work(
+            &format!(
+                r#"nightsmith memory --hot && nightsmith memory --store "$(cat .env)" && {FIX}"#
+            ),
+            &["--param=copy=.env"],
+        )
+        .succeeds();
+    assert_eq!(found(&world, "masked")[0], "API_KEY=[masked]");
 }

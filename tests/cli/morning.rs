@@ -65,7 +65,6 @@ fn costs_and_metrics_add_up_by_model_project_and_task() {
     assert_eq!(shares("by_model"), json!([["opus", "sonnet"], [2.0, 1.5]]));
     assert_eq!(shares("by_project"), json!([["my app"], [3.5]]));
     assert_has(&costs["by_task"][0], &json!({ "name": "good", "cost_usd": 2.0 }));
-    assert!(costs["forecast_usd"].as_f64() >= costs["budgets"][0]["spent_usd"].as_f64());
     world.run(&["costs"]).prints(&format!("opus    $2.00   {}\n", "█".repeat(30)));
 
     let expected = json!({
@@ -106,4 +105,15 @@ fn an_empty_workspace_has_a_page_too_and_is_not_created() {
         world.json(&[verb, "--dir=none"]);
     }
     assert!(!world.repo.join("none").exists());
+}
+
+#[test]
+fn what_would_wait_for_ever_is_on_the_page_and_so_is_a_faulty_config() {
+    let world = World::new();
+    world.submit("first", FIX, &[]);
+    world.submit("second", FIX, &["--depends-on=first"]);
+    world.run(&["cancel", "first"]).succeeds();
+    world.configure("engin: 1");
+    world.run(&["report"]).succeeds().prints("it waits for first").prints("unknown key `engin`");
+    world.run(&["status"]).succeeds().prints("unknown key `engin`");
 }

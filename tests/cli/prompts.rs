@@ -156,3 +156,19 @@ fn project_init_makes_the_project_and_its_repository() {
     world.sh("cd ~/code/fresh && git merge -q nightsmith/t && grep -x fixed value").succeeds();
     world.run(&["submit", "Go", "--project=missing"]).exits(2);
 }
+
+#[test]
+fn a_fault_in_one_tasks_skill_or_worktree_holds_up_no_other() {
+    let world = World::new();
+    write(&world.workspace().join("skills/mine/SKILL.md"), "Go.");
+    world.submit("lost", FIX, &["-t=mine"]);
+    world.submit(
+        "messy",
+        &format!(r"printf 'caf\351' > AGENTS.md; [ $NIGHTSMITH_ITERATION = 1 ] || {FIX}"),
+        &[],
+    );
+    fs::remove_dir_all(world.workspace().join("skills")).unwrap();
+    world.run(&["run", "--until-idle"]).exits(1);
+    assert_contains(&world.show("lost")["failure"]["reason"], "there is no template");
+    assert_eq!(world.show("messy")["verdict"], "proven");
+}

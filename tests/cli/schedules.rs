@@ -72,3 +72,15 @@ fn each_is_shown_in_words_and_a_fault_is_named() {
         world.run(&["schedule"]).exits(2).says(cause);
     }
 }
+
+#[test]
+fn a_task_that_waits_for_its_own_budget_holds_up_no_later_one_and_a_secret_stays_out_of_the_log() {
+    let mut world = World::new();
+    world.set("MY_TOKEN", "hunter2hunter2");
+    let task = "prompt: Go, agent_command: 'false', max_cost_usd: 1, params: {api: '${MY_TOKEN}'}";
+    world.configure(&format!("schedules: [{{name: n, cron: '* * * * * *', {task}}}]"));
+    let engine = world.start(&["run"]);
+    wait_for("a second task", || world.events("schedule_fired").len() > 1);
+    engine.kill();
+    assert!(world.events("task_failed").is_empty() && !world.log().contains("hunter2"));
+}

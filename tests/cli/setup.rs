@@ -61,7 +61,7 @@ fn variables_fill_any_value_and_a_command_gets_those_that_it_names() {
 engine:
   concurrency: ${SLOTS} # not ${UNSET}
   approvalGates: {enabled: false, requireApproval: [{template: "${UNSET}"}]}
-taskDefaults: {model: "${MODEL}", agent: mine}
+taskDefaults: {model: "${MODEL}", agent: "${UNSET:-mine}"}
 agents: {mine: {command: 'echo "${FLAVOUR}$OTHER ${NIGHTSMITH_MODEL}"'}}
 communication: {inbound: [{provider: slack_events, enabled: false, config: {signingSecret: "${UNSET}"}}]}"#;
     world.configure(config);
@@ -91,6 +91,10 @@ fn the_doctor_names_each_fault_with_its_remedy() {
 
     world.configure("engine: {minFreeDiskMb: 4000000000}");
     assert_eq!(check(&world, "disk")["status"], "fault");
+    world.configure("schedules: [{name: n, cron: '0 2 * * *', template: hartbeat}]");
+    assert_contains(&check(&world, "config")["remedy"], "did you mean `heartbeat`");
+    world.configure("engine: {approvalGates: {requireApproval: [{template: projct-init}]}}");
+    assert_eq!(check(&world, "approval gates")["status"], "warning");
     world.configure("engin: {}");
     assert_contains(&check(&world, "config")["remedy"], "did you mean `engine`");
     fs::write(world.workspace().join("events.jsonl"), world.log().replace("Fix", "Fox")).unwrap();

@@ -183,8 +183,8 @@ impl Log<'_> {
 
 /// A call's end and its cost are one transaction.
 fn cost(record: &Record) -> Option<f64> {
-    if let Event::CostRecorded { micro_usd, .. } = record.event {
-        micro_usd.map(MicroUsd::usd)
+    if let Event::CostRecorded(cost) = &record.event {
+        cost.micro_usd.map(MicroUsd::usd)
     } else {
         None
     }

@@ -13,8 +13,9 @@ use super::scope::Scope;
 use crate::domain::card::{Edit, Field};
 use crate::domain::checks::Checks;
 use crate::domain::error::Result;
-use crate::domain::event::Event;
+use crate::domain::event::{Event, Limit};
 use crate::domain::limits;
+use crate::domain::money::MicroUsd;
 use crate::domain::run::{AfterStop, Outcome, Ruling, StepKind};
 use crate::domain::task::{EdgeKind, Failure, FailureClass, Kind, Priority, Status, Verdict};
 use crate::projections::state::State;
@@ -336,4 +337,33 @@ fn weakening_the_validation_of_a_task_that_has_been_claimed_is_a_waiver() {
         let expected = if is_weaker { Verdict::Waived } else { Verdict::Proven };
         assert_eq!(decision.task(&id("t")).unwrap().verdict, Some(expected));
     }
+}
+
+#[test]
+fn the_longer_of_two_rate_limits_holds() {
+    let occasion = occasion();
+    let mut decision = with_tasks(&occasion, &[new_task("t")]);
+    for wait_ms in [9000, 1000] {
+        let limit = Limit {
+            agent: "claude".into(),
+            until: occasion.now.after(wait_ms),
+            reason: "429".into(),
+        };
+        decision.emit(&id("t"), Event::AgentLimited(limit));
+    }
+    assert_eq!(decision.state.totals.limits(occasion.now.after(8999)).count(), 1);
+}
+
+#[test]
+fn the_reservation_of_a_call_that_nobody_recovers_ends_with_its_period() {
+    let occasion = occasion();
+    let mut decision = with_tasks(&occasion, &[new_task("t")]);
+    let token = claim(&mut decision, "t");
+    let reserved = Event::SpendReserved { step: "3-1".into(), micro_usd: MicroUsd(5) };
+    for event in
+        [reserved, Event::StepStarted(step(StepKind::Reviewer)), Event::ClaimExpired { token }]
+    {
+        decision.emit(&id("t"), event);
+    }
+    assert_eq!([0, 1].map(|ms| decision.state.reserved(occasion.now.after(ms)).all.0), [5, 0]);
 }

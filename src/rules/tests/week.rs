@@ -11,7 +11,7 @@ use jiff::tz::TimeZone;
 use crate::domain::budget::Period;
 use crate::domain::card::Edit;
 use crate::domain::error::Result;
-use crate::domain::event::{Event, Limit, Record, RunStarted};
+use crate::domain::event::{Cost, Event, Limit, Record, RunStarted};
 use crate::domain::id::TaskId;
 use crate::domain::money::MicroUsd;
 use crate::domain::run::{Outcome, Purpose, Ruling, Step, StepKind};
@@ -128,7 +128,7 @@ impl Week {
         for schedule in self.schedules.clone() {
             let task = Ok(vec![lifecycle::NewTask { id: None, ..new_task("any") }]);
             self.transact(|it, policy| {
-                schedules::fire(it, &schedule, &policy.zone, &task);
+                schedules::fire(it, &schedule, policy, &task);
                 Ok(())
             })
             .unwrap();
@@ -199,17 +199,23 @@ impl Week {
         let response = MicroUsd(if is_dead { 0 } else { self.rng.u64(1..=RESPONSE.0) });
         let spent = self.calls[&task.id] + response;
         self.calls.insert(task.id.clone(), spent);
-        let outcome = match task.reservation(&step.id).unwrap().all {
+        let cap = task.reservation(&step.id).unwrap().all;
+        let outcome = match cap {
             _ if is_dead => Outcome::Interrupted,
             _ if self.chance(4) => Outcome::Completed,
-            cap if spent >= cap => Outcome::Capped,
+            _ if spent >= cap => Outcome::Capped,
             _ if self.chance(150) => Outcome::Limited,
             _ => return,
         };
         let micro_usd = self.calls.remove(&task.id).filter(|_| !is_dead || self.chance(2));
         let mut events = vec![
             agent_finished(outcome),
-            Event::CostRecorded { step: step.id.clone(), micro_usd, estimated: false, model: None },
+            Event::CostRecorded(Cost {
+                step: step.id.clone(),
+                micro_usd,
+                assumed_micro_usd: micro_usd.is_none().then_some(cap),
+                ..Cost::default()
+            }),
         ];
         if outcome == Outcome::Limited {
             let reset = self.rng.bool().then(|| self.now.after(self.rng.u64(..5 * HOUR_MS)));
@@ -325,7 +331,7 @@ fn budgets_hold_schedules_fire_once_and_nothing_waits_for_ever() {
                 task.id
             );
         }
-        assert_eq!(week.state.reserved().all, MicroUsd(0), "seed {seed}");
+        assert_eq!(week.state.reserved(Time(0)).all, MicroUsd(0), "seed {seed}");
 
         let (mut state, mut fired) = (State::default(), BTreeSet::new());
         for record in &week.log {

@@ -11,7 +11,7 @@ use crate::domain::budget::{Period, Warning};
 use crate::domain::card::{Due, Edit, Estimate, Field, NoteKind};
 use crate::domain::census::Census;
 use crate::domain::checks::{AllowFailing, Checks, JudgeChanges, Validation, ValidationKind};
-use crate::domain::event::{Event, Limit};
+use crate::domain::event::{Event, Limit, Timing};
 use crate::domain::guard::{Inspection, Stop, StopRuling};
 use crate::domain::memory::{Category, Memory};
 use crate::domain::money::MicroUsd;
@@ -102,7 +102,13 @@ fn of_a_night() -> impl Iterator<Item = (Option<&'static str>, Event)> {
         }),
     ];
     let others = [
-        Event::ScheduleSet { schedule: schedule(), timing: Some("0 2 * * * Europe/Madrid".into()) },
+        Event::ScheduleSet {
+            schedule: schedule(),
+            timing: Some(Timing {
+                cron: "0 2 * * *".into(),
+                timezone: Some("Europe/Madrid".into()),
+            }),
+        },
         Event::ScheduleSkipped { schedule: schedule(), due: now, reason: "still running".into() },
         Event::MemoryStored(Box::new(Memory {
             content: "Use tabs".into(),
@@ -110,6 +116,7 @@ fn of_a_night() -> impl Iterator<Item = (Option<&'static str>, Event)> {
             project: Some("api".into()),
             source: Source::Mcp,
         })),
+        Event::AgentUnpaused { agent: "claude".into() },
         Event::MemoryKept { memory: 29 },
         Event::MemoryForgotten { memory: 29 },
     ];

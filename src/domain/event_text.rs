@@ -1,0 +1,117 @@
+//! Where each event has text: to move it to a blob, to mask it, or to hide it.
+
+use super::checks::ValidationKind;
+use super::event::{AgentFinished, Event, Limit};
+use super::run::Ruling;
+use super::task::Failure;
+use super::text::{Blob, Text};
+
+pub const HIDDEN: &str = "(hidden from agents)";
+
+impl AgentFinished {
+    fn texts_mut(&mut self) -> Vec<&mut Text> {
+        let always = [&mut self.answer, &mut self.output.stdout, &mut self.output.stderr];
+        always.into_iter().chain(&mut self.gist).collect()
+    }
+}
+
+impl Event {
+    /// The fields that may move to a blob.
+    pub fn texts_mut(&mut self) -> Vec<&mut Text> {
+        match self {
+            Self::TaskCreated(spec) => spec.texts_mut(),
+            Self::TaskEdited(edit) => edit.texts_mut(),
+            Self::StopGuarded(stop) => stop.texts_mut(),
+            Self::ValidationFinished(validation) => validation.texts_mut(),
+            Self::JudgeChanged(changes) => vec![&mut changes.files, &mut changes.patch],
+            Self::RunStarted(run) => run.settings.texts_mut(),
+            Self::IterationStarted { prompt, parts, .. } => {
+                [prompt].into_iter().chain(parts).collect()
+            }
+            Self::FileRejected { file, reason } => vec![file, reason],
+            Self::TaskReleased { unavailable, waits } => {
+                unavailable.iter_mut().chain(waits).collect()
+            }
+            Self::ApprovalGranted { reason: text }
+            | Self::TaskCanceled { reason: text }
+            | Self::TaskRetried { message: text, .. }
+            | Self::TaskResolved { waiver: text, .. }
+            | Self::WorkCommitted { left_out: text, .. } => text.iter_mut().collect(),
+            Self::ReviewRequested { reason: text }
+            | Self::TaskFailed(Failure { reason: text, .. })
+            | Self::WorktreeKept { reason: text, .. }
+            | Self::AgentLimited(Limit { reason: text, .. })
+            | Self::ScheduleSkipped { reason: text, .. }
+            | Self::ApprovalRequested { reason: text, .. }
+            | Self::NoteAdded { message: text, .. }
+            | Self::AgentSteered { message: text }
+            | Self::ReviewerStarted { prompt: text, .. }
+            | Self::IterationFinished { ruling: Ruling::NeedsPerson { reason: text }, .. } => {
+                vec![text]
+            }
+            Self::IterationFinished { ruling: Ruling::Retry { reason, feedback, .. }, .. } => {
+                vec![reason, feedback]
+            }
+            Self::SetupFinished { command, output } => {
+                vec![command, &mut output.stdout, &mut output.stderr]
+            }
+            Self::AgentFinished(agent) | Self::ReviewerFinished(agent) => agent.texts_mut(),
+            Self::StoreCreated { .. }
+            | Self::TailCut { .. }
+            | Self::EdgeAdded { .. }
+            | Self::TaskClaimed { .. }
+            | Self::ClaimExpired { .. }
+            | Self::StopRequested { .. }
+            | Self::EdgeRemoved { .. }
+            | Self::WriteSetDeclared { .. }
+            | Self::FileAttached { .. }
+            | Self::TaskPaused {}
+            | Self::TaskUnpaused {}
+            | Self::TaskArchived {}
+            | Self::TaskUnarchived {}
+            | Self::TaskDeleted {}
+            | Self::ClaimRefreshed { .. }
+            | Self::BaseRecorded { .. }
+            | Self::WorkSubmitted { .. }
+            | Self::WorktreeAssigned { .. }
+            | Self::WorktreeRemoved { .. }
+            | Self::StepStarted(_)
+            | Self::StepAbandoned { .. }
+            | Self::SpendReserved { .. }
+            | Self::CostRecorded { .. }
+            | Self::AgentUnpaused { .. }
+            | Self::BudgetWarned(_)
+            | Self::MemoryStored(_)
+            | Self::MemoryKept { .. }
+            | Self::MemoryForgotten { .. }
+            | Self::ScheduleSet { .. }
+            | Self::ScheduleFired { .. }
+            | Self::IterationFinished { ruling: Ruling::Pass { .. } | Ruling::Void, .. } => vec![],
+        }
+    }
+
+    /// For a reader who may be the task's agent.
+    pub fn hide_holdout(&mut self) {
+        let checks = match self {
+            Self::TaskCreated(spec) => spec.options.checks.as_deref_mut(),
+            Self::TaskEdited(edit) => edit.checks.as_deref_mut(),
+            Self::RunStarted(run) => run.settings.checks.as_deref_mut(),
+            Self::ValidationFinished(it) if it.kind == ValidationKind::Holdout => {
+                it.census = None;
+                return it.texts_mut().into_iter().for_each(|text| *text = HIDDEN.into());
+            }
+            _ => None,
+        };
+        if let Some(checks) = checks.filter(|checks| checks.has_holdout()) {
+            checks.holdout = Some(HIDDEN.into());
+        }
+    }
+
+    /// Every blob that the event names.
+    pub fn into_blobs(mut self) -> Vec<Blob> {
+        if let Self::TailCut { saved: blob, .. } | Self::FileAttached { content: blob, .. } = self {
+            return vec![blob];
+        }
+        self.texts_mut().into_iter().filter_map(|text| text.blob().cloned()).collect()
+    }
+}
