@@ -62,7 +62,7 @@ pub struct Spend {
     pub known: MicroUsd,
     pub calls: u64,
     pub unknown_calls: u64,
-    estimated: bool,
+    pub estimated: bool,
 }
 
 impl Spend {

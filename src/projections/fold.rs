@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use super::ending::Ending;
 use super::keys::{self, Entries};
-use super::ledger::{Charge, Tally};
+use super::ledger::Charge;
 use super::memory;
 use super::schedule::Rota;
 use super::state::{Request, Row, State};
@@ -110,9 +110,8 @@ impl Fold<'_> {
             subscription: cost.is_covered(),
             before: totals.charged,
         };
-        totals.spend.add(cost.micro_usd, cost.is_inexact());
-        totals.has_subscription |= cost.is_covered();
-        (totals.last_charge, totals.charged) = (charge.time, totals.charged + Tally::of(cost));
+        totals.last_charge = charge.time;
+        totals.charged.add(cost);
         self.state.tables.put(
             keys::timed(keys::CHARGES, charge.time, record.seq),
             Row::Charge(Box::new(charge)),

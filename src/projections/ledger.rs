@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::domain::event::Cost;
 use crate::domain::id::TaskId;
-use crate::domain::money::MicroUsd;
+use crate::domain::money::{MicroUsd, Spend};
 use crate::domain::time::Time;
 
 /// What counts against the budgets.
@@ -69,6 +69,42 @@ pub struct Reservation {
     pub amount: Tally,
 }
 
+/// Of any number of charges.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Sums {
+    pub tally: Tally,
+    pub calls: u64,
+    pub unknown_calls: u64,
+    pub inexact_calls: u64,
+    /// Those that a subscription covers.
+    pub covered_calls: u64,
+}
+
+impl Sums {
+    pub(super) fn add(&mut self, cost: &Cost) {
+        self.tally = self.tally + Tally::of(cost);
+        self.calls += 1;
+        self.unknown_calls += u64::from(cost.micro_usd.is_none());
+        self.inexact_calls += u64::from(cost.is_inexact());
+        self.covered_calls += u64::from(cost.is_covered());
+    }
+
+    pub(super) fn since(self, earlier: Self) -> Self {
+        Self {
+            tally: self.tally - earlier.tally,
+            calls: self.calls - earlier.calls,
+            unknown_calls: self.unknown_calls - earlier.unknown_calls,
+            inexact_calls: self.inexact_calls - earlier.inexact_calls,
+            covered_calls: self.covered_calls - earlier.covered_calls,
+        }
+    }
+
+    pub fn spend(self) -> Spend {
+        let Self { tally, calls, unknown_calls, .. } = self;
+        Spend { known: tally.known, calls, unknown_calls, estimated: self.inexact_calls > 0 }
+    }
+}
+
 /// One agent call.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Charge {
@@ -81,5 +117,5 @@ pub struct Charge {
     pub estimated: bool,
     pub subscription: bool,
     /// Of all the charges before it, so that the sum since any moment takes one look.
-    pub before: Tally,
+    pub(super) before: Sums,
 }

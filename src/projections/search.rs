@@ -88,7 +88,8 @@ pub fn rank(query: &str, entries: impl Iterator<Item = Box<Words>>) -> Vec<(u64,
         let length = entry.stems.len() as f64;
         (count, bytes) = (count + 1.0, bytes + length);
         for (word, finder) in finders.iter().enumerate() {
-            if let times @ 1.. = finder.find_iter(entry.stems.as_bytes()).count() {
+            if let Some(first) = finder.find(entry.stems.as_bytes()) {
+                let times = finder.find_iter(&entry.stems.as_bytes()[first..]).count();
                 holders[word] += 1.0;
                 hits.push((entry.id, word, times as f64, length));
             }

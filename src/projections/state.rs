@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::conversation::Conversation;
 use super::ending::Ending;
 use super::keys;
-use super::ledger::{Charge, Tally};
+use super::ledger::{Charge, Sums, Tally};
 use super::memory::Entry;
 use super::schedule::Rota;
 use super::search::Words;
@@ -19,7 +19,6 @@ use crate::domain::budget::Warning;
 use crate::domain::error::{Error, Result};
 use crate::domain::event::Limit;
 use crate::domain::id::TaskId;
-use crate::domain::money::Spend;
 use crate::domain::task::{Kind, Priority, Status};
 use crate::domain::time::Time;
 
@@ -51,10 +50,7 @@ pub struct Request {
 pub struct Totals {
     /// Empty until the first write.
     pub store: String,
-    pub spend: Spend,
-    /// Whether a subscription covers any of it.
-    pub has_subscription: bool,
-    pub(super) charged: Tally,
+    pub charged: Sums,
     pub(super) last_charge: Time,
     /// The longest of each agent.
     pub(super) limits: Vec<Limit>,
@@ -226,10 +222,10 @@ impl State {
         self.scan(keys::FOR_PEOPLE.into())
     }
 
-    pub fn charged(&self, since: Time) -> Tally {
+    pub fn charged(&self, since: Time) -> Sums {
         self.charges(since)
             .next()
-            .map_or_else(Tally::default, |first| self.totals.charged - first.before)
+            .map_or_else(Sums::default, |first| self.totals.charged.since(first.before))
     }
 
     /// What is set aside for the agent calls that have no cost yet.

@@ -39,7 +39,7 @@ pub fn standings(state: &State, policy: &Policy, now: Time) -> Vec<Standing> {
             start,
             end,
             limit,
-            spent: state.charged(start),
+            spent: state.charged(start).tally,
             reserved: state.reserved(start),
         }
     };

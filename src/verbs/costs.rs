@@ -1,9 +1,10 @@
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use compact_str::CompactString;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::budget::{self, BudgetView};
 use super::flags::Days;
@@ -17,7 +18,7 @@ use crate::domain::money::{MicroUsd, Spend};
 use crate::domain::time::{DAY_MS, Time};
 use crate::engine::policy;
 use crate::os::clock::ZONE;
-use crate::projections::ledger::Charge;
+use crate::projections::ledger::{Charge, Sums};
 use crate::projections::state::State;
 
 const TOP_TASKS: usize = 10;
@@ -36,7 +37,7 @@ pub struct Costs {
     period: Option<Word<Period>>,
 }
 
-#[derive(Clone, Copy, Default, Serialize, JsonSchema)]
+#[derive(Serialize, JsonSchema)]
 pub struct Total {
     /// Of the calls whose cost is known.
     pub cost_usd: f64,
@@ -48,20 +49,30 @@ pub struct Total {
     pub spend: Spend,
 }
 
-impl Total {
-    fn add(&mut self, charge: &Charge) {
-        self.spend.add(charge.cost, charge.estimated || charge.subscription);
-        self.cost_is_estimate |= charge.subscription;
-        (self.cost_usd, self.calls, self.unknown_calls) =
-            (self.spend.known.usd(), self.spend.calls, self.spend.unknown_calls);
+impl From<Sums> for Total {
+    fn from(sums: Sums) -> Self {
+        Sum { spend: sums.spend(), is_covered: sums.covered_calls > 0 }.into()
     }
 }
 
-impl FromIterator<Box<Charge>> for Total {
-    fn from_iter<I: IntoIterator<Item = Box<Charge>>>(charges: I) -> Self {
-        let mut total = Self::default();
-        charges.into_iter().for_each(|charge| total.add(&charge));
-        total
+impl From<Sum> for Total {
+    fn from(Sum { spend, is_covered: cost_is_estimate }: Sum) -> Self {
+        let Spend { known, calls, unknown_calls, .. } = spend;
+        Self { cost_usd: known.usd(), calls, unknown_calls, cost_is_estimate, spend }
+    }
+}
+
+/// A total in the making.
+#[derive(Clone, Copy, Default)]
+struct Sum {
+    spend: Spend,
+    is_covered: bool,
+}
+
+impl Sum {
+    fn add(&mut self, charge: &Charge) {
+        self.spend.add(charge.cost, charge.estimated || charge.subscription);
+        self.is_covered |= charge.subscription;
     }
 }
 
@@ -100,31 +111,44 @@ impl Verb for Costs {
         let (since, period) =
             (self.days.start(now), self.period.map_or(Period::Day, |word| word.0));
         workspace.read(|state| {
-            let (mut total, mut calendar) =
-                (Total::default(), Calendar { period, shares: Vec::new(), end: None });
-            let mut groups: [HashMap<CompactString, Total>; 3] = Default::default();
+            let mut calendar = Calendar { period, sums: Vec::new(), end: None };
+            let [mut models, mut projects] =
+                [BTreeMap::<CompactString, Sum>::new(), BTreeMap::new()];
+            let mut tasks = Vec::new();
             for charge in state.charges(since) {
-                total.add(&charge);
                 calendar.reach(charge.time).add(&charge);
-                let names = [
-                    charge.model.as_deref(),
-                    charge.project.as_deref(),
-                    Some(charge.task.as_str()),
-                ];
-                for (group, name) in groups.iter_mut().zip(names) {
-                    group.entry(name.unwrap_or(NONE).into()).or_default().add(&charge);
+                for (group, name) in
+                    [(&mut models, &charge.model), (&mut projects, &charge.project)]
+                {
+                    group.entry(name.clone().unwrap_or(NONE.into())).or_default().add(&charge);
                 }
+                tasks.push((xxh3_64(charge.task.as_str().as_bytes()), charge));
             }
             calendar.reach(now);
-            let [models, projects, tasks] = groups;
+            // With a task for nearly every charge, sorting numbers is quicker than a map.
+            tasks.sort_unstable_by_key(|(hash, _)| *hash);
+            let tasks = tasks.chunk_by(|a, b| a.0 == b.0 && a.1.task == b.1.task).map(|charges| {
+                let mut sum = Sum::default();
+                for (_, charge) in charges {
+                    sum.add(charge);
+                }
+                (charges[0].1.task.as_str(), sum)
+            });
+            let all = |group: BTreeMap<CompactString, Sum>| {
+                dearest(group.iter().map(|(name, sum)| (&**name, *sum)), usize::MAX)
+            };
             Ok(Reply::Costs(Box::new(Dashboard {
                 since,
-                total,
+                total: state.charged(since).into(),
                 period,
-                by_period: calendar.shares,
-                by_model: dearest(&models, usize::MAX),
-                by_project: dearest(&projects, usize::MAX),
-                by_task: dearest(&tasks, TOP_TASKS),
+                by_period: calendar
+                    .sums
+                    .into_iter()
+                    .map(|(name, sum)| Share { name, total: sum.into() })
+                    .collect(),
+                by_model: all(models),
+                by_project: all(projects),
+                by_task: dearest(tasks, TOP_TASKS),
                 trend_percent: trend_percent(state, now),
                 forecast_usd: forecast(state, now).usd(),
                 budgets: budget::all(state, &policy, now),
@@ -135,40 +159,41 @@ impl Verb for Costs {
 
 struct Calendar {
     period: Period,
-    shares: Vec<Share>,
-    /// That of the last share.
+    /// Each by its first day.
+    sums: Vec<(String, Sum)>,
+    /// That of the last.
     end: Option<Time>,
 }
 
 impl Calendar {
     /// The total of the period that holds `time`, after an empty one for each that has gone by.
-    fn reach(&mut self, time: Time) -> &mut Total {
+    fn reach(&mut self, time: Time) -> &mut Sum {
         while self.end.is_none_or(|end| end <= time) {
             let (start, end) = self.period.around(&self.end.unwrap_or(time).in_zone(&ZONE));
-            self.shares.push(Share {
-                name: start.in_zone(&ZONE).date().to_string(),
-                total: Total::default(),
-            });
+            self.sums.push((start.in_zone(&ZONE).date().to_string(), Sum::default()));
             self.end = Some(end.max(start.after(1)));
         }
-        &mut self.shares.last_mut().expect("there is one once there is an end").total
+        &mut self.sums.last_mut().expect("there is one once there is an end").1
     }
 }
 
-fn dearest(group: &HashMap<CompactString, Total>, count: usize) -> Vec<Share> {
-    let mut all: Vec<_> =
-        group.iter().map(|(name, total)| (Reverse(total.spend.known), name)).collect();
-    if count < all.len() {
-        all.select_nth_unstable(count);
-        all.truncate(count);
+fn dearest<'a>(sums: impl Iterator<Item = (&'a str, Sum)>, count: usize) -> Vec<Share> {
+    let mut best: Vec<(&str, Sum)> = Vec::new();
+    for (name, sum) in sums {
+        let place = best.partition_point(|(other, it)| {
+            (Reverse(it.spend.known), *other) < (Reverse(sum.spend.known), name)
+        });
+        if place < count {
+            best.insert(place, (name, sum));
+            best.truncate(count);
+        }
     }
-    all.sort_unstable();
-    all.into_iter().map(|(_, name)| Share { name: name.to_string(), total: group[name] }).collect()
+    best.into_iter().map(|(name, sum)| Share { name: name.into(), total: sum.into() }).collect()
 }
 
 fn trend_percent(state: &State, now: Time) -> Option<f64> {
     let [lately, both] =
-        [1, 2].map(|spans| state.charged(now.before(spans * PACE_DAYS * DAY_MS)).known);
+        [1, 2].map(|spans| state.charged(now.before(spans * PACE_DAYS * DAY_MS)).tally.known);
     let before = Some(both - lately).filter(|before| before.0 > 0)?;
     Some(((lately.usd() / before.usd() - 1.0) * 100.0).round())
 }
@@ -177,9 +202,9 @@ fn forecast(state: &State, now: Time) -> MicroUsd {
     let (start, end) = Period::Month.around(&now.in_zone(&ZONE));
     // A workspace that is two days old has not had five idle ones.
     let age_ms = state.charges(Time(0)).next().map_or(0, |first| now.since(first.time));
-    let daily = state.charged(now.before(PACE_DAYS * DAY_MS)).known.0
+    let daily = state.charged(now.before(PACE_DAYS * DAY_MS)).tally.known.0
         / age_ms.div_ceil(DAY_MS).clamp(1, PACE_DAYS);
-    state.charged(start).known + MicroUsd(daily.saturating_mul(end.since(now) / DAY_MS))
+    state.charged(start).tally.known + MicroUsd(daily.saturating_mul(end.since(now) / DAY_MS))
 }
 
 #[cfg(test)]

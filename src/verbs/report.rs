@@ -118,7 +118,7 @@ impl Verb for Report {
                 let rotas: Vec<_> = state.rotas().filter(|rota| rota.timing.is_some()).collect();
                 Ok((
                     sorted,
-                    state.charges(since).collect(),
+                    state.charged(since).into(),
                     budget::all(state, &policy, now),
                     state.totals.clone(),
                     rotas,

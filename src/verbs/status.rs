@@ -47,9 +47,9 @@ impl Verb for Status {
             limits,
             budgets,
             halted: policy::halt(workspace, &policy).filter(|_| is_now),
-            cost_is_estimate: totals.has_subscription,
-            cost_usd: totals.spend.usd(),
-            spend: totals.spend,
+            cost_is_estimate: totals.charged.covered_calls > 0,
+            cost_usd: totals.charged.spend().usd(),
+            spend: totals.charged.spend(),
         }))
     }
 }

@@ -323,6 +323,10 @@ fn budgets_hold_schedules_fire_once_and_nothing_waits_for_ever() {
                 "seed {seed}, {period}: {sums:?}"
             );
         }
+        assert!(
+            week.truth.values().any(|spent| *spent > 29_000_000),
+            "seed {seed}: no day met its budget"
+        );
         for task in week.state.tasks() {
             let limit = task.spec.options.max_micro_usd;
             assert!(
