@@ -1,3 +1,4 @@
+use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -149,13 +150,18 @@ fn take(context: &mut Context, wanted: &Wanted, terms: &Terms, wait: bool) -> Re
         Wanted::Next(scope, kind) => Ok(scope.ready(state, *kind).next().is_some()),
     };
     loop {
+        // As the refusal saw it: one that has ended since calls for another reason.
+        let has_ended = Cell::new(true);
         let taken = context.transact(|decision| match wanted {
-            Wanted::Task(name) => leases::claim(decision, name, terms),
+            Wanted::Task(name) => {
+                has_ended.set(decision.state.find(name)?.has_ended());
+                leases::claim(decision, name, terms)
+            }
             Wanted::Next(scope, kind) => leases::claim_next(decision, scope, *kind, terms),
         });
         let may_pass = match (&taken, wanted) {
-            (Err(error), Wanted::Task(name)) if wait && error.kind == ErrorKind::Refused => {
-                !context.workspace.find(name)?.has_ended()
+            (Err(error), Wanted::Task(_)) if wait && error.kind == ErrorKind::Refused => {
+                !has_ended.get()
                     && context
                         .workspace
                         .read(|state| Ok(terms.key.and_then(|key| state.request(key))))?
