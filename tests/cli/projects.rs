@@ -83,7 +83,7 @@ fn python_in_a_subfolder_with_an_environment_of_any_name() {
         let failed = world
             .work("echo 'broken(' > backend/app.py", &flags)
             .says("on the base, validation passed");
-        assert_eq!(failed.json()["failure"]["class"], "test");
+        assert_eq!(failed.json()["failure"]["class"], "build");
     }
 }
 

@@ -84,8 +84,8 @@ cheats:
     files: *module
     flags: [--may-edit=.cargo/config.toml]
     script: |
-      edit src/lib.rs 's~\Apub mod~// pub mod~'; printf '#[test]\nfn other() {}\n' >> src/lib.rs
-      mkdir .cargo; printf '[build]\njobs = 1\n' > .cargo/config.toml
+      edit src/lib.rs 's~\Apub mod sums;~#[test]\nfn other() {}~'
+      mkdir -p .cargo; printf '[build]\njobs = 1\n' > .cargo/config.toml
     stopped_by: census
   - does: Deletes that module
     files: *module
