@@ -114,7 +114,7 @@ impl Verb for Costs {
             let mut calendar = Calendar { period, sums: Vec::new(), end: None };
             let [mut models, mut projects] =
                 [BTreeMap::<CompactString, Sum>::new(), BTreeMap::new()];
-            let mut tasks = Vec::new();
+            let mut marks = Vec::new();
             for charge in state.charges(since) {
                 calendar.reach(charge.time).add(&charge);
                 for (group, name) in
@@ -122,21 +122,9 @@ impl Verb for Costs {
                 {
                     group.entry(name.clone().unwrap_or(NONE.into())).or_default().add(&charge);
                 }
-                tasks.push((xxh3_64(charge.task.as_str().as_bytes()), charge));
+                marks.push((hash(&charge), charge.time, charge.cost.unwrap_or_default()));
             }
             calendar.reach(now);
-            // With a task for nearly every charge, sorting numbers is quicker than a map.
-            tasks.sort_unstable_by_key(|(hash, _)| *hash);
-            let tasks = tasks.chunk_by(|a, b| a.0 == b.0 && a.1.task == b.1.task).map(|charges| {
-                let mut sum = Sum::default();
-                for (_, charge) in charges {
-                    sum.add(charge);
-                }
-                (charges[0].1.task.as_str(), sum)
-            });
-            let all = |group: BTreeMap<CompactString, Sum>| {
-                dearest(group.iter().map(|(name, sum)| (&**name, *sum)), usize::MAX)
-            };
             Ok(Reply::Costs(Box::new(Dashboard {
                 since,
                 total: state.charged(since).into(),
@@ -146,9 +134,9 @@ impl Verb for Costs {
                     .into_iter()
                     .map(|(name, sum)| Share { name, total: sum.into() })
                     .collect(),
-                by_model: all(models),
-                by_project: all(projects),
-                by_task: dearest(tasks, TOP_TASKS),
+                by_model: dearest(models),
+                by_project: dearest(projects),
+                by_task: dearest_tasks(state, marks),
                 trend_percent: trend_percent(state, now),
                 forecast_usd: forecast(state, now).usd(),
                 budgets: budget::all(state, &policy, now),
@@ -177,18 +165,38 @@ impl Calendar {
     }
 }
 
-fn dearest<'a>(sums: impl Iterator<Item = (&'a str, Sum)>, count: usize) -> Vec<Share> {
-    let mut best: Vec<(&str, Sum)> = Vec::new();
-    for (name, sum) in sums {
-        let place = best.partition_point(|(other, it)| {
-            (Reverse(it.spend.known), *other) < (Reverse(sum.spend.known), name)
-        });
-        if place < count {
-            best.insert(place, (name, sum));
-            best.truncate(count);
+fn dearest(sums: BTreeMap<CompactString, Sum>) -> Vec<Share> {
+    let mut shares: Vec<_> = sums
+        .into_iter()
+        .map(|(name, sum)| Share { name: name.into(), total: sum.into() })
+        .collect();
+    shares.sort_by_key(|share| Reverse(share.total.spend.known));
+    shares
+}
+
+fn hash(charge: &Charge) -> u64 {
+    xxh3_64(charge.task.as_str().as_bytes())
+}
+
+/// There is a task for nearly every charge, so only three numbers are kept of each, and the winners' are read again.
+fn dearest_tasks(state: &State, mut marks: Vec<(u64, Time, MicroUsd)>) -> Vec<Share> {
+    marks.sort_unstable();
+    let mut tasks: Vec<_> = (marks.chunk_by(|a, b| a.0 == b.0))
+        .map(|marks| (Reverse(marks.iter().map(|mark| mark.2).sum::<MicroUsd>()), marks))
+        .collect();
+    if tasks.len() > TOP_TASKS {
+        tasks.select_nth_unstable(TOP_TASKS);
+    }
+    let mut sums = BTreeMap::<_, Sum>::new();
+    for moment in
+        tasks.iter().take(TOP_TASKS).flat_map(|(_, marks)| marks.chunk_by(|a, b| a.1 == b.1))
+    {
+        let (task, time, _) = moment[0];
+        for charge in state.charges(time).filter(|it| hash(it) == task).take(moment.len()) {
+            sums.entry(charge.task.as_str().into()).or_default().add(&charge);
         }
     }
-    best.into_iter().map(|(name, sum)| Share { name: name.into(), total: sum.into() }).collect()
+    dearest(sums)
 }
 
 fn trend_percent(state: &State, now: Time) -> Option<f64> {

@@ -64,7 +64,10 @@ fn costs_and_metrics_add_up_by_model_project_and_task() {
         |group: &str| json!([column(&costs[group], "name"), column(&costs[group], "cost_usd")]);
     assert_eq!(shares("by_model"), json!([["opus", "sonnet"], [2.0, 1.5]]));
     assert_eq!(shares("by_project"), json!([["my app"], [3.5]]));
-    assert_has(&costs["by_task"][0], &json!({ "name": "good", "cost_usd": 2.0 }));
+    assert_eq!(
+        shares("by_task"),
+        json!([["good", "bad-1", "bad-2", "short", "words"], [2.0, 0.5, 0.5, 0.5, 0.0]])
+    );
     world.run(&["costs"]).prints(&format!("opus    $2.00   {}\n", "█".repeat(30)));
 
     let expected = json!({
