@@ -52,6 +52,15 @@ pub struct Config {
     file_sharing: Reserved,
 }
 
+impl Config {
+    /// Those under `agents`, and the fallbacks.
+    pub fn agent_names(&self) -> impl Iterator<Item = &str> {
+        let fallbacks =
+            self.agents.values().map(|agent| &agent.fallback).chain([&self.task_defaults.fallback]);
+        self.agents.keys().chain(fallbacks.flatten().map(|name| &name.0)).map(String::as_str)
+    }
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[expect(clippy::struct_field_names, reason = "the keys are TaskSmith's")]

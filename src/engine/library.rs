@@ -54,6 +54,15 @@ impl Library {
             .transpose()
     }
 
+    /// Those that are in use, by name.
+    pub fn directive_files(&self) -> Result<BTreeMap<String, PathBuf>> {
+        let mut files = BTreeMap::new();
+        for name in DIRECTIVES.map(|(_, file)| file).into_iter().chain([MEMORY_FILE]) {
+            files.extend(self.directive(name)?.map(|(file, _)| (name.into(), file)));
+        }
+        Ok(files)
+    }
+
     pub fn skills(&self) -> BTreeMap<String, Skill> {
         let in_workspace =
             |dir: PathBuf| ["skills", CLAUDES, "templates"].map(|inner| dir.join(inner));

@@ -27,9 +27,13 @@ pub fn observe(workspace: &Workspace, config: Config) -> Policy {
     Policy { subscribed, low_disk, ..Policy::new(config, ZONE.clone()) }
 }
 
-/// Why an engine would start no task at all.
-pub fn halt(workspace: &Workspace, policy: &Policy) -> Option<String> {
-    workspace.config().err().map(|error| error.to_string()).or(policy.low_disk.clone())
+/// For a reader, who must answer whatever the config is like. With it, why an engine would start no task at all.
+pub fn survey(workspace: &Workspace) -> (Policy, Option<String>) {
+    let config = workspace.config();
+    let fault = config.as_ref().err().map(ToString::to_string);
+    let policy = observe(workspace, config.unwrap_or_default());
+    let halt = fault.or(policy.low_disk.clone());
+    (policy, halt)
 }
 
 pub fn low_disk(folder: &Path, config: &Config) -> Option<String> {

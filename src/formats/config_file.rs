@@ -48,10 +48,7 @@ fn check(config: &Config) -> Result<()> {
         [CLAUDE, CODEX].contains(&name)
             || config.agents.get(name).is_some_and(|it| it.command.is_some())
     };
-    let fallbacks =
-        config.agents.values().map(|agent| &agent.fallback).chain([&config.task_defaults.fallback]);
-    let mut names = config.agents.keys().chain(fallbacks.flatten().map(|name| &name.0));
-    if let Some(name) = names.find(|name| !is_known(name)) {
+    if let Some(name) = config.agent_names().find(|name| !is_known(name)) {
         let error = Error::invalid(format!("the agent {name:?} has no command"));
         return Err(error.hint(format!("give it under `agents.{name}.command`")));
     }

@@ -15,7 +15,7 @@ use crate::domain::task::Options;
 use crate::domain::text::{counted, one_line};
 use crate::domain::{limits, skill};
 use crate::engine::leftovers::{self, LeftoverKind};
-use crate::engine::library::{self, DIRECTIVES, Library, MEMORY_FILE};
+use crate::engine::library::{self, Library};
 use crate::engine::{policy, project};
 use crate::formats::schedule::{self, Schedule};
 use crate::os::volume::Volume;
@@ -76,10 +76,7 @@ impl Verb for Doctor {
             gates(&dir, &config).map(|error| check("approval gates", Health::Warning, Err(error))),
         );
         let default = config.task_defaults.agent.as_ref().map_or(CLAUDE, |name| &name.0);
-        let fallbacks =
-            config.agents.values().map(|it| &it.fallback).chain([&config.task_defaults.fallback]);
-        let others = config.agents.keys().chain(fallbacks.flatten().map(|name| &name.0));
-        for name in others.map(String::as_str).chain([default]).collect::<BTreeSet<_>>() {
+        for name in config.agent_names().chain([default]).collect::<BTreeSet<_>>() {
             checks.extend(agent(
                 name,
                 if name == default { Health::Fault } else { Health::Warning },
@@ -147,10 +144,7 @@ fn gates(workspace: &Path, config: &Config) -> Option<Error> {
 }
 
 fn directives(workspace: &Path) -> Result<String> {
-    let (library, mut count) = (Library::new(workspace, None), 0);
-    for name in DIRECTIVES.map(|(_, file)| file).into_iter().chain([MEMORY_FILE]) {
-        count += library.directive(name)?.iter().len();
-    }
+    let count = Library::new(workspace, None).directive_files()?.len();
     Ok(format!("valid, with {}", counted(count, "directive")))
 }
 

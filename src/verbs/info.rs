@@ -13,7 +13,7 @@ use crate::domain::event_text::HIDDEN;
 use crate::domain::skill::Skill;
 use crate::domain::task::{Options, Priority};
 use crate::domain::time::MINUTE_MS;
-use crate::engine::library::{DIRECTIVES, Library, MEMORY_FILE};
+use crate::engine::library::Library;
 use crate::engine::{policy, project};
 use crate::formats::{config_file, variables};
 use crate::rules::{approvals, budgets, memory, settings};
@@ -59,10 +59,7 @@ impl Verb for Info {
         let mut config_files: Vec<_> = layers.into_iter().map(|(file, _)| file).collect();
         config_files.dedup();
         let here = project::configured_around(&locate::current_dir()?, &config)?.project;
-        let (library, mut directives) = (Library::new(dir, Some(&here)), BTreeMap::new());
-        for name in DIRECTIVES.map(|(_, file)| file).into_iter().chain([MEMORY_FILE]) {
-            directives.extend(library.directive(name)?.map(|(file, _)| (name.into(), file)));
-        }
+        let library = Library::new(dir, Some(&here));
         let source = |skill| {
             if let Skill::File(file) = skill {
                 file.display().to_string()
@@ -75,7 +72,7 @@ impl Verb for Info {
             workspace_source: locate::reason_for(dir),
             config_files,
             settings,
-            directives,
+            directives: library.directive_files()?,
             skills: library
                 .skills()
                 .into_iter()

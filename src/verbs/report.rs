@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::budget::{self, BudgetView};
 use super::costs::Total;
 use super::reply::Reply;
-use super::view::TaskView;
+use super::view::{self, TaskView};
 use super::{Context, Verb};
 use crate::domain::caller::Access;
 use crate::domain::error::Result;
@@ -97,8 +97,7 @@ impl Verb for Report {
 
     fn run(self, context: &mut Context) -> Result<Reply> {
         let workspace = &mut context.workspace;
-        let (now, policy) =
-            (workspace.now(), policy::observe(workspace, workspace.config().unwrap_or_default()));
+        let (now, (policy, halted)) = (workspace.now(), policy::survey(workspace));
         let since = match self.since {
             None => now.before(DAY_MS),
             Some(Point::Time(time)) => time,
@@ -124,8 +123,7 @@ impl Verb for Report {
                     rotas,
                 ))
             })?;
-        let mut limits: Vec<_> = totals.limits(now).cloned().collect();
-        workspace.store.load(limits.iter_mut().map(|limit| &mut limit.reason))?;
+        let limits = view::limits(&workspace.store, &totals, now)?;
         let skipped = rotas.iter().filter_map(|rota| {
             Some((&rota.name, rota.skipped.as_ref().filter(|it| it.0 >= since)?))
         });
@@ -144,7 +142,7 @@ impl Verb for Report {
             cost,
             budgets,
             limits,
-            halted: policy::halt(workspace, &policy),
+            halted,
         })))
     }
 }

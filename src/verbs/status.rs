@@ -25,11 +25,9 @@ impl Verb for Status {
         context.workspace.rewind(self.at)?;
         let workspace = &mut context.workspace;
         let (totals, events) = workspace.read(|state| Ok((state.totals.clone(), state.seq)))?;
-        let (policy, now) =
-            (policy::observe(workspace, workspace.config().unwrap_or_default()), workspace.now());
+        let ((policy, halt), now) = (policy::survey(workspace), workspace.now());
         let budgets = workspace.read(|state| Ok(budget::all(state, &policy, now)))?;
-        let mut limits: Vec<_> = totals.limits(now).cloned().collect();
-        workspace.store.load(limits.iter_mut().map(|limit| &mut limit.reason))?;
+        let limits = view::limits(&workspace.store, &totals, now)?;
         let counts =
             task::Status::VARIANTS.iter().map(|status| (status.to_string(), totals.count(*status)));
         // The log does not say what lay in the inbox, or which engines were idle.
@@ -46,7 +44,7 @@ impl Verb for Status {
             events,
             limits,
             budgets,
-            halted: policy::halt(workspace, &policy).filter(|_| is_now),
+            halted: halt.filter(|_| is_now),
             cost_is_estimate: totals.charged.covered_calls > 0,
             cost_usd: totals.charged.spend().usd(),
             spend: totals.charged.spend(),

@@ -10,6 +10,7 @@ use super::reply::Runner;
 use crate::domain::breaker::Rule;
 use crate::domain::card::{Due, Estimate};
 use crate::domain::error::Result;
+use crate::domain::event::Limit;
 use crate::domain::id::{Commit, TaskId};
 use crate::domain::money::{MicroUsd, Spend};
 use crate::domain::run::{DiffSize, Purpose};
@@ -19,6 +20,7 @@ use crate::domain::task::{
 use crate::domain::text::Text;
 use crate::domain::time::Time;
 use crate::engine::recovery;
+use crate::projections::state::Totals;
 use crate::projections::task::{Approval, Task};
 use crate::store::Store;
 use crate::workspace::Workspace;
@@ -234,6 +236,13 @@ pub fn caveats(task: &Task) -> Vec<String> {
         .filter(|(applies, _)| *applies && task.verdict.is_some())
         .map(|(_, it)| it.into())
         .collect()
+}
+
+/// The rate limits that are in force, with their reasons read.
+pub fn limits(store: &Store, totals: &Totals, now: Time) -> Result<Vec<Limit>> {
+    let mut limits: Vec<_> = totals.limits(now).cloned().collect();
+    store.load(limits.iter_mut().map(|limit| &mut limit.reason))?;
+    Ok(limits)
 }
 
 pub fn runners(workspace: &mut Workspace) -> Result<Vec<Runner>> {

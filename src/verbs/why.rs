@@ -28,9 +28,8 @@ impl Verb for Why {
 
     fn run(self, context: &mut Context) -> Result<Reply> {
         context.workspace.rewind(self.at)?;
-        let policy =
-            policy::observe(&context.workspace, context.workspace.config().unwrap_or_default());
-        let halt = policy::halt(&context.workspace, &policy).filter(|_| self.at.is_none());
+        let (policy, halt) = policy::survey(&context.workspace);
+        let halt = halt.filter(|_| self.at.is_none());
         let engine = Taker::Engine(&policy, context.workspace.now());
         context.workspace.read(|state| {
             let task = state.find(self.which.name()?)?;
