@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::domain::config::Config;
 use crate::domain::event::Event;
 use crate::formats::task_file::Draft;
-use crate::formats::{config_file, task_file};
+use crate::formats::{config_file, plan, task_file};
 use crate::os::files;
 use crate::store::line::Envelope;
 
@@ -73,6 +73,7 @@ fn the_schema_of_events_describes_the_log() {
 #[test]
 fn the_examples_meet_the_parsers_and_their_schemas() {
     let (task, config) = (schema::<TaskFile>("task"), schema::<Config>("config"));
+    let of_plan = schema::<plan::Plan>("plan");
     let examples = files::entries(Path::new("docs/examples"));
     assert!(examples.len() > 1);
     for path in &examples {
@@ -82,6 +83,8 @@ fn the_examples_meet_the_parsers_and_their_schemas() {
                 .map(|_| config(&yaml(path)))
                 .unwrap()
                 .unwrap();
+        } else if path.ends_with("plan.yaml") {
+            plan::parse(path, &bytes).map(|_| of_plan(&yaml(path))).unwrap().unwrap();
         } else {
             task_file::parse(path, &bytes).map(|_| task(&yaml(path))).unwrap().unwrap();
         }

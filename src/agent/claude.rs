@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::stream::{Stream, text};
 use super::{Call, Report, cut_short, last_words};
 use crate::domain::money::MicroUsd;
-use crate::domain::run::{CLAUDE, Ending, Outcome, Output, Purpose, Settings};
+use crate::domain::run::{CLAUDE, Ending, Outcome, Output, Settings};
 use crate::domain::skill::Skill;
 use crate::domain::task::Mode;
 use crate::formats::rate_limit;
@@ -57,7 +57,7 @@ pub fn argv(call: &Call, allowed_tools: &str, cap: Option<MicroUsd>) -> Vec<OsSt
         "--verbose",
         "--include-partial-messages",
     ];
-    let only_tools = (call.role == Purpose::Review).then_some(READING_TOOLS);
+    let only_tools = call.role.only_reads().then_some(READING_TOOLS);
     let permissions: &[_] = match call.settings.mode {
         _ if only_tools.is_some() => &READ_ONLY,
         Mode::Supervised => &["--permission-mode=default"],

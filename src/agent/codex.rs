@@ -8,7 +8,7 @@ use super::meter::Meter;
 use super::stream::text;
 use super::{Call, Report, cut_short, last_words};
 use crate::domain::limits;
-use crate::domain::run::{AGENTS_OWN, CODEX, Ending, Outcome, Output, Purpose};
+use crate::domain::run::{AGENTS_OWN, CODEX, Ending, Outcome, Output};
 use crate::domain::task::Mode;
 use crate::domain::text::headline;
 use crate::formats::rate_limit;
@@ -24,7 +24,7 @@ pub fn variables() -> Vec<(String, OsString)> {
 /// A schema is left to the prompt: the API takes only those in which every field is required.
 pub fn argv(call: &Call) -> Vec<OsString> {
     let permissions = match call.settings.mode {
-        _ if call.role == Purpose::Review => "--sandbox=read-only",
+        _ if call.role.only_reads() => "--sandbox=read-only",
         Mode::Supervised | Mode::Autonomous => "--sandbox=workspace-write",
         Mode::Yolo => "--dangerously-bypass-approvals-and-sandbox",
     };

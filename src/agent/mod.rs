@@ -123,23 +123,11 @@ pub fn call(
 ) -> Result<(Outcome, String)> {
     let Call { iteration, prompt, settings, .. } = *call;
     let (mut id, protocol) = (holder.new_step()?, settings.protocol());
-    let (model, text) = (call.model.into(), prompt.into());
-    let (kind, announcement) = if call.role == Purpose::Review {
+    let (kind, announcement) = announcement(call);
+    if kind == StepKind::Reviewer {
         // Another step may be starting at this moment, under the same number.
         id.push('r');
-        (StepKind::Reviewer, Event::ReviewerStarted { iteration, protocol, model, prompt: text })
-    } else {
-        (
-            StepKind::Agent,
-            Event::IterationStarted {
-                iteration,
-                protocol,
-                model,
-                prompt: text,
-                parts: call.parts.clone().map(Into::into),
-            },
-        )
-    };
+    }
     let (agent, policy) = (Agent::in_use(settings), Policy::new(config.clone(), ZONE.clone()));
     let cap =
         holder.decide(|decision, task| claims::begin_call(decision, task, &id, &agent, &policy))?;
@@ -181,6 +169,21 @@ pub fn call(
         &Made { step: &id, kind, iteration, settings, model: call.model },
         output,
     )
+}
+
+fn announcement(call: &Call) -> (StepKind, Event) {
+    let (iteration, protocol) = (call.iteration, call.settings.protocol());
+    let (model, prompt, parts) =
+        (call.model.into(), call.prompt.into(), call.parts.clone().map(Into::into));
+    match call.role {
+        Purpose::Review => {
+            (StepKind::Reviewer, Event::ReviewerStarted { iteration, protocol, model, prompt })
+        }
+        Purpose::Plan => (StepKind::Planner, Event::PlannerStarted { protocol, model, prompt }),
+        _ => {
+            (StepKind::Agent, Event::IterationStarted { iteration, protocol, model, prompt, parts })
+        }
+    }
 }
 
 fn job<'a>(
@@ -268,8 +271,11 @@ pub fn finish(
         denied_tools,
         output,
     };
-    let event =
-        if kind == StepKind::Reviewer { Event::ReviewerFinished } else { Event::AgentFinished };
+    let event = match kind {
+        StepKind::Reviewer => Event::ReviewerFinished,
+        StepKind::Planner => Event::PlannerFinished,
+        _ => Event::AgentFinished,
+    };
     let cost = Cost {
         step: step.into(),
         micro_usd: cost,

@@ -1,11 +1,14 @@
 //! One task, for a person: where it stands, and what to type next.
 
-use super::story;
-use super::style::{self, Page, Span, Tone, quoted};
+use super::style::{self, Page, Span, Tone};
+use super::{hierarchy, story};
 use crate::domain::id::{Commit, TaskId};
+use crate::domain::plan::Level;
 use crate::domain::task::{Column, Kind, Status, Verdict};
 use crate::domain::text::{counted, ends, headline};
+use crate::verbs::merge::{MergeState, MergeView};
 use crate::verbs::notes::NoteView;
+use crate::verbs::plan::Turn;
 use crate::verbs::view::{ApprovalView, ClaimView, TaskView};
 
 const ANSWER_BYTES: usize = 1200;
@@ -15,11 +18,30 @@ pub fn state(task: &TaskView) -> Span {
     match (task.status, task.verdict) {
         _ if task.deleted => Tone::Faint.of("deleted"),
         _ if task.archived => Tone::Faint.of(format!("{}, archived", task.status.spoken())),
+        (Status::Done, _) if task.level == Some(Level::Milestone) => Tone::Good.of("done"),
+        (Status::Done, _)
+            if let Some(merge) =
+                task.merge.as_ref().filter(|it| it.state != MergeState::Merged) =>
+        {
+            match merge.state {
+                MergeState::Merging => Tone::Strong.of("merging"),
+                MergeState::Waiting => Tone::Caution.of("merge waits"),
+                _ => "merge queued".into(),
+            }
+        }
         (_, Some(verdict @ (Verdict::Unverified | Verdict::Waived))) => {
             Tone::Caution.of(format!("done, {verdict}"))
         }
         (_, Some(verdict)) => Tone::Good.of(format!("done, {verdict}")),
         (Status::Todo | Status::InProgress, _) if task.paused => Tone::Caution.of("paused"),
+        (Status::Todo, _) if let Some(interview) = &task.interview => match interview.waits_for {
+            Turn::Planner => "to be planned".into(),
+            Turn::Answers => Tone::Caution.of("has questions"),
+            Turn::Consent => Tone::Caution.of("plan proposed"),
+        },
+        (Status::Todo, _) if task.kind.is_none() && task.level.is_some() => "pending".into(),
+        (Status::Todo, _) if task.kind.is_none() && task.is_goal => "planned".into(),
+        (Status::Todo, _) if task.is_goal || task.level == Some(Level::Slice) => "active".into(),
         (Status::Todo, _) if task.kind.is_none() => "untriaged".into(),
         (Status::Todo, _) if !task.blocked_by.is_empty() => "blocked".into(),
         (Status::Todo, _) if task.kind == Some(Kind::Hitl) => "queued, hitl".into(),
@@ -57,6 +79,37 @@ pub fn card(page: &mut Page, task: &TaskView, program: &str, in_full: bool) {
         Some(vec![Tone::Faint.of(name), value.filter(|value| !value.is_empty())?.into()])
     });
     page.table("  ", rows.collect());
+    task.interview.iter().for_each(|interview| hierarchy::interview(page, interview));
+    if let Some(parts) = &task.hierarchy {
+        page.plain("");
+        hierarchy::tree(page, parts, "  ");
+    }
+}
+
+/// A line for one that has landed, and all of any other.
+pub fn merged(page: &mut Page, task: &TaskView, program: &str) {
+    let landed = match &task.merge {
+        Some(it) if it.state == MergeState::Merged => merge(it),
+        None if task.status == Status::Done => "nothing to merge".into(),
+        _ => return card(page, task, program, false),
+    };
+    page.line([
+        Tone::Strong.of(task.id.as_str()),
+        "  ".into(),
+        Tone::Good.of(landed),
+        "  ".into(),
+        (&task.title).into(),
+    ]);
+}
+
+pub fn merge(merge: &MergeView) -> String {
+    let (target, at) = (&merge.target, merge.commit.as_ref().map_or("", Commit::short));
+    match (merge.state, &merge.reason) {
+        (MergeState::Merged, _) if merge.by_hand => format!("found on {target} at {at}"),
+        (MergeState::Merged, _) => format!("merged into {target} at {at}"),
+        (state, Some(reason)) => format!("{state} for {target}: {reason}"),
+        (state, None) => format!("{state} for {target}"),
+    }
 }
 
 type Rows = Vec<(&'static str, Option<String>)>;
@@ -76,6 +129,10 @@ fn request(task: &TaskView) -> Rows {
         ("kind", task.kind.map(|kind| kind.to_string())),
         ("base", base),
         ("validate", task.validate.clone()),
+        ("acceptance", task.acceptance.clone()),
+        ("autopilot", task.autopilot.then(|| "on".into())),
+        ("graph", task.graph.as_ref().map(TaskId::to_string)),
+        ("fixes", Some(joined(&task.fixes))),
         ("agent", task.agent.clone()),
         ("budget", task.max_cost_usd.filter(|usd| *usd > 0.0).map(style::dollars)),
         (
@@ -84,7 +141,7 @@ fn request(task: &TaskView) -> Rows {
         ),
         ("depends on", Some(joined(&task.depends_on))),
         ("part of", task.parent.as_ref().map(TaskId::to_string)),
-        ("parts", Some(joined(&task.children))),
+        ("parts", Some(joined(&task.children)).filter(|_| task.hierarchy.is_none())),
         ("related", Some(joined(&task.related))),
         ("touches", Some(task.touches.join(", "))),
         ("tags", Some(task.tags.join(", "))),
@@ -124,7 +181,7 @@ pub fn verdict(verdict: Verdict) -> String {
     let meaning = match verdict {
         Verdict::Proven => "validation failed on the base, and passes on this commit",
         Verdict::Passed => "it passes the gate, without going from red to green",
-        Verdict::Unverified => "the task has no validation",
+        Verdict::Unverified => "no validation vouches for it",
         Verdict::Waived => "a person overrode the gate",
     };
     format!("{verdict}: {meaning}")
@@ -154,12 +211,17 @@ fn result(task: &TaskView) -> Rows {
         ),
         ("note", task.note.clone()),
         ("branch", task.branch.as_ref().map(|branch| format!("{branch}{at}"))),
+        ("merge", task.merge.as_ref().map(merge)),
         ("folder", task.folder.as_ref().map(|folder| format!("{} (in place)", folder.display()))),
         ("diff", task.diff.map(|diff| diff.to_string())),
         (
             "cost",
             has_spent
                 .then(|| format!("{}, in {}", task.spend, counted(task.iterations, "iteration"))),
+        ),
+        (
+            "with parts",
+            task.spend_with_parts.filter(|it| it.usd() != Some(0.0)).map(|it| it.to_string()),
         ),
         ("denied", Some(task.denied_tools.join(", "))),
         ("kept", Some(kept.collect::<Vec<_>>().join("\n"))),
@@ -180,6 +242,18 @@ fn next(task: &TaskView, program: &str) -> Vec<String> {
         _ if task.deleted => vec![verb("replay")],
         _ if task.archived => vec![verb("unarchive")],
         Status::Todo if task.paused => vec![verb("unpause")],
+        Status::Todo if let Some(interview) = &task.interview => match interview.waits_for {
+            Turn::Planner => vec![verb("plan")],
+            Turn::Answers => vec![verb("plan"), format!("{} CHOICE", verb("answer"))],
+            Turn::Consent => ["--accept", "--revise \"what to change\"", "--discard"]
+                .map(|flag| format!("{} {flag}", verb("plan")))
+                .into(),
+        },
+        Status::Todo if task.is_goal && task.kind.is_none() => vec![verb("autopilot on")],
+        Status::Todo if task.level == Some(Level::Slice) && task.kind.is_none() => {
+            vec![verb("activate-slice")]
+        }
+        Status::Todo if task.is_goal || task.level.is_some() => vec![verb("why")],
         Status::Todo if task.kind.is_none() => vec![format!("{} --kind afk", verb("edit"))],
         Status::Todo if !task.blocked_by.is_empty() || task.note.is_some() => vec![verb("why")],
         Status::Todo if task.kind == Some(Kind::Hitl) => vec![verb("claim")],
@@ -193,23 +267,14 @@ fn next(task: &TaskView, program: &str) -> Vec<String> {
             if task.column == Column::ReadyToMerge
                 || has_changes && !task.kept_worktrees.is_empty() =>
         {
-            let here = std::env::current_dir().unwrap_or_default();
-            let elsewhere = task.root.as_ref().filter(|root| !here.starts_with(root));
-            let place = elsewhere.map(|root| format!(" -C {}", quoted(&root.to_string_lossy())));
-            let work = task
-                .branch
-                .as_deref()
-                .or(task.commit.as_ref().map(Commit::short))
-                .unwrap_or_default();
-            vec![
-                verb("receipt"),
-                verb("diff"),
-                format!("git{} merge {}", place.unwrap_or_default(), quoted(work)),
-            ]
+            vec![verb("receipt"), verb("diff"), verb("merge")]
         }
         Status::Done if has_changes => vec![verb("diff")],
         Status::Done if task.iterations == 0 => Vec::new(),
         Status::Done => vec![verb("output")],
+        Status::Failed if task.interview.is_some() => {
+            vec![verb("plan"), format!("{} -f plan.yaml", verb("plan"))]
+        }
         Status::Failed | Status::Review | Status::Canceled if task.iterations == 0 => {
             vec![verb("retry")]
         }

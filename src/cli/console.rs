@@ -43,7 +43,9 @@ impl Console {
             Notice::Warning(ref warning) => {
                 self.say([Tone::Caution.of("warning: "), warning.into()]);
             }
-            Notice::Question { question, default: "" } => self.write_error(&format!("{question} ")),
+            Notice::Question { question, default: "" } => {
+                self.write_error(&printable(&format!("{question} ")));
+            }
             Notice::Question { question, default } => {
                 self.write_error(&printable(&format!("{question} [{default}] ")));
             }

@@ -3,7 +3,9 @@
 mod card;
 mod console;
 mod context;
+mod graph;
 mod help;
+mod hierarchy;
 mod morning;
 mod receipt;
 mod render;

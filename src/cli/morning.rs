@@ -45,11 +45,11 @@ pub fn report(page: &mut Page, morning: &Morning, program: &str) {
             "Ready to merge",
             &tasks.ready_to_merge,
             counts.ready_to_merge,
-            "receipt ID, diff ID, then git merge",
+            "receipt ID, diff ID, then merge ID",
         ),
         ("Needs you", &tasks.needs_person, counts.needs_person, "show ID"),
         ("Failed", &tasks.failed, counts.failed, "output ID, then retry ID -m \"…\""),
-        ("Done, with nothing to merge", &tasks.done, counts.done, "show ID"),
+        ("Merged, or with nothing to merge", &tasks.done, counts.done, "show ID"),
     ];
     if sections.iter().all(|(_, _, count, _)| *count == 0) {
         page.plain("No task has ended, and none needs you.");
@@ -105,6 +105,12 @@ fn detail(task: &TaskView, program: &str) -> String {
         (Status::AwaitingApproval, _, Some(approval)) => {
             format!("approval {}", card::approval(approval))
         }
+        (Status::Todo, ..) if task.interview.is_some() => {
+            format!("its plan waits for you; `{program} plan {id}` goes on with it")
+        }
+        _ if let Some(merge) = task.merge.as_ref().filter(|it| it.reason.is_some()) => {
+            card::merge(merge)
+        }
         (Status::Todo, ..) if !task.blocked_by.is_empty() => format!(
             "it waits for {}, which cannot end done without you",
             card::joined(&task.blocked_by)
@@ -116,6 +122,7 @@ fn detail(task: &TaskView, program: &str) -> String {
         _ if !task.kept_worktrees.is_empty() => {
             format!("work that its branch lacks is in {}", task.kept_worktrees[0].display())
         }
+        _ if let Some(merge) = &task.merge => card::merge(merge),
         _ => match changes.zip(task.branch.as_ref()) {
             Some((diff, branch)) => format!("{branch} ({diff}) {}", task.caveats.join(" ")),
             None => task.answer.clone().unwrap_or_default(),

@@ -1,7 +1,9 @@
 //! Replies as text for people.
 
+use std::collections::BTreeMap;
+
 use super::style::{Page, Span, Tone, dollars};
-use super::{card, context, morning, receipt, replay, setup, story};
+use super::{card, context, graph, morning, receipt, replay, setup, story};
 use crate::domain::budget::Period;
 use crate::domain::money::Spend;
 use crate::domain::task::Status;
@@ -20,7 +22,7 @@ pub fn reply(page: &mut Page, reply: &Reply, program: &str) {
         Reply::Listed(tasks) if tasks.is_empty() => page.plain("no tasks"),
         Reply::Listed(tasks) => list(page, tasks),
         Reply::Tsv(tasks) => tasks.iter().for_each(|task| page.plain(tsv(task))),
-        Reply::Finished(task) => card::card(page, task, program, false),
+        Reply::Finished(task) | Reply::Planned(task) => card::card(page, task, program, false),
         Reply::Notes(notes) => notes.iter().for_each(|note| page.plain(card::note(note))),
         Reply::Why(why) => page.plain(why.reason.replace("`nightsmith ", &format!("`{program} "))),
         Reply::Story(story) => replay::replay(page, story, program),
@@ -53,6 +55,14 @@ pub fn reply(page: &mut Page, reply: &Reply, program: &str) {
                 card::card(page, task, program, false);
             }
         }
+        Reply::Merged(tasks) if tasks.all().is_empty() => page.plain("no task is ready to merge"),
+        Reply::Merged(tasks) => {
+            tasks.all().iter().for_each(|task| card::merged(page, task, program));
+        }
+
+        Reply::Graph(it) => graph::steps(page, it),
+        Reply::Graphs(all) => graph::list(page, all),
+        Reply::Drawing(it) => page.plain(&it.mermaid),
         Reply::Shift(shift) if shift.tasks.is_empty() => page.plain("ran no tasks"),
         Reply::Shift(shift) => list(page, &shift.tasks),
         Reply::Status(overview) => status(page, overview),
@@ -111,13 +121,10 @@ fn status(page: &mut Page, overview: &Overview) {
             pids.iter().map(u32::to_string).collect::<Vec<_>>().join(" and ")
         ),
     };
-    let counts = overview.tasks.iter().filter(|(_, count)| **count > 0);
-    let counts: Vec<_> =
-        counts.map(|(status, count)| format!("{count} {}", status.replace('_', " "))).collect();
     let rows = [
         ("workspace", overview.workspace.display().to_string()),
         ("engine", engine),
-        ("tasks", if counts.is_empty() { "none".into() } else { counts.join(", ") }),
+        ("tasks", counts(&overview.tasks)),
         ("inbox", format!("{} waiting, {} rejected", overview.inbox, overview.rejected)),
         ("spent", spent(overview.spend, overview.cost_is_estimate)),
         ("budget", overview.budgets.iter().map(budget).collect::<Vec<_>>().join("\n")),
@@ -132,6 +139,14 @@ fn status(page: &mut Page, overview: &Overview) {
         page.plain("");
         runners(page, &overview.running);
     }
+}
+
+/// Of tasks, by status.
+pub fn counts(counts: &BTreeMap<String, u64>) -> String {
+    let counts = counts.iter().filter(|(_, count)| **count > 0);
+    let counts: Vec<_> =
+        counts.map(|(status, count)| format!("{count} {}", status.replace('_', " "))).collect();
+    if counts.is_empty() { "none".into() } else { counts.join(", ") }
 }
 
 pub fn spent(spend: Spend, is_estimate: bool) -> String {

@@ -44,8 +44,10 @@ fn said(event: &Event) -> Vec<&Text> {
     let is_long = |text: &&Text| text.inline().is_some_and(|text| text.trim().contains('\n'));
     match event {
         Event::SetupFinished { output, .. } => vec![&output.stdout, &output.stderr],
-        Event::ValidationFinished(it) => vec![&it.output.stdout, &it.output.stderr],
-        Event::ReviewerFinished(reviewer) => vec![&reviewer.answer],
+        Event::ValidationFinished(it) | Event::MergeValidated(it) => {
+            vec![&it.output.stdout, &it.output.stderr]
+        }
+        Event::ReviewerFinished(reader) | Event::PlannerFinished(reader) => vec![&reader.answer],
         Event::JudgeChanged(changes) => Some(&changes.files).filter(is_long).into_iter().collect(),
         Event::AgentFinished(agent) if agent.outcome != Outcome::Completed => vec![&agent.answer],
         Event::AgentFinished(agent) => Some(&agent.answer).filter(is_long).into_iter().collect(),

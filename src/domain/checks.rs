@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
 
 use super::census::{Census, Score};
-use super::id::Commit;
+use super::id::{Commit, TaskId};
 use super::run::Output;
-use super::text::Text;
+use super::text::{Text, json_object};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Checks {
@@ -139,6 +139,19 @@ pub struct JudgeChanges {
 pub struct Review {
     /// Each fault in the work. Empty if there is none.
     pub findings: Vec<Finding>,
+    /// One for each assertion.
+    #[serde(default)]
+    pub assertions: Vec<Judgement>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(inline)]
+pub struct Judgement {
+    /// The assertion's.
+    pub id: String,
+    pub passed: bool,
+    /// What in the files shows it.
+    pub evidence: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -166,9 +179,17 @@ pub enum Severity {
 }
 
 impl Review {
-    /// The one JSON object in an answer, which may have words or a code fence around it.
     pub fn read(answer: &str) -> Option<Self> {
-        serde_json::from_str(answer.get(answer.find('{')?..=answer.rfind('}')?)?).ok()
+        serde_json::from_str(json_object(answer)?).ok()
+    }
+
+    pub fn judgement(&self, assertion: &TaskId) -> Option<&Judgement> {
+        // Where it says both, the doubt counts.
+        let judged = self
+            .assertions
+            .iter()
+            .filter(|it| it.id.trim().eq_ignore_ascii_case(assertion.as_str()));
+        judged.min_by_key(|it| it.passed)
     }
 
     pub fn blocking(&self) -> impl Iterator<Item = &Finding> {

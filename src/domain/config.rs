@@ -14,6 +14,7 @@ use super::input::{
     Amount, Concurrency, Dollars, Iterations, List, Minutes, Name, Percent, Runs, Seconds, Streak,
     Switch, Word,
 };
+use super::merge::{MergeMode, MergeStyle};
 use super::task::{Mode, Priority};
 
 type Reserved = Option<Value>;
@@ -142,6 +143,13 @@ pub struct TaskDefaults {
     pub max_cost_usd: Option<Dollars>,
     #[serde(deserialize_with = "or_empty")]
     pub budget: BudgetConfig,
+    /// `auto` merges each task as soon as it is done.
+    pub merge: Option<Word<MergeMode>>,
+    #[serde(alias = "merge_style")]
+    pub merge_style: Option<Word<MergeStyle>>,
+    /// How many iterations the agent gets, in all, to mend a merge that conflicts or fails.
+    #[serde(alias = "merge_repairs")]
+    pub merge_repairs: Option<Runs>,
     notify_on_complete: Reserved,
     notify_on_failure: Reserved,
 }
@@ -309,6 +317,13 @@ pub struct ProjectConfig {
     pub review: Option<Switch>,
     /// A glob of the JUnit files that the validation writes.
     pub junit: Option<String>,
+    /// `auto` merges each task as soon as it is done.
+    pub merge: Option<Word<MergeMode>>,
+    #[serde(alias = "merge_style")]
+    pub merge_style: Option<Word<MergeStyle>>,
+    /// How many iterations the agent gets, in all, to mend a merge that conflicts or fails.
+    #[serde(alias = "merge_repairs")]
+    pub merge_repairs: Option<Runs>,
 }
 
 /// A section whose keys are all commented out is null.

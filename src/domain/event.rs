@@ -15,7 +15,9 @@ use super::checks::{JudgeChanges, Validation};
 use super::guard::Stop;
 use super::id::{Commit, TaskId};
 use super::memory::Memory;
+use super::merge::{Candidate, Landing};
 use super::money::MicroUsd;
+use super::plan::Question;
 use super::run::{AfterStop, DiffSize, Outcome, Output, Protocol, Purpose, Ruling, Settings, Step};
 use super::task::{EdgeKind, Failure, Spec, Verdict};
 use super::text::{Blob, Text};
@@ -167,6 +169,8 @@ pub enum Event {
     TaskFailed(Failure),
     TaskCanceled {
         reason: Option<Text>,
+        /// The task whose end brought this about, and whose retry undoes it.
+        cause: Option<TaskId>,
     },
     TaskRetried {
         message: Option<Text>,
@@ -257,6 +261,83 @@ pub enum Event {
         ruling: Ruling,
         /// Present where an agent's iteration did not pass, or follows one that did not.
         symptoms: Option<Symptoms>,
+    },
+    /// Other work was merged into the task's own, for its agent to reconcile.
+    WorkJoined {
+        base: Commit,
+        commit: Commit,
+        /// From the base.
+        diff: DiffSize,
+        /// The files that git could not merge, one a line.
+        conflicts: Option<Text>,
+    },
+    /// A done task joins the merge queue. The claims that follow leave it done.
+    MergeRequested {
+        target: String,
+    },
+    MergeWithdrawn {},
+    /// A validation of the merged tree, or of the target where old failures are allowed.
+    MergeValidated(Box<Validation>),
+    /// Written before the target is moved, so that git can later say whether it was.
+    MergePrepared(Candidate),
+    /// The target cannot be moved just now.
+    MergeDeferred {
+        reason: Text,
+        /// A fingerprint of the target and its checkout. When that changes, it is tried again.
+        situation: Option<String>,
+    },
+    /// The merge conflicts or fails, and the task goes back to its agent.
+    RepairRequested {
+        reason: Text,
+        feedback: Text,
+    },
+    MergeFinished(Landing),
+    AutopilotSet {
+        on: bool,
+    },
+    /// An interview begins, or goes on.
+    PlanRequested {
+        /// Whether the planner answers its own questions, and its plan needs no consent.
+        unattended: bool,
+        /// What a person wants changed in the plan that was proposed.
+        remark: Option<Text>,
+    },
+    PlannerStarted {
+        protocol: Protocol,
+        model: String,
+        prompt: Text,
+    },
+    PlannerFinished(Box<AgentFinished>),
+    QuestionAsked(Question),
+    QuestionAnswered {
+        /// From 1, in the order that they were asked.
+        number: u32,
+        answer: Text,
+    },
+    /// The planner's answer was of no use, and it is told why.
+    PlanRefused {
+        reason: Text,
+    },
+    PlanProposed {
+        /// In the form of a plan file.
+        plan: Text,
+    },
+    /// The interview is over. The plan's parts are created in the same transaction.
+    PlanAccepted {},
+    PlanDiscarded {},
+    /// What the parts of a slice or a goal have built is put to the gate. This starts an iteration that has no agent.
+    PartsGathered {
+        iteration: u32,
+        /// Absent for work in place.
+        commit: Option<Commit>,
+        /// From the base.
+        diff: DiffSize,
+    },
+    /// It belongs to the slice whose reviewer judged it.
+    AssertionJudged {
+        assertion: TaskId,
+        passed: bool,
+        evidence: Text,
     },
 }
 
@@ -357,15 +438,25 @@ impl Event {
         )
     }
 
-    pub fn ends_claim(&self) -> bool {
+    pub fn ends_task(&self) -> bool {
         matches!(
             self,
-            Self::ClaimExpired { .. }
-                | Self::TaskReleased { .. }
-                | Self::ReviewRequested { .. }
+            Self::ReviewRequested { .. }
                 | Self::TaskResolved { .. }
                 | Self::TaskFailed(_)
                 | Self::TaskCanceled { .. }
         )
+    }
+
+    pub fn ends_claim(&self) -> bool {
+        self.ends_task()
+            || matches!(
+                self,
+                Self::ClaimExpired { .. }
+                    | Self::TaskReleased { .. }
+                    | Self::MergeDeferred { .. }
+                    | Self::RepairRequested { .. }
+                    | Self::MergeFinished(_)
+            )
     }
 }

@@ -17,12 +17,17 @@ impl AgentFinished {
 
 impl Event {
     /// The fields that may move to a blob.
+    #[expect(
+        clippy::too_many_lines,
+        reason = "it names every event, so that a new one must be placed"
+    )]
     pub fn texts_mut(&mut self) -> Vec<&mut Text> {
         match self {
             Self::TaskCreated(spec) => spec.texts_mut(),
             Self::TaskEdited(edit) => edit.texts_mut(),
             Self::StopGuarded(stop) => stop.texts_mut(),
-            Self::ValidationFinished(validation) => validation.texts_mut(),
+            Self::ValidationFinished(it) | Self::MergeValidated(it) => it.texts_mut(),
+            Self::QuestionAsked(question) => question.texts_mut(),
             Self::JudgeChanged(changes) => vec![&mut changes.files, &mut changes.patch],
             Self::RunStarted(run) => run.settings.texts_mut(),
             Self::IterationStarted { prompt, parts, .. } => {
@@ -33,7 +38,9 @@ impl Event {
                 unavailable.iter_mut().chain(waits).collect()
             }
             Self::ApprovalGranted { reason: text }
-            | Self::TaskCanceled { reason: text }
+            | Self::TaskCanceled { reason: text, .. }
+            | Self::WorkJoined { conflicts: text, .. }
+            | Self::PlanRequested { remark: text, .. }
             | Self::TaskRetried { message: text, .. }
             | Self::TaskResolved { waiver: text, .. }
             | Self::WorkCommitted { left_out: text, .. } => text.iter_mut().collect(),
@@ -45,17 +52,26 @@ impl Event {
             | Self::ApprovalRequested { reason: text, .. }
             | Self::NoteAdded { message: text, .. }
             | Self::AgentSteered { message: text }
+            | Self::MergeDeferred { reason: text, .. }
+            | Self::PlannerStarted { prompt: text, .. }
+            | Self::QuestionAnswered { answer: text, .. }
+            | Self::PlanRefused { reason: text }
+            | Self::PlanProposed { plan: text }
+            | Self::AssertionJudged { evidence: text, .. }
             | Self::ReviewerStarted { prompt: text, .. }
             | Self::IterationFinished { ruling: Ruling::NeedsPerson { reason: text }, .. } => {
                 vec![text]
             }
-            Self::IterationFinished { ruling: Ruling::Retry { reason, feedback, .. }, .. } => {
+            Self::RepairRequested { reason, feedback }
+            | Self::IterationFinished { ruling: Ruling::Retry { reason, feedback, .. }, .. } => {
                 vec![reason, feedback]
             }
             Self::SetupFinished { command, output } => {
                 vec![command, &mut output.stdout, &mut output.stderr]
             }
-            Self::AgentFinished(agent) | Self::ReviewerFinished(agent) => agent.texts_mut(),
+            Self::AgentFinished(agent)
+            | Self::ReviewerFinished(agent)
+            | Self::PlannerFinished(agent) => agent.texts_mut(),
             Self::StoreCreated { .. }
             | Self::TailCut { .. }
             | Self::EdgeAdded { .. }
@@ -84,6 +100,14 @@ impl Event {
             | Self::MemoryStored(_)
             | Self::MemoryKept { .. }
             | Self::MemoryForgotten { .. }
+            | Self::MergeRequested { .. }
+            | Self::MergeWithdrawn {}
+            | Self::MergePrepared(_)
+            | Self::MergeFinished(_)
+            | Self::AutopilotSet { .. }
+            | Self::PlanAccepted {}
+            | Self::PlanDiscarded {}
+            | Self::PartsGathered { .. }
             | Self::ScheduleSet { .. }
             | Self::ScheduleFired { .. }
             | Self::IterationFinished { ruling: Ruling::Pass { .. } | Ruling::Void, .. } => vec![],
@@ -96,7 +120,9 @@ impl Event {
             Self::TaskCreated(spec) => spec.options.checks.as_deref_mut(),
             Self::TaskEdited(edit) => edit.checks.as_deref_mut(),
             Self::RunStarted(run) => run.settings.checks.as_deref_mut(),
-            Self::ValidationFinished(it) if it.kind == ValidationKind::Holdout => {
+            Self::ValidationFinished(it) | Self::MergeValidated(it)
+                if it.kind == ValidationKind::Holdout =>
+            {
                 it.census = None;
                 return it.texts_mut().into_iter().for_each(|text| *text = HIDDEN.into());
             }

@@ -18,8 +18,8 @@ use super::limits;
 pub struct TaskId(CompactString);
 
 impl TaskId {
-    pub fn random(rng: &mut fastrand::Rng) -> Self {
-        Self(format_compact!("T-{}", random_word(rng, 10)))
+    pub fn random(prefix: &str, rng: &mut fastrand::Rng) -> Self {
+        Self(format_compact!("{prefix}-{}", random_word(rng, 10)))
     }
 
     /// `T001` and so on.

@@ -63,3 +63,16 @@ pub const TAIL_EVENTS: u64 = 24;
 pub const RECENT_EVENTS: u64 = 2048;
 /// Runners that may die in a row, with no step finished, before their task fails.
 pub const RUNNER_DEATHS: u32 = 20;
+
+pub const GRAPH_STEPS: usize = 20_000;
+/// Milestones, slices, features and assertions that one plan file or one answer may hold.
+pub const PLAN_PARTS: usize = 500;
+/// Times that a faulty plan goes back to the planner.
+pub const PLAN_CORRECTIONS: u32 = 3;
+/// Times that a planner may ask before it must plan.
+pub const QUESTION_ROUNDS: u32 = 3;
+/// In one round.
+pub const QUESTIONS: usize = 8;
+pub const CHOICES: usize = 8;
+/// Fix features that one slice makes for itself.
+pub const FIXES: usize = 3;

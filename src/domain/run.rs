@@ -8,6 +8,7 @@ use strum::Display;
 
 use super::breaker::Breaker;
 use super::checks::Checks;
+use super::merge::MergeMode;
 use super::task::{FailureClass, Mode, Verdict};
 use super::text::{Text, counted};
 
@@ -31,6 +32,16 @@ pub enum Purpose {
     Gate,
     /// A second agent looks for faults in the work, and changes nothing.
     Review,
+    /// An agent breaks a goal into parts, and changes nothing.
+    Plan,
+    /// Work that was done is made to pass on its target as that now stands.
+    Repair,
+}
+
+impl Purpose {
+    pub fn only_reads(self) -> bool {
+        matches!(self, Self::Review | Self::Plan)
+    }
 }
 
 /// The protocol that an agent speaks.
@@ -78,6 +89,7 @@ pub struct Settings {
     pub checks: Option<Box<Checks>>,
     #[serde(default)]
     pub breaker: Breaker,
+    pub merge: Option<MergeMode>,
 }
 
 impl Settings {
@@ -119,12 +131,13 @@ pub enum StepKind {
     Holdout,
     /// The only one that runs beside another.
     Reviewer,
+    Planner,
 }
 
 impl StepKind {
     /// Whether it costs money.
     pub fn is_agent(self) -> bool {
-        matches!(self, Self::Agent | Self::Reviewer)
+        matches!(self, Self::Agent | Self::Reviewer | Self::Planner)
     }
 }
 

@@ -9,8 +9,10 @@ use strum::{Display, EnumString, VariantNames};
 use super::breaker::{Breaker, Rule};
 use super::card::{Due, Estimate};
 use super::checks::Checks;
-use super::id::Commit;
+use super::id::{Commit, TaskId};
+use super::merge::MergeMode;
 use super::money::MicroUsd;
+use super::plan::Level;
 use super::skill;
 use super::text::Text;
 
@@ -225,6 +227,8 @@ pub enum FailureClass {
     Review,
     /// A person turned it down.
     Rejected,
+    /// It conflicts with the work that it is to be merged with, or fails beside it.
+    Merge,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -303,6 +307,7 @@ pub struct Options {
     pub max_micro_usd: Option<MicroUsd>,
     /// The agent that works while its own is at a rate limit.
     pub fallback: Option<String>,
+    pub merge: Option<MergeMode>,
 }
 
 impl Options {
@@ -328,9 +333,41 @@ pub struct Spec {
     pub tags: Option<Vec<String>>,
     pub due: Option<Due>,
     pub estimate: Option<Estimate>,
+    /// The graph that it is a step of.
+    pub graph: Option<TaskId>,
+    /// Present for a part of a plan.
+    pub level: Option<Level>,
+    /// What a reviewer is to hold the work to.
+    pub acceptance: Option<Text>,
 }
 
 impl Spec {
+    /// An untriaged card that belongs to nothing.
+    pub fn new(title: Text, prompt: Text, source: Source) -> Self {
+        Self {
+            title,
+            prompt,
+            kind: None,
+            priority: Priority::default(),
+            source,
+            project: None,
+            base: None,
+            options: Options::default(),
+            slug: None,
+            tags: None,
+            due: None,
+            estimate: None,
+            graph: None,
+            level: None,
+            acceptance: None,
+        }
+    }
+
+    /// Whether it only holds a plan together, and so is on no list and in no count.
+    pub fn is_outline(&self) -> bool {
+        matches!(self.level, Some(Level::Milestone | Level::Assertion))
+    }
+
     /// The user's folder that the task works in directly, if it does.
     pub fn shared_folder(&self) -> Option<PathBuf> {
         self.project.as_ref().filter(|_| self.base.is_none()).map(Project::folder)
@@ -354,6 +391,7 @@ impl Spec {
             &mut options.allowed_tools,
             &mut options.disallowed_tools,
             &mut options.params,
+            &mut self.acceptance,
         ];
         let always = [&mut self.title, &mut self.prompt];
         let checks = options.checks.iter_mut().flat_map(|checks| checks.texts_mut());
@@ -371,4 +409,6 @@ pub enum EdgeKind {
     Parent,
     /// It holds nothing up, and the other is related to it in turn.
     Related,
+    /// The other mends a fault that was found in it.
+    FixedBy,
 }

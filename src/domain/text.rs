@@ -172,6 +172,11 @@ pub fn listed(names: impl IntoIterator<Item: AsRef<str>>) -> String {
     lines.join("\n")
 }
 
+/// The one JSON object in an agent's answer, which may have words or a code fence around it.
+pub fn json_object(answer: &str) -> Option<&str> {
+    answer.get(answer.find('{')?..=answer.rfind('}')?)
+}
+
 /// `1 file`, `2 files`.
 pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
     let count = count.try_into().unwrap_or_default();

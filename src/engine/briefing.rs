@@ -6,6 +6,7 @@ use super::library::{self, DIRECTIVES, Library, MEMORY_FILE};
 use crate::domain::census::{Census, Score};
 use crate::domain::config::Config;
 use crate::domain::error::{Error, ErrorKind, Result};
+use crate::domain::plan::Level;
 use crate::domain::run::{Protocol, Settings};
 use crate::domain::skill::{self, Skill};
 use crate::domain::task::Project;
@@ -66,6 +67,9 @@ impl Briefing<'_> {
             hot(workspace, &library, self.config, &|it| it.concerns(project), Some(&query))?.0,
         );
         context.extend(self.project_files().map_err(of_task)?);
+        context.extend(self.goal(workspace)?);
+        let conflicts =
+            work.conflicts.as_ref().map(|files| workspace.store.text(files)).transpose()?;
 
         let (skills, census) = (library.skills(), baseline.and_then(|base| base.census));
         let failing: Vec<_> = census.iter().flat_map(Census::failures).collect();
@@ -74,6 +78,8 @@ impl Briefing<'_> {
             skill: &library::skill(&skills, spec.options.skill()).map_err(of_task)?,
             title,
             task: words,
+            acceptance: spec.acceptance.as_ref().and_then(Text::inline),
+            conflicts: conflicts.as_deref(),
             params: spec.options.params.as_ref().and_then(Text::inline),
             uncommitted: self.uncommitted()?.as_deref(),
             messages: &messages.iter().filter_map(Text::inline).map(Into::into).collect::<Vec<_>>(),
@@ -92,6 +98,30 @@ impl Briefing<'_> {
             was_interrupted: work.interrupted.is_some(),
         });
         Ok((prompt, skills))
+    }
+
+    fn goal(&self, workspace: &mut Workspace) -> Result<Option<Context>> {
+        let (goal, mut others) = workspace.read(|state| {
+            let slice = self
+                .task
+                .parent
+                .as_ref()
+                .filter(|_| self.task.is(Level::Feature))
+                .and_then(|id| state.task(id));
+            Ok(slice
+                .map(|it| (state.goal(&it), state.live_parts(&it, Level::Feature)))
+                .unwrap_or_default())
+        })?;
+        let (Some(goal), store) = (goal, &workspace.store) else { return Ok(None) };
+        others.retain(|it| it.id != self.task.id && !it.is_finished());
+        let others =
+            others.iter().map(|it| store.text(&it.spec.title)).collect::<Result<Vec<_>>>()?;
+        let text = prompt::plan::setting(
+            &store.text(&goal.spec.title)?,
+            &store.text(&goal.spec.prompt)?,
+            &others,
+        );
+        Ok(Some(Context { name: "goal", source: goal.id.to_string(), text }))
     }
 
     /// One that the agent reads for itself is named, and left out.

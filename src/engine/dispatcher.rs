@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fs, process, thread};
 
 use tokio::signal::unix::{SignalKind, signal};
@@ -16,13 +16,13 @@ use super::picker::{self, Picker};
 use super::presence::{self, Presence};
 use super::progress::Progress;
 use super::timekeeper::Timekeeper;
-use super::{policy, recovery, spawn};
+use super::{lookout, policy, recovery, spawn};
 use crate::domain::caller::Caller;
 use crate::domain::error::{Attempt, Error, ErrorKind, Result};
 use crate::domain::event::{self, Event};
 use crate::domain::id::TaskId;
 use crate::domain::run::AfterStop;
-use crate::domain::task::{Mode, Status};
+use crate::domain::task::Mode;
 use crate::os::watch::Watch;
 use crate::os::{files, host};
 use crate::projections::state::State;
@@ -31,7 +31,8 @@ use crate::rules::agents::Agent;
 use crate::rules::decision::Decision;
 use crate::rules::obstacle::Obstacle;
 use crate::rules::policy::Policy;
-use crate::rules::{budgets, claims, lifecycle};
+use crate::rules::scope::Scope;
+use crate::rules::{claims, lifecycle};
 use crate::sandbox::step;
 use crate::store::{self, Sentinel};
 use crate::workspace::{self, Workspace};
@@ -40,6 +41,9 @@ use crate::workspace::{self, Workspace};
 const RESCAN: Duration = Duration::from_secs(5);
 /// While no task can start, news is only to be reported, and can wait for more. A runner's end cannot.
 const GATHER: Duration = Duration::from_millis(50);
+
+/// Each look at a target takes a git process.
+const LOOKOUT: Duration = Duration::from_secs(2);
 
 pub struct Orders {
     pub slots: usize,
@@ -86,6 +90,8 @@ struct Dispatcher<'a> {
     last_trouble: Option<Error>,
     /// The last wait that it has explained.
     explained: Option<Obstacle>,
+    /// When it last looked at the branches that tasks are to land on.
+    looked: Option<Instant>,
     shift: Shift,
 }
 
@@ -127,6 +133,7 @@ pub fn run(
         progress: Progress::default(),
         last_trouble: None,
         explained: None,
+        looked: None,
         shift: Shift { ran: BTreeSet::new(), unavailable: None },
     };
     claimed.into_iter().try_for_each(|sentinel| dispatcher.start(&sentinel))?;
@@ -181,6 +188,9 @@ impl Dispatcher<'_> {
             None
         };
         self.follow_claims()?;
+        if is_engine && is_open {
+            self.look_out()?;
+        }
         let running = self.running()?;
         self.report()?;
         let own = running.iter().filter(|task| self.is_own(task)).count();
@@ -273,25 +283,18 @@ impl Dispatcher<'_> {
         Ok(tasks)
     }
 
-    /// Whether a task of its own is held up by one that is running elsewhere, and may yet start.
     fn awaits_others(&mut self) -> Result<bool> {
-        let Some(only) = self.orders.only.clone().filter(|_| self.shift.unavailable.is_none())
-        else {
-            return Ok(false);
-        };
-        let is_busy =
-            self.workspace.read(|state| Ok(state.totals.count(Status::InProgress) > 0))?;
-        let config = &self.policy.config;
-        let may_start = |task: Rc<Task>| {
-            matches!(task.status, Status::Todo | Status::InProgress)
-                && !task.paused
-                && !task.archived
-                && budgets::own_remainder(&task, config).is_ok()
-        };
-        Ok(is_busy
-            && self
-                .workspace
-                .read(|state| Ok(only.iter().filter_map(|id| state.task(id)).any(may_start)))?)
+        let (has_agent, (picker, workspace)) = (self.shift.unavailable.is_none(), self.picker());
+        Ok(has_agent && workspace.read(|state| Ok(picker.awaits_others(state)))?)
+    }
+
+    fn look_out(&mut self) -> Result<()> {
+        if self.looked.is_none_or(|then| then.elapsed() >= LOOKOUT) {
+            lookout::notice_merges(self.workspace, self.caller, &Scope::Any)?;
+            lookout::resume_merges(self.workspace, self.caller)?;
+            self.looked = Some(Instant::now());
+        }
+        Ok(())
     }
 
     /// Buries the runners that have died, and watches the others.

@@ -26,7 +26,7 @@ pub struct Follower {
     pub forget: fn(&Workspace) -> Result<()>,
 }
 
-const ALL: [Follower; 3] = [views::TASK_FILES, views::TASK_LOGS, views::MEMORY];
+const ALL: [Follower; 4] = [views::TASK_FILES, views::GRAPH_FILES, views::TASK_LOGS, views::MEMORY];
 const BATCH_EVENTS: u64 = 16_384;
 /// Lets a burst of events become one batch, and leaves the processor to the work that made them.
 const GATHER: Duration = Duration::from_millis(50);

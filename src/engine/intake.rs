@@ -1,6 +1,6 @@
 //! From a draft to a task: all that must be seen of the world before one can be created.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::env;
 use std::path::{Path, PathBuf};
 
@@ -40,7 +40,9 @@ pub struct Intake<'a> {
 struct Seen {
     projects: HashMap<Option<String>, Option<Found>>,
     bases: HashMap<(PathBuf, Option<String>, bool), Base>,
-    said: Vec<String>,
+    skills: HashSet<(Option<PathBuf>, String)>,
+    test_commands: HashMap<PathBuf, Option<String>>,
+    said: HashSet<String>,
 }
 
 impl<'a> Intake<'a> {
@@ -58,10 +60,11 @@ impl<'a> Intake<'a> {
     pub fn tasks(&self, drafts: Vec<Draft>) -> Result<Vec<NewTask>> {
         let (mut seen, is_list) = (Seen::default(), drafts.len() > 1);
         let each = drafts.into_iter().zip(1..).map(|(draft, number)| {
-            let task = self.task(draft, &mut seen);
-            task.map_err(
-                |error| if is_list { error.about(format!("task {number}")) } else { error },
-            )
+            let name = match (&draft.dag_id, &draft.id) {
+                (Some(_), Some(step)) => Some(format!("step {step}")),
+                _ => is_list.then(|| format!("task {number}")),
+            };
+            self.task(draft, &mut seen).map_err(|error| name.iter().fold(error, Error::about))
         });
         each.collect()
     }
@@ -83,7 +86,9 @@ impl<'a> Intake<'a> {
             draft.include_dirty.get_or_insert(Switch(true));
         }
         let mut found = self.project(&draft, seen)?;
-        if options.template.is_some() {
+        if options.template.is_some()
+            && seen.skills.insert((found.as_ref().map(Found::folder), options.skill().into()))
+        {
             let library = Library::new(self.workspace, found.as_ref().map(|found| &found.project));
             library::skill(&library.skills(), options.skill())?;
         }
@@ -111,18 +116,13 @@ impl<'a> Intake<'a> {
         };
         let priority = draft.priority.or(self.config.task_defaults.priority);
         let spec = Spec {
-            title: title.into(),
-            prompt,
             kind: Some(Kind::Afk),
             priority: priority.map(|word| word.0).unwrap_or_default(),
-            source: self.source,
             project: found.map(|found| found.project),
             base,
             options,
-            slug: None,
-            tags: None,
-            due: None,
-            estimate: None,
+            graph: draft.dag_id,
+            ..Spec::new(title.into(), prompt, self.source)
         };
         let words = |list: Option<List>| list.unwrap_or_default().0;
         let depends_on = items::tasks(&words(draft.depends_on));
@@ -282,7 +282,12 @@ impl<'a> Intake<'a> {
         let configured = settings::project_config(Some(&found.project), self.config).validate;
         let configured = configured.filter(|command| !command.trim().is_empty());
         let origin = if configured.is_some() { "from the config" } else { "detected" };
-        let command = configured.or_else(|| usual::test_command(&found.folder()));
+        let command = configured.or_else(|| {
+            seen.test_commands
+                .entry(found.folder())
+                .or_insert_with_key(|it| usual::test_command(it))
+                .clone()
+        });
         let note = match &command {
             Some(command) => {
                 format!("validating with `{command}` ({origin}; --no-validate declines)")
@@ -324,8 +329,7 @@ impl<'a> Intake<'a> {
     }
 
     fn say(&self, seen: &mut Seen, as_what: fn(String) -> Notice<'static>, text: String) {
-        if !seen.said.contains(&text) {
-            seen.said.push(text.clone());
+        if seen.said.insert(text.clone()) {
             (self.notices)(as_what(text));
         }
     }
@@ -366,6 +370,7 @@ fn options(draft: &Draft) -> Result<Options> {
         breaker: params.circuit_breaker.map(|config| Box::new(config.into())),
         max_micro_usd: params.max_cost_usd.map(Dollars::micro),
         fallback: draft.fallback.clone().map(|name| name.0),
+        merge: draft.merge.map(|word| word.0),
         notify: draft.notify.clone().map(|targets| targets.0),
         params: others.map(|json| bounded("params", &json, limits::PROMPT_BYTES)).transpose()?,
     })

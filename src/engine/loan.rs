@@ -9,9 +9,9 @@ use std::thread;
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
+use super::foundations;
 use super::notice::{Notice, Notices};
 use super::workshop::Workshop;
-use super::worktrees;
 use crate::domain::error::{Attempt, Error, Result};
 use crate::domain::event::Event;
 use crate::gate::feedback;
@@ -28,12 +28,11 @@ pub const TOKEN: &str = "NIGHTSMITH_TOKEN";
 
 /// Notes where the base branch stands, so that the gate can later set the work against it.
 pub fn record_base(holder: &mut Holder, task: &Task) -> Result<()> {
-    let (Some(project), Some(base), None) = (&task.spec.project, &task.spec.base, &task.work.base)
+    let (Some(project), Some(_), None) = (&task.spec.project, &task.spec.base, &task.work.base)
     else {
         return Ok(());
     };
-    let commit =
-        worktrees::base(&Repo::at(&project.root)?, &holder.workspace.store_id()?, task, base)?;
+    let commit = foundations::base(&mut holder.workspace, &Repo::at(&project.root)?, task)?;
     holder.record([Event::BaseRecorded { commit }])
 }
 

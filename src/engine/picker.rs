@@ -3,12 +3,13 @@
 use std::rc::Rc;
 
 use crate::domain::id::TaskId;
-use crate::domain::task::Kind;
+use crate::domain::task::{Kind, Status};
 use crate::domain::time::Time;
 use crate::projections::state::State;
 use crate::projections::task::Task;
 use crate::rules::admission::{Admission, Taker};
 use crate::rules::agents::{self, Agent};
+use crate::rules::budgets;
 use crate::rules::obstacle::Obstacle;
 use crate::rules::policy::Policy;
 
@@ -28,8 +29,11 @@ impl Picker<'_> {
         self.candidates(state).find(|task| {
             admission.admit(task).is_ok()
                 && (task.stop.is_some()
+                    || task.queued_merge().is_some()
                     || !self.unusable.contains(&agent_key(state, task, self.policy, now)))
-                && (task.note.is_none() || task.history.last() <= Some(&self.reported_seq))
+                && (task.note.is_none()
+                    || task.merge.is_some()
+                    || task.history.last() <= Some(&self.reported_seq))
         })
     }
 
@@ -45,17 +49,43 @@ impl Picker<'_> {
     pub fn is_paused(&self, state: &State, now: Time) -> bool {
         let admission = Admission::new(state, Taker::Engine(self.policy, now));
         let is_paused = |task: Rc<Task>| {
-            Agent::of(&task.spec.options, &self.policy.config)
-                .is_ok_and(|own| own.limit(state, now).is_some())
+            task.queued_merge().is_none()
+                && Agent::of(&task.spec.options, &self.policy.config)
+                    .is_ok_and(|own| own.limit(state, now).is_some())
                 && matches!(admission.admit(&task), Ok(()) | Err(Obstacle::Limited { .. }))
         };
         state.totals.limits(now).next().is_some() && self.candidates(state).any(is_paused)
     }
 
+    /// Whether one of its only tasks is held up by one that is running elsewhere, and may yet start.
+    pub fn awaits_others(&self, state: &State) -> bool {
+        let may_start = |task: Rc<Task>| {
+            // A goal waits for its parts, which are an engine's business.
+            let is_due = matches!(task.status, Status::Todo | Status::InProgress)
+                && (!task.gathers() || task.merge.is_some());
+            (is_due && budgets::own_remainder(&task, &self.policy.config).is_ok()
+                || task.queued_merge().is_some())
+                && !task.paused
+                && !task.archived
+                && !task.needs_person()
+        };
+        let is_busy =
+            || state.totals.count(Status::InProgress) > 0 || state.running().next().is_some();
+        self.only.is_some_and(|only| {
+            is_busy() && only.iter().filter_map(|id| state.task(id)).any(may_start)
+        })
+    }
+
+    /// Merges come first: they are quick, and later tasks then start from more.
     fn candidates<'s>(&'s self, state: &'s State) -> Box<dyn Iterator<Item = Rc<Task>> + 's> {
         match self.only {
-            Some(only) => Box::new(only.iter().filter_map(|id| state.task(id))),
-            None => Box::new(state.queue(None, Some(Kind::Afk))),
+            Some(only) => Box::new(
+                state
+                    .merges()
+                    .filter(|it| only.contains(&it.id))
+                    .chain(only.iter().filter_map(|id| state.task(id))),
+            ),
+            None => Box::new(state.merges().chain(state.queue(None, Some(Kind::Afk)))),
         }
     }
 }

@@ -1,14 +1,17 @@
 //! The process that works one task: ask for the next step, do it, log the result.
 
+use std::path::PathBuf;
 use std::thread;
 use std::time::Duration;
 
 use super::briefing::Briefing;
 use super::workshop::{Workshop, started};
-use super::{loan, symptoms, worktrees};
+use super::{foundations, gathering, loan, merging, planning, symptoms, worktrees};
 use crate::agent::{self, Account, Call};
 use crate::domain::error::{Attempt, Error, ErrorKind, Result};
 use crate::domain::event::{Event, RunStarted};
+use crate::domain::id::Commit;
+use crate::domain::plan::Level;
 use crate::domain::run::{Outcome, Purpose, Ruling, Settings};
 use crate::domain::task::{Failure, FailureClass, Mode, Spec};
 use crate::gate::{feedback, validation};
@@ -18,8 +21,8 @@ use crate::os::clock::Stopwatch;
 use crate::projections::task::Task;
 use crate::projections::work::Conclusion;
 use crate::rules::agents::{self, Agent};
-use crate::rules::next::{Next, next};
-use crate::rules::{approvals, settings};
+use crate::rules::next::{Next, next, purpose};
+use crate::rules::{approvals, merges, settings};
 use crate::sandbox::step;
 use crate::sandbox::{Site, setup};
 use crate::workspace;
@@ -62,6 +65,12 @@ impl Runner {
             Next::Baseline => self.baseline(task),
             Next::Gate(outcome) => self.gate(task, outcome),
             Next::Iterate { cooldown_ms } => self.iterate(task, cooldown_ms),
+            Next::Merge => merging::advance(&mut self.shop, task),
+            Next::Plan => self.plan(task),
+            Next::Digest(outcome, answer) => {
+                planning::digest(&mut self.shop.holder, outcome, &answer)
+            }
+            Next::Gather => gathering::gather(&mut self.shop.holder, task),
             Next::Conclude(conclusion) => self.conclude(conclusion),
         }
     }
@@ -85,33 +94,44 @@ impl Runner {
         self.shop.clear_worktrees()?;
         let task = &*self.shop.holder.task()?;
         self.shop.learn_secrets(task, &settings.copy)?;
-        let (base, folder) = match (&task.spec.project, &task.spec.base) {
-            (Some(project), Some(base)) => {
-                let store = self.shop.holder.workspace.store_id()?;
-                (Some(worktrees::base(&Repo::at(&project.root)?, &store, task, base)?), None)
-            }
-            (Some(project), None) => {
-                let folder = project.folder();
-                (
-                    None,
-                    Some(
-                        folder
-                            .read_dir()
-                            .cannot("open the project", &folder)
-                            .map(|_| folder.clone())?,
-                    ),
-                )
-            }
-            (None, _) => {
-                let folder = self.shop.worktrees()?.join("_folders").join(task.id.as_str());
-                (None, Some(workspace::create_dir(&folder).map(|()| folder)?))
-            }
-        };
+        let (base, folder) = self.place(task)?;
         let subscription = account.as_ref().is_some_and(|account| account.is_subscription);
         let account = account.map(|account| account.name);
         let run =
-            RunStarted { purpose: Purpose::Build, base, folder, account, subscription, settings };
+            RunStarted { purpose: purpose(task), base, folder, account, subscription, settings };
         self.shop.holder.record([Event::RunStarted(Box::new(run))])
+    }
+
+    /// The commit that the work starts from, or else the folder in which it is done.
+    fn place(&mut self, task: &Task) -> Result<(Option<Commit>, Option<PathBuf>)> {
+        let workspace = &mut self.shop.holder.workspace;
+        match (&task.spec.project, &task.spec.base) {
+            (Some(project), Some(_)) => {
+                // A plan may take days to agree on, so it fixes no base.
+                let find = if purpose(task) == Purpose::Plan {
+                    foundations::start
+                } else {
+                    foundations::base
+                };
+                Ok((Some(find(workspace, &Repo::at(&project.root)?, task)?), None))
+            }
+            (Some(project), None) => {
+                let folder = project.folder();
+                folder
+                    .read_dir()
+                    .cannot("open the project", &folder)
+                    .map(|_| (None, Some(folder.clone())))
+            }
+            (None, _) => {
+                let goal = workspace.read(|state| Ok(state.goal(task)))?;
+                let folder = self
+                    .shop
+                    .worktrees()?
+                    .join("_folders")
+                    .join(goal.as_deref().unwrap_or(task).id.as_str());
+                workspace::create_dir(&folder).map(|()| (None, Some(folder)))
+            }
+        }
     }
 
     fn settings(&mut self, task: &Task, mut spec: Spec) -> Result<(Settings, Option<Account>)> {
@@ -119,7 +139,11 @@ impl Runner {
         if let Some(agent) = self.on_duty(task)? {
             spec.options = agents::handed_to(&agent, &spec.options, &config);
         }
-        let settings = settings::resolve(&spec, self.engine_mode, &config)?;
+        let mut settings = settings::resolve(&spec, self.engine_mode, &config)?;
+        if purpose(task) == Purpose::Repair {
+            let used = task.work.iterations - task.work.earlier_iterations;
+            settings.max_iterations = used + merges::repairs_left(task, &config);
+        }
         let account = agent::account(settings.protocol(), &config);
         agent::unavailable(&settings)
             .map_or(Ok((settings, account)), |why| Err(Error::refused(why)))
@@ -135,6 +159,23 @@ impl Runner {
             .holder
             .workspace
             .read(|state| Ok(agents::on_duty(state, options, own.clone(), config, now).ok()))
+    }
+
+    /// Ends the run where another agent than the one that it began with is now on duty.
+    fn hands_over(&mut self, task: &Task) -> Result<bool> {
+        // A budget may have been lowered since the run began.
+        self.shop.config =
+            self.shop.holder.workspace.config().or_else(|_| self.shop.config.clone());
+        let in_use = Agent::in_use(&started(task)?.settings).key();
+        let Some(other) = self.on_duty(task)?.filter(|it| it.key() != in_use) else {
+            return Ok(false);
+        };
+        self.conclude(Conclusion::Waiting(format!("{} takes over", other.name).into()))
+            .map(|()| true)
+    }
+
+    fn plan(&mut self, task: &Task) -> Result<()> {
+        if self.hands_over(task)? { Ok(()) } else { planning::call(&mut self.shop, task) }
     }
 
     fn baseline(&mut self, task: &Task) -> Result<()> {
@@ -154,16 +195,13 @@ impl Runner {
                 return Ok(());
             }
         }
-        // A budget may have been lowered since the run began.
-        self.shop.config =
-            self.shop.holder.workspace.config().or_else(|_| self.shop.config.clone());
-        let (run, work) = (started(task)?, &task.work);
-        if let Some(other) =
-            self.on_duty(task)?.filter(|it| it.key() != Agent::in_use(&run.settings).key())
-        {
-            return self.conclude(Conclusion::Waiting(format!("{} takes over", other.name).into()));
+        if self.hands_over(task)? {
+            return Ok(());
         }
+        let (run, work) = (started(task)?, &task.work);
         let (site, failed_setup) = self.furnished_site(task, run)?;
+        // A new worktree may have brought it conflicts.
+        let task = &*self.shop.holder.task()?;
         let (config, settings) = (self.shop.config.as_ref().map_err(Clone::clone)?, &run.settings);
         let briefing =
             Briefing { task, settings, config, site: &site, failed_setup: failed_setup.as_deref() };
@@ -177,7 +215,7 @@ impl Runner {
         let holder = &mut self.shop.holder;
         let disallowed_tools = holder.optional_text(task.spec.options.disallowed_tools.as_ref())?;
         let call = Call {
-            role: run.purpose,
+            role: Purpose::Build,
             iteration: work.iteration(),
             prompt: &prompt.text,
             parts: serde_json::to_string(&prompt.parts).ok(),
@@ -244,6 +282,7 @@ impl Runner {
 
     fn finish_iteration(&mut self, task: &Task, mut ruling: Ruling) -> Result<()> {
         let is_telling = match ruling {
+            _ if task.is(Level::Slice) => false,
             Ruling::Retry { .. } => true,
             Ruling::Pass { .. } => !task.work.setbacks.is_empty(),
             _ => false,
@@ -255,7 +294,9 @@ impl Runner {
             *feedback = (store.text(feedback)? + symptoms::advice(symptoms)).into();
         }
         let iteration = task.work.iteration();
-        self.shop.holder.record([Event::IterationFinished { iteration, ruling, symptoms }])
+        let mut events = gathering::judgements(&mut self.shop.holder.workspace, &judged)?;
+        events.push(Event::IterationFinished { iteration, ruling, symptoms });
+        self.shop.holder.record(events)
     }
 
     fn fail(&mut self, error: &Error) -> Result<()> {

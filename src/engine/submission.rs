@@ -213,7 +213,7 @@ fn refuse_branch_left_out(task: &Task, repo: &Repo, commit: &Commit) -> Result<(
     let tip =
         repo.tip(&branch)?.filter(|tip| task.work.base.as_ref().is_some_and(|base| base != tip));
     let Some(tip) = tip else { return Ok(()) };
-    if repo.merge_base(&tip, commit)? == Some(tip) {
+    if repo.holds(commit, &tip)? {
         return Ok(());
     }
     let message =

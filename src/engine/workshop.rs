@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use super::worktrees;
+use super::{foundations, gathering, worktrees};
 use crate::agent::{self, Made};
 use crate::domain::config::Config;
 use crate::domain::error::{Error, Result};
@@ -48,6 +48,7 @@ impl Workshop {
         let (repo, store) = (Repo::at(&project.root)?, self.holder.workspace.store_id()?);
         repo.refuse_checked_out(&branch, &[])?;
         let tip = repo.own_branch(&branch, &worktrees::deed(&store, task), start)?;
+        let tip = self.join(&repo, task, tip)?;
         let name = format!("{}.{}", task.id, self.holder.token);
         let site = Site::checkout_in(&self.worktrees()?.join(name), project);
         self.holder.record([Event::WorktreeAssigned {
@@ -55,6 +56,20 @@ impl Workshop {
             branch: branch.clone(),
         }])?;
         self.sandbox.prepare(&site, &tip, Some(&branch), copy).map(|()| site)
+    }
+
+    /// Brings to the task's branch the work that conflicts with it, and returns its new tip.
+    fn join(&mut self, repo: &Repo, task: &Task, tip: Commit) -> Result<Commit> {
+        let (commit, conflicts) =
+            foundations::complete(&mut self.holder.workspace, repo, task, &tip)?;
+        if commit == tip {
+            return Ok(tip);
+        }
+        if task.work.commit.as_ref() != Some(&commit) {
+            let base = task.work.base.clone().ok_or_else(no_run)?;
+            self.holder.record([joined(repo, base, commit.clone(), &conflicts)?])?;
+        }
+        repo.set_ref(&format!("refs/heads/{}", task.id.branch()), &commit).map(|()| commit)
     }
 
     /// Commits the newest worktree to the task's branch.
@@ -134,25 +149,32 @@ impl Workshop {
             return self.with_trial(task, gate::rule);
         }
         let (config, twin) = (&self.config.clone()?, self.holder.twin());
-        let reviewer = Reviewer { config, prompt: self.review_prompt(task)? };
+        let criteria = gathering::criteria(&mut self.holder.workspace, task)?;
+        let reviewer = Reviewer {
+            config,
+            prompt: self.review_prompt(task, &criteria)?,
+            assertions: criteria.assertions,
+        };
         self.with_trial(task, |trial| reviewer.rule_beside(trial, twin))
     }
 
-    fn review_prompt(&self, task: &Task) -> Result<String> {
+    fn review_prompt(&self, task: &Task, criteria: &gathering::Criteria) -> Result<String> {
         let (holder, work) = (&self.holder, &task.work);
         let commits = work.base.as_ref().zip(work.commit.as_ref());
         let patch = commits
             .map(|(base, commit)| Repo::at(&project(task)?.root)?.readable_patch(base, commit));
         Ok(review::compile(&review::Brief {
             title: &holder.text(&task.spec.title)?,
-            task: &holder.text(&task.spec.prompt)?,
+            task: &criteria.task,
+            acceptance: criteria.acceptance.as_deref(),
+            assertions: &criteria.assertions,
             messages: &work
                 .messages
                 .iter()
                 .map(|text| holder.text(text))
                 .collect::<Result<Vec<_>>>()?,
             patch: patch.transpose()?.as_deref(),
-            answer_schema: &gate::review::schema(),
+            answer_schema: &gate::review::schema(!criteria.assertions.is_empty()),
         }))
     }
 
@@ -211,11 +233,23 @@ pub fn copied_secrets(project: Option<&Project>, copy: &[String]) -> Result<Vec<
     Ok(files.into_iter().flat_map(values).collect())
 }
 
+/// The event for a commit that no branch holds yet.
+pub(super) fn joined(
+    repo: &Repo,
+    base: Commit,
+    commit: Commit,
+    conflicts: &[String],
+) -> Result<Event> {
+    repo.keep(&commit)?;
+    let conflicts = (!conflicts.is_empty()).then(|| conflicts.join("\n").into());
+    Ok(Event::WorkJoined { diff: repo.diff_size(&base, &commit)?, base, commit, conflicts })
+}
+
 pub(super) fn started(task: &Task) -> Result<&RunStarted> {
     task.work.run.as_ref().map(|(_, run)| &**run).ok_or_else(no_run)
 }
 
-fn project(task: &Task) -> Result<&Project> {
+pub(super) fn project(task: &Task) -> Result<&Project> {
     task.spec.project.as_ref().ok_or_else(no_run)
 }
 

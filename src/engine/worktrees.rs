@@ -1,14 +1,14 @@
-//! A task's branch and worktrees: where they start, and when they may go.
+//! A task's branch and worktrees: where they are, and when they may go.
 
 use std::path::{Path, PathBuf};
 
 use crate::domain::config::Config;
-use crate::domain::error::{Attempt, Error, Result};
+use crate::domain::error::{Attempt, Result};
 use crate::domain::event::Event;
 use crate::domain::id::Commit;
 use crate::domain::skill::NEW_PROJECT;
-use crate::domain::task::{Base, Project};
-use crate::git::{Repo, commit, worktree};
+use crate::domain::task::Project;
+use crate::git::{Repo, worktree};
 use crate::os::files;
 use crate::projections::task::Task;
 use crate::projections::work::Worktree;
@@ -25,30 +25,6 @@ pub fn folder(workspace: &mut Workspace, config: &Config) -> Result<PathBuf> {
 /// The ref which says that a task's branch is this store's.
 pub fn deed(store: &str, task: &Task) -> String {
     format!("refs/nightsmith/{store}/{}", task.id)
-}
-
-/// The commit that a task's work starts from. Work that starts over leaves its branch behind.
-pub fn base(repo: &Repo, store: &str, task: &Task, base: &Base) -> Result<Commit> {
-    let branch = task.id.branch();
-    repo.refuse_foreign(&branch, &deed(store, task))?;
-    if let Some(commit) = &task.work.base {
-        return Ok(commit.clone());
-    }
-    let commit = match (&base.commit, &base.branch) {
-        (Some(commit), _) => commit.clone(),
-        (None, Some(name)) => match repo.tip(name)? {
-            Some(tip) => tip,
-            None if repo.current_branch()?.as_ref() == Some(name) => commit::empty_root(repo)?,
-            None => return Err(Error::failed(format!("the base branch {name} no longer exists"))),
-        },
-        (None, None) => return Err(Error::failed("the task has no base")),
-    };
-    if let Some(old) = repo.tip(&branch)? {
-        repo.refuse_checked_out(&branch, &[])?;
-        repo.keep(&old)?;
-        repo.set_ref(&format!("refs/heads/{branch}"), &commit)?;
-    }
-    Ok(commit)
 }
 
 /// Whether there is nothing yet that set-up or validation could be expected to work on.

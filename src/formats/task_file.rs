@@ -8,12 +8,13 @@ use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
-use super::document;
 use super::params::{self, Params};
+use super::{document, graph};
 use crate::domain::checks::AllowFailing;
 use crate::domain::error::{Error, Result};
 use crate::domain::id::TaskId;
 use crate::domain::input::{Dollars, Iterations, List, Name, Runs, Switch, Word};
+use crate::domain::merge::MergeMode;
 use crate::domain::task::{Mode, Priority};
 
 /// What TaskSmith wrote into a task's file as it ran. Accepted, so that such a file can be run again.
@@ -89,9 +90,13 @@ pub struct Draft {
     #[serde(deserialize_with = "params::checked")]
     pub params: Params,
 
+    /// `auto` merges it into its base branch as soon as it is done.
+    pub merge: Option<Word<MergeMode>>,
+    /// The name of the graph that `tasks` makes.
     #[serde(alias = "dagId")]
-    dag_id: Written,
-    tasks: Written,
+    pub dag_id: Option<TaskId>,
+    /// The steps of a graph. They inherit every other key but `id`, `title` and `depends_on`.
+    pub tasks: Option<Vec<Self>>,
     iterations: Option<u32>,
     status: Written,
     result: Written,
@@ -113,8 +118,21 @@ pub struct Draft {
 
 pub fn parse(path: &Path, bytes: &[u8]) -> Result<Vec<Draft>> {
     let documents = document::parse::<Drafts>(path, bytes)?;
-    let drafts = documents.into_iter().flat_map(|drafts| drafts.0).map(Draft::settle);
-    let drafts = drafts.collect::<Result<Vec<_>>>().map_err(|error| error.about(path.display()))?;
+    let all: Vec<_> = documents.into_iter().flat_map(|drafts| drafts.0).collect();
+    if all.len() > 1 && all.iter().any(|draft| draft.tasks.is_some()) {
+        let error = Error::invalid("a graph takes a file of its own").about(path.display());
+        return Err(error.hint("keep one `tasks:`, and nothing beside it"));
+    }
+    let mut drafts = Vec::new();
+    for mut draft in all {
+        let steps = draft.tasks.take();
+        let settled = match steps {
+            Some(steps) => draft.settle().and_then(|top| graph::steps(top, steps)),
+            // TaskSmith wrote it into the file of each step that it ran.
+            None => Draft { dag_id: None, ..draft }.settle().map(|draft| vec![draft]),
+        };
+        drafts.extend(settled.map_err(|error| error.about(path.display()))?);
+    }
     if drafts.is_empty() {
         let empty = Error::invalid(format!("{}: it holds no task", path.display()));
         return Err(empty.hint("a task needs at least `prompt:`"));
@@ -124,17 +142,46 @@ pub fn parse(path: &Path, bytes: &[u8]) -> Result<Vec<Draft>> {
 
 /// A task whose keys stand in another file.
 pub fn of_value(keys: Value) -> Result<Draft> {
-    document::of_value::<Draft>(keys)?.settle()
+    let draft = document::of_value::<Draft>(keys)?;
+    if draft.tasks.is_some() {
+        return Err(Error::invalid("`tasks` makes a graph, and only one task can stand here"));
+    }
+    Draft { dag_id: None, ..draft }.settle()
 }
 
 impl Draft {
-    /// Gathers in `params` each setting that may be written in two places.
-    fn settle(mut self) -> Result<Self> {
-        if self.tasks.is_some() {
-            let graph =
-                Error::invalid("a file with `tasks:` is a graph, which this version cannot run");
-            return Err(graph.hint("write the tasks as a list, with `depends_on`"));
+    /// A step, with its graph filling the gaps. Both are settled.
+    pub(super) fn over(self, graph: &Self) -> Self {
+        let (mut graph, has_agent) =
+            (graph.clone(), self.agent.is_some() || self.agent_command.is_some());
+        if has_agent {
+            (graph.agent, graph.agent_command) = (None, None);
         }
+        if self.no_validate.is_some_and(|it| it.0) || self.params.validation_command.is_some() {
+            (graph.no_validate, graph.params.validation_command) = (None, None);
+        }
+        Self {
+            no_validate: self.no_validate.or(graph.no_validate),
+            template: self.template.or(graph.template),
+            project: self.project.or(graph.project),
+            base: self.base.or(graph.base),
+            include_dirty: self.include_dirty.or(graph.include_dirty),
+            agent: self.agent.or(graph.agent),
+            agent_command: self.agent_command.or(graph.agent_command),
+            fallback: self.fallback.or(graph.fallback),
+            model: self.model.or(graph.model),
+            priority: self.priority.or(graph.priority),
+            touches: self.touches.or(graph.touches),
+            tags: self.tags.or(graph.tags),
+            notify: self.notify.or(graph.notify),
+            merge: self.merge.or(graph.merge),
+            params: self.params.over(graph.params),
+            ..self
+        }
+    }
+
+    /// Gathers in `params` each setting that may be written in two places.
+    pub(super) fn settle(mut self) -> Result<Self> {
         // In a file that has run, it is a count. In any other, it means what `--iterations` does.
         let limit = self.iterations.take().filter(|count| *count > 0 && self.status.is_none());
         let limit =

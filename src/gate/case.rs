@@ -6,6 +6,7 @@ use crate::domain::census::Score;
 use crate::domain::checks::Checks;
 use crate::domain::error::{Error, Result};
 use crate::domain::id::Commit;
+use crate::domain::plan::Level;
 use crate::domain::run::{Purpose, Settings};
 use crate::domain::task::Project;
 use crate::domain::text::Text;
@@ -23,6 +24,12 @@ pub struct Case {
     pub has_changes: bool,
     /// What the commit lacks, as a sentence.
     pub left_out: Option<String>,
+    /// The files that the work was given with conflicts in them, one a line.
+    pub conflicts: Option<String>,
+    /// Whether it is made of pieces that have each passed the gate: a slice, or a merge.
+    pub is_combined: bool,
+    /// Whether the command is about more than this work, which need only break nothing.
+    pub is_partial: bool,
     /// Whether the agent has been told that its work passes only with its changes to the judge.
     pub is_warned: bool,
     /// Whether no iteration can follow.
@@ -56,6 +63,9 @@ impl Case {
             checks: *settings.checks.clone().unwrap_or_default(),
             settings,
             left_out: None,
+            conflicts: None,
+            is_combined: false,
+            is_partial: false,
             is_warned: false,
             is_last: false,
             is_cold: false,
@@ -95,7 +105,10 @@ impl Case {
                 )
             }),
             is_warned: work.is_warned,
-            is_last: run.purpose == Purpose::Build
+            conflicts: work.conflicts.as_ref().map(|files| store.text(files)).transpose()?,
+            is_combined: task.is(Level::Slice),
+            is_partial: task.spec.level.is_some(),
+            is_last: matches!(run.purpose, Purpose::Build | Purpose::Repair)
                 && work.last_iteration() <= Some(work.iteration()),
             baseline,
             evidence,

@@ -3,6 +3,7 @@
 pub mod case;
 mod census;
 pub mod checkout;
+mod conflicts;
 pub mod feedback;
 mod holdout;
 pub mod judge;
@@ -22,22 +23,36 @@ use crate::domain::text::Text;
 type Check = fn(&mut Trial) -> Result<Option<Ruling>>;
 
 /// The reviewer is not among them, since it works beside them all.
-const CHECKS: [Check; 5] =
-    [validation::check, judge::check, holdout::check, validation::confirm, is_complete];
+const CHECKS: [Check; 6] = [
+    conflicts::check,
+    validation::check,
+    judge::check,
+    holdout::check,
+    validation::confirm,
+    is_complete,
+];
+
+/// For work whose pieces have each been through all of those.
+const COMBINED_CHECKS: [Check; 2] = [validation::check, holdout::check];
+
+pub fn rule(trial: &mut Trial) -> Result<Ruling> {
+    objection(trial)?.map_or_else(|| verdict(trial).map(|verdict| Ruling::Pass { verdict }), Ok)
+}
 
 /// A person is called only once every check has been made, so that approving skips none.
-pub fn rule(trial: &mut Trial) -> Result<Ruling> {
+pub fn objection(trial: &mut Trial) -> Result<Option<Ruling>> {
+    let checks: &[Check] = if trial.case.is_combined { &COMBINED_CHECKS } else { &CHECKS };
     let mut objection = None;
-    for check in CHECKS {
+    for check in checks {
         objection = match (objection, check(trial)?) {
             (Some(first), Some(second)) => Some(together(first, second)),
             (first, second) => first.or(second),
         };
-        if let Some(retry @ Ruling::Retry { .. }) = objection {
-            return Ok(retry);
+        if matches!(objection, Some(Ruling::Retry { .. })) {
+            break;
         }
     }
-    objection.map_or_else(|| verdict(trial).map(|verdict| Ruling::Pass { verdict }), Ok)
+    Ok(objection)
 }
 
 fn verdict(trial: &mut Trial) -> Result<Verdict> {
@@ -45,6 +60,9 @@ fn verdict(trial: &mut Trial) -> Result<Verdict> {
         return Ok(Verdict::Unverified);
     }
     let is_green = trial.validate(ValidationKind::Plain, None)?.is_green();
+    if !is_green && validation::cannot_tell(trial)? {
+        return Ok(Verdict::Unverified);
+    }
     let base_failed = trial.base()?.is_some_and(|base| !base.ending.is_success());
     Ok(if is_green && base_failed && trial.case.has_changes {
         Verdict::Proven

@@ -11,6 +11,7 @@ use crate::agent::{self, Call};
 use crate::domain::checks::Review;
 use crate::domain::config::Config;
 use crate::domain::error::{Error, ErrorKind, Result};
+use crate::domain::id::TaskId;
 use crate::domain::limits;
 use crate::domain::run::{Outcome, Purpose, Ruling};
 use crate::domain::task::FailureClass;
@@ -21,13 +22,20 @@ use crate::workspace::holder::Holder;
 pub struct Reviewer<'a> {
     pub config: &'a Config,
     pub prompt: String,
+    /// Those that it must judge, each with its words.
+    pub assertions: Vec<(TaskId, String)>,
 }
 
 /// The JSON Schema of its answer.
-pub fn schema() -> String {
+pub fn schema(has_assertions: bool) -> String {
     let mut schema = schemars::schema_for!(Review);
     // It becomes a tool's input schema, which names no draft.
     schema.remove("$schema");
+    if !has_assertions {
+        schema
+            .pointer_mut("/properties")
+            .and_then(|keys| keys.as_object_mut()?.remove("assertions"));
+    }
     schema.to_value().to_string()
 }
 
@@ -65,7 +73,12 @@ impl Reviewer<'_> {
                 _ if outcome.is_cut_short() => {
                     return Err(Error::new(ErrorKind::Interrupted, "the reviewer was stopped"));
                 }
-                (Outcome::Completed, Some(review)) => return Ok(objection(&review, case)),
+                (Outcome::Completed, Some(review)) => {
+                    match self.assertions.iter().find(|(id, _)| review.judgement(id).is_none()) {
+                        Some((id, _)) => said = format!("it did not judge the assertion {id}"),
+                        None => return Ok(objection(&self.faults(&review), case)),
+                    }
+                }
                 _ => said = headline(&answer, limits::REASON_BYTES),
             }
         }
@@ -74,6 +87,14 @@ impl Reviewer<'_> {
             if said.is_empty() { "it said nothing" } else { &said }
         );
         Ok(Some(Ruling::NeedsPerson { reason: reason.into() }))
+    }
+
+    fn faults(&self, review: &Review) -> Vec<String> {
+        let failed = self.assertions.iter().filter_map(|(id, words)| {
+            let evidence = &review.judgement(id).filter(|it| !it.passed)?.evidence;
+            Some(format!("the assertion {id} ({words}) does not hold: {evidence}"))
+        });
+        failed.chain(review.blocking().map(ToString::to_string)).collect()
     }
 
     fn ask(
@@ -97,18 +118,17 @@ impl Reviewer<'_> {
             model: &case.settings.model,
             disallowed_tools: None,
             resume: None,
-            answer_schema: Some(&schema()),
+            answer_schema: Some(&schema(!self.assertions.is_empty())),
         };
         agent::call(holder, sandbox, self.config, &call)
     }
 }
 
-fn objection(review: &Review, case: &Case) -> Option<Ruling> {
-    let findings: Vec<_> = review.blocking().map(ToString::to_string).collect();
+fn objection(findings: &[String], case: &Case) -> Option<Ruling> {
     let reason =
-        format!("the reviewer found {}:\n{}", counted(findings.len(), "fault"), listed(&findings));
+        format!("the reviewer found {}:\n{}", counted(findings.len(), "fault"), listed(findings));
     let feedback =
-        format!("A reviewer read your work, and found these faults:\n- {}", findings.join("\n- "));
+        format!("A reviewer read the work, and found these faults:\n- {}", findings.join("\n- "));
     let first = headline(findings.first()?, limits::REASON_BYTES);
     if case.is_last {
         return Some(Ruling::NeedsPerson { reason: reason.into() });

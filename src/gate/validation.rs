@@ -3,7 +3,7 @@
 use super::case::Place;
 use super::feedback;
 use super::trial::{Order, Trial, Tried};
-use crate::domain::census::Census;
+use crate::domain::census::{Census, Score};
 use crate::domain::checks::ValidationKind;
 use crate::domain::error::Result;
 use crate::domain::event::Event;
@@ -48,7 +48,9 @@ pub(super) fn check(trial: &mut Trial) -> Result<Option<Ruling>> {
         return Ok(Some(retry(trial, &tried, "")));
     }
     let reason = "nothing new fails, but the runner stopped at a test that failed before, so the rest never ran";
-    let has_stopped = !tried.is_green() && tried.census.is_some_and(|census| census.stopped_early);
+    let has_stopped = !trial.case.is_partial
+        && !tried.is_green()
+        && tried.census.is_some_and(|census| census.stopped_early);
     Ok(has_stopped.then(|| Ruling::NeedsPerson { reason: reason.into() }))
 }
 
@@ -72,11 +74,22 @@ pub(super) fn is_good_enough(trial: &mut Trial, tried: &Tried) -> Result<bool> {
     if tried.is_green() || !trial.case.checks.allows_failing() {
         return Ok(tried.is_green());
     }
+    if !tried.is_setup && cannot_tell(trial)? {
+        return Ok(true);
+    }
     let base = trial
         .base()?
         .filter(|base| base.ending == tried.output.ending && base.ending != Ending::TimedOut);
     let censuses = tried.census.as_ref().zip(base.as_ref().and_then(|base| base.census.as_ref()));
     Ok(censuses.is_some_and(|(now, before)| !now.unfinished && now.fails_only_as(before)))
+}
+
+/// Whether a command that is about more than this work failed before it, and did not say of each test how.
+pub(super) fn cannot_tell(trial: &mut Trial) -> Result<bool> {
+    let is_opaque = |base: Score| {
+        !base.ending.is_success() && !base.census.is_some_and(|it| it.is_whole() && it.failed > 0)
+    };
+    Ok(trial.case.is_partial && trial.base()?.is_some_and(is_opaque))
 }
 
 fn retry(trial: &Trial, tried: &Tried, preamble: &str) -> Ruling {

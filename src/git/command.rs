@@ -14,18 +14,21 @@ use crate::domain::id::Commit;
 /// The setting under which objects and refs are on disk when git returns.
 pub const DURABLE: (&str, &str) = ("core.fsync", "committed");
 
-const SETTINGS: [(&str, &str); 11] = [
+const SETTINGS: [(&str, &str); 6] = [
     DURABLE,
     ("core.fsyncMethod", "batch"),
     ("core.hooksPath", "/dev/null"),
+    ("submodule.recurse", "false"),
+    ("user.useConfigOnly", "true"),
+    ("worktree.useRelativePaths", "false"),
+];
+/// These make git look at every file, whatever the user has chosen for a checkout of their own.
+const WHOLE_FOLDER: [(&str, &str); 5] = [
     ("core.fsmonitor", "false"),
     ("core.sparseCheckout", "false"),
     ("core.splitIndex", "false"),
     ("core.ignoreStat", "false"),
     ("core.safecrlf", "false"),
-    ("submodule.recurse", "false"),
-    ("user.useConfigOnly", "true"),
-    ("worktree.useRelativePaths", "false"),
 ];
 
 /// Set inside a git hook or alias, where they would aim every command at the user's checkout.
@@ -48,8 +51,17 @@ pub struct Git {
 
 impl Git {
     pub fn new(dir: &Path) -> Self {
+        Self::with(dir, &WHOLE_FOLDER)
+    }
+
+    /// For changing the files of the user's checkout, which may be a sparse one.
+    pub(super) fn as_user(dir: &Path) -> Self {
+        Self::with(dir, &[])
+    }
+
+    fn with(dir: &Path, more: &[(&str, &str)]) -> Self {
         let mut command = Command::new("git");
-        for (key, value) in SETTINGS {
+        for (key, value) in SETTINGS.iter().chain(more) {
             command.arg("-c").arg(format!("{key}={value}"));
         }
         for name in AIMING_VARIABLES {
@@ -120,9 +132,18 @@ impl Git {
 
     /// For a command with `-z`.
     pub fn paths(self) -> Result<Vec<PathBuf>> {
-        let bytes = self.bytes()?;
-        let paths = bytes.split(|byte| *byte == 0).filter(|path| !path.is_empty());
-        Ok(paths.map(|path| OsString::from_vec(path.to_vec()).into()).collect())
+        self.bytes().map(|bytes| paths(&bytes))
+    }
+
+    /// The same, for a command that may exit with 1 and still have done its job. False if it did so.
+    pub(super) fn paths_either_way(mut self) -> Result<(bool, Vec<PathBuf>)> {
+        let output = self.output()?;
+        match output.status.code() {
+            Some(code @ (0 | 1)) if !output.stdout.is_empty() => {
+                Ok((code == 0, paths(&output.stdout)))
+            }
+            _ => Err(self.failure(&output)),
+        }
     }
 
     fn output(&mut self) -> Result<Output> {
@@ -148,4 +169,9 @@ impl Git {
 
 fn line(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).trim_end_matches('\n').to_owned()
+}
+
+fn paths(bytes: &[u8]) -> Vec<PathBuf> {
+    let paths = bytes.split(|byte| *byte == 0).filter(|path| !path.is_empty());
+    paths.map(|path| OsString::from_vec(path.to_vec()).into()).collect()
 }

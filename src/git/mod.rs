@@ -1,9 +1,12 @@
-//! Git, through its command line. Nothing here writes to the user's checkout, index, stash or config.
+//! Git, through its command line. Nothing here writes to the user's stash or config, and only
+//! `target` to their checkout.
 
 mod command;
 pub mod commit;
+pub mod merge;
 pub mod products;
 mod repo;
+pub mod target;
 pub mod tree;
 pub mod worktree;
 

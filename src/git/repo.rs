@@ -1,5 +1,6 @@
 //! A repository: its commits, its branches, and what its checkout holds.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -35,6 +36,11 @@ impl Repo {
     pub fn git(&self) -> Git {
         Git::new(&self.root)
             .env("GIT_CEILING_DIRECTORIES", self.root.parent().unwrap_or(&self.root))
+    }
+
+    /// The git folder that is this checkout's alone.
+    pub(super) fn own(&self) -> &Path {
+        &self.folders.own
     }
 
     pub fn main_checkout(&self) -> &Path {
@@ -93,13 +99,23 @@ impl Repo {
     /// Fails where moving `branch` would change what a checkout stands on, other than one in `own`.
     pub fn refuse_checked_out(&self, branch: &str, own: &[&Path]) -> Result<()> {
         let _lock = self.lock()?;
-        let git = self.git().args(["for-each-ref", "--format=%(worktreepath)"]);
-        let place = git.arg(format!("refs/heads/{branch}")).text()?;
+        let place = self.checkout_of(branch)?;
         if place.is_empty() || own.contains(&Path::new(&place)) {
             return Ok(());
         }
         let message = format!("the branch {branch} is checked out in {place}");
         Err(Error::failed(message).hint("switch that checkout to another branch, and retry"))
+    }
+
+    /// Where a branch is checked out, or empty. The lock must be held.
+    pub(super) fn checkout_of(&self, branch: &str) -> Result<String> {
+        let name = format!("refs/heads/{branch}");
+        // The pattern also matches the branches below one of that name.
+        let listed = self
+            .git()
+            .args(["for-each-ref", "--format=%(refname) %(worktreepath)", &name])
+            .text()?;
+        Ok(listed.strip_prefix(&format!("{name} ")).unwrap_or_default().into())
     }
 
     /// Keeps a commit that no branch holds from being collected.
@@ -162,9 +178,24 @@ impl Repo {
         Ok(self.git().args(["merge-base", &a.0, &b.0]).optional()?.map(Commit))
     }
 
+    pub fn holds(&self, commit: &Commit, ancestor: &Commit) -> Result<bool> {
+        Ok(commit == ancestor || self.merge_base(commit, ancestor)?.as_ref() == Some(ancestor))
+    }
+
+    /// Those of `commits` that `tip` holds.
+    pub fn held<'a>(&self, tip: &Commit, commits: &[&'a Commit]) -> Result<Vec<&'a Commit>> {
+        let names: String = commits.iter().flat_map(|commit| [&*commit.0, "\n"]).collect();
+        let git = self.git().args(["rev-list", "--ignore-missing", &format!("^{tip}"), "--stdin"]);
+        let beyond = git.input(names).text()?;
+        let beyond: HashSet<_> = beyond.lines().collect();
+        // One that the repository has lost is not listed either.
+        let is_held =
+            |commit: &&Commit| !beyond.contains(&*commit.0) && self.holds(tip, commit) == Ok(true);
+        Ok(commits.iter().copied().filter(is_held).collect())
+    }
+
     pub fn branch_holds(&self, branch: &str, commit: &Commit) -> Result<bool> {
-        let Some(tip) = self.tip(branch)? else { return Ok(false) };
-        Ok(self.merge_base(&tip, commit)?.as_ref() == Some(commit))
+        self.tip(branch)?.map_or(Ok(false), |tip| self.holds(&tip, commit))
     }
 
     pub fn ignores(&self, path: &Path) -> Result<bool> {

@@ -32,6 +32,8 @@ pub struct Ending {
     pub is_flaky: bool,
     /// Whether other tasks wait for it in vain.
     pub strands: bool,
+    /// Whether it is a part of a plan, which its goal speaks for.
+    pub is_part: bool,
 }
 
 impl Ending {
@@ -61,6 +63,7 @@ impl Ending {
                 .and_then(|it| it.symptoms.fingerprint.as_deref())
                 .map(Into::into),
             is_flaky: work.is_flaky,
+            is_part: spec.level.is_some(),
             strands: matches!(task.status, Status::Failed | Status::Canceled)
                 && !task.dependents.is_empty(),
         }

@@ -14,6 +14,7 @@ use super::task::Task;
 use crate::domain::event::{Cost, Event, Record};
 use crate::domain::guard::Stop;
 use crate::domain::id::TaskId;
+use crate::domain::plan::Level;
 use crate::domain::task::{EdgeKind, Status};
 use crate::domain::time::Time;
 
@@ -158,7 +159,7 @@ impl Fold<'_> {
             let was_done = task.status == Status::Done;
             task.apply(record);
             done = task.status == Status::Done;
-            lesson = (record.event.ends_claim() && task.has_ended())
+            lesson = (record.event.ends_claim() && task.has_ended() && !(was_done && done))
                 .then(|| memory::lesson(task))
                 .flatten();
             if done != was_done {
@@ -174,24 +175,34 @@ impl Fold<'_> {
     }
 
     fn set_edge(&mut self, kind: EdgeKind, from: &TaskId, to: &TaskId, exists: bool) {
-        let mut is_open = false;
+        let (mut is_open, mut is_milestone) = (false, false);
         self.update(from, |from| {
             is_open = from.status != Status::Done;
             let ends = match kind {
                 EdgeKind::Blocks => &mut from.dependents,
                 EdgeKind::Parent => &mut from.children,
                 EdgeKind::Related => &mut from.related,
+                EdgeKind::FixedBy => return,
             };
             set(ends, to, exists);
         });
         self.update(to, |to| match kind {
             EdgeKind::Blocks => {
                 set(&mut to.depends_on, from, exists);
-                set(&mut to.blocked_by, from, exists && is_open);
+                if is_open {
+                    set(&mut to.blocked_by, from, exists);
+                }
             }
-            EdgeKind::Parent => to.parent = exists.then(|| from.clone()),
+            EdgeKind::Parent => {
+                to.parent = exists.then(|| from.clone());
+                is_milestone = to.is(Level::Milestone);
+            }
             EdgeKind::Related => set(&mut to.related, from, exists),
+            EdgeKind::FixedBy => set(&mut to.fixes, from, exists),
         });
+        if is_milestone {
+            self.update(from, |goal| goal.planning.is_goal = true);
+        }
     }
 
     fn update(&mut self, id: &TaskId, change: impl FnOnce(&mut Task)) {
@@ -207,14 +218,15 @@ impl Fold<'_> {
 
 impl Drop for Fold<'_> {
     fn drop(&mut self) {
-        let (State { tables, totals, .. }, mut rows) = (&mut *self.state, Vec::new());
+        let mut rows = Vec::new();
         for (id, Changed { task, before }) in self.changed.drain() {
-            totals.tasks_by_status[task.status as usize] += 1;
-            let entries = before.map_or_else(Entries::default, |before| {
-                let count = &mut totals.tasks_by_status[before.0 as usize];
-                *count = count.saturating_sub(1);
-                before.1
-            });
+            let (status, entries) = before.map(|before| *before).unzip();
+            self.state.count_step(&task, status);
+            let (State { tables, totals, .. }, entries) =
+                (&mut *self.state, entries.unwrap_or_default());
+            if !task.spec.is_outline() {
+                totals.recount(status, task.status);
+            }
             for (old, new) in entries.into_iter().zip(keys::entries(&task)) {
                 let ended = task
                     .ended
@@ -230,7 +242,7 @@ impl Drop for Fold<'_> {
             }
             rows.push((keys::task(id.as_str()), Row::Task(task)));
         }
-        tables.put_all(rows);
+        self.state.tables.put_all(rows);
     }
 }
 
@@ -238,7 +250,7 @@ impl Drop for Fold<'_> {
 fn set(ids: &mut Vec<TaskId>, id: &TaskId, is_member: bool) {
     if is_member {
         ids.push(id.clone());
-    } else {
-        ids.retain(|other| other != id);
+    } else if let Some(at) = ids.iter().position(|other| other == id) {
+        ids.remove(at);
     }
 }

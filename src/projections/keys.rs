@@ -21,6 +21,8 @@ pub const FOR_PEOPLE: &[u8] = b"l";
 pub const MEMORIES: &[u8] = b"m";
 pub const WORDS: &[u8] = b"n";
 pub const KEPT: &[u8] = b"o";
+pub const MERGES: &[u8] = b"u";
+pub const UNMERGED: &[u8] = b"v";
 
 fn key<const N: usize>(parts: [&[u8]; N]) -> Key {
     let mut key = Key::new();
@@ -78,6 +80,16 @@ pub fn queue(scope: Option<u64>, kind: Kind) -> Key {
     scope.map_or_else(|| key([b"q", kind]), |scope| key([b"p", &scope.to_be_bytes(), kind]))
 }
 
+pub fn unmerged(target_scope: u64) -> Key {
+    key([UNMERGED, &target_scope.to_be_bytes()])
+}
+
+pub fn graph(id: &str) -> Key {
+    let mut key = key([b"r", id.as_bytes()]);
+    key.make_ascii_lowercase();
+    key
+}
+
 pub fn status(status: Status) -> Key {
     key([b"s", &[status as u8]])
 }
@@ -93,13 +105,17 @@ pub fn queued_writers(priority: Priority) -> Key {
 }
 
 /// A task's key in each index, where it is in that index.
-pub type Entries = [Option<Key>; 10];
+pub type Entries = [Option<Key>; 12];
 
 /// Among equals, tasks are in the order of their age.
 pub fn entries(task: &Task) -> Entries {
+    if task.spec.is_outline() {
+        return Entries::default();
+    }
     let (priority, writes) = (task.spec.priority, !task.touches.is_empty());
-    // One that waits to be canceled is the engine's business, whatever its kind.
-    let kind = task.stop.map(|_| Kind::Afk).or(task.spec.kind).filter(|_| task.is_queued());
+    let kind =
+        task.is_for_engine().then_some(Kind::Afk).or(task.spec.kind).filter(|_| task.is_queued());
+    let is_unmerged = task.is_unmerged() && !task.archived && !task.deleted;
     let queued = |scope| kind.map(|kind| key([&queue(scope, kind), &[priority as u8]]));
     let claim = task.claim.as_ref();
     let prefixes = [
@@ -113,6 +129,11 @@ pub fn entries(task: &Task) -> Entries {
         task.may_need_person().then(|| FOR_PEOPLE.into()),
         task.ended.map(|time| key([ENDINGS, &time.0.to_be_bytes()])),
         (!task.reservations.is_empty()).then(|| RESERVING.into()),
+        task.merge
+            .as_ref()
+            .filter(|_| is_unmerged || kind == Some(Kind::Afk))
+            .map(|merge| key([MERGES, &merge.seq.to_be_bytes()])),
+        is_unmerged.then(|| task.target_scope().map(unmerged)).flatten(),
     ];
     prefixes.map(|prefix| Some(key([&prefix?, &task.seq.to_be_bytes()])))
 }

@@ -11,6 +11,7 @@ use crate::domain::event::{Event, Record};
 use crate::domain::id::TaskId;
 use crate::domain::limits;
 use crate::domain::memory::{Category, Memory};
+use crate::domain::plan::Level;
 use crate::domain::task::Status;
 use crate::domain::text::{Text, counted, one_line};
 use crate::domain::time::Time;
@@ -112,7 +113,8 @@ impl Fold<'_> {
 /// What was tried and what worked, for a task that has just ended. One that was dropped untried leaves nothing.
 pub(super) fn lesson(task: &Task) -> Option<Memory> {
     let work = &task.work;
-    if work.iterations == 0 && task.status != Status::Done && work.run.is_none() {
+    let is_untried = work.iterations == 0 && task.status != Status::Done && work.run.is_none();
+    if is_untried || task.spec.level.is_some_and(|level| level != Level::Feature) {
         return None;
     }
     let quote = |text: &Text, chars| {

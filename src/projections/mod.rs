@@ -3,9 +3,13 @@
 pub mod conversation;
 pub mod ending;
 pub mod fold;
+pub mod graph;
+pub mod interview;
 mod keys;
 pub mod ledger;
 pub mod memory;
+pub mod merge;
+pub mod plan;
 pub mod schedule;
 mod search;
 pub mod state;

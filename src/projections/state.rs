@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::conversation::Conversation;
 use super::ending::Ending;
+use super::graph::Graph;
 use super::keys;
 use super::ledger::{Charge, Sums, Tally};
 use super::memory::Entry;
@@ -34,6 +35,7 @@ pub(super) enum Row {
     Memory(Box<Entry>),
     Words(Box<Words>),
     Rota(Box<Rota>),
+    Graph(Box<Graph>),
     /// Its key says it all.
     Present,
 }
@@ -71,6 +73,14 @@ impl Totals {
     /// Those that are in force.
     pub fn limits(&self, now: Time) -> impl Iterator<Item = &Limit> {
         self.limits.iter().filter(move |limit| limit.until > now)
+    }
+
+    /// `before` is absent for a new task.
+    pub(super) fn recount(&mut self, before: Option<Status>, now: Status) {
+        self.tasks_by_status[now as usize] += 1;
+        if let Some(count) = before.map(|status| &mut self.tasks_by_status[status as usize]) {
+            *count = count.saturating_sub(1);
+        }
     }
 
     pub fn count(&self, status: Status) -> u64 {
@@ -270,11 +280,11 @@ impl State {
         self.tables.get(&keys::cleared(fingerprint)).is_some()
     }
 
-    fn scan(&self, prefix: Key) -> impl Iterator<Item = Rc<Task>> {
+    pub(super) fn scan(&self, prefix: Key) -> impl Iterator<Item = Rc<Task>> {
         self.tables.scan(prefix).filter_map(|row| self.task_in(row))
     }
 
-    fn task_in(&self, row: Row) -> Option<Rc<Task>> {
+    pub(super) fn task_in(&self, row: Row) -> Option<Rc<Task>> {
         match row {
             Row::Task(task) => Some(task),
             Row::Id(id) => self.task(&id),

@@ -2,11 +2,15 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::interview::Interview;
 use super::ledger::{Reservation, Tally};
+use super::merge::Merge;
+use super::plan::Planning;
 use super::work::{Work, Worktree};
 use crate::domain::budget::Warning;
 use crate::domain::event::{Dispatcher, Event, Record};
 use crate::domain::id::TaskId;
+use crate::domain::merge::Landing;
 use crate::domain::money::{MicroUsd, Spend};
 use crate::domain::run::AfterStop;
 use crate::domain::task::{Column, EdgeKind, Failure, FailureClass, Spec, Status, Verdict};
@@ -48,6 +52,16 @@ pub struct Task {
     pub parent: Option<TaskId>,
     pub children: Vec<TaskId>,
     pub related: Vec<TaskId>,
+    /// The features whose faults it mends.
+    pub fixes: Vec<TaskId>,
+    /// The task whose end canceled it.
+    pub canceled_by: Option<TaskId>,
+    /// From when it is asked to be merged until it has been.
+    pub merge: Option<Box<Merge>>,
+    pub landing: Option<Box<Landing>>,
+    pub planning: Planning,
+    /// While its plan is being made.
+    pub interview: Option<Box<Interview>>,
     pub spend: Spend,
     /// The agent calls that `spend` counts.
     pub charged_steps: Vec<String>,
@@ -135,6 +149,12 @@ impl Task {
             parent: None,
             children: Vec::new(),
             related: Vec::new(),
+            fixes: Vec::new(),
+            canceled_by: None,
+            merge: None,
+            landing: None,
+            planning: Planning { changed_seq: record.seq, ..Planning::default() },
+            interview: None,
             spend: Spend::default(),
             charged_steps: Vec::new(),
             charged: MicroUsd(0),
@@ -214,8 +234,15 @@ impl Task {
     /// Whether it waits for nothing but its turn, its write set or its folder.
     pub fn is_queued(&self) -> bool {
         let is_set_aside = self.paused || self.archived;
-        let is_free = self.spec.kind.is_some() && self.blocked_by.is_empty() && !is_set_aside;
+        let is_wanted =
+            self.interview.as_ref().map_or(self.spec.kind.is_some(), |it| it.is_planners_turn());
+        let is_free = is_wanted && self.blocked_by.is_empty() && !is_set_aside;
         self.status == Status::Todo && (is_free || self.stop.is_some())
+    }
+
+    /// Whether it waits to be canceled or planned, which is the engine's business whatever its kind.
+    pub fn is_for_engine(&self) -> bool {
+        self.stop.is_some() || self.interview.is_some()
     }
 
     /// Whether it may be merged, close an issue or be deployed with no person's say.
@@ -230,6 +257,7 @@ impl Task {
             EdgeKind::Blocks => &self.depends_on,
             EdgeKind::Parent => self.parent.as_slice(),
             EdgeKind::Related => &self.related,
+            EdgeKind::FixedBy => &self.fixes,
         }
     }
 
@@ -238,12 +266,19 @@ impl Task {
         matches!(self.status, Status::Review | Status::Done | Status::Failed | Status::Canceled)
     }
 
-    /// Whether it is in review, awaits approval, or may have used up its own budget.
+    /// Whether nothing happens to it until a person answers, or gets out of the way of its merge.
+    pub fn needs_person(&self) -> bool {
+        match self.status {
+            Status::Review | Status::AwaitingApproval => true,
+            Status::Todo => self.interview.as_ref().is_some_and(|it| it.awaits_person()),
+            _ => self.queued_merge().is_some_and(|merge| merge.deferral.is_some()),
+        }
+    }
+
+    /// That, or it may have used up its own budget.
     pub fn may_need_person(&self) -> bool {
         let has_spent = self.status == Status::Todo && self.charged.0 > 0;
-        (has_spent || matches!(self.status, Status::Review | Status::AwaitingApproval))
-            && !self.archived
-            && !self.deleted
+        (has_spent || self.needs_person()) && !self.archived && !self.deleted
     }
 
     pub fn column(&self) -> Column {
@@ -252,7 +287,7 @@ impl Task {
             _ if self.deleted => Column::Removed,
             Status::Canceled => Column::Removed,
             _ if self.has_ended() && self.work.kept().next().is_some() => Column::CleanupBlocked,
-            Status::Done if self.work.has_changes() && !self.work.merged => Column::ReadyToMerge,
+            Status::Done if self.is_unmerged() => Column::ReadyToMerge,
             Status::Done => Column::Done,
             Status::Failed | Status::Review => Column::NeedsChanges,
             Status::InProgress => Column::InProgress,
@@ -266,9 +301,19 @@ impl Task {
         self.history.push(record.seq);
         self.work.apply(&record.event, self.claim.as_ref());
         self.apply_to_card(record);
+        self.apply_to_merge(record);
+        self.planning.apply(record);
+        Interview::apply(&mut self.interview, &record.event);
+        self.apply_to_status(record);
+        self.mind_approval();
+    }
+
+    fn apply_to_status(&mut self, record: &Record) {
         match &record.event {
             Event::TaskClaimed { holder, expires_at, dispatcher } => {
-                (self.status, self.note) = (Status::InProgress, None);
+                if self.status != Status::Done {
+                    (self.status, self.note) = (Status::InProgress, None);
+                }
                 self.started.get_or_insert(record.time);
                 self.claim = Some(Claim {
                     holder: holder.clone(),
@@ -286,13 +331,29 @@ impl Task {
                         (Some(*expires_at), expires_at.since(record.time));
                 }
             }
+            Event::MergeDeferred { .. } | Event::MergeFinished(_) => self.end_merge(),
+            Event::ClaimExpired { .. } | Event::TaskReleased { .. } if self.is_merging() => {
+                self.end_merge();
+            }
+            Event::RepairRequested { reason, .. } => {
+                self.settle(Status::Todo, Some(reason.clone()));
+            }
+            Event::PartsGathered { commit, .. } if self.planning.is_goal => {
+                (self.work.branch, self.work.merged) =
+                    (commit.as_ref().map(|_| self.id.branch()), false);
+            }
+            // A slice's work is on its target from the start.
+            Event::PartsGathered { .. } => self.work.merged = true,
             Event::ClaimExpired { .. } => self.expire(),
             Event::StopRequested { then } => self.stop = Some(*then),
             Event::TaskReleased { unavailable, waits } => {
                 self.settle(Status::Todo, unavailable.clone().or(waits.clone()));
             }
             Event::ReviewRequested { reason } => self.settle(Status::Review, Some(reason.clone())),
-            Event::TaskCanceled { reason } => self.settle(Status::Canceled, reason.clone()),
+            Event::TaskCanceled { reason, cause } => {
+                self.settle(Status::Canceled, reason.clone());
+                self.canceled_by.clone_from(cause);
+            }
             Event::TaskResolved { verdict, waiver, .. } => {
                 self.settle(Status::Done, waiver.clone());
                 self.verdict = Some(*verdict);
@@ -317,7 +378,11 @@ impl Task {
             }
             event => self.apply_to_spend(event),
         }
-        self.mind_approval();
+    }
+
+    fn end_merge(&mut self) {
+        self.end_claim(false);
+        self.stop = None;
     }
 
     /// What a dead runner left is seen to first.
@@ -404,7 +469,7 @@ impl Task {
     fn settle(&mut self, status: Status, note: Option<Text>) {
         self.end_claim(self.stop.is_some());
         (self.status, self.note) = (status, note);
-        (self.stop, self.verdict, self.failure) = (None, None, None);
+        (self.stop, self.verdict, self.failure, self.canceled_by) = (None, None, None, None);
         self.ended = self.has_ended().then_some(self.updated);
     }
 

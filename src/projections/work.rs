@@ -26,6 +26,12 @@ pub struct Work {
     pub diff: DiffSize,
     /// Whether the base branch is known to hold `commit`.
     pub merged: bool,
+    /// Whether `commit` is a merge with other work, which its branch may not have been moved to yet.
+    pub is_joined: bool,
+    /// The files in which that merge left conflicts, one a line, until the work has passed.
+    pub conflicts: Option<Text>,
+    /// Whether what its parts have built has been put to the gate since it was last reopened.
+    pub is_gathered: bool,
     /// Those that may still be on disk, oldest first.
     pub worktrees: Vec<Worktree>,
     /// How validation went on the base, once that is known.
@@ -107,6 +113,8 @@ pub enum Conclusion {
     Unavailable(Text),
     /// A rate limit or a budget is in the way, as this says.
     Waiting(Text),
+    /// A slice did not pass, and needs a fix.
+    Faulted(Failure),
     /// As its stop request says.
     Stopped,
 }
@@ -179,7 +187,9 @@ impl Work {
                 self.base = None;
             }
             Event::RunStarted(run) => {
-                self.set_base(run.base.as_ref());
+                if run.purpose != Purpose::Plan {
+                    self.set_base(run.base.as_ref());
+                }
                 // One agent cannot go on with another's conversation.
                 let agent = self.run.as_ref().map(|(_, earlier)| &earlier.settings.agent);
                 self.interrupted.take_if(|_| agent != Some(&run.settings.agent));
@@ -219,6 +229,7 @@ impl Work {
             Event::WorkCommitted { commit, diff, left_out, .. } => {
                 (self.commit, self.diff, self.merged) = (Some(commit.clone()), *diff, false);
                 self.current.iter_mut().for_each(|current| current.committed = true);
+                self.is_joined = false;
                 self.forget_ruling();
                 if let Some(worktree) = self.worktrees.last_mut() {
                     (worktree.left_out, worktree.kept) = (left_out.clone(), None);
@@ -232,6 +243,29 @@ impl Work {
                 self.conclusion.take_if(|ending| matches!(ending, Conclusion::Unavailable(_)));
             }
             Event::TaskRetried { message, fresh, .. } => self.retry(message.as_ref(), *fresh),
+            _ => self.apply_others_work(event),
+        }
+    }
+
+    fn apply_others_work(&mut self, event: &Event) {
+        match event {
+            Event::WorkJoined { base, commit, diff, conflicts } => {
+                self.set_base(Some(base));
+                (self.commit, self.diff, self.is_joined) = (Some(commit.clone()), *diff, true);
+                self.conflicts = conflicts.clone().or(self.conflicts.take());
+            }
+            Event::RepairRequested { feedback, .. } => {
+                let is_gathered = self.is_gathered;
+                self.retry(None, false);
+                (self.feedback, self.is_gathered) = (Some(feedback.clone()), is_gathered);
+            }
+            Event::PartsGathered { commit, diff, .. } => {
+                (self.commit, self.diff, self.is_gathered) = (commit.clone(), *diff, true);
+                self.is_joined = false;
+                let outcome = Some(Outcome::Completed);
+                self.current =
+                    Some(Box::new(Iteration { outcome, committed: true, ..Iteration::default() }));
+            }
             _ => self.apply_to_steps(event),
         }
     }
@@ -242,6 +276,10 @@ impl Work {
             (Event::StepStarted(step), _) => self.steps.push(step.clone()),
             (Event::StepAbandoned { step }, _) => self.steps.retain(|it| it.id != *step),
             (Event::SetupFinished { .. }, _) => self.finish_step(),
+            (Event::MergeValidated(_) | Event::PlannerFinished(_), _) => {
+                self.deaths = 0;
+                self.finish_step();
+            }
             (Event::AgentFinished(agent), _) => self.finish_agent(agent),
             (Event::ValidationFinished(validation), evidence) => {
                 match evidence {
@@ -324,7 +362,10 @@ impl Work {
         });
         self.is_flaky |= was_red && symptoms.unchanged && matches!(ruling, Ruling::Pass { .. });
         self.conclusion = match ruling.clone() {
-            Ruling::Pass { verdict } => Some(Conclusion::Done(verdict)),
+            Ruling::Pass { verdict } => {
+                self.conflicts = None;
+                Some(Conclusion::Done(verdict))
+            }
             Ruling::NeedsPerson { reason } => Some(Conclusion::Review(reason)),
             Ruling::Retry { class, reason, feedback } => {
                 self.is_warned |= class == FailureClass::Judge;
@@ -361,6 +402,9 @@ impl Work {
         let has_begun = self.current.is_some() || !self.worktrees.is_empty();
         if !fresh && (old.commit.is_some() || old.iterations > 0 || has_begun) {
             (self.base, self.commit, self.diff) = (old.base, old.commit, old.diff);
+            (self.is_joined, self.conflicts) = (old.is_joined, old.conflicts);
+            // A message is for an agent, who would not be called if the work passed as it is.
+            self.is_gathered = old.is_gathered && message.is_some();
             (self.baseline, self.feedback, self.judged) = (old.baseline, old.feedback, old.judged);
         }
     }

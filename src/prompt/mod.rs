@@ -1,6 +1,7 @@
 //! Compiling what an agent is told.
 
 pub mod memory;
+pub mod plan;
 pub mod review;
 pub mod skill;
 
@@ -18,6 +19,9 @@ const OWN: &str = "Nightsmith";
 
 const PINNED: &str = "You may add tests. Your work must also pass the tests and their configuration as they were \
                       before it, with none removed or skipped.";
+
+const CONFLICTS: &str = "Other work has been merged into this folder, and git could not merge these files. Your \
+    first job is to resolve them, so that what each side meant still holds and no conflict marker is left.";
 
 /// Something that an agent is told before its task.
 pub struct Context {
@@ -53,6 +57,10 @@ pub struct Brief<'a> {
     pub skill: &'a Context,
     pub title: &'a str,
     pub task: &'a str,
+    /// What a reviewer is to hold the work to.
+    pub acceptance: Option<&'a str>,
+    /// The files that the work starts with conflicts in, one a line.
+    pub conflicts: Option<&'a str>,
     /// Those that the engine does not read, as JSON.
     pub params: Option<&'a str>,
     /// What the user had not committed, for a review.
@@ -82,6 +90,9 @@ pub fn compile(brief: &Brief) -> Prompt {
     }
     let skill = skill::filled(&brief.skill.text, &words(brief.title, brief.task), brief.validate);
     prompt.add("skill", &brief.skill.source, &tagged("skill", &skill));
+    if let Some(acceptance) = brief.acceptance {
+        prompt.add("acceptance_criteria", "the task", &tagged("acceptance_criteria", acceptance));
+    }
     if let Some(params) = brief.params {
         prompt.add("params", "the task", &tagged("params", params));
     }
@@ -102,6 +113,9 @@ pub fn compile(brief: &Brief) -> Prompt {
 fn terms(brief: &Brief) -> String {
     let located = |text: &str| text.replace(WORKTREE, &brief.root.to_string_lossy());
     let mut parts = vec![situation(brief)];
+    if let Some(files) = brief.conflicts {
+        parts.extend([CONFLICTS.into(), tagged("conflicts", &listed(files.lines()))]);
+    }
     parts.extend(brief.messages.iter().map(|message| tagged("follow_up", message)));
     if let Some(command) = brief.validate {
         let place = if brief.has_branch { " in a clean checkout of your work" } else { "" };

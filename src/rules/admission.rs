@@ -9,6 +9,7 @@ use super::agents::{self, Agent};
 use super::budgets::{self, Standing};
 use super::obstacle::{Clash, Obstacle};
 use super::policy::Policy;
+use super::{autopilot, merges};
 use crate::domain::glob;
 use crate::domain::task::{Kind, Priority, Status};
 use crate::domain::time::Time;
@@ -42,10 +43,14 @@ impl<'a> Admission<'a> {
     }
 
     pub fn admit(&self, task: &Task) -> Result<(), Obstacle> {
+        if self.is_engine() && task.claim.is_none() && task.queued_merge().is_some() {
+            return merges::obstacle(self.state, task, self.running()).map_or(Ok(()), Err);
+        }
         self.admit_alone(task)?;
         // The runner of one that is to be canceled only saves its work, which nothing need hold up.
         let in_the_way = || {
-            (self.neighbour(task).or_else(|| self.holder(task)))
+            (self.plan(task).or_else(|| self.neighbour(task)))
+                .or_else(|| self.holder(task))
                 .or_else(|| self.reservation(task))
                 .or_else(|| self.means(task).err())
         };
@@ -71,6 +76,18 @@ impl<'a> Admission<'a> {
             .map(drop)
     }
 
+    fn plan(&self, task: &Task) -> Option<Obstacle> {
+        if task.interview.is_some() {
+            return None;
+        }
+        autopilot::obstacle(self.state, task)
+            .or((task.gathers() && !self.is_engine()).then_some(Obstacle::Gathers))
+    }
+
+    fn running(&self) -> &[Rc<Task>] {
+        self.running.get_or_init(|| self.state.running().collect())
+    }
+
     fn is_engine(&self) -> bool {
         matches!(self.taker, Taker::Engine(..))
     }
@@ -84,12 +101,22 @@ impl<'a> Admission<'a> {
             None if is_engine && task.stop.is_some() => return Ok(()),
             None if task.archived => Obstacle::Archived,
             None if task.paused => Obstacle::Paused,
-            None if task.spec.kind.is_none() => Obstacle::Untriaged,
-            None if !task.blocked_by.is_empty() => {
-                let blockers = task.blocked_by.iter().filter_map(|id| self.state.task(id));
-                Obstacle::Dependencies(blockers.map(|it| (it.id.clone(), it.status)).collect())
+            None if task
+                .interview
+                .as_ref()
+                .is_some_and(|it| !is_engine || !it.is_planners_turn())
+                && !(is_engine && task.work.needs_recovery()) =>
+            {
+                Obstacle::Interview
             }
-            None if is_engine && task.spec.kind == Some(Kind::Hitl) => Obstacle::NeedsPerson,
+            None if task.spec.is_outline() => Obstacle::Outline,
+            None if task.spec.kind.is_none() && task.interview.is_none() => {
+                if task.spec.level.is_some() { Obstacle::Inactive } else { Obstacle::Untriaged }
+            }
+            None if !task.blocked_by.is_empty() => Obstacle::dependencies(self.state, task),
+            None if is_engine && task.spec.kind == Some(Kind::Hitl) && task.interview.is_none() => {
+                Obstacle::NeedsPerson
+            }
             None if !is_engine && (task.stop.is_some() || task.work.needs_recovery()) => {
                 Obstacle::NeedsRecovery
             }
@@ -103,8 +130,7 @@ impl<'a> Admission<'a> {
             let other = other.spec.shared_folder();
             other.is_some_and(|other| other.starts_with(&folder) || folder.starts_with(other))
         };
-        let running = self.running.get_or_init(|| self.state.running().collect());
-        running.iter().find(shares).map(|other| Obstacle::Folder(other.id.clone()))
+        self.running().iter().find(shares).map(|other| Obstacle::Folder(other.id.clone()))
     }
 
     /// Another task that is held, and may change the same files.

@@ -2,10 +2,10 @@
 
 use super::admission::{Admission, Taker};
 use super::agents::Agent;
-use super::budgets;
 use super::decision::Decision;
 use super::obstacle::Obstacle;
 use super::policy::Policy;
+use super::{autopilot, budgets};
 use crate::domain::error::{Error, ErrorKind, Result};
 use crate::domain::event::{Dispatcher, Event};
 use crate::domain::id::TaskId;
@@ -78,8 +78,18 @@ pub fn conclude(
 ) -> Result<bool> {
     let task = decision.task(id)?;
     let event = match conclusion.clone() {
+        // Trouble with a merge takes nothing from the verdict.
+        Conclusion::Failed(Failure { reason, .. }) if task.is_merging() => {
+            Event::MergeDeferred { reason, situation: None }
+        }
         Conclusion::Done(verdict) => resolved(&task, verdict, None),
-        _ if task.stop == Some(AfterStop::Cancel) => Event::TaskCanceled { reason: None },
+        _ if task.stop == Some(AfterStop::Cancel) => {
+            Event::TaskCanceled { reason: None, cause: None }
+        }
+        Conclusion::Faulted(_) if task.token() != Some(token) => return Ok(false),
+        Conclusion::Faulted(failure) => {
+            return autopilot::fault(decision, &task, &failure).map(|()| true);
+        }
         Conclusion::Review(reason) => Event::ReviewRequested { reason },
         Conclusion::Failed(failure) => Event::TaskFailed(failure),
         Conclusion::Unavailable(reason) => {

@@ -17,9 +17,7 @@ pub fn move_to(decision: &mut Decision, task: &Task, column: Column) -> Result<(
     }
     shelf::archive(decision, task, false)?;
     if matches!(column, Column::Triage | Column::InProgress) && task.has_ended() {
-        let retried =
-            Event::TaskRetried { message: None, fresh: false, model: None, max_iterations: None };
-        lifecycle::retry(decision, id.as_str(), &retried)?;
+        lifecycle::reopen(decision, id)?;
     }
     match column {
         Column::NeedsChanges if !matches!(task.status, Status::Failed | Status::Review) => {

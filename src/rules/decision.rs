@@ -66,13 +66,17 @@ impl<'a> Decision<'a> {
         Ok(task)
     }
 
-    pub fn new_id(&mut self) -> TaskId {
+    pub fn new_id(&mut self, prefix: &str) -> TaskId {
         loop {
-            let id = TaskId::random(&mut self.rng);
+            let id = TaskId::random(prefix, &mut self.rng);
             if self.state.task(&id).is_none() {
                 return id;
             }
         }
+    }
+
+    pub fn records(&self) -> &[Record] {
+        &self.records
     }
 
     pub fn into_records(self) -> Vec<Record> {

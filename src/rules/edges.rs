@@ -6,6 +6,7 @@ use petgraph::algo::astar;
 use petgraph::graphmap::DiGraphMap;
 
 use super::decision::Decision;
+use super::plans;
 use crate::domain::error::{Error, Result};
 use crate::domain::event::Event;
 use crate::domain::id::TaskId;
@@ -15,6 +16,9 @@ use crate::projections::task::Task;
 
 /// Makes `wanted` the tasks that stand to `id` as `kind` says.
 pub fn set(decision: &mut Decision, id: &TaskId, kind: EdgeKind, wanted: &[TaskId]) -> Result<()> {
+    if kind == EdgeKind::Parent {
+        refuse_other_goal(&decision.state, &*decision.task(id)?, wanted.first())?;
+    }
     let mut present = decision.task(id)?.edges(kind).to_vec();
     for from in present.extract_if(.., |from| !wanted.contains(from)) {
         decision.emit(id, Event::EdgeRemoved { kind, from });
@@ -29,9 +33,21 @@ pub fn set(decision: &mut Decision, id: &TaskId, kind: EdgeKind, wanted: &[TaskI
     Ok(())
 }
 
+/// A part's work is bound for its goal's branch.
+fn refuse_other_goal(state: &State, task: &Task, parent: Option<&TaskId>) -> Result<()> {
+    let Some(goal) = task.spec.level.and_then(|_| state.goal(task)) else { return Ok(()) };
+    let new = parent.and_then(|id| state.task(id)).and_then(|it| state.goal(&it));
+    let error =
+        || Error::refused(format!("{} can only move within the plan of {}", task.id, goal.id));
+    new.filter(|new| new.id == goal.id).map(drop).ok_or_else(error)
+}
+
 fn check(state: &State, task: &Task, kind: EdgeKind, from: &Task) -> Result<()> {
     if from.deleted {
         return Err(Error::refused(format!("{} is deleted", from.id)));
+    }
+    if let (EdgeKind::Parent, Some(level)) = (kind, task.spec.level) {
+        plans::refuse_misplaced(level, from)?;
     }
     let (followers, meaning) = match kind {
         EdgeKind::Blocks => (&task.dependents, "each waiting for the next"),
@@ -39,7 +55,7 @@ fn check(state: &State, task: &Task, kind: EdgeKind, from: &Task) -> Result<()> 
         EdgeKind::Related if task.id == from.id => {
             return Err(Error::refused(format!("{} cannot be related to itself", task.id)));
         }
-        EdgeKind::Related => return Ok(()),
+        EdgeKind::Related | EdgeKind::FixedBy => return Ok(()),
     };
     // Nothing leads to a new task, so a long chain is not walked for each of its links.
     let may_close = task.id == from.id || !followers.is_empty();

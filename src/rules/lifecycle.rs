@@ -3,6 +3,7 @@
 use super::approvals::{self, Request};
 use super::decision::{Decision, key_reused};
 use super::edits::{self, Lists};
+use super::graphs;
 use crate::domain::error::{Error, Result};
 use crate::domain::event::Event;
 use crate::domain::id::TaskId;
@@ -31,14 +32,21 @@ pub fn submit(decision: &mut Decision, new: &[NewTask], key: Option<&str>) -> Re
             .map(|_| request.tasks)
             .ok_or_else(key_reused);
     }
-    new.iter().map(|task| create(decision, task, key)).collect()
+    let mut ids = Vec::with_capacity(new.len());
+    for tasks in new.chunk_by(|a, b| a.spec.graph.is_some() && a.spec.graph == b.spec.graph) {
+        match &tasks[0].spec.graph {
+            Some(name) => ids.extend(graphs::create(decision, name, tasks, key)?),
+            None => ids.push(create(decision, tasks[0].clone(), key)?),
+        }
+    }
+    Ok(ids)
 }
 
-fn create(decision: &mut Decision, new: &NewTask, key: Option<&str>) -> Result<TaskId> {
+pub(super) fn create(decision: &mut Decision, new: NewTask, key: Option<&str>) -> Result<TaskId> {
     let id = match &new.id {
         Some(id) if id.as_str().eq_ignore_ascii_case(NEXT) => decision.state.totals.next_id(),
         Some(id) => id.clone(),
-        None => decision.new_id(),
+        None => decision.new_id("T"),
     };
     if let Some(taken) = decision.state.task(&id) {
         let error = Error::refused(format!("the task {} exists already", taken.id));
@@ -46,7 +54,7 @@ fn create(decision: &mut Decision, new: &NewTask, key: Option<&str>) -> Result<T
     }
     let tags =
         edits::checked_tags(edits::changed(&[], &new.lists.tags, |tag| Ok(tag.to_owned()))?)?;
-    let spec = Spec { tags: (!tags.is_empty()).then_some(tags), ..new.spec.clone() };
+    let spec = Spec { tags: (!tags.is_empty()).then_some(tags), ..new.spec };
     decision.emit_keyed(Some(&id), key, Event::TaskCreated(Box::new(spec)));
     edits::set_lists(decision, &id, &new.lists)?;
     new.approval.iter().try_for_each(|request| approvals::ask(decision, &id, request)).map(|()| id)
@@ -67,7 +75,7 @@ pub fn cancel(decision: &mut Decision, name: &str) -> Result<TaskId> {
                 stop(decision, &task.id, AfterStop::Cancel)?;
             }
             keep_lent_worktrees(decision, &task);
-            decision.emit(&task.id, Event::TaskCanceled { reason: None });
+            decision.emit(&task.id, Event::TaskCanceled { reason: None, cause: None });
         }
     }
     Ok(task.id.clone())
@@ -99,7 +107,14 @@ pub fn retry(decision: &mut Decision, name: &str, retried: &Event) -> Result<Tas
         };
         return Err(Error::refused(format!("{id} is {state}")).hint(hint));
     }
+    if task.is_merging() {
+        return Err(Error::refused(format!("{id} is being merged")).hint("wait for that to end"));
+    }
     if matches!(retried, Event::TaskRetried { fresh: true, .. }) {
+        if task.gathers() {
+            let message = format!("the work of {id} is that of its parts, so it cannot start over");
+            return Err(Error::refused(message).hint("retry it without --fresh, or add a feature"));
+        }
         if task.spec.base.is_none() {
             let message = format!("{id} runs in place, so it has no base to go back to");
             return Err(Error::refused(message).hint("retry it without --fresh"));
@@ -114,6 +129,15 @@ pub fn retry(decision: &mut Decision, name: &str, retried: &Event) -> Result<Tas
         .iter()
         .try_for_each(|request| approvals::ask(decision, id, request))?;
     Ok(id.clone())
+}
+
+/// A retry that changes nothing.
+pub(super) fn reopen(decision: &mut Decision, id: &TaskId) -> Result<()> {
+    retry(decision, id.as_str(), &retried()).map(drop)
+}
+
+pub(super) fn retried() -> Event {
+    Event::TaskRetried { message: None, fresh: false, model: None, max_iterations: None }
 }
 
 /// For a task that ends without its holder, who may still be at work there.

@@ -4,19 +4,25 @@
 pub mod admission;
 pub mod agents;
 pub mod approvals;
+pub mod autopilot;
 pub mod breaker;
 pub mod budgets;
 pub mod claims;
 pub mod columns;
+pub mod consequences;
 pub mod decision;
 mod edges;
 pub mod edits;
+pub mod graphs;
 pub mod guard;
+pub mod interviews;
 pub mod leases;
 pub mod lifecycle;
 pub mod memory;
+pub mod merges;
 pub mod next;
 pub mod obstacle;
+pub mod plans;
 pub mod policy;
 #[cfg(test)]
 pub mod samples;

@@ -1,9 +1,11 @@
 //! A run's next step. Recovery is this same function, on the state that a dead runner left.
 
 use super::breaker;
-use crate::domain::run::{Outcome, Step};
+use crate::domain::plan::Level;
+use crate::domain::run::{Outcome, Purpose, Step};
+use crate::domain::text::Text;
 use crate::projections::task::Task;
-use crate::projections::work::Conclusion;
+use crate::projections::work::{Conclusion, Setback};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Next {
@@ -22,6 +24,14 @@ pub enum Next {
     Iterate {
         cooldown_ms: u64,
     },
+    /// Land a done task on its target.
+    Merge,
+    /// Call the planner.
+    Plan,
+    /// Make questions or a plan of what the planner answered.
+    Digest(Outcome, Text),
+    /// Take up what the parts of a slice or a goal have built.
+    Gather,
     Conclude(Conclusion),
 }
 
@@ -30,6 +40,12 @@ pub fn next(task: &Task, token: u64) -> Next {
     let work = &task.work;
     if let Some(step) = work.step() {
         return Next::Recover(step.clone());
+    }
+    if task.is_merging() {
+        return if task.stop.is_some() { Next::Conclude(Conclusion::Stopped) } else { Next::Merge };
+    }
+    if let Some((outcome, answer)) = task.interview.as_ref().and_then(|it| it.reply.clone()) {
+        return Next::Digest(outcome, answer);
     }
     let outcome = work.current.as_ref().and_then(|current| current.outcome);
     if let Some(current) = &work.current {
@@ -49,8 +65,19 @@ pub fn next(task: &Task, token: u64) -> Next {
     let Some((_, run)) = work.run.as_ref().filter(|(started_by, _)| *started_by == token) else {
         return Next::Begin;
     };
+    if run.purpose == Purpose::Plan {
+        let is_due = task.interview.as_ref().is_some_and(|it| it.is_planners_turn());
+        return if is_due { Next::Plan } else { Next::Conclude(Conclusion::Stopped) };
+    }
     if let Some(outcome) = outcome {
         return Next::Gate(outcome);
+    }
+    if task.is(Level::Slice) {
+        let faulted = |it: &Setback| Next::Conclude(Conclusion::Faulted(it.failure.clone()));
+        return work.setbacks.last().map_or(Next::Gather, faulted);
+    }
+    if task.gathers() && !work.is_gathered {
+        return Next::Gather;
     }
     if run.settings.baseline && work.baseline.is_none() {
         return Next::Baseline;
@@ -61,5 +88,15 @@ pub fn next(task: &Task, token: u64) -> Next {
     match breaker::tripped(&run.settings, &work.setbacks, task.spend.known).or(exhausted) {
         Some(failure) => Next::Conclude(Conclusion::Failed(failure)),
         None => Next::Iterate { cooldown_ms: run.settings.cooldown_ms },
+    }
+}
+
+/// What the next run of a task is for.
+pub fn purpose(task: &Task) -> Purpose {
+    match task.repairs() {
+        _ if task.interview.is_some() => Purpose::Plan,
+        _ if task.is(Level::Slice) => Purpose::Review,
+        Some(_) => Purpose::Repair,
+        None => Purpose::Build,
     }
 }

@@ -11,6 +11,8 @@ use crate::domain::id::TaskId;
 use crate::domain::money::MicroUsd;
 use crate::domain::task::Status;
 use crate::domain::time::Time;
+use crate::projections::state::State;
+use crate::projections::task::Task;
 
 const MOMENT: &str = "%a %F %R";
 
@@ -51,6 +53,23 @@ pub enum Obstacle {
         is_assumed: bool,
     },
     LowDisk(String),
+    /// Its plan is being made.
+    Interview,
+    /// It is a milestone or an assertion.
+    Outline,
+    /// It is in a slice that has not been activated.
+    Inactive,
+    /// It is a slice or a goal, and nobody but the engine takes those.
+    Gathers,
+    /// These parts of it are not finished. With none, it has no parts.
+    Parts(Vec<TaskId>),
+    /// The goal that it is a part of has this obstacle.
+    Goal(TaskId, Box<Self>),
+    /// It is built on this task, which is not merged.
+    MergeOrder(TaskId),
+    /// This task is being merged into the same branch.
+    MergeTurn(TaskId),
+    MergeDeferred,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -65,11 +84,20 @@ impl Obstacle {
         Self::Limited { agent: limit.agent.clone(), until: limit.until.in_zone(zone) }
     }
 
+    pub fn dependencies(state: &State, task: &Task) -> Self {
+        let blockers = task.blocked_by.iter().filter_map(|id| state.task(id));
+        Self::Dependencies(blockers.map(|it| (it.id.clone(), it.status)).collect())
+    }
+
     /// The other tasks that it is about.
     pub fn tasks(&self) -> Vec<TaskId> {
         match self {
             Self::Dependencies(blockers) => blockers.iter().map(|(id, _)| id.clone()).collect(),
-            Self::Folder(task)
+            Self::Parts(parts) => parts.clone(),
+            Self::Goal(task, _)
+            | Self::MergeOrder(task)
+            | Self::MergeTurn(task)
+            | Self::Folder(task)
             | Self::WriteSet(Clash { task, .. })
             | Self::Reserved(Clash { task, .. }) => vec![task.clone()],
             _ => Vec::new(),
@@ -103,6 +131,14 @@ impl Obstacle {
                 format!("`nightsmith unpause --agent {agent}` tries sooner")
             }
             Self::LowDisk(_) => "free some space, or lower engine.minFreeDiskMb".into(),
+            Self::Interview => format!("`nightsmith plan {id}` goes on with that"),
+            Self::Inactive => {
+                "`nightsmith activate-slice` or `nightsmith autopilot on` starts it".into()
+            }
+            Self::Parts(_) => format!("`nightsmith show {id}` draws them"),
+            Self::Goal(goal, obstacle) => obstacle.remedy(goal)?,
+            Self::MergeOrder(other) => format!("`nightsmith why {other}` says what that waits for"),
+            Self::MergeDeferred => format!("`nightsmith merge {id}` tries again now"),
             _ => return None,
         })
     }
@@ -110,6 +146,7 @@ impl Obstacle {
 
 /// Goes on from the task's id, or from "it".
 impl fmt::Display for Obstacle {
+    #[expect(clippy::too_many_lines, reason = "one sentence for each")]
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Deleted => f.write_str("is deleted"),
@@ -153,6 +190,26 @@ impl fmt::Display for Obstacle {
                 f,
                 "has used up its own budget of {limit}, a call of unknown cost counting as all that it reserved (budget.reserveUsd)"
             ),
+            Self::Interview => f.write_str("is being planned"),
+            Self::Outline => f.write_str("only holds a plan together, and is not worked"),
+            Self::Inactive => f.write_str("waits to be activated"),
+            Self::Gathers => f.write_str("is built by its parts, and checked by the engine"),
+            Self::Parts(parts) if parts.is_empty() => f.write_str("has no parts"),
+            Self::Parts(parts) => {
+                write!(
+                    f,
+                    "waits for its parts {}",
+                    parts.iter().map(TaskId::as_str).collect::<Vec<_>>().join(", ")
+                )
+            }
+            Self::Goal(goal, obstacle) => write!(f, "is a part of {goal}, which {obstacle}"),
+            Self::MergeOrder(other) => {
+                write!(f, "waits for {other}, which it is built on, to be merged")
+            }
+            Self::MergeTurn(other) => {
+                write!(f, "waits for {other}, which is being merged into the same branch")
+            }
+            Self::MergeDeferred => f.write_str("waits to be merged"),
             Self::LowDisk(disk) => write!(f, "waits for disk space: {disk}"),
             Self::Folder(other) => write!(f, "waits for {other}, which is working in its folder"),
             Self::WriteSet(Clash { task, theirs, ours }) => {

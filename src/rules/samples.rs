@@ -17,9 +17,7 @@ use crate::domain::run::{
     DiffSize, Ending, Outcome, Output, ProcessId, Protocol, Purpose, Ruling, Settings, Step,
     StepKind,
 };
-use crate::domain::task::{
-    Base, EdgeKind, FailureClass, Kind, Options, Priority, Project, Source, Spec,
-};
+use crate::domain::task::{Base, EdgeKind, FailureClass, Kind, Options, Project, Source, Spec};
 use crate::domain::time::Time;
 use crate::formats::{config_file, items};
 
@@ -41,11 +39,7 @@ pub fn commit() -> Commit {
 
 pub fn spec() -> Spec {
     Spec {
-        title: "Fix the race".into(),
-        prompt: "Fix the race in the token refresh".into(),
         kind: Some(Kind::Afk),
-        priority: Priority::Normal,
-        source: Source::Cli,
         project: Some(Project {
             name: "api".into(),
             root: "/code/api".into(),
@@ -58,10 +52,7 @@ pub fn spec() -> Spec {
             max_iterations: Some(2),
             ..Options::default()
         },
-        slug: None,
-        tags: None,
-        due: None,
-        estimate: None,
+        ..Spec::new("Fix the race".into(), "Fix the race in the token refresh".into(), Source::Cli)
     }
 }
 

@@ -77,6 +77,7 @@ pub fn of_options(
         setup: options.setup.clone().or(project.setup.map(Text::from)),
         copy: options.copy.clone().or(project.copy.map(|globs| globs.0)).unwrap_or_default(),
         checks,
+        merge: options.merge.or(project.merge.or(defaults.merge).map(|word| word.0)),
         breaker: breaker.over(defaults.circuit_breaker.into()).over(breaker::DEFAULTS),
     })
 }

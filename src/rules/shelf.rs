@@ -38,6 +38,9 @@ pub fn archive(decision: &mut Decision, task: &Task, archived: bool) -> Result<(
 /// `force` ends a holder's claim, and frees the tasks that wait for this one.
 pub fn delete(decision: &mut Decision, task: &Task, force: bool) -> Result<()> {
     let id = &task.id;
+    if task.is_merging() {
+        return Err(Error::refused(format!("{id} is being merged")).hint("wait for that to end"));
+    }
     if task.is_held_by_engine() || task.work.needs_recovery() && !task.has_ended() {
         let message = format!("the engine has work of {id} in hand");
         return Err(Error::refused(message)

@@ -11,7 +11,7 @@ use crate::domain::id::random_word;
 use crate::domain::limits;
 use crate::domain::text::Text;
 use crate::rules::decision::{Decision, Occasion};
-use crate::rules::leases;
+use crate::rules::{consequences, leases};
 
 /// About what the name of a blob takes in a line. Moving shorter text there gains nothing.
 const BLOB_NAME_BYTES: usize = 96;
@@ -38,7 +38,8 @@ impl Store {
             self.make_writable(occasion)?;
             let mut decision = Decision::new(self.state.clone(), occasion);
             leases::expire_overdue(&mut decision);
-            let answer = decide(&mut decision);
+            let answer = decide(&mut decision)
+                .and_then(|answer| consequences::follow(&mut decision).map(|()| answer));
             if !self.state.is_sound() {
                 self.start_over();
                 continue;

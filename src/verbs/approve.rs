@@ -7,6 +7,7 @@ use super::{Context, Verb, submit};
 use crate::domain::error::Result;
 use crate::domain::task::Status;
 use crate::domain::text::Text;
+use crate::engine::lookout;
 use crate::rules::verdicts;
 
 #[derive(clap::Args, Default, Deserialize, JsonSchema)]
@@ -32,7 +33,9 @@ impl Verb for Approve {
         let reason = self.reason(context)?;
         let task =
             context.change(&self.which, |it, task| verdicts::approve(it, task, reason.as_ref()))?;
-        let task = context.view(&task)?;
+        // Its branch may have been merged while it was in review.
+        context.look_out(|workspace, caller| lookout::notice_merge(workspace, caller, &task));
+        let task = context.workspace.task(&task.id).and_then(|task| context.view(&task))?;
         if task.status == Status::Done {
             return Ok(Reply::Finished(Box::new(task)));
         }

@@ -9,8 +9,6 @@ use super::{Context, Verb};
 use crate::domain::caller::Access;
 use crate::domain::error::{Error, Result};
 use crate::domain::task::Status;
-use crate::engine::dispatcher::{self, Orders};
-use crate::engine::presence::Presence;
 use crate::projections::task::Task;
 use crate::rules::lifecycle;
 
@@ -36,19 +34,10 @@ pub fn cancel(context: &mut Context, which: &Which) -> Result<Rc<Task>> {
     let asked = context.change(which, |it, task| lifecycle::cancel(it, task.id.as_str()))?;
     context.charge_dead_reviewer(&asked)?;
     let (id, after_seq) = (asked.id.clone(), asked.history.last().copied().unwrap_or_default());
-    let Context { workspace, caller, .. } = context;
-    if !workspace.task(&id)?.has_ended() {
-        let orders = Orders {
-            slots: 1,
-            mode: None,
-            until_idle: true,
-            only: Some(vec![id.clone()]),
-            after_seq,
-        };
-        let presence = Presence::announce(workspace, false)?;
-        dispatcher::run(workspace, caller, &|_| {}, &presence, orders, Vec::new())?;
+    if !context.workspace.task(&id)?.has_ended() {
+        context.work(std::slice::from_ref(&id), after_seq, &|_| {})?;
     }
-    let task = workspace.task(&id)?;
+    let task = context.workspace.task(&id)?;
     if task.status != Status::Canceled {
         return Err(Error::refused(format!(
             "{id} was {} before it could be canceled",

@@ -95,18 +95,12 @@ impl Create {
             ));
         }
         Ok(Spec {
-            title: title.into(),
-            prompt: "".into(),
-            kind: None,
             priority: config.task_defaults.priority.map(|word| word.0).unwrap_or_default(),
-            source: context.caller.source,
+
             project,
             base,
             options: Options { validate: validate.map(Into::into), ..Options::default() },
-            slug: None,
-            tags: None,
-            due: None,
-            estimate: None,
+            ..Spec::new(title.into(), "".into(), context.caller.source)
         })
     }
 }

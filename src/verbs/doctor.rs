@@ -23,7 +23,7 @@ use crate::rules::agents::Agent;
 use crate::rules::settings;
 use crate::workspace;
 
-const OLDEST_GIT: [u32; 2] = [2, 36];
+const OLDEST_GIT: [u32; 2] = [2, 38];
 
 #[derive(clap::Args, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -6,7 +6,7 @@ use super::flags::Which;
 use super::reply::Reply;
 use super::{Context, Verb, create};
 use crate::domain::card;
-use crate::domain::error::Result;
+use crate::domain::error::{Error, Result};
 use crate::domain::id::TaskId;
 use crate::domain::task::Spec;
 use crate::formats::items::Item;
@@ -28,7 +28,11 @@ impl Verb for Duplicate {
     fn run(mut self, context: &mut Context) -> Result<Reply> {
         let original = context.workspace.find(self.which.name()?)?;
         self.fields.read_description(context, false)?;
-        let mut spec = Spec { source: context.caller.source, ..original.spec.clone() };
+        if let Some(level) = original.spec.level {
+            return Err(Error::refused(format!("{} is a part of a plan", original.id))
+                .hint(format!("`nightsmith add-{level}` adds another")));
+        }
+        let mut spec = Spec { source: context.caller.source, graph: None, ..original.spec.clone() };
         self.fields.edit(context)?.apply(&mut spec);
         spec.slug = card::slug(&context.workspace.store.text(&spec.title)?);
 

@@ -154,7 +154,7 @@ pub fn base(found: &Found, config: &Config) -> Result<Option<Base>> {
     repo.map(|repo| project::base(repo, None)).transpose()
 }
 
-fn title(text: &str) -> Result<String> {
+pub fn title(text: &str) -> Result<String> {
     flags::words("the title", text)?;
     let title = headline(text, limits::TITLE_CHARS);
     let fault = || {

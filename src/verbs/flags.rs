@@ -1,6 +1,7 @@
 //! Flags that several verbs share.
 
 use std::path::Path;
+use std::rc::Rc;
 
 use jiff::Span;
 use schemars::JsonSchema;
@@ -8,12 +9,15 @@ use serde::Deserialize;
 
 use super::Context;
 use crate::domain::budget::Period;
-use crate::domain::error::{Error, Result};
+use crate::domain::error::{Attempt, Error, ErrorKind, Result};
 use crate::domain::input::Count;
 use crate::domain::limits;
 use crate::domain::text::{Text, bounded};
 use crate::domain::time::Time;
 use crate::os::clock::ZONE;
+use crate::os::files;
+use crate::projections::task::Task;
+use crate::rules::decision::Decision;
 use crate::rules::leases::Proof;
 use crate::rules::scope::Scope;
 use crate::workspace::locate::{self, GitFolders};
@@ -35,6 +39,17 @@ impl Which {
 
     pub fn name(&self) -> Result<&str> {
         self.optional()?.ok_or_else(|| Error::invalid("no task is named").hint("give its id"))
+    }
+
+    /// The part that a flag names, of the goal that this does; or with no such flag, what this names.
+    pub fn part(&self, decision: &Decision, flag: Option<&str>) -> Result<Rc<Task>> {
+        let Some(name) = flag else { return decision.find(self.name()?) };
+        let (part, goal) =
+            (decision.find(name)?, self.optional()?.map(|name| decision.find(name)).transpose()?);
+        match goal.filter(|goal| decision.state.goal(&part).is_none_or(|own| own.id != goal.id)) {
+            Some(other) => Err(Error::refused(format!("{} is no part of {}", part.id, other.id))),
+            None => Ok(part),
+        }
     }
 
     /// With `--task`, the word in the id's place is the one that would have followed it.
@@ -140,4 +155,14 @@ pub fn words(what: &str, text: &str) -> Result<Text> {
         return Err(Error::invalid(format!("{what} is empty")));
     }
     bounded(what, text, limits::PROMPT_BYTES)
+}
+
+/// A file that the caller names, where `-` is standard input.
+pub fn read(file: &Path) -> Result<Vec<u8>> {
+    let bytes = if file == "-" {
+        files::read_stdin(limits::FILE_BYTES)
+    } else {
+        files::read_up_to(file, limits::FILE_BYTES)
+    };
+    bytes.cannot("read", file).map_err(|error| error.of_kind(ErrorKind::Invalid))
 }

@@ -13,6 +13,7 @@ use crate::domain::caller::Access;
 use crate::domain::error::Result;
 use crate::domain::input::{Clearable, Limit, Word};
 use crate::domain::task::{Column, Kind, Status};
+use crate::engine::lookout;
 use crate::projections::state::State;
 use crate::projections::task::Task;
 use crate::rules::scope::Scope;
@@ -113,8 +114,12 @@ impl Verb for List {
     const ACCESS: Access = Access::Read;
 
     fn run(self, context: &mut Context) -> Result<Reply> {
-        let (scope, workspace) = (self.projects.scope()?, &mut context.workspace);
-        workspace.rewind(self.at)?;
+        let scope = self.projects.scope()?;
+        context.workspace.rewind(self.at)?;
+        if !self.ready {
+            context.look_out(|workspace, caller| lookout::notice_merges(workspace, caller, &scope));
+        }
+        let workspace = &mut context.workspace;
         let limit = self.limit.map_or(usize::MAX, |count| count.0 as usize);
         // A search may have to open blobs, so it comes afterwards.
         let first = if self.text.is_some() { usize::MAX } else { limit };

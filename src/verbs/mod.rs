@@ -3,15 +3,19 @@
 //! A verb's struct is its flags, its JSON request and its schema at once. Defaults and checks
 //! belong in its field types or in `run`, never in a clap attribute, which JSON would slip past.
 
+mod add;
+mod answer;
 mod approve;
 mod archive;
 mod attach;
+mod autopilot;
 pub mod budget;
 mod cancel;
 mod checks;
 mod claim;
 pub mod costs;
 mod create;
+pub mod dag;
 mod delete;
 mod demo;
 mod diff;
@@ -24,11 +28,13 @@ mod events;
 mod fields;
 mod flags;
 mod guard;
+pub mod hierarchy;
 pub mod info;
 pub mod insights;
 mod list;
 mod logs;
 pub mod memory;
+pub mod merge;
 pub mod metrics;
 mod move_;
 mod next_id;
@@ -36,6 +42,7 @@ mod note;
 pub mod notes;
 mod output;
 mod pause;
+pub mod plan;
 pub mod prompt;
 mod rebuild;
 pub mod receipt;
@@ -75,7 +82,9 @@ use crate::domain::config::Config;
 use crate::domain::error::{Attempt, Error, Result};
 use crate::domain::id::TaskId;
 use crate::domain::run::Step;
+use crate::engine::dispatcher::{self, Orders, Shift};
 use crate::engine::notice::{Notice, Notices};
+use crate::engine::presence::Presence;
 use crate::engine::submission;
 use crate::engine::workshop::Workshop;
 use crate::os::process;
@@ -153,16 +162,36 @@ impl Context<'_> {
             return Ok(default.into());
         }
         loop {
-            (self.notices)(Notice::Question { question, default });
-            let line =
-                io::stdin().lines().next().transpose().cannot("read", "standard input".as_ref())?;
-            let answer =
-                line.as_deref().map(str::trim).filter(|it| !it.is_empty()).unwrap_or(default);
+            let line = self.read_answer(question, default)?;
+            let answer = line.as_deref().filter(|it| !it.is_empty()).unwrap_or(default);
             match check(answer) {
                 Ok(()) => return Ok(answer.into()),
                 Err(cause) if line.is_none() => return Err(Error::invalid(cause)),
                 Err(cause) => (self.notices)(Notice::Warning(cause)),
             }
+        }
+    }
+
+    /// Nothing once the input has ended.
+    fn read_answer(&self, question: &str, default: &str) -> Result<Option<String>> {
+        (self.notices)(Notice::Question { question, default });
+        let line =
+            io::stdin().lines().next().transpose().cannot("read", "standard input".as_ref())?;
+        Ok(line.map(|line| line.trim().into()))
+    }
+
+    /// Works these tasks, with or without an engine, until none of them can go on.
+    fn work(&mut self, ids: &[TaskId], after_seq: u64, notices: Notices) -> Result<Shift> {
+        let orders =
+            Orders { slots: 1, mode: None, until_idle: true, only: Some(ids.into()), after_seq };
+        let presence = Presence::announce(&self.workspace, false)?;
+        dispatcher::run(&mut self.workspace, &self.caller, notices, &presence, orders, Vec::new())
+    }
+
+    /// A reader brings the log up to date with git where it may and can, and answers either way.
+    fn look_out(&mut self, look: impl FnOnce(&mut Workspace, &Caller) -> Result<()>) {
+        if self.caller.rights >= Access::Write && !self.workspace.is_rewound() {
+            let _ = look(&mut self.workspace, &self.caller);
         }
     }
 

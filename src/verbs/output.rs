@@ -134,14 +134,19 @@ fn finished(
                 (number, protocol) = (*iteration, *spoken);
                 continue;
             }
-            Event::WorkSubmitted { iteration, .. } => {
+            Event::PlannerStarted { protocol: spoken, .. } => {
+                protocol = *spoken;
+                continue;
+            }
+            Event::WorkSubmitted { iteration, .. } | Event::PartsGathered { iteration, .. } => {
                 number = *iteration;
                 continue;
             }
             Event::AgentFinished(agent) => (StepKind::Agent, None, &agent.output),
             Event::SetupFinished { command, output } => (StepKind::Setup, Some(command), &**output),
             Event::ReviewerFinished(reviewer) => (StepKind::Reviewer, None, &reviewer.output),
-            Event::ValidationFinished(it) => {
+            Event::PlannerFinished(planner) => (StepKind::Planner, None, &planner.output),
+            Event::ValidationFinished(it) | Event::MergeValidated(it) => {
                 let is_holdout = it.kind == ValidationKind::Holdout;
                 (
                     if is_holdout { StepKind::Holdout } else { StepKind::Validation },

@@ -9,10 +9,12 @@ use serde::{Serialize, Serializer};
 
 use super::budget::BudgetView;
 use super::costs::Dashboard;
+use super::dag::{Drawing, GraphView};
 use super::doctor::{Check, Health};
 use super::info::Setup;
 use super::insights::Findings;
 use super::memory::{Hot, MemoryView};
+use super::merge::MergeState;
 use super::metrics::Figures;
 use super::notes::NoteView;
 use super::prompt::PromptView;
@@ -77,6 +79,13 @@ pub enum Reply {
     Changed(Tasks),
     /// Tasks that a verb worked, to whatever end.
     Worked(Tasks),
+    /// Tasks that a verb tried to merge.
+    Merged(Tasks),
+    /// A task whose plan a verb made, or took a step towards.
+    Planned(Box<TaskView>),
+    Graph(GraphView),
+    Graphs(Vec<GraphView>),
+    Drawing(Drawing),
     Shift(Shift),
     Status(Overview),
     Workers(Workers),
@@ -95,6 +104,11 @@ impl Reply {
     pub fn is_success(&self) -> bool {
         match self {
             Self::Worked(tasks) => tasks.all().iter().all(|task| task.status == Status::Done),
+            Self::Merged(tasks) => tasks.all().iter().all(|task| {
+                task.status == Status::Done
+                    && task.merge.as_ref().is_none_or(|it| it.state == MergeState::Merged)
+            }),
+            Self::Planned(task) => task.status != Status::Failed,
             Self::Finished(task) => task.status == Status::Done,
             Self::Receipt(receipt) | Self::Markdown(receipt) => {
                 receipt.check.as_ref().is_none_or(|check| check.holds)

@@ -16,10 +16,11 @@ use crate::domain::id::TaskId;
 use crate::domain::input;
 use crate::domain::task::{Column, Status};
 use crate::domain::time::{DAY_MS, Time};
-use crate::engine::{policy, presence};
+use crate::engine::{lookout, policy, presence};
 use crate::projections::state::State;
 use crate::projections::task::Task;
 use crate::rules::budgets;
+use crate::rules::scope::Scope;
 use crate::workspace::{Point, Workspace};
 
 const SHOWN: u32 = 10;
@@ -63,7 +64,7 @@ pub struct Sections<T> {
     /// However long they have waited.
     pub needs_person: T,
     pub failed: T,
-    /// With nothing to merge, such as research.
+    /// Merged, or with nothing to merge.
     pub done: T,
 }
 
@@ -96,6 +97,8 @@ impl Verb for Report {
     const ACCESS: Access = Access::Read;
 
     fn run(self, context: &mut Context) -> Result<Reply> {
+        context
+            .look_out(|workspace, caller| lookout::notice_merges(workspace, caller, &Scope::Any));
         let workspace = &mut context.workspace;
         let (now, (policy, halted)) = (workspace.now(), policy::survey(workspace));
         let since = match self.since {
@@ -105,7 +108,7 @@ impl Verb for Report {
         };
         let limit = self.limit.map_or(SHOWN, |count| count.0) as usize;
         let needs_person = |task: &Rc<Task>| {
-            task.status != Status::Todo || budgets::own_remainder(task, &policy.config).is_err()
+            task.needs_person() || budgets::own_remainder(task, &policy.config).is_err()
         };
         let ((sections, ready_earlier), cost, budgets, totals, rotas) =
             workspace.read(|state| {
@@ -170,6 +173,9 @@ fn sorted(state: &State, since: Time, limit: usize) -> (Sections<Latest>, usize)
         let section = match (ending.column, ending.status) {
             (Column::Archived | Column::Removed, _) | (_, Status::Review) => continue,
             (Column::CleanupBlocked, Status::Done) => &mut sections.needs_person,
+            (_, Status::Done) if ending.is_part => continue,
+            // Its goal can go no further.
+            (_, Status::Failed) if ending.is_part => &mut sections.needs_person,
             (column, _) if ending.time < since => {
                 earlier += usize::from(column == Column::ReadyToMerge);
                 continue;

@@ -3,9 +3,10 @@ use serde::Deserialize;
 
 use super::flags::Which;
 use super::reply::Reply;
-use super::{Context, Verb, notes};
+use super::{Context, Verb, hierarchy, notes};
 use crate::domain::caller::Access;
 use crate::domain::error::Result;
+use crate::engine::lookout;
 use crate::workspace::Point;
 
 #[derive(clap::Args, Deserialize, JsonSchema)]
@@ -28,7 +29,9 @@ impl Verb for Show {
     fn run(self, context: &mut Context) -> Result<Reply> {
         context.workspace.rewind(self.at)?;
         let task = context.workspace.find(self.which.name()?)?;
-        let mut view = context.view(&task)?;
+        context.look_out(|workspace, caller| lookout::notice_merge(workspace, caller, &task));
+        let task = if task.is_unmerged() { context.workspace.task(&task.id)? } else { task };
+        let mut view = hierarchy::view(&mut context.workspace, &task)?;
         if let Some(count) = self.tail {
             view.log = Some(notes::latest(&context.workspace.store, &task, count)?);
         }

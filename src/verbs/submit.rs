@@ -1,23 +1,23 @@
 use std::io::{self, IsTerminal};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::checks::CheckFlags;
-use super::reply::Reply;
+use super::reply::{Reply, Tasks};
 use super::view::TaskView;
 use super::{Context, Verb, flags};
-use crate::domain::error::{Attempt, Error, ErrorKind, Result};
+use crate::domain::error::{Error, Result};
 use crate::domain::id::TaskId;
 use crate::domain::input::{Dollars, Iterations, List, Name, Switch, Word};
+use crate::domain::merge::MergeMode;
+use crate::domain::skill;
 use crate::domain::task::{Kind, Mode, Priority, Status};
-use crate::domain::{limits, skill};
 use crate::engine::intake::Intake;
 use crate::engine::presence;
 use crate::formats::params::Params;
 use crate::formats::task_file::{self, Draft};
-use crate::os::files;
 use crate::rules::lifecycle::{self, NewTask};
 use crate::workspace::locate;
 
@@ -31,7 +31,7 @@ pub struct Submit {
     /// The prompt, as a flag
     #[arg(short, long, allow_hyphen_values = true)]
     pub prompt: Option<String>,
-    /// A YAML or JSON file with one task or a list (- for standard input); flags override it
+    /// A YAML or JSON file with one task, a list or a graph (- for standard input); flags override it
     #[arg(short, long)]
     pub file: Option<PathBuf>,
     /// The command that must pass [default: the project's usual test command]
@@ -82,6 +82,9 @@ pub struct Submit {
     /// Set one of the task's params, such as worktree=false or copy=.env
     #[arg(long, value_name = "KEY=VALUE")]
     pub param: Vec<String>,
+    /// auto: merge it into its base branch once it is done [default: manual]
+    #[arg(long, value_name = "WHEN")]
+    pub merge: Option<Word<MergeMode>>,
     /// A task that must be done first
     #[arg(long, value_name = "ID")]
     pub depends_on: Vec<String>,
@@ -91,7 +94,7 @@ pub struct Submit {
     /// A label
     #[arg(long)]
     pub tag: Vec<String>,
-    /// The task's id [default: a random one]
+    /// The task's id, or the graph's [default: a random one]
     #[arg(long)]
     pub id: Option<TaskId>,
     /// An idempotency key: repeating a request with it creates nothing new
@@ -114,14 +117,21 @@ impl Verb for Submit {
         let ids = context.transact(|it| lifecycle::submit(it, &tasks, key))?;
         let tasks = TaskView::all(&mut context.workspace, &ids)?;
         warn_if_no_engine(context, &tasks);
-        Ok(Reply::Changed(tasks.into()))
+        let is_graph = tasks.iter().any(|task| task.graph.is_some());
+        Ok(Reply::Changed(if is_graph { Tasks::Several(tasks) } else { tasks.into() }))
     }
 }
 
 pub fn warn_if_no_engine(context: &Context, tasks: &[TaskView]) {
     let is_waiting =
         tasks.iter().any(|task| task.status == Status::Todo && task.kind == Some(Kind::Afk));
-    if is_waiting && presence::engines(&context.workspace).is_empty() {
+    if is_waiting {
+        note_if_no_engine(context);
+    }
+}
+
+pub fn note_if_no_engine(context: &Context) {
+    if presence::engines(&context.workspace).is_empty() {
         context.note("no engine is running; start one with `nightsmith run`");
     }
 }
@@ -163,8 +173,15 @@ impl Submit {
             context.note(format!("the key {key:?} has been used, so nothing new is created"));
             return Ok(Vec::new());
         }
-        let drafts = self.file.as_deref().map_or(Ok(vec![Draft::default()]), read)?;
-        if drafts.len() > 1 && self.id.is_some() {
+        let drafts = self.file.as_deref().map_or(Ok(vec![Draft::default()]), |file| {
+            task_file::parse(file, &flags::read(file)?)
+        })?;
+        let is_graph = drafts.iter().any(|draft| draft.dag_id.is_some());
+        if is_graph && !self.depends_on.is_empty() {
+            return Err(Error::invalid("--depends-on would replace the graph's own edges")
+                .hint("put `depends_on:` at the top of the file"));
+        }
+        if drafts.len() > 1 && self.id.is_some() && !is_graph {
             return Err(Error::invalid("--id names one task, and the file holds several"));
         }
         let drafts = drafts.into_iter().map(|draft| self.over(draft)).collect::<Result<_>>()?;
@@ -212,23 +229,13 @@ impl Submit {
         draft.model = self.model.clone().or(draft.model);
         draft.priority = self.priority.or(draft.priority);
         draft.template = self.template.clone().or(draft.template);
-        draft.id = self.id.clone().or(draft.id);
+        draft.merge = self.merge.or(draft.merge);
+        let id = if draft.dag_id.is_some() { &mut draft.dag_id } else { &mut draft.id };
+        *id = self.id.clone().or(id.take());
         let list = |items: &Vec<String>| (!items.is_empty()).then(|| List(items.clone()));
         draft.depends_on = list(&self.depends_on).or(draft.depends_on);
         draft.touches = list(&self.touches).or(draft.touches);
         draft.tags = list(&self.tag).or(draft.tags);
         Ok(draft)
     }
-}
-
-fn read(file: &Path) -> Result<Vec<Draft>> {
-    let bytes = if file == "-" {
-        files::read_stdin(limits::FILE_BYTES)
-    } else {
-        files::read_up_to(file, limits::FILE_BYTES)
-    };
-    task_file::parse(
-        file,
-        &bytes.cannot("read", file).map_err(|error| error.of_kind(ErrorKind::Invalid))?,
-    )
 }

@@ -4,11 +4,11 @@ use clap::{ArgMatches, Command};
 
 use super::reply::Reply;
 use super::{
-    Context, Verb, approve, archive, attach, cancel, claim, costs, create, delete, demo, diff, do_,
-    doctor, done, duplicate, edit, events, guard, info, insights, list, logs, memory, metrics,
-    move_, next_id, note, output, pause, prompt, rebuild, receipt, refresh, release, replay,
-    report, retry, run, schedule, service, setup, show, status, submit, verify, why, wontfix,
-    workers,
+    Context, Verb, add, answer, approve, archive, attach, autopilot, cancel, claim, costs, create,
+    dag, delete, demo, diff, do_, doctor, done, duplicate, edit, events, guard, info, insights,
+    list, logs, memory, merge, metrics, move_, next_id, note, output, pause, plan, prompt, rebuild,
+    receipt, refresh, release, replay, report, retry, run, schedule, service, setup, show, status,
+    submit, verify, why, wontfix, workers,
 };
 use crate::domain::caller::Access;
 use crate::domain::error::{Error, Result};
@@ -19,7 +19,7 @@ pub struct Group {
 }
 
 /// The last is for people who come from other tools.
-pub static GROUPS: [Group; 8] = [
+pub static GROUPS: [Group; 9] = [
     Group {
         purpose: "Start here",
         verbs: &[
@@ -31,8 +31,29 @@ pub static GROUPS: [Group; 8] = [
             entry::<submit::Submit>("submit", "Queue a task for the engine"),
             entry::<run::Run>("run", "Start the engine: work the queue and the inbox"),
             entry::<report::Report>("report", "Show the night on one page"),
+            entry::<merge::Merge>("merge", "Land done tasks on their branch, if they pass there"),
             entry::<list::List>("list", "List tasks"),
             entry::<show::Show>("show", "Show one task"),
+        ],
+    },
+    Group {
+        purpose: "Build something larger",
+        verbs: &[
+            entry::<dag::Dag>("dag", "Submit, list or draw graphs of tasks"),
+            entry::<plan::Plan>("plan", "Break a goal into parts, through an interview"),
+            entry::<answer::Answer>("answer", "Answer a question of the planner's"),
+            entry::<autopilot::Autopilot>(
+                "autopilot",
+                "Have the engine plan and build a goal, or stop that",
+            ),
+            entry::<add::AddMilestone>("add-milestone", "Add a milestone to a goal"),
+            entry::<add::AddSlice>("add-slice", "Add a slice to a milestone"),
+            entry::<add::AddFeature>("add-feature", "Add a feature to a slice"),
+            entry::<add::AddAssertion>(
+                "add-assertion",
+                "Add something that a reviewer must find true",
+            ),
+            entry::<autopilot::ActivateSlice>("activate-slice", "Start the work on one slice"),
         ],
     },
     Group {

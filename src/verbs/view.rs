@@ -5,7 +5,10 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::hierarchy::PartView;
+use super::merge::MergeView;
 use super::notes::{self, AttachmentView, NoteView};
+use super::plan::InterviewView;
 use super::reply::Runner;
 use crate::domain::breaker::Rule;
 use crate::domain::card::{Due, Estimate};
@@ -13,6 +16,7 @@ use crate::domain::error::Result;
 use crate::domain::event::Limit;
 use crate::domain::id::{Commit, TaskId};
 use crate::domain::money::{MicroUsd, Spend};
+use crate::domain::plan::Level;
 use crate::domain::run::{DiffSize, Purpose};
 use crate::domain::task::{
     Base, Column, FailureClass, Kind, Priority, Project, Source, Status, Verdict,
@@ -48,6 +52,22 @@ pub struct TaskView {
     pub parent: Option<TaskId>,
     pub children: Vec<TaskId>,
     pub related: Vec<TaskId>,
+    /// The graph that it is a step of.
+    pub graph: Option<TaskId>,
+    /// Present for a part of a plan.
+    pub level: Option<Level>,
+    /// What a reviewer holds it to.
+    pub acceptance: Option<String>,
+    /// The features whose faults it mends.
+    pub fixes: Vec<TaskId>,
+    pub autopilot: bool,
+    /// While its plan is being made.
+    pub interview: Option<InterviewView>,
+    /// Its plan, from `show` and `plan`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hierarchy: Option<Vec<PartView>>,
+    /// Present once it has been asked to merge, or has been found merged.
+    pub merge: Option<MergeView>,
     pub touches: Vec<String>,
     pub tags: Vec<String>,
     pub due: Option<Due>,
@@ -96,9 +116,10 @@ pub struct TaskView {
     pub updated_at: Time,
     #[serde(skip)]
     pub spend: Spend,
-    /// The root of its repository.
     #[serde(skip)]
-    pub root: Option<PathBuf>,
+    pub spend_with_parts: Option<Spend>,
+    #[serde(skip)]
+    pub is_goal: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -143,6 +164,7 @@ impl TaskView {
         })
     }
 
+    #[expect(clippy::too_many_lines, reason = "one for each field")]
     pub fn brief(store: &Store, task: &Task) -> Result<Self> {
         let Task { spec, work, .. } = task;
         let text = |text: Option<&Text>| text.map(|text| store.text(text)).transpose();
@@ -179,6 +201,18 @@ impl TaskView {
             parent: task.parent.clone(),
             children: task.children.clone(),
             related: task.related.clone(),
+            graph: spec.graph.clone(),
+            level: spec.level,
+            acceptance: text(spec.acceptance.as_ref())?,
+            fixes: task.fixes.clone(),
+            autopilot: task.planning.autopilot,
+            interview: task
+                .interview
+                .as_deref()
+                .map(|it| InterviewView::of(store, it))
+                .transpose()?,
+            hierarchy: None,
+            merge: MergeView::of(store, task)?,
             touches: task.touches.clone(),
             tags: spec.tags().into(),
             due: spec.due.clone(),
@@ -212,7 +246,8 @@ impl TaskView {
             created_at: task.created,
             updated_at: task.updated,
             spend: task.spend,
-            root: spec.project.as_ref().map(|project| project.root.clone()),
+            spend_with_parts: None,
+            is_goal: task.planning.is_goal,
         })
     }
 }
@@ -226,10 +261,18 @@ impl ApprovalView {
 
 pub fn caveats(task: &Task) -> Vec<String> {
     let work = &task.work;
+    let is_unverified = task.verdict == Some(Verdict::Unverified) && !task.spec.is_outline();
     let caveats = [
         (work.commit.is_some() && !work.has_changes(), "The agent changed nothing."),
         (work.baseline.is_some() && !work.base_failed(), "This validation passed before the work."),
-        (task.verdict == Some(Verdict::Unverified), "No validation was run, so nothing is proven."),
+        (
+            is_unverified && task.spec.options.validate.is_none(),
+            "No validation was run, so nothing is proven.",
+        ),
+        (
+            is_unverified && task.spec.options.validate.is_some(),
+            "The goal's validation was failing, and still is; only the goal's own gate can prove this.",
+        ),
     ];
     caveats
         .into_iter()

@@ -27,6 +27,7 @@ impl Verb for Wontfix {
             self.reason.as_deref().map(|text| flags::words("the reason", text)).transpose()?;
         let (name, proof) = (self.held.which.name()?, self.held.proof(context)?);
         let task = release::end_claim(context, name, &proof, |_| Event::TaskCanceled {
+            cause: None,
             reason: reason.clone(),
         })?;
         context.changed(&task)

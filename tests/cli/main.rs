@@ -2,6 +2,7 @@
 
 mod agents;
 mod approvals;
+mod autopilot;
 mod breaker;
 mod budgets;
 mod cards;
@@ -15,13 +16,16 @@ mod crashes;
 mod done;
 mod engine;
 mod gate;
+mod graphs;
 mod guard;
 mod inbox;
 mod intake;
 mod iterations;
 mod limits;
 mod memory;
+mod merges;
 mod morning;
+mod plans;
 mod projects;
 mod prompts;
 mod race;

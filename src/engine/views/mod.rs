@@ -1,5 +1,6 @@
 //! Files that show the log in TaskSmith's shapes, for scripts and for `ls`. Nothing reads them back.
 
+mod graph_files;
 mod memory;
 mod task_files;
 mod task_logs;
@@ -15,6 +16,10 @@ use crate::domain::task::Status;
 use crate::os::disk::if_present;
 use crate::os::files;
 
+const HEADER: &str = "# A view of Nightsmith's log. Editing it changes nothing.\n";
+
+pub const GRAPH_FILES: Follower =
+    Follower { name: "graph-files", follow: graph_files::follow, forget: graph_files::forget };
 pub const TASK_FILES: Follower =
     Follower { name: "task-files", follow: task_files::follow, forget: task_files::forget };
 pub const TASK_LOGS: Follower =

@@ -5,7 +5,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use super::{publish, remove_ours, status_word};
+use super::{HEADER, publish, remove_ours, status_word};
 use crate::domain::error::{Attempt, Error, Result};
 use crate::domain::event::{Event, Record};
 use crate::domain::task::Status;
@@ -14,8 +14,7 @@ use crate::os::disk::if_present;
 use crate::projections::task::Task;
 use crate::workspace::{self, Workspace};
 
-const FOLDERS: [&str; 5] = ["active", "completed", "failed", "pending_approval", "dags"];
-const HEADER: &str = "# A view of Nightsmith's log. Editing it changes nothing.\n";
+const FOLDERS: [&str; 4] = ["active", "completed", "failed", "pending_approval"];
 
 pub fn forget(workspace: &Workspace) -> Result<()> {
     FOLDERS.iter().map(|folder| workspace.dir.join("tasks").join(folder)).try_for_each(|dir| {
@@ -49,7 +48,7 @@ pub fn follow(workspace: &mut Workspace, records: &[Record]) -> Result<()> {
 
 fn folder(task: &Task) -> Option<&'static str> {
     match task.status {
-        _ if task.deleted => None,
+        _ if task.deleted || task.spec.is_outline() => None,
         Status::Todo => None,
         Status::Canceled => Some("failed"),
         status => Some(status_word(status)),
@@ -77,7 +76,7 @@ fn yaml(workspace: &Workspace, task: &Task) -> Result<String> {
         "model": work.model.as_ref().or(spec.options.model.as_ref()),
         "priority": spec.priority,
         "max_iterations": settings.map(|settings| settings.max_iterations),
-        "depends_on": (!task.depends_on.is_empty()).then_some(&task.depends_on),
+        "dag_id": spec.graph, "depends_on": (!task.depends_on.is_empty()).then_some(&task.depends_on),
         "status": status_word(task.status),
         "result": text(work.answer.as_ref())?,
         "error": text(task.failure.as_ref().map(|failure| &failure.reason))?,

@@ -27,7 +27,9 @@ use crate::rules::decision::{Decision, Occasion};
 use crate::rules::next::{Next, next};
 use crate::rules::policy::Policy;
 use crate::rules::samples::*;
-use crate::rules::{approvals, budgets, claims, leases, lifecycle, schedules, settings, verdicts};
+use crate::rules::{
+    approvals, budgets, claims, consequences, leases, lifecycle, schedules, settings, verdicts,
+};
 
 const CONFIG: &str = "
 engine: {approvalGates: {timeoutMinutes: 180, requireApproval: [{template: project-init}]}}
@@ -66,6 +68,7 @@ impl Week {
         let mut decision = Decision::new(mem::take(&mut self.state), &occasion);
         leases::expire_overdue(&mut decision);
         let answer = decide(&mut decision, &self.policy);
+        consequences::follow(&mut decision).unwrap();
         self.state = mem::take(&mut decision.state);
         self.log.extend(decision.into_records());
         answer
@@ -154,6 +157,9 @@ impl Week {
                 Next::Gate(_) if self.chance(3) => ruled(red()),
                 Next::Gate(_) => ruled(Ruling::Pass { verdict: Verdict::Proven }),
                 Next::Iterate { .. } => return self.call(&task),
+                other @ (Next::Merge | Next::Plan | Next::Digest(..) | Next::Gather) => {
+                    panic!("{other:?} for a plain task")
+                }
                 Next::Conclude(conclusion) => return self.conclude(&task, &conclusion),
             };
             self.record(&task, &[event]);

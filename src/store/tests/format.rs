@@ -14,7 +14,9 @@ use crate::domain::checks::{AllowFailing, Checks, JudgeChanges, Validation, Vali
 use crate::domain::event::{Event, Limit, Timing};
 use crate::domain::guard::{Inspection, Stop, StopRuling};
 use crate::domain::memory::{Category, Memory};
+use crate::domain::merge::{Candidate, Landing, MergeStyle};
 use crate::domain::money::MicroUsd;
+use crate::domain::plan::{Level, Question};
 use crate::domain::run::{AfterStop, DiffSize, Outcome, Protocol, Ruling, StepKind};
 use crate::domain::task::{EdgeKind, Failure, FailureClass, Source, Spec, Status, Verdict};
 use crate::generated::assert_current;
@@ -65,7 +67,85 @@ fn story() -> Vec<(Option<&'static str>, Event)> {
     ];
     let last = of_a_card().map(|event| (Some("other"), event));
     let all = others.into_iter().chain(of_task.map(|event| (Some("t"), event))).chain(last);
-    all.chain(of_the_gate()).chain(of_a_night()).collect()
+    all.chain(of_the_gate()).chain(of_a_night()).chain(of_a_merge()).chain(of_a_plan()).collect()
+}
+
+fn of_a_merge() -> impl Iterator<Item = (Option<&'static str>, Event)> {
+    let Event::ValidationFinished(validation) = validated(1, 0) else { unreachable!() };
+    let (style, requested) =
+        (MergeStyle::Squash, || Event::MergeRequested { target: "main".into() });
+    let done =
+        || Event::TaskResolved { verdict: Verdict::Proven, commit: Some(commit()), waiver: None };
+    let diff = DiffSize { files: 1, insertions: 5, deletions: 0 };
+    [
+        Event::TaskCreated(Box::new(Spec { graph: Some(id("g")), ..spec() })),
+        Event::TaskCanceled {
+            reason: Some("it depends on t, which failed".into()),
+            cause: Some(id("t")),
+        },
+        retried(false),
+        committed(),
+        done(),
+        requested(),
+        Event::MergeWithdrawn {},
+        requested(),
+        Event::RepairRequested { reason: "it conflicts".into(), feedback: "Mend it.".into() },
+        Event::WorkJoined {
+            base: commit(),
+            commit: commit(),
+            diff,
+            conflicts: Some("a.rs".into()),
+        },
+        done(),
+        Event::MergeValidated(validation),
+        Event::MergePrepared(Candidate { onto: Some(commit()), commit: commit(), style }),
+        Event::MergeDeferred { reason: "local changes".into(), situation: Some("5e".repeat(8)) },
+        Event::MergeFinished(Landing {
+            target: "main".into(),
+            commit: commit(),
+            style,
+            by_hand: false,
+        }),
+    ]
+    .into_iter()
+    .map(|event| (Some("g.step"), event))
+}
+
+fn of_a_plan() -> impl Iterator<Item = (Option<&'static str>, Event)> {
+    let Event::AgentFinished(planner) = agent_finished(Outcome::Completed) else { unreachable!() };
+    let of_goal = [
+        Event::TaskCreated(Box::new(spec())),
+        Event::PlanRequested { unattended: false, remark: None },
+        Event::PlanDiscarded {},
+        Event::PlanRequested { unattended: false, remark: Some("Keep it small".into()) },
+        Event::PlannerStarted {
+            protocol: Protocol::Claude,
+            model: "sonnet".into(),
+            prompt: "Plan it".into(),
+        },
+        Event::PlannerFinished(planner),
+        Event::PlanRefused { reason: "no JSON".into() },
+        Event::QuestionAsked(Question {
+            question: "Which store?".into(),
+            choices: vec!["Files".into(), "SQL".into()],
+        }),
+        Event::QuestionAnswered { number: 1, answer: "Files".into() },
+        Event::PlanProposed { plan: r#"{"milestones":[]}"#.into() },
+        Event::PlanAccepted {},
+        Event::AutopilotSet { on: false },
+    ];
+    let of_slice = [
+        Event::TaskCreated(Box::new(Spec {
+            level: Some(Level::Slice),
+            acceptance: Some("It logs in".into()),
+            ..spec()
+        })),
+        Event::EdgeAdded { kind: EdgeKind::FixedBy, from: id("t") },
+        Event::PartsGathered { iteration: 1, commit: Some(commit()), diff: DiffSize::default() },
+        Event::AssertionJudged { assertion: id("other"), passed: false, evidence: "a.rs:3".into() },
+    ];
+    let of_goal = of_goal.into_iter().map(|event| (Some("goal"), event));
+    of_goal.chain(of_slice.map(|event| (Some("slice"), event)))
 }
 
 fn of_a_night() -> impl Iterator<Item = (Option<&'static str>, Event)> {
@@ -193,7 +273,7 @@ fn of_a_card() -> impl Iterator<Item = Event> {
     };
     let (expires_at, diff) = (occasion().now.after(1000), DiffSize::default());
     [
-        Event::TaskCanceled { reason: Some("not needed".into()) },
+        Event::TaskCanceled { reason: Some("not needed".into()), cause: None },
         Event::TaskEdited(Box::new(edit)),
         Event::EdgeRemoved { kind: EdgeKind::Related, from: id("t") },
         Event::WriteSetDeclared { globs: vec!["src/**".into()], continues: false },

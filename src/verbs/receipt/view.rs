@@ -121,11 +121,10 @@ impl Receipt {
         let view = TaskView::brief(store, task)?;
         let mut records: Vec<_> =
             store.lines(&task.history)?.into_iter().filter_map(|line| line.record).collect();
-        let last = records
-            .iter()
-            .rfind(|record| record.event.ends_claim() && task.has_ended())
-            .or(records.last());
-        let seq = last.map_or(task.seq, |record| record.seq);
+        // What follows its last result, such as a merge, is no part of the proof.
+        let last = records.iter().rposition(|record| record.event.ends_task() && task.has_ended());
+        records.truncate(last.map_or(records.len(), |last| last + 1));
+        let seq = records.last().map_or(task.seq, |record| record.seq);
         let mut baseline = task.work.baseline.as_deref().cloned();
         store.load(baseline.iter_mut().flat_map(Score::texts_mut))?;
         let mut receipt = Self {
@@ -195,8 +194,10 @@ impl Receipt {
             Event::ReviewerFinished(reviewer) => {
                 let review = Review::read(&store.text(&reviewer.answer)?)
                     .filter(|_| reviewer.outcome == Outcome::Completed);
-                let passed =
-                    review.as_ref().is_some_and(|review| review.blocking().next().is_none());
+                let passed = review.as_ref().is_some_and(|review| {
+                    review.blocking().next().is_none()
+                        && review.assertions.iter().all(|it| it.passed)
+                });
                 self.review =
                     Some(ReviewView { passed, findings: review.map(|review| review.findings) });
             }
@@ -243,6 +244,8 @@ fn outdates_evidence(event: &Event) -> bool {
         event,
         Event::WorkCommitted { .. }
             | Event::WorkSubmitted { .. }
+            | Event::PartsGathered { .. }
+            | Event::WorkJoined { .. }
             | Event::IterationStarted { .. }
             | Event::TaskRetried { fresh: true, .. }
     ) || matches!(event, Event::TaskEdited(edit) if edit.changes_validation())

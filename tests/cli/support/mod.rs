@@ -185,6 +185,21 @@ impl World {
         lines.filter(|line| line["event"] == name).collect()
     }
 
+    /// A file beside the repository, so that the checkout stays clean. Returns its path.
+    pub fn file(&self, name: &str, text: &str) -> String {
+        write(&self.home.join(name), text);
+        self.in_home(name)
+    }
+
+    /// Each commit on a branch's first-parent line, newest first, in one of git's formats.
+    pub fn first_parents(&self, branch: &str, format: &str) -> Vec<String> {
+        self.git(&["log", "--first-parent", &format!("--format={format}"), branch])
+            .lines()
+            .filter(|it| !it.is_empty())
+            .map(Into::into)
+            .collect()
+    }
+
     /// A file on a task's branch.
     pub fn on_branch(&self, id: &str, file: &str) -> String {
         self.git(&["show", &format!("nightsmith/{id}:{file}")])

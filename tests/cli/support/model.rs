@@ -22,6 +22,12 @@ pub fn bash(command: &str) -> Turn {
     Turn::Use("Bash", json!({ "command": command }))
 }
 
+pub type Script = Arc<dyn Fn(&str, usize) -> Turn + Send + Sync>;
+
+fn in_order(turns: Vec<Turn>) -> Script {
+    Arc::new(move |_, number| turns[number.min(turns.len()) - 1].clone())
+}
+
 pub struct Model {
     requests: Arc<Mutex<Vec<String>>>,
 }
@@ -29,6 +35,11 @@ pub struct Model {
 impl Model {
     /// Gives the world the real Claude Code, aimed at a model that plays `turns` and repeats the last.
     pub fn serve(world: &mut World, turns: Vec<Turn>) -> Self {
+        Self::serve_by(world, in_order(turns))
+    }
+
+    /// The same, where `script` chooses each turn by the request's body and its number.
+    pub fn serve_by(world: &mut World, script: Script) -> Self {
         let claude = env::var("NIGHTSMITH_TEST_CLAUDE").expect("the path of a `claude` from npm");
         let _ = symlink(claude, world.home.join("bin/claude"));
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -42,7 +53,7 @@ impl Model {
         ] {
             world.set(switch, "1");
         }
-        Self::listen(listener, turns)
+        Self::listen(listener, script)
     }
 
     /// The same, with the real Codex.
@@ -63,16 +74,16 @@ impl Model {
         world.set("OPENAI_API_KEY", "dummy-key");
         // Whatever else it might ask for goes nowhere.
         world.set("HTTPS_PROXY", "http://127.0.0.1:1");
-        Self::listen(listener, turns)
+        Self::listen(listener, in_order(turns))
     }
 
-    fn listen(listener: TcpListener, turns: Vec<Turn>) -> Self {
+    fn listen(listener: TcpListener, script: Script) -> Self {
         let requests = Arc::new(Mutex::new(Vec::new()));
         let seen = requests.clone();
         thread::spawn(move || {
             for stream in listener.incoming().flatten() {
-                let (turns, seen) = (turns.clone(), seen.clone());
-                thread::spawn(move || answer(&stream, &turns, &seen));
+                let (script, seen) = (script.clone(), seen.clone());
+                thread::spawn(move || answer(&stream, &script, &seen));
             }
         });
         Self { requests }
@@ -84,15 +95,17 @@ impl Model {
     }
 }
 
-fn answer(mut stream: &TcpStream, turns: &[Turn], seen: &Mutex<Vec<String>>) -> io::Result<()> {
+fn answer(mut stream: &TcpStream, script: &Script, seen: &Mutex<Vec<String>>) -> io::Result<()> {
     let (path, body) = request(stream)?;
     let path = path.split('?').next().unwrap_or_default();
     let (status, kind, reply) = if ["/v1/messages", "/v1/responses"].contains(&path) {
         let play = if path == "/v1/messages" { play } else { respond };
         let model = serde_json::from_str::<Value>(&body)?["model"].take();
         let mut seen = seen.lock().unwrap();
-        seen.push(body);
-        play(&turns[seen.len().min(turns.len()) - 1], &model, seen.len())
+        seen.push(body.clone());
+        let number = seen.len();
+        drop(seen);
+        play(&script(&body, number), &model, number)
     } else {
         (404, "application/json", "{}".into())
     };

@@ -1,16 +1,19 @@
 //! Events as sentences.
 
+mod merge;
+mod plan;
+mod work;
+
 use super::style::{Span, Tone};
 use crate::domain::budget::Warning;
 use crate::domain::card::Edit;
-use crate::domain::checks::{Validation, ValidationKind};
-use crate::domain::event::{AgentFinished, Cost, Event, Limit, Record, RunStarted};
+use crate::domain::checks::ValidationKind;
+use crate::domain::event::{Cost, Event, Limit, Record};
 use crate::domain::guard::{Stop, StopRuling};
-use crate::domain::money::Spend;
-use crate::domain::run::{AfterStop, Outcome, Output, Protocol, Purpose, Ruling, StepKind};
+use crate::domain::run::{AfterStop, Ruling};
 use crate::domain::task::{EdgeKind, Failure, FailureClass};
 use crate::domain::text::{Text, headline};
-use crate::domain::time::{Time, spoken};
+use crate::domain::time::Time;
 use crate::os::clock;
 use crate::store::line::Line;
 
@@ -50,7 +53,10 @@ pub fn progress(record: &Record) -> Option<Span> {
         {
             return None;
         }
+
         Event::CostRecorded(Cost { micro_usd: None, .. })
+        | Event::MergePrepared(_)
+        | Event::QuestionAsked(_)
         | Event::EdgeAdded { .. }
         | Event::WriteSetDeclared { .. }
         | Event::ClaimRefreshed { .. }
@@ -72,6 +78,10 @@ pub fn progress(record: &Record) -> Option<Span> {
         | Event::CostRecorded { .. }
         | Event::WorkCommitted { .. }
         | Event::ValidationFinished(_)
+        | Event::MergeValidated(_)
+        | Event::AssertionJudged { .. }
+        | Event::PlannerStarted { .. }
+        | Event::PlannerFinished(_)
         | Event::JudgeChanged(_)
         | Event::ReviewerStarted { .. }
         | Event::ReviewerFinished(_)
@@ -90,7 +100,14 @@ pub fn is_asked_for(event: &Event) -> bool {
             Event::StopRequested { .. }
                 | Event::TaskRetried { .. }
                 | Event::ApprovalGranted { .. }
-                | Event::TaskCanceled { .. }
+                | Event::TaskCanceled { cause: None, .. }
+                | Event::AutopilotSet { .. }
+                | Event::PlanRequested { .. }
+                | Event::QuestionAnswered { .. }
+                | Event::PlanAccepted {}
+                | Event::PlanDiscarded {}
+                | Event::MergeRequested { .. }
+                | Event::MergeWithdrawn {}
                 | Event::TaskFailed(Failure { class: FailureClass::Rejected, .. })
                 | Event::TaskResolved { waiver: Some(_), .. }
         )
@@ -100,7 +117,9 @@ pub fn tell(event: &Event) -> (Tone, String) {
     let told = of_card(event).map(|sentence| (Tone::Plain, sentence));
     told.or_else(|| of_claim(event))
         .or_else(|| of_policy(event))
-        .or_else(|| of_work(event))
+        .or_else(|| work::tell(event))
+        .or_else(|| merge::tell(event))
+        .or_else(|| plan::tell(event))
         .unwrap_or((Tone::Plain, event.name().into()))
 }
 
@@ -109,6 +128,7 @@ fn of_card(event: &Event) -> Option<String> {
         EdgeKind::Blocks => "dependent on",
         EdgeKind::Parent => "a part of",
         EdgeKind::Related => "related to",
+        EdgeKind::FixedBy => "a fix of",
     };
     Some(match event {
         Event::StoreCreated { store } => format!("created the store {store}"),
@@ -191,7 +211,7 @@ fn of_claim(event: &Event) -> Option<(Tone, String)> {
             (Good, format!("done, {verdict}{}", because(waiver.as_ref())))
         }
         Event::TaskFailed(failure) => (Bad, format!("failed: {}", quote(&failure.reason))),
-        Event::TaskCanceled { reason } => {
+        Event::TaskCanceled { reason, .. } => {
             (Caution, format!("canceled{}", because(reason.as_ref())))
         }
         Event::TaskRetried { fresh, message, .. } => {
@@ -241,145 +261,6 @@ fn of_policy(event: &Event) -> Option<(Tone, String)> {
 
 pub fn paused(Limit { agent, until, reason }: &Limit) -> String {
     format!("{agent} is paused until {}: {}", moment(*until), quote(reason))
-}
-
-fn of_work(event: &Event) -> Option<(Tone, String)> {
-    use Tone::{Bad, Caution, Faint, Good, Plain, Strong};
-    Some(match event {
-        Event::BaseRecorded { commit } => (Plain, format!("working from {}", commit.short())),
-        Event::WorkSubmitted { iteration, commit: None, .. } => {
-            (Strong, format!("iteration {iteration}, in place"))
-        }
-        Event::WorkSubmitted { iteration, commit: Some(commit), diff, .. } => (
-            Strong,
-            format!("iteration {iteration}: its holder submitted {} ({diff})", commit.short()),
-        ),
-        Event::AgentSteered { message } => (Plain, format!("told the agent: {}", quote(message))),
-        Event::RunStarted(run) if run.purpose == Purpose::Gate => (Plain, "put to the gate".into()),
-        Event::RunStarted(run) => (Plain, run_started(run)),
-        Event::WorktreeAssigned { path, branch } => {
-            (Plain, format!("{branch} in {}", path.display()))
-        }
-        Event::WorktreeRemoved { path } => (Plain, format!("removed {}", path.display())),
-        Event::WorktreeKept { path, reason } => {
-            (Caution, format!("kept {}: {}", path.display(), quote(reason)))
-        }
-        Event::StepStarted(step) => (Faint, doing(step.kind).into()),
-        Event::StepAbandoned { .. } => (Caution, "that step was cut short".into()),
-        Event::SetupFinished { command, output } => {
-            script(&format!("`{}`", quote(command)), output)
-        }
-        Event::IterationStarted { iteration, protocol: Protocol::Command, .. } => {
-            (Strong, format!("iteration {iteration}"))
-        }
-        Event::IterationStarted { iteration, model, .. } => {
-            (Strong, format!("iteration {iteration}, with {model}"))
-        }
-        Event::AgentFinished(agent) => agent_finished(agent),
-        Event::CostRecorded(cost) => {
-            let mut spend = Spend::default();
-            spend.add(cost.micro_usd, cost.is_inexact());
-            (Plain, format!("cost {spend}"))
-        }
-        Event::WorkCommitted { commit, diff, .. } => {
-            (Plain, format!("committed {} ({diff})", commit.short()))
-        }
-        Event::ValidationFinished(validation) => validated(validation),
-        Event::JudgeChanged(changes) => (
-            Plain,
-            format!(
-                "the judge differs: {}",
-                quote(
-                    &changes
-                        .files
-                        .inline()
-                        .map_or(changes.files.clone(), |it| it.replace('\n', ", ").into())
-                )
-            ),
-        ),
-        Event::ReviewerStarted { .. } => (Faint, "a second agent reviews it…".into()),
-        Event::ReviewerFinished(reviewer) => {
-            (Plain, format!("the reviewer finished{}", after(&reviewer.output)))
-        }
-        Event::IterationFinished { ruling, .. } => match ruling {
-            Ruling::Pass { verdict } => (Good, format!("passed the gate: {verdict}")),
-            Ruling::Retry { reason, .. } | Ruling::NeedsPerson { reason } => (Bad, quote(reason)),
-            Ruling::Void => (Plain, "does not count".into()),
-        },
-        _ => return None,
-    })
-}
-
-fn doing(step: StepKind) -> &'static str {
-    match step {
-        StepKind::Setup => "setting up…",
-        StepKind::Agent => "the agent is working…",
-        StepKind::Validation => "validating…",
-        StepKind::Holdout => "running the holdout…",
-        StepKind::Reviewer => "the reviewer is reading…",
-    }
-}
-
-fn run_started(run: &RunStarted) -> String {
-    let settings = &run.settings;
-    let agent = match settings.protocol() {
-        Protocol::Claude | Protocol::Codex => {
-            format!("{} ({}, {})", settings.agent, settings.model, settings.mode)
-        }
-        Protocol::Command => format!("the agent `{}`", settings.agent),
-    };
-    let place = match (&run.base, &run.folder) {
-        (Some(base), _) => format!("from {}", base.short()),
-        (None, folder) => format!("in place in {}", folder.clone().unwrap_or_default().display()),
-    };
-    let payer =
-        run.account.as_ref().map(|account| format!(", paid by {account}")).unwrap_or_default();
-    let note = if run.subscription { "; costs are estimates" } else { "" };
-    format!("working {place} with {agent}{payer}{note}")
-}
-
-fn agent_finished(agent: &AgentFinished) -> (Tone, String) {
-    let (tone, how) = match agent.outcome {
-        Outcome::Completed => (Tone::Plain, "finished"),
-        Outcome::Failed | Outcome::Rejected => (Tone::Bad, "failed"),
-        Outcome::TimedOut => (Tone::Bad, "ran out of time"),
-        Outcome::Unavailable => (Tone::Bad, "could not work"),
-        Outcome::Interrupted => (Tone::Caution, "was stopped"),
-        Outcome::Limited => (Tone::Caution, "met a rate limit"),
-        Outcome::Capped => (Tone::Caution, "spent what was reserved for it"),
-    };
-    let said = (agent.outcome == Outcome::Completed)
-        .then(|| quote(&agent.answer))
-        .filter(|said| !said.is_empty());
-    let said = said.map(|said| format!(": {said}")).unwrap_or_default();
-    let denied = match &*agent.denied_tools {
-        [] => String::new(),
-        tools => format!(" (denied: {})", tools.join(", ")),
-    };
-    (tone, format!("the agent {how}{}{denied}{said}", after(&agent.output)))
-}
-
-fn validated(Validation { iteration, kind, output, census, .. }: &Validation) -> (Tone, String) {
-    let (tone, sentence) = script(&kind.to_string(), output);
-    let census = census.as_ref().filter(|_| *kind != ValidationKind::Holdout);
-    let sentence = sentence + &census.map(|census| format!("; {census}")).unwrap_or_default();
-    if *iteration == 0 {
-        (Tone::Plain, format!("on the base, {sentence}"))
-    } else {
-        (tone, sentence)
-    }
-}
-
-fn script(what: &str, output: &Output) -> (Tone, String) {
-    if output.ending.is_success() {
-        (Tone::Good, format!("{what} passed{}", after(output)))
-    } else {
-        (Tone::Bad, format!("{what} failed{}: it {}", after(output), output.ending))
-    }
-}
-
-fn after(output: &Output) -> String {
-    output.duration_ms.map(|ms| format!(" after {}", spoken(ms))).unwrap_or_default()
 }
 
 fn because(reason: Option<&Text>) -> String {

@@ -1,0 +1,65 @@
+//! Graphs, for a person.
+
+use super::render::{counts, table};
+use super::story;
+use super::style::{Page, Span, Tone};
+use crate::domain::task::{Column, Status};
+use crate::domain::text::{headline, one_line};
+use crate::verbs::dag::{GraphView, StepView};
+
+const TITLE_CHARS: usize = 60;
+const REASON_CHARS: usize = 120;
+
+pub fn list(page: &mut Page, graphs: &[GraphView]) {
+    if graphs.is_empty() {
+        return page.plain("no graphs");
+    }
+    let row = |it: &GraphView| {
+        vec![
+            it.id.as_str().into(),
+            status(it.status),
+            story::local(it.created_at, "%F %R").into(),
+            counts(&it.counts).into(),
+        ]
+    };
+    table(page, &["ID", "STATE", "CREATED", "STEPS"], graphs.iter().map(row));
+}
+
+pub fn steps(page: &mut Page, graph: &GraphView) {
+    page.line([
+        Tone::Strong.of(graph.id.as_str()),
+        "  ".into(),
+        status(graph.status),
+        format!("  {}", counts(&graph.counts)).into(),
+    ]);
+    let row = |step: &StepView| {
+        let after: Vec<_> = step.depends_on.iter().map(|id| graph.name(id)).collect();
+        let reason = step.reason.as_ref().map(|it| format!("\n{}", one_line(it, REASON_CHARS)));
+        let state = match step.verdict {
+            Some(verdict) if step.column == Column::ReadyToMerge => {
+                Tone::Good.of(format!("done, {verdict}, unmerged"))
+            }
+            Some(verdict) => Tone::Good.of(format!("done, {verdict}")),
+            None if step.status == Status::Todo && !step.blocked_by.is_empty() => "blocked".into(),
+            None => status(step.status),
+        };
+        let title = headline(&step.title, TITLE_CHARS) + &reason.unwrap_or_default();
+        vec![
+            step.id.as_str().into(),
+            state,
+            headline(&after.join(", "), TITLE_CHARS).into(),
+            title.into(),
+        ]
+    };
+    table(page, &["ID", "STATE", "AFTER", "TITLE"], graph.steps.iter().map(row));
+}
+
+fn status(status: Status) -> Span {
+    match status {
+        Status::Todo => "queued".into(),
+        Status::InProgress => Tone::Strong.of("running"),
+        Status::Done => Tone::Good.of("done"),
+        Status::Failed => Tone::Bad.of("failed"),
+        other => Tone::Caution.of(other.spoken()),
+    }
+}

@@ -1,0 +1,57 @@
+//! Work meeting other work.
+
+use super::{quote, work};
+use crate::cli::style::Tone::{self, Caution, Faint, Good, Plain};
+use crate::domain::event::Event;
+use crate::domain::merge::Landing;
+use crate::domain::text::Text;
+
+pub(super) fn tell(event: &Event) -> Option<(Tone, String)> {
+    Some(match event {
+        Event::WorkJoined { commit, conflicts, .. } => {
+            let files = conflicts.as_ref().map(|files| {
+                files.inline().map_or(files.clone(), |it| Text::from(it.replace('\n', ", ")))
+            });
+            let conflicts = files.map(|files| format!(", with conflicts in {}", quote(&files)));
+            (
+                Plain,
+                format!(
+                    "joined with other work as {}{}",
+                    commit.short(),
+                    conflicts.unwrap_or_default()
+                ),
+            )
+        }
+        Event::MergeRequested { target } => (Plain, format!("queued to be merged into {target}")),
+        Event::MergeWithdrawn {} => (Plain, "taken out of the merge queue".into()),
+        Event::MergeValidated(validation) => {
+            let (tone, sentence) = work::validated(validation);
+            (
+                tone,
+                if validation.iteration == 0 {
+                    sentence
+                } else {
+                    format!("on the merge, {sentence}")
+                },
+            )
+        }
+        Event::MergePrepared(candidate) => {
+            (Faint, format!("about to land as {}", candidate.commit.short()))
+        }
+        Event::MergeDeferred { reason, .. } => {
+            (Caution, format!("the merge waits: {}", quote(reason)))
+        }
+        Event::RepairRequested { reason, .. } => {
+            (Caution, format!("back to its agent: {}", quote(reason)))
+        }
+        Event::MergeFinished(Landing { target, commit, by_hand, .. }) => (
+            Good,
+            format!(
+                "{} {target} at {}",
+                if *by_hand { "found on" } else { "merged into" },
+                commit.short()
+            ),
+        ),
+        _ => return None,
+    })
+}

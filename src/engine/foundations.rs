@@ -1,0 +1,144 @@
+//! The commit that a task's work starts from: its base branch, with the code of its dependencies.
+
+use super::worktrees::deed;
+use crate::domain::error::{Error, Result};
+use crate::domain::id::{Commit, TaskId};
+use crate::domain::plan::Level;
+use crate::domain::task::Status;
+use crate::git::merge::{self, Head};
+use crate::git::{Repo, commit};
+use crate::projections::state::State;
+use crate::projections::task::Task;
+use crate::rules::merges;
+use crate::workspace::Workspace;
+
+/// Work that starts over leaves its branch behind. A goal's branch is its parts' too, and stays.
+pub fn base(workspace: &mut Workspace, repo: &Repo, task: &Task) -> Result<Commit> {
+    let (store, branch) = (workspace.store_id()?, task.id.branch());
+    repo.refuse_foreign(&branch, &deed(&store, task))?;
+    if let Some(commit) = &task.work.base {
+        return Ok(commit.clone());
+    }
+    if let Some(goal) = workspace.read(|state| Ok(state.goal(task)))? {
+        let origin = open_goal(workspace, repo, &goal)?;
+        if task.gathers() {
+            let checked = workspace.read(|state| Ok(last_checked(state, &goal)))?;
+            return Ok(checked.filter(|_| task.is(Level::Slice)).unwrap_or(origin));
+        }
+    }
+    let commit = start(workspace, repo, task)?;
+    if let Some(old) = repo.tip(&branch)? {
+        repo.refuse_checked_out(&branch, &[])?;
+        repo.keep(&old)?;
+        repo.set_ref(&format!("refs/heads/{branch}"), &commit)?;
+    }
+    Ok(commit)
+}
+
+/// Where it would start now. A dependency that conflicts is left out, so that the base can be validated.
+pub fn start(workspace: &mut Workspace, repo: &Repo, task: &Task) -> Result<Commit> {
+    let base = task.spec.base.clone().unwrap_or_default();
+    let tip = match (base.commit, &base.branch) {
+        (Some(commit), _) => commit,
+        (None, Some(name)) => match repo.tip(name)? {
+            Some(tip) => tip,
+            None if repo.current_branch()?.as_ref() == Some(name) => commit::empty_root(repo)?,
+            None => return Err(Error::failed(format!("the base branch {name} no longer exists"))),
+        },
+        (None, None) => return Err(Error::failed("the task has no base")),
+    };
+    let mut commit = tip.clone();
+    for (id, head) in heads(workspace, task)? {
+        let (joined, conflicts) = merge::join(repo, &commit, &head, &message(&id, task))?;
+        if conflicts.is_empty() {
+            commit = joined;
+        }
+    }
+    if commit != tip {
+        repo.keep(&commit)?;
+    }
+    Ok(commit)
+}
+
+/// `tip`, with whatever the task's next agent has to reconcile it with, and the files that conflict.
+pub fn complete(
+    workspace: &mut Workspace,
+    repo: &Repo,
+    task: &Task,
+    tip: &Commit,
+) -> Result<(Commit, Vec<String>)> {
+    let missing = match &task.work.commit {
+        Some(commit) if task.work.is_joined => vec![(task.id.clone(), commit.clone().into())],
+        Some(_) => Vec::new(),
+        None => heads(workspace, task)?,
+    };
+    missing.iter().try_fold((tip.clone(), Vec::new()), |(commit, earlier), (id, head)| {
+        let (commit, conflicts) = merge::join(repo, &commit, head, &message(id, task))?;
+        Ok((commit, [earlier, conflicts].concat()))
+    })
+}
+
+/// A task's work, as one side of a merge with its target.
+pub fn head(state: &State, task: &Task) -> Option<Head> {
+    let work = &task.work;
+    let commit = if work.has_changes() { work.commit.clone() } else { work.base.clone() }?;
+    Some(Head {
+        commit,
+        fork: work
+            .base
+            .clone()
+            .filter(|_| work.has_changes() && merges::is_built_on_squashed(state, task)),
+    })
+}
+
+fn heads(workspace: &mut Workspace, task: &Task) -> Result<Vec<(TaskId, Head)>> {
+    let branch = task.spec.base.as_ref().and_then(|base| base.branch.as_deref());
+    let as_landed = |other: &Task| {
+        Some(other.landing.as_ref().filter(|it| Some(&*it.target) == branch)?.commit.clone().into())
+    };
+    workspace.read(|state| {
+        let each = merges::foundations(state, task).into_iter();
+        let head = |other: &Task| {
+            head(state, other)
+                .map(|it| Head { fork: it.fork.filter(|_| other.target() == branch), ..it })
+        };
+        Ok(each
+            .filter_map(|other| {
+                Some((other.id.clone(), as_landed(&other).or_else(|| head(&other))?))
+            })
+            .collect())
+    })
+}
+
+fn message(other: &TaskId, task: &Task) -> String {
+    format!("Merge the work of {other}\n\nNightsmith-Task: {}\n", task.id)
+}
+
+/// Makes the branch that a goal's features land on, unless it is there. Returns where it started.
+fn open_goal(workspace: &mut Workspace, repo: &Repo, goal: &Task) -> Result<Commit> {
+    let (branch, deed) = (goal.id.branch(), deed(&workspace.store_id()?, goal));
+    let has_landings =
+        workspace.read(|state| Ok(state.all_parts(goal).iter().any(|it| it.landing.is_some())))?;
+    if repo.tip(&branch)?.is_none() {
+        if has_landings {
+            let error = Error::failed(format!(
+                "the branch {branch}, which holds the work on its goal, no longer exists"
+            ));
+            return Err(error.hint(format!(
+                "`nightsmith show {}` has the commits to make it again from",
+                goal.id
+            )));
+        }
+        repo.own_branch(&branch, &deed, &start(workspace, repo, goal)?)?;
+    }
+    repo.refuse_foreign(&branch, &deed)?;
+    let origin = goal.work.base.clone().or(repo.resolve(&deed)?);
+    origin.ok_or_else(|| Error::failed(format!("the ref {deed} no longer exists")))
+}
+
+/// The commit at which a slice of the goal last passed.
+fn last_checked(state: &State, goal: &Task) -> Option<Commit> {
+    let slices =
+        state.live_parts(goal, Level::Slice).into_iter().filter(|it| it.status == Status::Done);
+    slices.max_by_key(|it| it.planning.covered_seq)?.work.commit.clone()
+}

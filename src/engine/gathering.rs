@@ -1,0 +1,90 @@
+//! Checking together what the parts of a slice or a goal have built.
+
+use std::rc::Rc;
+
+use super::workshop::started;
+use crate::domain::checks::Review;
+use crate::domain::error::{Error, Result};
+use crate::domain::event::Event;
+use crate::domain::id::TaskId;
+use crate::domain::plan::Level;
+use crate::domain::run::{DiffSize, Outcome};
+use crate::domain::text::listed;
+use crate::git::Repo;
+use crate::projections::state::State;
+use crate::projections::task::Task;
+use crate::rules::plans;
+use crate::workspace::Workspace;
+use crate::workspace::holder::Holder;
+
+/// What a reviewer holds a task's work to.
+pub struct Criteria {
+    pub task: String,
+    pub acceptance: Option<String>,
+    /// Each with its words.
+    pub assertions: Vec<(TaskId, String)>,
+}
+
+/// Starts an iteration on the goal's branch as it stands.
+pub fn gather(holder: &mut Holder, task: &Task) -> Result<()> {
+    let goal = holder.workspace.read(|state| Ok(state.goal(task)))?;
+    let (mut commit, mut diff) = (None, DiffSize::default());
+    if let (Some(root), Some(base), Some(goal)) = (task.spec.root(), &started(task)?.base, goal) {
+        let (repo, branch) = (Repo::at(root)?, goal.id.branch());
+        let tip = repo
+            .tip(&branch)?
+            .ok_or_else(|| Error::failed(format!("the branch {branch} no longer exists")))?;
+        (diff, commit) = (repo.diff_size(base, &tip)?, Some(tip));
+    }
+    holder.record([Event::PartsGathered { iteration: task.work.iteration(), commit, diff }])
+}
+
+/// A slice answers for its features, and the one that completes a milestone for that too.
+pub fn criteria(workspace: &mut Workspace, task: &Task) -> Result<Criteria> {
+    let (features, completed, assertions) = workspace.read(|state| {
+        let Some(milestone) = milestone(state, task) else { return Ok(Default::default()) };
+        let assertions = plans::due_assertions(state, &milestone);
+        Ok((
+            state.live_parts(task, Level::Feature),
+            plans::is_built(state, &milestone).then_some(milestone),
+            assertions,
+        ))
+    })?;
+    let store = &workspace.store;
+    let mut words = store.text(&task.spec.prompt)?;
+    if !features.is_empty() {
+        let titles =
+            features.iter().map(|it| store.text(&it.spec.title)).collect::<Result<Vec<_>>>()?;
+        words = format!("{words}\n\nIt is made of these features:\n{}", listed(titles));
+    }
+    let held_to =
+        [task].into_iter().chain(completed.as_deref()).chain(features.iter().map(Rc::as_ref));
+    let acceptance =
+        held_to.filter_map(|it| it.spec.acceptance.as_ref()).map(|text| store.text(text));
+    let acceptance =
+        Some(acceptance.collect::<Result<Vec<_>>>()?.join("\n")).filter(|text| !text.is_empty());
+    let assertions = assertions.iter().map(|it| Ok((it.id.clone(), store.text(&it.spec.prompt)?)));
+    Ok(Criteria { task: words, acceptance, assertions: assertions.collect::<Result<_>>()? })
+}
+
+/// What the reviewer of a slice's present iteration said of each assertion.
+pub fn judgements(workspace: &mut Workspace, task: &Task) -> Result<Vec<Event>> {
+    let last = task.work.current.as_ref().and_then(|current| current.evidence.reviews.last());
+    let Some((Outcome::Completed, answer)) = last.filter(|_| task.is(Level::Slice)) else {
+        return Ok(Vec::new());
+    };
+    let review = Review::read(&workspace.store.text(answer)?);
+    let judged = criteria(workspace, task)?.assertions.into_iter().filter_map(|(assertion, _)| {
+        let judgement = review.as_ref()?.judgement(&assertion)?;
+        Some(Event::AssertionJudged {
+            assertion,
+            passed: judgement.passed,
+            evidence: (&judgement.evidence).into(),
+        })
+    });
+    Ok(judged.collect())
+}
+
+fn milestone(state: &State, slice: &Task) -> Option<Rc<Task>> {
+    state.task(slice.parent.as_ref().filter(|_| slice.is(Level::Slice))?)
+}

@@ -1,0 +1,101 @@
+//! How far the making of a plan has come.
+
+use serde::{Deserialize, Serialize};
+
+use crate::domain::event::Event;
+use crate::domain::plan::Question;
+use crate::domain::run::Outcome;
+use crate::domain::text::Text;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Interview {
+    pub is_unattended: bool,
+    /// From when autopilot is turned off until a plan is asked for again.
+    pub is_suspended: bool,
+    pub questions: Vec<(Question, Option<Text>)>,
+    /// How many times the planner has asked.
+    pub rounds: u32,
+    /// The latest, in the form of a plan file.
+    pub proposal: Option<Text>,
+    pub awaits_consent: bool,
+    /// What people wanted changed in proposals.
+    pub remarks: Vec<Text>,
+    /// The planner's answer, until something has been made of it.
+    pub reply: Option<(Outcome, Text)>,
+    /// Its answers that were of no use since the last that was, each with the reason.
+    pub refused: Vec<(Text, Text)>,
+}
+
+impl Interview {
+    /// With their numbers.
+    pub fn open_questions(&self) -> impl Iterator<Item = (u32, &Question)> {
+        (1..)
+            .zip(&self.questions)
+            .filter(|(_, (_, answer))| answer.is_none())
+            .map(|(number, it)| (number, &it.0))
+    }
+
+    pub fn awaits_person(&self) -> bool {
+        !self.is_unattended && (self.awaits_consent || self.open_questions().next().is_some())
+    }
+
+    pub fn is_planners_turn(&self) -> bool {
+        self.reply.is_some() || !self.is_suspended && !self.awaits_person()
+    }
+
+    pub fn texts_mut(&mut self) -> impl Iterator<Item = &mut Text> {
+        let asked = self
+            .questions
+            .iter_mut()
+            .flat_map(|(it, answer)| it.texts_mut().into_iter().chain(answer));
+        let refused = self.refused.iter_mut().flat_map(|(answer, reason)| [answer, reason]);
+        asked.chain(&mut self.proposal).chain(&mut self.remarks).chain(refused)
+    }
+
+    pub(super) fn apply(this: &mut Option<Box<Self>>, event: &Event) {
+        match (event, this) {
+            (Event::PlanRequested { unattended, remark }, this) => {
+                let this = this.get_or_insert_default();
+                (this.is_unattended, this.is_suspended) = (*unattended, false);
+                this.awaits_consent &= remark.is_none();
+                this.remarks.extend(remark.clone());
+            }
+            (Event::PlanAccepted {} | Event::PlanDiscarded {}, this) => *this = None,
+            (event, Some(this)) => this.go_on(event),
+            _ => {}
+        }
+    }
+
+    fn go_on(&mut self, event: &Event) {
+        match event {
+            Event::AutopilotSet { on: false } => self.is_suspended = self.is_unattended,
+            Event::TaskRetried { .. } => self.refused.clear(),
+            Event::PlannerFinished(planner) if !planner.outcome.is_cut_short() => {
+                self.reply = Some((planner.outcome, planner.answer.clone()));
+            }
+            Event::TaskReleased { unavailable: Some(_), .. } => {
+                self.reply.take_if(|(outcome, _)| *outcome == Outcome::Unavailable);
+            }
+            Event::QuestionAsked(question) => {
+                self.rounds += u32::from(self.reply.take().is_some());
+                self.refused.clear();
+                self.questions.push((question.clone(), None));
+            }
+            Event::QuestionAnswered { number, answer } => {
+                if let Some((_, slot)) =
+                    (1..).zip(&mut self.questions).find(|(it, _)| it == number).map(|it| it.1)
+                {
+                    *slot = Some(answer.clone());
+                }
+            }
+            Event::PlanRefused { reason } => {
+                self.refused.extend(self.reply.take().map(|(_, answer)| (answer, reason.clone())));
+            }
+            Event::PlanProposed { plan } => {
+                (self.proposal, self.awaits_consent, self.reply) = (Some(plan.clone()), true, None);
+                self.refused.clear();
+            }
+            _ => {}
+        }
+    }
+}

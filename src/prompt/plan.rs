@@ -1,0 +1,71 @@
+//! What the planner is told, and what those who build its plan are told of it.
+
+use super::{tagged, words};
+use crate::domain::limits;
+use crate::domain::text::{Text, ends, listed};
+use crate::projections::interview::Interview;
+
+const ROLE: &str = "You are planning a goal that other agents will build, in the project that is in the current \
+    folder. Read it first, and change nothing. Break the goal into milestones, those into slices, and those into \
+    features. Each feature goes to one agent, who sees the goal and that feature's own words, so make them enough. \
+    The features of a slice are built at once, from the same code: put what one needs from another in an earlier \
+    slice, and keep them out of each other's files. Give each milestone assertions that would expose a wrong result. \
+    Make the plan no larger than the goal needs.";
+const ASK: &str = "If the goal leaves open something that would change the plan, and the project does not settle it, \
+    answer with multiple-choice questions for the user and no plan. Otherwise answer with the plan.";
+const DECIDE: &str = "Nobody will answer more questions. Decide whatever is open yourself, and answer with the plan.";
+const OWN_ANSWERS: &str = "Beside it, give the questions that you would have asked, each with the choice that you took first.";
+
+pub struct Brief<'a> {
+    pub title: &'a str,
+    pub goal: &'a str,
+    pub validate: Option<&'a str>,
+    /// With its texts out of their blobs.
+    pub interview: &'a Interview,
+    pub answer_schema: &'a str,
+}
+
+pub fn compile(brief: &Brief) -> String {
+    let interview = brief.interview;
+    let mut parts = vec![ROLE.into(), tagged("goal", &words(brief.title, brief.goal))];
+    if let Some(command) = brief.validate {
+        parts.extend([
+            "The goal is reached only if this succeeds.".into(),
+            tagged("validation_command", command),
+        ]);
+    }
+    for (asked, answer) in &interview.questions {
+        let answer = answer.as_ref().map_or("(none: decide yourself)", plain);
+        parts.push(tagged("answered", &format!("{}\nAnswer: {answer}", plain(&asked.question))));
+    }
+    parts.extend(interview.proposal.iter().map(|plan| tagged("your_last_plan", plain(plan))));
+    parts.extend(interview.remarks.iter().map(|remark| tagged("change_wanted", plain(remark))));
+    if let Some((answer, reason)) = interview.refused.last() {
+        parts.push(tagged("your_last_answer", &ends(plain(answer), limits::PATCH_BYTES)));
+        parts.push(tagged("why_it_was_refused", plain(reason)));
+    }
+    parts.push(match interview.rounds {
+        0 if interview.is_unattended => format!("{DECIDE} {OWN_ANSWERS}"),
+        rounds if interview.is_unattended || rounds >= limits::QUESTION_ROUNDS => DECIDE.into(),
+        _ => ASK.into(),
+    });
+    parts.push("Answer with one JSON object that meets this schema.".into());
+    parts.push(tagged("answer_schema", brief.answer_schema));
+    parts.join("\n\n") + "\n"
+}
+
+/// Where a feature stands in its plan. `others` are the titles of its slice's other features.
+pub fn setting(title: &str, goal: &str, others: &[String]) -> String {
+    let mut text = format!(
+        "Your task is one part of this goal. Do your part, and no other.\n\n{}",
+        words(title, goal)
+    );
+    if !others.is_empty() {
+        text.extend(["\n\nThese parts are for other agents:\n", &listed(others)]);
+    }
+    text
+}
+
+fn plain(text: &Text) -> &str {
+    text.inline().unwrap_or_default()
+}

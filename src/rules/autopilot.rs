@@ -1,0 +1,210 @@
+//! Moving a plan on. Each step is worked out afresh from the tasks, so the plan may be edited at any time.
+
+use std::rc::Rc;
+
+use super::decision::Decision;
+use super::obstacle::Obstacle;
+use super::plans::{self, NewPart};
+use super::{claims, edges, graphs, interviews, lifecycle};
+use crate::domain::error::{Error, Result};
+use crate::domain::event::Event;
+use crate::domain::id::TaskId;
+use crate::domain::limits;
+use crate::domain::money::MicroUsd;
+use crate::domain::plan::Level;
+use crate::domain::run::AfterStop;
+use crate::domain::task::{EdgeKind, Failure, Status, Verdict};
+use crate::domain::text::headline;
+use crate::projections::state::State;
+use crate::projections::task::Task;
+
+/// Off, whatever is running finishes and lands, and nothing else starts.
+pub fn set(decision: &mut Decision, goal: &Task, on: bool) -> Result<()> {
+    if let Some(level) = goal.spec.level {
+        let goal = decision.state.goal(goal).map(|it| format!("give its goal, {}", it.id));
+        return Err(Error {
+            hint: goal,
+            ..Error::refused(format!("autopilot is for a goal, and not for one {level}"))
+        });
+    }
+    if on && decision.state.live_parts(goal, Level::Milestone).is_empty() {
+        interviews::request(decision, goal, true, None)?;
+    } else if on && goal.is_dropped() {
+        return Err(Error::refused(format!("{} is canceled", goal.id))
+            .hint(format!("`nightsmith retry {}` reopens it", goal.id)));
+    }
+    if goal.planning.autopilot == on {
+        return Ok(());
+    }
+    decision.emit(&goal.id, Event::AutopilotSet { on });
+    if on {
+        plans::hand_to_engine(decision, goal);
+    } else {
+        let parts = decision.state.all_parts(goal);
+        let waiting = parts
+            .iter()
+            .filter(|it| it.is(Level::Slice) || it.claim.is_none() && it.merge.is_none());
+        waiting.map(Rc::as_ref).chain([goal]).for_each(|task| plans::untriage(decision, task));
+    }
+    Ok(())
+}
+
+/// Emits whatever is due for a goal, and nothing where all is in order.
+pub(super) fn advance(decision: &mut Decision, id: &TaskId) -> Result<()> {
+    let goal = decision.task(id)?;
+    for part in decision.state.all_parts(&goal) {
+        follow_parent(decision, &goal, &part)?;
+    }
+    for milestone in decision.state.live_parts(&goal, Level::Milestone) {
+        settle(decision, &milestone)?;
+    }
+    reopen_if_outdated(decision, &goal, decision.state.all_parts(&goal).iter())?;
+    let goal = decision.task(id)?;
+    if !goal.planning.autopilot || goal.status != Status::Todo || goal.interview.is_some() {
+        return Ok(());
+    }
+    // One that is still empty is being written, and those after it wait.
+    let milestone =
+        decision.state.live_parts(&goal, Level::Milestone).into_iter().find(|it| !it.is_finished());
+    let slices =
+        milestone.map(|it| decision.state.live_parts(&it, Level::Slice)).unwrap_or_default();
+    match slices.iter().find(|it| !it.is_finished()) {
+        Some(slice) if !decision.state.live_parts(slice, Level::Feature).is_empty() => {
+            plans::activate(decision, slice, true)
+        }
+        _ => Ok(()),
+    }
+}
+
+/// A part is canceled, and comes back, with what it is a part of.
+fn follow_parent(decision: &mut Decision, goal: &Task, part: &Task) -> Result<()> {
+    let Some(parent) = part.parent.as_ref().and_then(|id| decision.state.task(id)) else {
+        return Ok(());
+    };
+    if part.status == Status::InProgress
+        && part.is_held_by_engine()
+        && (parent.is_dropped() || goal.paused)
+    {
+        lifecycle::stop(decision, &part.id, AfterStop::Queue)?;
+    } else if parent.is_dropped() && graphs::is_unstarted(part) {
+        let reason = Some(format!("it is a part of {}, which was canceled", parent.id).into());
+        decision.emit(&part.id, Event::TaskCanceled { reason, cause: Some(parent.id.clone()) });
+    } else if !parent.is_dropped() && part.canceled_by.is_some() && !part.deleted {
+        lifecycle::reopen(decision, &part.id)?;
+    }
+    Ok(())
+}
+
+fn settle(decision: &mut Decision, milestone: &Task) -> Result<()> {
+    let slices = decision.state.live_parts(milestone, Level::Slice);
+    let assertions = decision.state.live_parts(milestone, Level::Assertion);
+    for (slice, number) in slices.iter().zip(1..) {
+        // The last slice's check covers every assertion.
+        let assertions = assertions.iter().filter(|_| number == slices.len());
+        reopen_if_outdated(decision, slice, decision.state.parts(slice).iter().chain(assertions))?;
+    }
+    let slices = decision.state.live_parts(milestone, Level::Slice);
+    match (milestone.status, !slices.is_empty() && slices.iter().all(|it| it.is_finished())) {
+        (Status::Todo, true) => {
+            _ = decision
+                .emit(&milestone.id, claims::resolved(milestone, Verdict::Unverified, None));
+        }
+        (Status::Done, false) => lifecycle::reopen(decision, &milestone.id)?,
+        _ => {}
+    }
+    Ok(())
+}
+
+/// Its gate's word was about other parts than it now has.
+fn reopen_if_outdated<'a>(
+    decision: &mut Decision,
+    task: &Task,
+    mut parts: impl Iterator<Item = &'a Rc<Task>>,
+) -> Result<()> {
+    let covered_seq = task.planning.covered_seq;
+    let is_at_rest =
+        task.has_ended() && task.claim.is_none() && !task.is_dropped() && covered_seq > 0;
+    if is_at_rest && parts.any(|it| !it.is_dropped() && it.planning.changed_seq > covered_seq) {
+        lifecycle::reopen(decision, &task.id)?;
+    }
+    Ok(())
+}
+
+/// Ends a slice's run with a fix feature, or where it has had enough of those, with a call for a person.
+pub(super) fn fault(decision: &mut Decision, slice: &Task, failure: &Failure) -> Result<()> {
+    let mut fixes = decision.state.parts(slice);
+    fixes.retain(|it| !it.fixes.is_empty());
+    let Some(goal) = decision.state.goal(slice).filter(|_| fixes.len() < limits::FIXES) else {
+        let blocked = failure
+            .reason
+            .inline()
+            .map(|it| format!("blocked after {} fixes: {it}", fixes.len()).into());
+        decision.emit(
+            &slice.id,
+            Event::ReviewRequested { reason: blocked.unwrap_or(failure.reason.clone()) },
+        );
+        return Ok(());
+    };
+    let failed: Vec<_> =
+        slice.planning.failed_assertions.iter().filter_map(|id| decision.state.task(id)).collect();
+    let mut sources: Vec<_> = failed.iter().flat_map(|it| it.depends_on.clone()).collect();
+    if let Some(last) = fixes.last() {
+        sources = vec![last.id.clone()];
+    } else if sources.is_empty() {
+        sources = decision
+            .state
+            .live_parts(slice, Level::Feature)
+            .iter()
+            .map(|it| it.id.clone())
+            .collect();
+    }
+    let subject = failed.first().map_or(slice, Rc::as_ref);
+    let title = format!("Fix: {}", subject.spec.title.inline().unwrap_or(subject.id.as_str()));
+    let description = slice.work.feedback.clone().unwrap_or(failure.reason.clone());
+    let title = headline(&title, limits::TITLE_CHARS).into();
+    decision.emit(&slice.id, Event::TaskReleased { unavailable: None, waits: None });
+    decision.emit(&slice.id, lifecycle::retried());
+    let fix = plans::add(
+        decision,
+        &slice.id,
+        NewPart { level: Level::Feature, title, description, acceptance: None, validate: None },
+    )?;
+    edges::set(decision, &fix, EdgeKind::FixedBy, &sources)?;
+    if slice.spec.kind.is_some() {
+        plans::triage_part(decision, &goal, &*decision.task(&fix)?);
+    }
+    Ok(())
+}
+
+/// What a task's place in a plan keeps it waiting for.
+pub(super) fn obstacle(state: &State, task: &Task) -> Option<Obstacle> {
+    if task.work.needs_recovery() {
+        return None;
+    }
+    let goal = state.goal(task)?;
+    if goal.id != task.id {
+        let limit = goal.spec.options.max_micro_usd.filter(|limit| limit.0 > 0);
+        let spent = || {
+            state.all_parts(&goal).iter().fold(goal.charged, |sum: MicroUsd, it| sum + it.charged)
+        };
+        let cause = match goal.status {
+            _ if goal.paused => Some(Obstacle::Paused),
+            _ if goal.archived => Some(Obstacle::Archived),
+            Status::Todo if !goal.blocked_by.is_empty() => {
+                Some(Obstacle::dependencies(state, &goal))
+            }
+            Status::Todo => limit
+                .filter(|limit| spent() >= *limit)
+                .map(|limit| Obstacle::OwnBudget { limit, is_assumed: false }),
+            status => Some(Obstacle::Status(status)),
+        };
+        if let Some(cause) = cause {
+            return Some(Obstacle::Goal(goal.id.clone(), Box::new(cause)));
+        }
+    }
+    let level = if task.planning.is_goal { Level::Milestone } else { Level::Feature };
+    let parts = task.gathers().then(|| state.live_parts(task, level))?;
+    let open: Vec<_> =
+        parts.iter().filter(|it| !it.is_finished()).map(|it| it.id.clone()).collect();
+    (parts.is_empty() || !open.is_empty()).then_some(Obstacle::Parts(open))
+}

@@ -1,0 +1,164 @@
+//! Making a plan: the planner asks and proposes, and a person answers and consents.
+
+use super::decision::Decision;
+use super::{autopilot, lifecycle, plans};
+use crate::domain::error::{Error, Result};
+use crate::domain::event::Event;
+use crate::domain::id::TaskId;
+use crate::domain::limits;
+use crate::domain::plan::{Level, Question};
+use crate::domain::run::AfterStop;
+use crate::domain::task::{Failure, FailureClass, Status};
+use crate::domain::text::Text;
+use crate::formats::plan::{Plan, Reply};
+use crate::projections::interview::Interview;
+use crate::projections::task::Task;
+
+/// Begins an interview, or takes up the one that the task has.
+pub fn request(
+    decision: &mut Decision,
+    task: &Task,
+    unattended: bool,
+    remark: Option<&Text>,
+) -> Result<()> {
+    let refused = |cause: &str| Error::refused(format!("{} {cause}", task.id));
+    match &task.interview {
+        Some(_) if task.status == Status::Failed => lifecycle::reopen(decision, &task.id)?,
+        _ if task.has_ended() => {
+            return Err(refused(&format!("is {}", task.status.spoken()))
+                .hint(format!("`nightsmith retry {}` reopens it", task.id)));
+        }
+        None if task.spec.level.is_some() => return Err(refused("is itself a part of a plan")),
+        None if !decision.state.live_parts(task, Level::Milestone).is_empty() => {
+            return Err(refused("has a plan").hint(
+                "`nightsmith add-milestone` and its like add to it, and `cancel` drops a part",
+            ));
+        }
+        None if task.claim.is_some()
+            || task.work.needs_recovery()
+            || task.work.current.is_some() =>
+        {
+            return Err(
+                refused("is being worked as a whole").hint("let that end, or cancel and retry it")
+            );
+        }
+        _ => {}
+    }
+    let is_as_asked = task
+        .interview
+        .as_ref()
+        .is_some_and(|it| it.is_unattended == unattended && !it.is_suspended);
+    if remark.is_some() || !is_as_asked {
+        decision.emit(&task.id, Event::PlanRequested { unattended, remark: remark.cloned() });
+    }
+    Ok(())
+}
+
+pub fn of(task: &Task) -> Result<&Interview> {
+    let none = || Error::refused(format!("{} has no interview under way", task.id));
+    task.interview
+        .as_deref()
+        .ok_or_else(|| none().hint(format!("`nightsmith plan {}` begins one", task.id)))
+}
+
+/// `words` are the number of a choice, or an answer of one's own. Without a number, it is to the first open question.
+pub fn answer(
+    decision: &mut Decision,
+    task: &Task,
+    number: Option<u32>,
+    words: &str,
+) -> Result<()> {
+    let open = of(task)?.open_questions().find(|(it, _)| number.is_none_or(|number| number == *it));
+    let which = number.map(|number| format!(" {number}")).unwrap_or_default();
+    let (number, question) =
+        open.ok_or_else(|| Error::refused(format!("{} has no open question{which}", task.id)))?;
+    let answer = chosen(question, words).map_err(Error::invalid)?;
+    decision.emit(&task.id, Event::QuestionAnswered { number, answer });
+    Ok(())
+}
+
+pub fn chosen(question: &Question, words: &str) -> Result<Text, String> {
+    let Ok(number) = words.trim().parse::<usize>() else { return Ok(words.trim().into()) };
+    let choice = number.checked_sub(1).and_then(|index| question.choices.get(index));
+    choice.cloned().ok_or_else(|| {
+        format!("the choices are 1 to {}; for another answer, use words", question.choices.len())
+    })
+}
+
+/// `proposal` is the one that the person saw, and `plan` is what it says.
+pub fn accept(decision: &mut Decision, task: &Task, proposal: &Text, plan: &Plan) -> Result<()> {
+    let interview = of(task)?;
+    if !interview.awaits_consent || interview.proposal.as_ref() != Some(proposal) {
+        return Err(Error::refused(format!(
+            "that plan is no longer the one proposed for {}",
+            task.id
+        )));
+    }
+    conclude(decision, task, plan)
+}
+
+/// Stores a plan, which ends any interview.
+pub fn conclude(decision: &mut Decision, task: &Task, plan: &Plan) -> Result<()> {
+    if task.interview.is_some() && task.status == Status::Failed {
+        lifecycle::reopen(decision, &task.id)?;
+    }
+    plans::store(decision, &task.id, plan)?;
+    if task.interview.is_some() {
+        decision.emit(&task.id, Event::PlanAccepted {});
+    }
+    Ok(())
+}
+
+/// Autopilot would have nothing to fly by, so it goes off too.
+pub fn discard(decision: &mut Decision, task: &Task) -> Result<()> {
+    of(task)?;
+    autopilot::set(decision, task, false)?;
+    lifecycle::stop(decision, &task.id, AfterStop::Queue)?;
+    decision.emit(&task.id, Event::PlanDiscarded {});
+    Ok(())
+}
+
+/// Records what the planner's answer came to. The error says why it was of no use.
+pub fn digest(decision: &mut Decision, id: &TaskId, reply: &Result<Reply, String>) -> Result<()> {
+    let task = decision.task(id)?;
+    let Some(interview) = task.interview.as_deref().filter(|it| it.reply.is_some()) else {
+        return Ok(());
+    };
+    let reply = match reply {
+        Ok(reply) if reply.plan.is_none() && interview.rounds >= limits::QUESTION_ROUNDS => {
+            return refuse(decision, &task, "it has more questions, and no more may be asked");
+        }
+        Ok(reply) => reply,
+        Err(cause) => return refuse(decision, &task, cause),
+    };
+    for (asked, number) in reply.questions.iter().zip(1..) {
+        let choices: Vec<_> = asked.choices.iter().map(Text::from).collect();
+        let own = choices.first().cloned().filter(|_| interview.is_unattended);
+        decision.emit(
+            id,
+            Event::QuestionAsked(Question { question: (&asked.question).into(), choices }),
+        );
+        let number = u32::try_from(interview.questions.len() + number).unwrap_or(u32::MAX);
+        if let Some(answer) = own {
+            decision.emit(id, Event::QuestionAnswered { number, answer });
+        }
+    }
+    // A plan that was made before a person's answers cannot be the one for them.
+    let Some(plan) =
+        reply.plan.as_ref().filter(|_| interview.is_unattended || reply.questions.is_empty())
+    else {
+        return Ok(());
+    };
+    decision.emit(id, Event::PlanProposed { plan: plan.to_json().into() });
+    if interview.is_unattended { conclude(decision, &task, plan) } else { Ok(()) }
+}
+
+fn refuse(decision: &mut Decision, task: &Task, cause: &str) -> Result<()> {
+    decision.emit(&task.id, Event::PlanRefused { reason: cause.into() });
+    let refusals = of(task)?.refused.len() + 1;
+    if refusals > limits::PLAN_CORRECTIONS as usize {
+        let reason = format!("the planner gave no usable plan in {refusals} tries: {cause}");
+        decision.emit(&task.id, Event::TaskFailed(Failure::new(FailureClass::Agent, reason)));
+    }
+    Ok(())
+}

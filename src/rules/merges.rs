@@ -1,0 +1,205 @@
+//! The merge queue: who joins it, whose turn it is, and what each task's work is built on.
+
+use std::collections::HashSet;
+use std::rc::Rc;
+
+use super::decision::Decision;
+use super::obstacle::Obstacle;
+use super::settings::project_config;
+use crate::domain::config::Config;
+use crate::domain::error::{Error, Result};
+use crate::domain::event::Event;
+use crate::domain::id::TaskId;
+use crate::domain::merge::{Landing, MergeMode, MergeStyle};
+use crate::domain::plan::Level;
+use crate::domain::task::Status;
+use crate::projections::state::State;
+use crate::projections::task::Task;
+
+const REPAIRS: u32 = 2;
+
+pub fn style(task: &Task, config: &Config) -> MergeStyle {
+    let style = project_config(task.spec.project.as_ref(), config).merge_style;
+    style.or(config.task_defaults.merge_style).map_or(MergeStyle::Merge, |word| word.0)
+}
+
+/// How many more iterations its agent may have to mend a merge.
+pub fn repairs_left(task: &Task, config: &Config) -> u32 {
+    let limit = project_config(task.spec.project.as_ref(), config).merge_repairs;
+    let limit = limit.or(config.task_defaults.merge_repairs).map_or(REPAIRS, |count| count.0);
+    limit.saturating_sub(task.repairs().unwrap_or_default())
+}
+
+/// Queues tasks, after the unmerged ones that they are built on, since their commits hold that work.
+/// Returns them all.
+pub fn request(decision: &mut Decision, ids: &[TaskId], into: Option<&str>) -> Result<Vec<TaskId>> {
+    let mut seen: HashSet<_> = ids.iter().cloned().collect();
+    let mut wanted = ids.iter().map(|id| decision.task(id)).collect::<Result<Vec<_>>>()?;
+    let mut looked_at = 0;
+    while let Some(task) = wanted.get(looked_at).cloned() {
+        looked_at += 1;
+        let built_on = unmerged_dependencies(&decision.state, &task)
+            .into_iter()
+            .filter(|_| task.is_unmerged());
+        for other in built_on.filter(|it| seen.insert(it.id.clone())) {
+            checked_target(&other, into)
+                .map_err(|error| error.about(format!("{} is built on other work", task.id)))?;
+            wanted.push(other);
+        }
+    }
+    // Admission holds each back until its dependencies have landed, wherever it is in the queue.
+    wanted.rotate_left(ids.len());
+    for task in &wanted {
+        let target = checked_target(task, into)?;
+        let is_due =
+            task.merge.as_ref().is_some_and(|it| it.target == target && it.deferral.is_none());
+        if task.is_unmerged() && !is_due {
+            decision.emit(&task.id, Event::MergeRequested { target: target.into() });
+        }
+    }
+    Ok(wanted.iter().map(|task| task.id.clone()).collect())
+}
+
+fn checked_target<'a>(task: &'a Task, into: Option<&'a str>) -> Result<&'a str> {
+    let id = &task.id;
+    let refused = |cause: &str| Error::refused(format!("{id} {cause}"));
+    if task.status != Status::Done && task.merge.is_none() {
+        return Err(refused(&format!("is {}, and only done tasks merge", task.status.spoken())));
+    }
+    if task.deleted || task.archived {
+        return Err(refused(if task.deleted { "is deleted" } else { "is archived" }));
+    }
+    if task.spec.base.is_none() && task.work.commit.is_none() {
+        return Err(refused("ran in place, so it has no branch to merge"));
+    }
+    let is_bound = task.claim.is_some()
+        || task.work.merged
+        || task.status != Status::Done
+        || task.is(Level::Feature);
+    match (into, task.target()) {
+        (Some(into), Some(own)) if into != own && is_bound => {
+            Err(refused(&format!("belongs on {own}")))
+        }
+        (Some(target), _) | (None, Some(target)) => Ok(target),
+        (None, None) => Err(refused("was submitted from no branch").hint("name one with --into")),
+    }
+}
+
+/// Lets a merge that was deferred be tried again.
+pub fn resume(decision: &mut Decision, id: &TaskId) -> Result<()> {
+    if let Some(merge) = decision.task(id)?.queued_merge().filter(|merge| merge.deferral.is_some())
+    {
+        decision.emit(id, Event::MergeRequested { target: merge.target.clone() });
+    }
+    Ok(())
+}
+
+/// Records that a task's work is on its target, unless the task has changed since it was `seen`.
+pub fn found(decision: &mut Decision, seen: &Task, landing: &Landing) -> Result<()> {
+    let task = decision.task(&seen.id)?;
+    if task.is_unmerged()
+        && task.claim.is_none()
+        && task.work.commit == seen.work.commit
+        && task.target() == seen.target()
+    {
+        decision.emit(&task.id, Event::MergeFinished(landing.clone()));
+    }
+    Ok(())
+}
+
+pub fn withdraw(decision: &mut Decision, task: &Task) -> Result<()> {
+    let cause = match &task.merge {
+        None => "is not in the merge queue",
+        Some(_) if task.is_merging() => "is being merged",
+        Some(_) => {
+            return {
+                _ = decision.emit(&task.id, Event::MergeWithdrawn {});
+                Ok(())
+            };
+        }
+    };
+    Err(Error::refused(format!("{} {cause}", task.id)))
+}
+
+/// A feature's target is its goal's own branch, and the goal has a gate of its own to pass.
+#[expect(clippy::unnecessary_wraps, reason = "it is an `Effect`")]
+pub(super) fn request_if_automatic(decision: &mut Decision, task: &Task) -> Result<()> {
+    let mode =
+        task.spec.options.merge.or(task.work.run.as_ref().and_then(|(_, run)| run.settings.merge));
+    let is_automatic =
+        task.is(Level::Feature) || mode == Some(MergeMode::Auto) && task.may_ship_unattended();
+    if let Some(target) =
+        task.target().filter(|_| is_automatic && task.is_unmerged() && task.merge.is_none())
+    {
+        decision.emit(&task.id, Event::MergeRequested { target: target.into() });
+    }
+    Ok(())
+}
+
+/// Why a task in the queue may not be merged yet. `running` are those that the engine holds.
+pub(super) fn obstacle(state: &State, task: &Task, running: &[Rc<Task>]) -> Option<Obstacle> {
+    if task.archived {
+        return Some(Obstacle::Archived);
+    }
+    if task.merge.as_ref()?.deferral.is_some() {
+        return Some(Obstacle::MergeDeferred);
+    }
+    // One that is being repaired keeps its turn, or its target would move on from what it is mended for.
+    let shares_target = |other: &&Rc<Task>| {
+        other.merge.is_some()
+            && other.spec.root() == task.spec.root()
+            && other.target() == task.target()
+    };
+    let turn =
+        running.iter().find(shares_target).map(|other| Obstacle::MergeTurn(other.id.clone()));
+    turn.or_else(|| {
+        unmerged_dependencies(state, task).first().map(|it| Obstacle::MergeOrder(it.id.clone()))
+    })
+}
+
+/// Those that are meant for the branch that this one started from.
+pub fn unmerged_dependencies(state: &State, task: &Task) -> Vec<Rc<Task>> {
+    let branch = |task: &Task| task.spec.base.as_ref().and_then(|base| base.branch.clone());
+    let mut built_on = nearest(state, task, &task.depends_on, |it| it.work.has_changes());
+    built_on.retain(|it| !it.work.merged && branch(it) == branch(task));
+    built_on
+}
+
+/// The tasks whose code one starts from. A feature is built on what its goal is.
+pub fn foundations(state: &State, task: &Task) -> Vec<Rc<Task>> {
+    let goal = state.goal(task).filter(|_| task.is(Level::Feature));
+    let ids: Vec<_> = task
+        .depends_on
+        .iter()
+        .chain(goal.iter().flat_map(|goal| &goal.depends_on))
+        .cloned()
+        .collect();
+    let mut found = nearest(state, task, &ids, |it| it.work.commit.is_some());
+    // One that changed nothing may still carry the code of its own dependencies.
+    found.retain(|it| it.work.has_changes() || !it.depends_on.is_empty());
+    found
+}
+
+/// Whether its base holds commits whose changes the target has, squashed, and no others that it lacks.
+pub fn is_built_on_squashed(state: &State, task: &Task) -> bool {
+    let built_on = nearest(state, task, &task.depends_on, |it| it.work.has_changes());
+    built_on.iter().all(|it| it.work.merged && it.target() == task.target())
+        && built_on
+            .iter()
+            .any(|it| it.landing.as_ref().is_some_and(|it| it.style == MergeStyle::Squash))
+}
+
+/// Along each chain of dependencies from `ids`, the first task in the same repository that `counts`.
+fn nearest(state: &State, task: &Task, ids: &[TaskId], counts: fn(&Task) -> bool) -> Vec<Rc<Task>> {
+    let (mut pending, mut seen, mut found) = (ids.to_vec(), HashSet::new(), Vec::new());
+    while let Some(id) = pending.pop() {
+        let Some(other) = state.task(&id).filter(|_| seen.insert(id)) else { continue };
+        if other.spec.root() == task.spec.root() && counts(&other) {
+            found.push(other);
+        } else {
+            pending.extend_from_slice(&other.depends_on);
+        }
+    }
+    found.sort_by_key(|it| it.seq);
+    found
+}

@@ -1,0 +1,216 @@
+//! Adding parts to a goal, and starting the work on them.
+
+use std::rc::Rc;
+
+use super::decision::Decision;
+use super::edges;
+use crate::domain::card::{Edit, Field};
+use crate::domain::checks::{AllowFailing, Checks};
+use crate::domain::error::{Error, Result};
+use crate::domain::event::Event;
+use crate::domain::id::TaskId;
+use crate::domain::plan::Level;
+use crate::domain::task::{Base, EdgeKind, Kind, Options, Spec, Status};
+use crate::domain::text::Text;
+use crate::formats::plan::Plan;
+use crate::projections::state::State;
+use crate::projections::task::Task;
+
+#[derive(Clone, Debug)]
+pub struct NewPart {
+    pub level: Level,
+    pub title: Text,
+    pub description: Text,
+    pub acceptance: Option<Text>,
+    /// In place of the goal's.
+    pub validate: Option<Text>,
+}
+
+/// It takes the goal's agent and settings now, and the goal's project and checks when it is activated.
+pub fn add(decision: &mut Decision, parent: &TaskId, part: NewPart) -> Result<TaskId> {
+    let NewPart { level, title, description, acceptance, validate } = part;
+    let parent = decision.task(parent)?;
+    refuse_misplaced(level, &parent)?;
+    let goal = decision.state.goal(&parent).unwrap_or(parent.clone());
+    if parent.is_dropped() {
+        let error = Error::refused(format!("{} is canceled", parent.id));
+        return Err(error.hint(format!("`nightsmith retry {}` reopens it", parent.id)));
+    }
+    if !goal.planning.is_goal
+        && goal.interview.is_none()
+        && (goal.claim.is_some() || goal.work.needs_recovery())
+    {
+        return Err(Error::refused(format!("{} is being worked as a whole", goal.id))
+            .hint("pause it first"));
+    }
+    let options = Options { validate, checks: None, merge: None, ..goal.spec.options.clone() };
+    let spec = Spec {
+        priority: goal.spec.priority,
+        project: goal.spec.project.clone(),
+        base: base(&goal),
+        options: if matches!(level, Level::Slice | Level::Feature) {
+            options
+        } else {
+            Options::default()
+        },
+        level: Some(level),
+        acceptance,
+        ..Spec::new(title, description, goal.spec.source)
+    };
+    let id = decision.new_id(level.id_prefix());
+    decision.emit(&id, Event::TaskCreated(Box::new(spec)));
+    decision.emit(&id, Event::EdgeAdded { kind: EdgeKind::Parent, from: parent.id.clone() });
+    Ok(id)
+}
+
+pub(super) fn refuse_misplaced(level: Level, parent: &Task) -> Result<()> {
+    let name = |level: Option<Level>| level.map_or("task".into(), |level| level.to_string());
+    let (wanted, found) = (name(level.above()), name(parent.spec.level));
+    let error = || {
+        Error::refused(format!(
+            "each {level} is a part of a {wanted}, and {} is no {wanted} but a {found}",
+            parent.id
+        ))
+    };
+    (parent.spec.level == level.above()).then_some(()).ok_or_else(error)
+}
+
+/// Says which features an assertion is about. Without any, it is about all of its milestone's.
+pub fn cover(decision: &mut Decision, assertion: &TaskId, features: &[TaskId]) -> Result<()> {
+    let milestone =
+        decision.task(assertion)?.parent.clone().and_then(|id| decision.state.task(&id));
+    let own =
+        milestone.map(|it| decision.state.live_parts(&it, Level::Feature)).unwrap_or_default();
+    if let Some(other) = features.iter().find(|id| own.iter().all(|it| it.id != **id)) {
+        return Err(Error::refused(format!("{other} is no feature of that milestone")));
+    }
+    edges::set(decision, assertion, EdgeKind::Blocks, features)
+}
+
+/// Adds its milestones after any that the goal has.
+pub fn store(decision: &mut Decision, goal: &TaskId, plan: &Plan) -> Result<()> {
+    let part = |level, title: &str, description: &str, acceptance: Option<String>| NewPart {
+        level,
+        title: title.trim().into(),
+        description: description.into(),
+        acceptance: acceptance.map(Into::into),
+        validate: None,
+    };
+    for it in &plan.milestones {
+        let milestone = add(
+            decision,
+            goal,
+            part(Level::Milestone, &it.title, it.description(), it.verification()),
+        )?;
+        let mut features = Vec::new();
+        for it in &it.slices {
+            let slice = add(
+                decision,
+                &milestone,
+                part(Level::Slice, &it.title, it.description(), it.verification()),
+            )?;
+            for it in &it.features {
+                let validate = it.validate.clone().map(Into::into);
+                let new = NewPart {
+                    validate,
+                    ..part(Level::Feature, &it.title, it.description(), it.acceptance())
+                };
+                features.push((it, add(decision, &slice, new)?));
+            }
+        }
+        for it in &it.assertions {
+            let assertion = add(
+                decision,
+                &milestone,
+                part(Level::Assertion, &it.title(), &it.assertion, None),
+            )?;
+            let named = features
+                .iter()
+                .filter(|(feature, _)| it.features().any(|name| feature.is_named(name)));
+            cover(decision, &assertion, &named.map(|(_, id)| id.clone()).collect::<Vec<_>>())?;
+        }
+    }
+    Ok(())
+}
+
+/// Lets a slice be checked once its features have landed, and with `triage` lets those start.
+pub fn activate(decision: &mut Decision, slice: &Task, triage: bool) -> Result<()> {
+    let goal = decision.state.goal(slice).filter(|_| slice.is(Level::Slice));
+    let goal = goal.ok_or_else(|| Error::refused(format!("{} is not a slice", slice.id)))?;
+    let features = decision.state.live_parts(slice, Level::Feature);
+    if slice.is_dropped() || features.is_empty() {
+        let cause = if slice.is_dropped() { "is canceled" } else { "has no feature" };
+        return Err(Error::refused(format!("{} {cause}", slice.id)));
+    }
+    hand_to_engine(decision, &goal);
+    triage_part(decision, &goal, slice);
+    for feature in features.iter().filter(|_| triage) {
+        triage_part(decision, &goal, feature);
+    }
+    Ok(())
+}
+
+pub(super) fn hand_to_engine(decision: &mut Decision, goal: &Task) {
+    if goal.spec.kind != Some(Kind::Afk) {
+        decision.emit(
+            &goal.id,
+            Event::TaskEdited(Box::new(Edit { kind: Some(Kind::Afk), ..Edit::default() })),
+        );
+    }
+}
+
+pub(super) fn triage_part(decision: &mut Decision, goal: &Task, part: &Task) {
+    if part.spec.kind.is_some() || part.has_ended() {
+        return;
+    }
+    let mut edit = Edit { kind: Some(Kind::Afk), ..Edit::default() };
+    if !part.has_been_claimed() {
+        let of_goal = goal.spec.options.checks.clone().unwrap_or_default();
+        let inherits = part.spec.options.validate.is_none();
+        let checks = Checks {
+            // The goal's validation may need every feature, so one feature need only break nothing.
+            allow_failing: inherits.then_some(AllowFailing::Baseline),
+            // Empty, since the project's would fill the gap.
+            holdout: Some("".into()),
+            review: Some(part.is(Level::Slice) || of_goal.review != Some(false)),
+            ..*of_goal
+        };
+        edit.checks = part.spec.options.checks.clone().unwrap_or_default().over(checks).boxed();
+        edit.validate = goal.spec.options.validate.clone().filter(|_| inherits);
+        if part.spec.project != goal.spec.project {
+            (edit.project, edit.base) = (goal.spec.project.clone(), base(goal));
+        }
+    }
+    decision.emit(&part.id, Event::TaskEdited(Box::new(edit)));
+}
+
+pub(super) fn untriage(decision: &mut Decision, task: &Task) {
+    if task.spec.kind == Some(Kind::Afk) && task.status != Status::Done {
+        let edit = Edit { cleared: Some(vec![Field::Kind]), ..Edit::default() };
+        decision.emit(&task.id, Event::TaskEdited(Box::new(edit)));
+    }
+}
+
+/// Parts start from, and land on, the goal's own branch.
+fn base(goal: &Task) -> Option<Base> {
+    goal.spec.base.as_ref().map(|_| Base { branch: Some(goal.id.branch()), ..Base::default() })
+}
+
+/// The assertions of a slice's milestone whose features have all landed.
+pub fn due_assertions(state: &State, milestone: &Task) -> Vec<Rc<Task>> {
+    let mut assertions = state.live_parts(milestone, Level::Assertion);
+    let is_built = is_built(state, milestone);
+    let has_landed =
+        |id: &TaskId| state.task(id).is_none_or(|it| it.is_finished() || it.is_dropped());
+    assertions
+        .retain(|it| is_built || !it.depends_on.is_empty() && it.depends_on.iter().all(has_landed));
+    assertions
+}
+
+/// Whether every feature of every slice of a milestone has landed.
+pub fn is_built(state: &State, milestone: &Task) -> bool {
+    state.live_parts(milestone, Level::Slice).iter().all(|slice| {
+        let features = state.live_parts(slice, Level::Feature);
+        !features.is_empty() && features.iter().all(|it| it.is_finished())
+    })
+}

@@ -1,0 +1,40 @@
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::flags::{self, Which};
+use super::reply::Reply;
+use super::{Context, Verb};
+use crate::domain::caller::Access;
+use crate::domain::error::{Error, Result};
+use crate::rules::interviews;
+
+#[derive(clap::Args, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Answer {
+    #[command(flatten)]
+    #[serde(flatten)]
+    which: Which,
+    /// The number of a choice, or words of your own
+    #[arg(value_name = "ANSWER")]
+    #[serde(rename = "answer")]
+    words: Option<String>,
+    /// The question's number [default: the first that is open]
+    #[arg(long, value_name = "N")]
+    question: Option<u32>,
+}
+
+impl Verb for Answer {
+    const ACCESS: Access = Access::Write;
+
+    fn run(mut self, context: &mut Context) -> Result<Reply> {
+        let answer = self
+            .which
+            .take_following(self.words)
+            .ok_or_else(|| Error::invalid("no answer is given"))?;
+        flags::words("the answer", &answer)?;
+        let task = context.change(&self.which, |decision, task| {
+            interviews::answer(decision, task, self.question, &answer)
+        })?;
+        Ok(Reply::Planned(Box::new(context.view(&task)?)))
+    }
+}

@@ -1,0 +1,190 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::flags::Projects;
+use super::reply::{Reply, Tasks};
+use super::view::TaskView;
+use super::{Context, Verb, submit};
+use crate::domain::error::{Error, Result};
+use crate::domain::id::{Commit, TaskId};
+use crate::domain::input::Name;
+use crate::domain::merge::MergeStyle;
+use crate::engine::lookout;
+use crate::git::Repo;
+use crate::projections::state::State;
+use crate::projections::task::Task;
+use crate::rules::merges;
+use crate::store::Store;
+
+#[derive(clap::Args, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Merge {
+    /// Done tasks. Any unmerged ones that they are built on go first
+    #[arg(value_name = "ID")]
+    ids: Vec<String>,
+    /// Every task that is ready to merge
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    #[serde(flatten)]
+    projects: Projects,
+    /// The target [default: the branch that the task was submitted from]
+    #[arg(long, value_name = "BRANCH")]
+    into: Option<Name>,
+    /// Only queue them, for the engine
+    #[arg(long)]
+    no_wait: bool,
+    /// Take them out of the queue
+    #[arg(long)]
+    cancel: bool,
+    /// An id, as a flag
+    #[arg(long, value_name = "ID", hide_short_help = true)]
+    task: Option<String>,
+    /// The task's own branch, which names it too
+    #[arg(long, hide_short_help = true)]
+    branch: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct MergeView {
+    pub target: String,
+    pub state: MergeState,
+    /// Why it waits.
+    pub reason: Option<String>,
+    /// Once it is merged: a commit of the target that holds the work, and how it got there.
+    pub commit: Option<Commit>,
+    pub style: Option<MergeStyle>,
+    /// Whether it was found on the target, and not put there by the queue.
+    pub by_hand: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum MergeState {
+    Queued,
+    Merging,
+    /// Something is in the way, which a person must move.
+    Waiting,
+    Repairing,
+    Merged,
+}
+
+impl MergeView {
+    pub fn of(store: &Store, task: &Task) -> Result<Option<Self>> {
+        let deferral = task.merge.as_ref().and_then(|merge| merge.deferral.as_ref());
+        let state = match &task.merge {
+            None if task.landing.is_some() => MergeState::Merged,
+            None => return Ok(None),
+            Some(_) if task.is_merging() => MergeState::Merging,
+            Some(_) if task.queued_merge().is_none() => MergeState::Repairing,
+            Some(_) if deferral.is_some() => MergeState::Waiting,
+            Some(_) => MergeState::Queued,
+        };
+        let landing = task.landing.as_deref();
+        Ok(Some(Self {
+            target: task.target().unwrap_or_default().into(),
+            state,
+            reason: deferral.map(|it| store.text(&it.reason)).transpose()?,
+            commit: landing.map(|it| it.commit.clone()),
+            style: landing.map(|it| it.style),
+            by_hand: landing.is_some_and(|it| it.by_hand),
+        }))
+    }
+}
+
+impl Verb for Merge {
+    fn run(self, context: &mut Context) -> Result<Reply> {
+        if context.enclosing_task()?.is_some() {
+            context.require_person("merge a task")?;
+        }
+        let named = self.chosen(context)?;
+        if self.cancel {
+            context.transact(|it| {
+                named.iter().try_for_each(|id| merges::withdraw(it, &*it.task(id)?))
+            })?;
+            return Ok(Reply::Changed(TaskView::all(&mut context.workspace, &named)?.into()));
+        }
+        self.refuse_unknown_target(context, &named)?;
+        let into = self.into.as_ref().map(|name| &*name.0);
+        let (ids, after_seq) = context.transact(|decision| {
+            let after_seq = decision.state.seq;
+            Ok((merges::request(decision, &named, into)?, after_seq))
+        })?;
+        let views = |context: &mut Context| {
+            let views = TaskView::all(&mut context.workspace, &ids)?;
+            Ok(if self.all { Tasks::Several(views) } else { views.into() })
+        };
+        if self.no_wait {
+            submit::note_if_no_engine(context);
+            return views(context).map(Reply::Changed);
+        }
+        context.work(&ids, after_seq, context.notices)?;
+        views(context).map(Reply::Merged)
+    }
+}
+
+impl Merge {
+    fn chosen(&self, context: &mut Context) -> Result<Vec<TaskId>> {
+        let of_branch = self
+            .branch
+            .as_deref()
+            .map(|branch| branch.strip_prefix("nightsmith/").unwrap_or(branch));
+        let mut names: Vec<_> = self.ids.iter().chain(&self.task).map(String::as_str).collect();
+        names.extend(of_branch.filter(|_| names.is_empty()));
+        if self.all != names.is_empty() {
+            return Err(Error::invalid("name the tasks to merge, or else pass --all"));
+        }
+        let Context { workspace, caller, .. } = context;
+        if self.all {
+            let scope = self.projects.scope()?;
+            lookout::notice_merges(workspace, caller, &scope)?;
+            let ready = |state: &State| {
+                let mut tasks: Vec<_> =
+                    state.targets().flat_map(|first| state.unmerged_like(&first)).collect();
+                // A feature lands for its plan, with nobody's say.
+                tasks.retain(|it| scope.holds(it) && it.spec.level.is_none());
+                tasks.retain(|it| !self.cancel || it.merge.is_some() && it.claim.is_none());
+                tasks.sort_by_key(|it| it.seq);
+                Ok(tasks.iter().map(|it| it.id.clone()).collect())
+            };
+            return workspace.read(ready);
+        }
+        let mut ids = Vec::new();
+        for name in names {
+            let task = workspace.find(name)?;
+            if let Some(other) =
+                self.branch.as_ref().filter(|it| task.work.branch.as_ref() != Some(it))
+            {
+                return Err(Error::invalid(format!("{other} is not the branch of {}", task.id))
+                    .hint("--into names the target"));
+            }
+            lookout::notice_merge(workspace, caller, &task)?;
+            ids.extend((!ids.contains(&task.id)).then(|| task.id.clone()));
+        }
+        Ok(ids)
+    }
+
+    fn refuse_unknown_target(&self, context: &mut Context, ids: &[TaskId]) -> Result<()> {
+        let Some(Name(branch)) = &self.into else { return Ok(()) };
+        for id in ids {
+            let task = context.workspace.task(id)?;
+            let Some(repo) = task.spec.root().and_then(|root| Repo::at(root).ok()) else {
+                continue;
+            };
+            if branch.contains(['~', '^', ':'])
+                || branch.contains("@{")
+                || repo.tip(branch)?.is_none()
+            {
+                return Err(Error::invalid(format!(
+                    "{} has no branch {branch:?}",
+                    repo.root.display()
+                )));
+            }
+            if task.work.branch.as_ref() == Some(branch) {
+                return Err(Error::invalid(format!("{branch} is the branch of {id} itself")));
+            }
+        }
+        Ok(())
+    }
+}

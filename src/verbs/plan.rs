@@ -1,0 +1,231 @@
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::flags::{self, Which};
+use super::reply::Reply;
+use super::{Context, Verb, hierarchy};
+use crate::domain::error::{Error, Result};
+
+use crate::domain::plan::Question;
+use crate::domain::text::Text;
+use crate::engine::notice::Notice;
+use crate::engine::policy;
+use crate::formats::plan;
+use crate::projections::interview::Interview;
+use crate::projections::task::Task;
+use crate::rules::admission::{Admission, Taker};
+use crate::rules::interviews;
+use crate::store::Store;
+
+#[derive(clap::Args, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Plan {
+    #[command(flatten)]
+    #[serde(flatten)]
+    which: Which,
+    /// Let the planner answer its own questions, and store its plan unseen
+    #[arg(short, long)]
+    yes: bool,
+    /// Store this written plan, in YAML or JSON (- for standard input)
+    #[arg(short, long)]
+    file: Option<PathBuf>,
+    /// Store the plan that has been proposed
+    #[arg(long)]
+    accept: bool,
+    /// Send it back to the planner with this remark
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    revise: Option<String>,
+    /// End the interview, and store nothing
+    #[arg(long)]
+    discard: bool,
+    /// Leave the planner's turn to the engine
+    #[arg(long)]
+    no_wait: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct InterviewView {
+    pub waits_for: Turn,
+    pub questions: Vec<QuestionView>,
+    /// The latest, which waits for consent if `waits_for` says so.
+    pub proposal: Option<plan::Plan>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Turn {
+    Planner,
+    Answers,
+    Consent,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct QuestionView {
+    pub number: u32,
+    pub question: String,
+    pub choices: Vec<String>,
+    pub answer: Option<String>,
+}
+
+impl Verb for Plan {
+    fn run(self, context: &mut Context) -> Result<Reply> {
+        let ends =
+            [self.file.is_some(), self.accept, self.discard, self.yes || self.revise.is_some()];
+        if ends.into_iter().filter(|it| *it).count() > 1 {
+            return Err(Error::invalid("--file, --accept and --discard each stand alone"));
+        }
+        let task = context.workspace.find(self.which.name()?)?;
+        let awaits_consent = task.interview.as_ref().is_some_and(|it| it.awaits_consent);
+        if let Some(file) = &self.file {
+            let plan = plan::parse(file, &flags::read(file)?)?;
+            context.change(&self.which, |decision, task| {
+                interviews::conclude(decision, task, &plan)
+            })?;
+        } else if self.discard {
+            self.discard(context)?;
+        } else if self.accept || self.yes && awaits_consent && self.revise.is_none() {
+            self.accept(context, &task)?;
+        } else {
+            self.request(context, self.revise.as_deref())?;
+            while self.take_turn(context)? {}
+        }
+        let task = context.workspace.task(&task.id)?;
+        Ok(Reply::Planned(Box::new(hierarchy::view(&mut context.workspace, &task)?)))
+    }
+}
+
+impl Plan {
+    fn request(&self, context: &mut Context, remark: Option<&str>) -> Result<Rc<Task>> {
+        let remark = remark.map(|remark| flags::words("the remark", remark)).transpose()?;
+        context.change(&self.which, |decision, task| {
+            interviews::request(decision, task, self.yes, remark.as_ref())
+        })
+    }
+
+    fn discard(&self, context: &mut Context) -> Result<Rc<Task>> {
+        context.change(&self.which, interviews::discard)
+    }
+
+    /// `seen` is the task as it was shown.
+    fn accept(&self, context: &mut Context, seen: &Task) -> Result<Rc<Task>> {
+        let none = || Error::refused(format!("no plan has been proposed for {}", seen.id));
+        let proposal = interviews::of(seen)?.proposal.as_ref().ok_or_else(none)?;
+        let plan = read(&context.workspace.store, proposal)?;
+        context.change(&self.which, |decision, task| {
+            interviews::accept(decision, task, proposal, &plan)
+        })
+    }
+
+    /// False when the interview is over, or cannot go on here and now.
+    fn take_turn(&self, context: &mut Context) -> Result<bool> {
+        let task = context.workspace.find(self.which.name()?)?;
+        let Some(interview) = task.interview.as_deref().filter(|_| !task.has_ended()) else {
+            return Ok(false);
+        };
+        let view = InterviewView::of(&context.workspace.store, interview)?;
+        match view.waits_for {
+            Turn::Planner if self.no_wait => Ok(false),
+            Turn::Planner => call_planner(context, &task).map(|()| true),
+            _ if !context.owns_stdin => Ok(false),
+            Turn::Answers => self.ask_question(context, &view),
+            Turn::Consent => self.ask_consent(context, &task, &view),
+        }
+    }
+
+    fn ask_question(&self, context: &mut Context, view: &InterviewView) -> Result<bool> {
+        let Some(open) = view.questions.iter().find(|it| it.answer.is_none()) else {
+            return Ok(false);
+        };
+        let question = format!("\n{open}\nA number, or your own answer:");
+        let Some(line) = context.read_answer(&question, "1")? else { return Ok(false) };
+        let words = if line.is_empty() { "1" } else { &line };
+        match context.change(&self.which, |decision, task| {
+            interviews::answer(decision, task, Some(open.number), words)
+        }) {
+            Err(error) if error.kind.concerns_store() => return Err(error),
+            Err(error) => (context.notices)(Notice::Warning(error.to_string())),
+            Ok(_) => {}
+        }
+        Ok(true)
+    }
+
+    fn ask_consent(
+        &self,
+        context: &mut Context,
+        task: &Task,
+        view: &InterviewView,
+    ) -> Result<bool> {
+        let outline = view.proposal.as_ref().map(plan::Plan::outline).unwrap_or_default();
+        let question = format!("\n{outline}\n\nStore this plan? yes, no, or what to change:");
+        let Some(line) = context.read_answer(&question, "")? else { return Ok(false) };
+        match line.to_lowercase().trim_end_matches(['.', '!']) {
+            "" => return Ok(true),
+            "y" | "yes" | "ok" => self.accept(context, task),
+            "n" | "no" => self.discard(context),
+            _ => self.request(context, Some(&line)),
+        }
+        .map(|_| true)
+    }
+}
+
+fn call_planner(context: &mut Context, task: &Task) -> Result<()> {
+    let shift = context.work(
+        std::slice::from_ref(&task.id),
+        task.history.last().copied().unwrap_or_default(),
+        context.notices,
+    )?;
+    let (task, (policy, halt)) =
+        (context.workspace.task(&task.id)?, policy::survey(&context.workspace));
+    if task.has_ended() || task.interview.as_ref().is_none_or(|it| it.awaits_person()) {
+        return Ok(());
+    }
+    let engine = Taker::Engine(&policy, context.workspace.now());
+    let obstacle =
+        context.workspace.read(|state| Ok(Admission::new(state, engine).admit(&task).err()))?;
+    let cause = shift
+        .unavailable
+        .or(obstacle.map(|it| format!("it {it}")))
+        .or(halt)
+        .unwrap_or("it was stopped".into());
+    Err(Error::refused(format!("{} has no plan yet: {cause}", task.id))
+        .hint(format!("`nightsmith plan {}` goes on from here", task.id)))
+}
+
+fn read(store: &Store, proposal: &Text) -> Result<plan::Plan> {
+    plan::parse("the proposal.json".as_ref(), store.text(proposal)?.as_bytes())
+}
+
+impl InterviewView {
+    pub fn of(store: &Store, interview: &Interview) -> Result<Self> {
+        let question = |((asked, answer), number): (&(Question, Option<Text>), u32)| {
+            Ok(QuestionView {
+                number,
+                question: store.text(&asked.question)?,
+                choices: asked.choices.iter().map(|it| store.text(it)).collect::<Result<_>>()?,
+                answer: answer.as_ref().map(|it| store.text(it)).transpose()?,
+            })
+        };
+        Ok(Self {
+            waits_for: match interview.open_questions().next() {
+                _ if !interview.awaits_person() => Turn::Planner,
+                Some(_) => Turn::Answers,
+                None => Turn::Consent,
+            },
+            questions: interview.questions.iter().zip(1..).map(question).collect::<Result<_>>()?,
+            proposal: interview.proposal.as_ref().map(|it| read(store, it)).transpose()?,
+        })
+    }
+}
+
+impl std::fmt::Display for QuestionView {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.question)?;
+        self.choices
+            .iter()
+            .zip(1..)
+            .try_for_each(|(choice, number): (_, u32)| write!(f, "\n  {number}. {choice}"))
+    }
+}

@@ -1,0 +1,202 @@
+//! From a goal to a branch that is ready to merge.
+
+use std::fs;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use crate::support::model::{Model, Turn, bash};
+use crate::support::{World, assert_contains, assert_has, pause, wait_for, write};
+
+const VALIDATE: &str = "test -e one -a -e two -a -e three";
+
+/// Each feature makes the file that it is named for. The last needs those of the first slice.
+fn plan() -> Value {
+    let feature = |name: &str| json!({ "title": name, "description": format!("MAKE-{name}") });
+    json!({ "milestones": [{
+        "title": "Files",
+        "slices": [
+            { "title": "First", "features": [feature("one"), feature("two")] },
+            { "title": "Second", "features": [feature("three")] },
+        ],
+        "assertions": [{ "assertion": "The first is guarded", "features": ["one"] }],
+    }] })
+}
+
+/// A goal with that plan. Its agent does `before` first, and its assertion holds where `holds` succeeds.
+fn with_goal(before: &str, holds: &str) -> World {
+    let world = World::new();
+    let agent = format!(
+        r#"prompt=$(cat); name=$(echo "$prompt" | sed -n 's/^MAKE-//p')
+        if [ "$NIGHTSMITH_ROLE" = review ]; then
+            id=$(echo "$prompt" | grep -o '^A-[0-9a-z]*'); {holds} && passed=true || passed=false
+            echo '{{"findings": [], "assertions": [{{"id": "'$id'", "passed": '$passed', "evidence": "no guard"}}]}}'; exit
+        fi
+        {before}
+        case "$name" in three) cat one two > three;; "") echo more >> guard;; *) echo "$name" > "$name";; esac"#
+    );
+    world.install("agent", &agent);
+    world.configure("agents: {own: {command: agent}}\ntaskDefaults: {agent: own}");
+    world.run(&["create", "Make files", "--id=goal", "--validate", VALIDATE]).succeeds();
+    world.run(&["plan", "goal", "-f", &world.file("plan.json", &plan().to_string())]).succeeds();
+    world
+}
+
+fn slice(world: &World, number: usize) -> Value {
+    world.show("goal")["hierarchy"][0]["parts"][number].clone()
+}
+
+fn work(world: &World) {
+    world.run(&["run", "--until-idle", "--concurrency=2"]).succeeds();
+}
+
+#[test]
+fn an_assertion_that_three_fixes_do_not_mend_blocks_the_slice_with_its_evidence() {
+    let world = with_goal("", "test -e \"$HOME/lenient\"");
+    world.run(&["autopilot", "goal", "on"]).succeeds();
+    work(&world);
+    let first = slice(&world, 0);
+    assert_contains(&first["note"], "blocked after 3 fixes");
+    assert_contains(&first["note"], "no guard");
+    let features = first["parts"].as_array().unwrap();
+    let lineage: Vec<_> = features.iter().map(|it| it["fixes"][0].clone()).collect();
+    assert_eq!(
+        lineage,
+        [&Value::Null, &Value::Null, &features[0]["id"], &features[2]["id"], &features[3]["id"]]
+            .map(Value::clone)
+    );
+    assert_eq!(
+        (first["runs"].as_array().unwrap().len(), &slice(&world, 1)["parts"][0]["iterations"]),
+        (4, &json!(0))
+    );
+    assert_eq!(world.json(&["report"])["needs_person"][0]["id"], first["id"]);
+
+    world.file("lenient", "");
+    world.run(&["approve", first["id"].as_str().unwrap()]).succeeds();
+    work(&world);
+    assert_eq!(world.show("goal")["column"], "ready_to_merge");
+}
+
+#[test]
+fn turning_it_off_and_editing_the_plan_midway_loses_nothing() {
+    let world = with_goal(&format!("if [ \"$name\" = one ]; then {}; fi", pause("one")), "true");
+    world.run(&["autopilot", "on", "goal"]).succeeds();
+    let engine = world.start(&["run", "--until-idle"]);
+    world.await_pause("one");
+    world.run(&["autopilot", "off", "goal"]).succeeds();
+    world.resume("one");
+    engine.finish().succeeds();
+    assert_eq!(world.files_on_branch("goal"), ["one", "value"]);
+
+    let add = |number, name: &str| {
+        let slice = slice(&world, number);
+        world.json(&[
+            "add-feature",
+            slice["id"].as_str().unwrap(),
+            "--title",
+            name,
+            "-d",
+            &format!("MAKE-{name}"),
+        ])
+    };
+    add(0, "added");
+    world.run(&["cancel", add(1, "dropped")["id"].as_str().unwrap()]).succeeds();
+    world.run(&["autopilot", "goal", "--enabled=on"]).succeeds();
+    work(&world);
+    assert_eq!(world.files_on_branch("goal"), ["added", "one", "three", "two", "value"]);
+    assert_eq!(world.listed(&["--column=ready_to_merge"]), ["goal"]);
+
+    // The goal's verdict was about other parts than it now has.
+    add(0, "late");
+    assert_eq!(world.show("goal")["status"], "todo");
+    work(&world);
+    world.run(&["merge", "goal"]).succeeds();
+    assert!(world.repo.join("late").exists());
+    world.run(&["verify"]).succeeds();
+}
+
+#[test]
+fn a_goal_whose_parts_leave_its_validation_red_gets_an_agent_of_its_own() {
+    let world = with_goal("", "true");
+    world.run(&["edit", "goal", "--validate", &format!("{VALIDATE} -a -e guard")]).succeeds();
+    world.run(&["autopilot", "on", "goal"]).succeeds();
+    work(&world);
+    assert_has(
+        &world.show("goal"),
+        &json!({ "verdict": "proven", "iterations": 2, "diff": { "files": 4 } }),
+    );
+    assert_eq!(slice(&world, 0)["parts"][0]["verdict"], "unverified");
+}
+
+/// What the model does for a request, and the phase that it belongs to.
+fn script(body: &str, is_fixed: bool) -> (&'static str, Turn) {
+    let answer = |answer| Turn::Use("StructuredOutput", answer);
+    let make =
+        ["one", "two", "three"].into_iter().find(|name| body.contains(&format!("MAKE-{name}")));
+    let assertion = body.split_once("<assertions>\\n").and_then(|(_, rest)| rest.split(':').next());
+    match (assertion, make) {
+        _ if body.contains("\"tool_result\"") => ("", Turn::Say("Done.")),
+        _ if body.contains("You are planning a goal") => {
+            ("plan", answer(json!({ "plan": plan() })))
+        }
+        (Some(id), _) => {
+            let judged =
+                json!({ "id": id, "passed": is_fixed, "evidence": "as the file `guard` shows" });
+            ("check", answer(json!({ "findings": [], "assertions": [judged] })))
+        }
+        _ if body.contains("You are reviewing") => ("review", answer(json!({ "findings": [] }))),
+        (_, Some("three")) => ("build", bash("cat one two > three")),
+        (_, Some(name)) => ("build", bash(&format!("echo {name} > {name}"))),
+        _ => ("fix", bash("echo guarded > guard")),
+    }
+}
+
+#[test]
+#[ignore = "needs Claude Code from npm"]
+fn claude_takes_a_goal_to_ready_to_merge_though_the_engine_is_killed_in_each_phase() {
+    let mut world = World::new();
+    let home = world.home.clone();
+    Model::serve_by(
+        &mut world,
+        Arc::new(move |body, _| {
+            let (phase, turn) = script(body, home.join("past-fix").exists());
+            if !phase.is_empty() {
+                write(&home.join(format!("at-{phase}")), "");
+                wait_for(phase, || home.join(format!("past-{phase}")).exists());
+            }
+            turn
+        }),
+    );
+    let is_goals = r#"grep -q '"parts_gathered","task":"goal"' "$HOME/.nightsmith/events.jsonl""#;
+    let validate = format!(
+        "if git log -1 --format=%B | grep -q Nightsmith-Receipt; then {}; fi; if {is_goals}; then {}; fi; {VALIDATE}",
+        pause("merge"),
+        pause("goal")
+    );
+    world.run(&["create", "Make files", "--id=goal", "--validate", &validate]).succeeds();
+    world.run(&["autopilot", "on", "goal"]).succeeds();
+    for phase in ["plan", "build", "review", "merge", "check", "fix", "goal"] {
+        let _engine = world.start(&["run", "--concurrency=2"]);
+        world.await_pause(phase);
+        world.kill_all("nightsmith");
+        world.resume(phase);
+    }
+    work(&world);
+
+    assert_has(&world.show("goal"), &json!({ "column": "ready_to_merge", "verdict": "proven" }));
+    assert_eq!(world.files_on_branch("goal"), ["guard", "one", "three", "two", "value"]);
+    assert_eq!(world.on_branch("goal", "three"), "one\ntwo");
+    let first = slice(&world, 0);
+    let judged: Vec<_> = first["runs"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|run| &run["assertions"][0]["passed"])
+        .collect();
+    assert_eq!(judged, [false, true]);
+    assert_eq!(first["parts"][2]["fixes"], json!([first["parts"][0]["id"]]));
+    assert_eq!((world.events("merge_finished").len(), world.events("plan_accepted").len()), (4, 1));
+    assert!(world.events("claim_expired").len() >= 7);
+    assert_eq!(fs::read_to_string(world.repo.join("value")).unwrap(), "broken\n");
+    world.run(&["verify"]).succeeds();
+}

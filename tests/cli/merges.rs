@@ -1,0 +1,317 @@
+//! The merge queue.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::support::{FIX, TEST, World, assert_contains, assert_has, pause, wait_for};
+
+const TRAILER: &str = "%(trailers:key=Nightsmith-Task,valueonly)";
+/// Shell that succeeds only on a commit that the queue made.
+const IS_MERGE: &str = "git log -1 --format=%B | grep -q Nightsmith-Receipt";
+
+fn read(world: &World, name: &str) -> String {
+    fs::read_to_string(world.repo.join(name)).unwrap()
+}
+
+fn await_merge(world: &World, id: &str, state: &str) {
+    wait_for(state, || world.show(id)["merge"]["state"] == state);
+}
+
+#[test]
+fn a_merge_lands_the_validated_commit_with_its_receipt() {
+    let world = World::new();
+    world.work(FIX, &[]).succeeds();
+    world.commit(&[("other", "theirs\n")]);
+    let receipt = world.json(&["receipt", "t"]);
+    let merged = world.json(&["merge", "t"]);
+
+    let tip = world.git(&["rev-parse", "main"]);
+    assert_has(
+        &merged,
+        &json!({ "column": "done", "merge": { "state": "merged", "target": "main", "commit": tip, "by_hand": false } }),
+    );
+    assert_eq!(world.events("merge_validated")[0]["data"]["commit"], tip);
+    let (seq, hash) = (&receipt["log"]["seq"], receipt["log"]["hash"].as_str().unwrap());
+    assert_contains(
+        &world.git(&["log", "-1"]),
+        &format!("Nightsmith-Receipt: proven {seq} {hash}"),
+    );
+    assert_eq!(world.json(&["receipt", "t"]), receipt);
+    assert_eq!(
+        (read(&world, "value"), world.git(&["status", "--short"])),
+        ("fixed\n".into(), String::new())
+    );
+
+    world.run(&["merge", "--branch", "nightsmith/t"]).succeeds().prints("merged into main");
+    assert_eq!(world.git(&["rev-parse", "main"]), tip);
+}
+
+#[test]
+fn only_done_tasks_merge_and_only_proven_or_passed_ones_by_themselves() {
+    let world = World::new();
+    world.work("touch wrong", &["--iterations=1"]).exits(1);
+    world.run(&["merge", "t"]).exits(1).says("only done tasks merge");
+    world.submit("unchecked", "touch unchecked", &["--no-validate", "--merge=auto"]);
+    world.submit("checked", FIX, &["--merge=auto"]);
+    world.run(&["run", "--until-idle"]).succeeds();
+    assert_eq!(world.first_parents("main", TRAILER), ["checked"]);
+
+    world.run(&["merge", "unchecked", "--into=nowhere"]).exits(2).says("has no branch");
+    world.run(&["merge", "--all", "--no-wait"]).succeeds();
+    world.run(&["merge", "unchecked", "--cancel"]).succeeds();
+    world.run(&["run", "--until-idle"]).succeeds().prints("ran no tasks");
+    world.git(&["branch", "release"]);
+    world.run(&["merge", "--all", "--into=release"]).succeeds();
+    assert_eq!(world.first_parents("release", TRAILER), ["unchecked", "checked"]);
+    assert!(!world.repo.join("unchecked").exists());
+}
+
+#[test]
+fn of_two_tasks_that_pass_alone_and_fail_together_only_one_lands() {
+    let world = World::new();
+    let at_most_one = ["--validate", "test $(ls *.slot | wc -l) = 1"];
+    for id in ["a", "b"] {
+        world.submit(
+            id,
+            &format!(r#"touch {id}.slot; cp "$NIGHTSMITH_PROMPT_FILE" "$HOME/prompt""#),
+            &at_most_one,
+        );
+    }
+    world.run(&["run", "--until-idle"]).succeeds();
+    let own = world.git(&["rev-parse", "nightsmith/b"]);
+    world.run(&["merge", "--all"]).exits(1);
+
+    assert_eq!(world.first_parents("main", TRAILER), ["a"]);
+    assert_has(&world.show("b"), &json!({ "column": "needs_changes", "iterations": 3 }));
+    assert_contains(&world.noted("prompt"), "<previous_error>");
+    world.git(&["merge-base", "--is-ancestor", &own, "nightsmith/b"]);
+}
+
+#[test]
+fn a_merge_must_not_break_what_the_projects_own_validation_passes() {
+    let world = World::new();
+    world.work(&format!("{FIX}; touch stray"), &[]).succeeds();
+    world.configure(
+        &format!(
+            "projects: {{app: {{path: {:?}, validate: test ! -e stray, mergeRepairs: 0}}}}",
+            world.repo
+        )
+        .replace("app:", "'my app':"),
+    );
+    world.run(&["merge", "t"]).exits(1);
+    assert_has(
+        &world.show("t"),
+        &json!({ "column": "needs_changes", "failure": { "class": "merge" }, "iterations": 1 }),
+    );
+    assert_eq!(read(&world, "value"), "broken\n");
+}
+
+#[test]
+fn conflicts_go_back_to_the_agent_one_at_a_time() {
+    let world = World::new();
+    world.commit(&[("list", "")]);
+    let agent = r#"if grep -q '^<<<' list; then sed -i '/^[<=>]/d' list; else echo "$NIGHTSMITH_TASK" >> list; fi"#;
+    let ids = ["a", "b", "c", "d", "e"];
+    for id in ids {
+        world.submit(id, agent, &["--validate", &format!("grep -qx {id} list")]);
+    }
+    world.run(&["run", "--until-idle", "--concurrency=4"]).succeeds();
+    world.run(&["merge", "--all", "--no-wait"]).succeeds();
+    world.run(&["run", "--until-idle", "--concurrency=4"]).succeeds();
+
+    let mut lines: Vec<_> = read(&world, "list").lines().map(String::from).collect();
+    lines.sort();
+    assert_eq!(lines, ids);
+    assert_eq!(world.events("repair_requested").len(), 4);
+}
+
+#[test]
+fn twenty_tasks_merge_into_a_dirty_checkout_and_every_commit_is_green() {
+    let world = World::new();
+    world.commit(&[("check", "! grep -rq bad parts"), ("parts/0", "good"), ("staged", "old")]);
+    let start = world.git(&["rev-parse", "main"]);
+    world.write("value", "mine");
+    world.write("staged", "new");
+    world.git(&["add", "staged"]);
+    world.write("notes", "untracked");
+    let status = world.git(&["status", "--short"]);
+    // Each branch has a red commit in it.
+    let agent = r#"[ "$NIGHTSMITH_ITERATION" = 1 ] && word=bad || word=good; echo $word > "parts/$NIGHTSMITH_TASK""#;
+    let steps: Vec<_> =
+        (1..=20).map(|n| json!({ "id": n.to_string(), "prompt": "Add a part" })).collect();
+    let graph = json!({ "dag_id": "g", "merge": "auto", "validate": "sh check", "agent_command": agent, "tasks": steps });
+    world.run(&["dag", "-f", &world.file("g.json", &graph.to_string())]).succeeds();
+    world.run(&["run", "--until-idle", "--concurrency=4"]).succeeds();
+
+    let commits = world.first_parents(&format!("{start}..main"), "%H");
+    assert_eq!((commits.len(), world.listed(&["--column=done"]).len()), (20, 20));
+    for commit in commits {
+        world
+            .sh(&format!(
+                r#"dir=$(mktemp -d); git archive {commit} | tar -xC "$dir"; cd "$dir" && sh check"#
+            ))
+            .succeeds();
+    }
+    assert_eq!(fs::read_dir(world.repo.join("parts")).unwrap().count(), 21);
+    assert_eq!(
+        [world.git(&["status", "--short"]), read(&world, "value"), world.git(&["stash", "list"])],
+        [&*status, "mine", ""]
+    );
+}
+
+#[test]
+fn local_edits_in_the_way_make_it_wait_until_they_are_gone() {
+    let world = World::new();
+    world.work(FIX, &[]).succeeds();
+    world.git(&["config", "merge.autoStash", "true"]);
+    world.write("value", "mine\n");
+    world.run(&["merge", "t"]).exits(1).prints("are in the way: value");
+    assert_has(
+        &world.show("t"),
+        &json!({ "column": "ready_to_merge", "verdict": "proven", "merge": { "state": "waiting" } }),
+    );
+    assert_eq!(read(&world, "value"), "mine\n");
+    world.run(&["why", "t"]).prints("are in the way: value");
+    assert_eq!(world.json(&["report"])["needs_person"][0]["id"], "t");
+
+    let _engine = world.start(&["run"]);
+    world.git(&["checkout", "value"]);
+    await_merge(&world, "t", "merged");
+    assert_eq!(
+        (read(&world, "value"), world.events("merge_validated").len()),
+        ("fixed\n".into(), 1)
+    );
+}
+
+#[test]
+fn a_target_that_is_being_rebased_or_is_locked_is_left_alone() {
+    let world = World::new();
+    world.work(FIX, &[]).succeeds();
+    world.commit(&[("other", "")]);
+    world.sh("git -c user.name=T -c user.email=t@localhost rebase --exec false HEAD~").exits(1);
+    world.run(&["merge", "t"]).exits(1).prints("main is being rebased");
+    world.git(&["rebase", "--abort"]);
+    world.write(".git/index.lock", "");
+    world.run(&["merge", "t"]).exits(1).prints("index.lock");
+    fs::remove_file(world.repo.join(".git/index.lock")).unwrap();
+    world.run(&["run", "--until-idle"]).succeeds();
+    assert_eq!(read(&world, "value"), "fixed\n");
+}
+
+#[test]
+fn a_target_that_moves_during_the_validation_is_merged_and_validated_again() {
+    for is_checked_out in [true, false] {
+        let world = World::new();
+        world
+            .work(
+                FIX,
+                &["--validate", &format!("if {IS_MERGE}; then {}; fi; {TEST}", pause("merge"))],
+            )
+            .succeeds();
+        let merging = world.start(&["merge", "t"]);
+        world.await_pause("merge");
+        world.commit(&[("other", "theirs")]);
+        if !is_checked_out {
+            world.git(&["switch", "--quiet", "--detach"]);
+        }
+        world.resume("merge");
+        merging.finish().succeeds();
+        assert_eq!(world.git(&["show", "main:other", "main:value"]), "theirsfixed");
+        let validated = world.events("merge_validated");
+        assert_eq!(
+            (validated.len(), &validated[1]["data"]["commit"]),
+            (2, &json!(world.git(&["rev-parse", "main"])))
+        );
+    }
+}
+
+#[test]
+fn a_crash_on_either_side_of_the_move_merges_exactly_once() {
+    for (style, before, after) in [
+        ("merge", "{}; exit 1", ""),
+        ("merge", "", "{}"),
+        ("squash", "", "{}"),
+        ("squash", "{}", ""),
+    ] {
+        let world = World::new();
+        world.configure(&format!("taskDefaults: {{mergeStyle: {style}}}"));
+        world.work(FIX, &[]).succeeds();
+        // The first git to move the branch kills the runner that started it.
+        let (wrapper, real) = (world.home.join("bin/git"), world.home.join("real-git"));
+        fs::create_dir(&real).and_then(|()| fs::rename(&wrapper, real.join("git"))).unwrap();
+        let [before, after] = [before, after].map(|it| it.replace("{}", "kill -9 $PPID"));
+        let git = r#""$HOME/real-git/git" "$@""#;
+        world.install("git", &format!("case \"$*\" in *--ff-only*) if mkdir \"$HOME/once\"; then\n{before}\n{git}\n{after}\nexit; fi;; esac; exec {git}"));
+
+        assert_has(
+            &world.json(&["merge", "t"]),
+            &json!({ "merge": { "state": "merged", "style": style, "by_hand": false } }),
+        );
+        assert_eq!(
+            (world.events("claim_expired").len(), world.events("merge_finished").len()),
+            (1, 1)
+        );
+        assert_eq!(
+            (world.first_parents("main", TRAILER), read(&world, "value")),
+            (vec!["t".into()], "fixed\n".into())
+        );
+    }
+}
+
+#[test]
+fn a_chain_that_changes_one_line_squashes_without_conflict() {
+    let world = World::new();
+    world.configure("taskDefaults: {mergeStyle: squash}");
+    world.submit("a", "echo a > value", &["--no-validate"]);
+    world.submit("b", "echo b > value", &["--no-validate", "--depends-on=a"]);
+    world.run(&["run", "--until-idle"]).succeeds();
+    world.run(&["merge", "a"]).succeeds();
+    world.submit(
+        "c",
+        r#"cp value "$HOME/seen"; echo c > value"#,
+        &["--no-validate", "--depends-on=b"],
+    );
+    world.run(&["run", "--until-idle"]).succeeds();
+    world.run(&["merge", "c"]).succeeds();
+
+    assert_eq!([world.noted("seen"), read(&world, "value")], ["b\n", "c\n"]);
+    assert_eq!(world.git(&["rev-list", "--count", "main"]), "4");
+    assert!(world.events("work_joined").is_empty());
+}
+
+#[test]
+fn a_merge_by_hand_is_noticed() {
+    let world = World::new();
+    for id in ["merged", "squashed", "left", "shown"] {
+        world.submit(id, &format!("echo {id} > {id}"), &["--no-validate"]);
+    }
+    world.run(&["run", "--until-idle"]).succeeds();
+    world.git(&["merge", "--quiet", "--no-edit", "nightsmith/merged"]);
+    world.git(&["merge", "--quiet", "--squash", "nightsmith/squashed"]);
+    assert_eq!(world.listed(&["--column=ready_to_merge"]), ["squashed", "left", "shown"]);
+    world.commit(&[]);
+    assert_eq!(world.listed(&["--column=ready_to_merge"]), ["left", "shown"]);
+    world.git(&["cherry-pick", "nightsmith/shown"]);
+    assert_has(&world.show("shown"), &json!({ "column": "done", "merge": { "by_hand": true } }));
+}
+
+#[test]
+fn the_first_work_of_a_repository_lands_on_its_unborn_branch() {
+    let world = World::without_commits();
+    world.work(FIX, &["--merge=auto"]).succeeds();
+    assert_eq!(
+        (read(&world, "value"), world.git(&["status", "--short"])),
+        ("fixed\n".into(), String::new())
+    );
+}
+
+#[test]
+fn a_worktree_with_work_of_its_own_blocks_the_cleanup_and_not_the_merge() {
+    let world = World::new();
+    world.work(&format!("{FIX}; git init -q nested; touch nested/file"), &[]).succeeds();
+    assert_has(
+        &world.json(&["merge", "t"]),
+        &json!({ "column": "cleanup_blocked", "merge": { "state": "merged" } }),
+    );
+}

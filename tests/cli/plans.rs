@@ -1,0 +1,151 @@
+//! Interviews, and plans that are written by hand.
+
+use serde_json::{Value, json};
+
+use crate::support::{World, assert_contains, assert_has, pause};
+
+const QUESTIONS: &str = r#"{"questions": [{"question": "Which store?\u001b[2J", "choices": ["Files", "SQL"]},
+    {"question": "Which port?", "choices": ["80", "8080"]}]}"#;
+const PLAN: &str = r#"{"plan": {"milestones": [{"title": "Core", "slices": [{"title": "Base", "features": [{"title": "Store"}]}]}]}}"#;
+
+/// The card `goal`, whose planner gives these answers in turn, and repeats the last.
+fn with_planner(first: &str, answers: &[&str]) -> World {
+    let world = World::new();
+    for (answer, number) in answers.iter().zip(1..) {
+        world.file(&format!("answer-{number}"), answer);
+    }
+    let script = format!(
+        r#"{first}
+        touch scribble; echo "$NIGHTSMITH_ROLE" >> "$HOME/calls"; n=$(wc -l < "$HOME/calls"); cat > "$HOME/prompt-$n"
+        cat "$HOME/answer-$n" 2>/dev/null || cat "$HOME/answer-{}""#,
+        answers.len()
+    );
+    world.install("planner", &script);
+    world.configure("agents: {own: {command: planner}}\ntaskDefaults: {agent: own}");
+    world.run(&["create", "Build a shop", "--id=goal"]).succeeds();
+    world
+}
+
+fn id(record: &Value) -> String {
+    record["id"].as_str().unwrap().into()
+}
+
+#[test]
+fn an_interview_that_is_interrupted_resumes_and_stores_nothing_without_consent() {
+    let world = with_planner("", &[QUESTIONS, PLAN]);
+    let first = world
+        .sh("printf '7\n2\n' | nightsmith plan goal")
+        .succeeds()
+        .says("  2. SQL")
+        .says("the choices are 1 to 2");
+    assert!(!(first.stdout + &first.stderr).contains('\x1b'));
+    let interview = &world.show("goal")["interview"];
+    assert_eq!(
+        (&interview["waits_for"], &interview["questions"][0]["answer"]),
+        (&json!("answers"), &json!("SQL"))
+    );
+    assert_eq!(world.json(&["report"])["needs_person"][0]["id"], "goal");
+
+    world.run(&["answer", "goal", "Any free one"]).succeeds();
+    world.sh("echo 'Add a cart' | nightsmith plan goal").succeeds().says("feature: Store");
+    assert_contains(&world.noted("prompt-2"), "Which port?\nAnswer: Any free one");
+    assert_contains(&world.noted("prompt-3"), "<change_wanted>\nAdd a cart");
+    assert_has(
+        &world.show("goal"),
+        &json!({ "children": [], "interview": { "waits_for": "consent" } }),
+    );
+
+    world.sh("echo y | nightsmith plan goal").succeeds().prints("└─ feature F-");
+    assert_has(&world.show("goal"), &json!({ "interview": null, "status": "todo", "kind": null }));
+    assert_eq!(world.noted("calls"), "plan\nplan\nplan\n");
+    assert_eq!(world.git(&["status", "--short"]), "");
+    world.run(&["plan", "goal"]).exits(1).says("has a plan");
+}
+
+#[test]
+fn with_yes_the_planner_answers_itself_and_a_faulty_plan_goes_back() {
+    let world =
+        with_planner("", &[QUESTIONS, r#"{"plan": {"milestones": [{"title": "Core"}]}}"#, PLAN]);
+    let goal = world.json(&["plan", "goal", "--yes"]);
+    assert_eq!(goal["hierarchy"][0]["parts"][0]["parts"][0]["title"], "Store");
+    assert_contains(&world.noted("prompt-2"), "Answer: Files");
+    assert_contains(&world.noted("prompt-3"), "missing field `slices`");
+}
+
+#[test]
+fn a_planner_is_corrected_three_times_at_most() {
+    let world = with_planner("", &["I would rather not."]);
+    world.run(&["plan", "goal", "--yes"]).exits(1).prints("no usable plan in 4 tries");
+    assert_eq!(world.noted("calls").lines().count(), 4);
+    world
+        .run(&[
+            "plan",
+            "goal",
+            "-f",
+            concat!(env!("CARGO_MANIFEST_DIR"), "/docs/examples/plan.yaml"),
+        ])
+        .succeeds()
+        .prints("Sign-in page");
+    assert_has(&world.show("goal"), &json!({ "status": "todo", "interview": null }));
+}
+
+#[test]
+fn a_planner_that_is_killed_is_called_again_and_a_refused_plan_leaves_nothing() {
+    let world = with_planner(&pause("planner"), &[PLAN]);
+    let _planning = world.start(&["plan", "goal"]);
+    world.await_pause("planner");
+    world.kill_all("");
+    world.resume("planner");
+    world.sh("echo no | nightsmith plan goal").succeeds().says("Store this plan?");
+    assert_has(&world.show("goal"), &json!({ "children": [], "interview": null, "iterations": 0 }));
+}
+
+#[test]
+fn a_plan_is_written_by_hand_and_its_acceptance_criteria_reach_the_reviewer() {
+    let world = World::new();
+    let agent = r#"if [ "$NIGHTSMITH_ROLE" = build ]; then echo fixed > value; exit; fi
+        cat > "$HOME/review-$NIGHTSMITH_TASK"
+        id=$(grep -o '^A-[0-9a-z]*' "$HOME/review-$NIGHTSMITH_TASK")
+        echo '{"findings": [], "assertions": [{"id": "'$id'", "passed": true, "evidence": "value:1"}]}'"#;
+    world.install("agent", agent);
+    world.configure("agents: {own: {command: agent}}\ntaskDefaults: {agent: own}");
+    world.run(&["create", "Mend it", "--id=goal", "--validate=grep -qx fixed value"]).succeeds();
+    let milestone =
+        id(&world.json(&["add-milestone", "goal", "--title=Core", "--verification=All is mended"]));
+    let slice = id(&world.json(&["add-slice", "goal", "--milestone", &milestone, "--title=Base"]));
+    world.run(&["activate-slice", &slice]).exits(1).says("has no feature");
+    world.run(&["add-feature", &milestone, "--title=Value"]).exits(1).says("is a part of a slice");
+    let feature = id(&world.json(&[
+        "add-feature",
+        "--slice",
+        &slice,
+        "--title=Value",
+        "--acceptance=It ends in a newline",
+    ]));
+    world.json(&[
+        "add-assertion",
+        &milestone,
+        "--assertion=The value is fixed",
+        "--features",
+        &feature,
+    ]);
+    world.run(&["run", "--until-idle"]).succeeds().prints("ran no tasks");
+
+    world.run(&["activate-slice", "goal", "--slice", &slice, "--triage", "true"]).succeeds();
+    world.run(&["run", "--until-idle"]).succeeds();
+    assert_contains(
+        &world.noted(&format!("review-{feature}")),
+        "<acceptance_criteria>\nIt ends in a newline",
+    );
+    assert_contains(&world.noted(&format!("review-{slice}")), "All is mended");
+    let goal = world.show("goal");
+    assert_has(
+        &goal,
+        &json!({ "column": "ready_to_merge", "verdict": "proven", "branch": "nightsmith/goal" }),
+    );
+    assert_has(
+        &goal["hierarchy"][0]["parts"][1],
+        &json!({ "level": "assertion", "outcome": { "passed": true, "evidence": "value:1" } }),
+    );
+    world.run(&["show", "goal"]).prints("passed  The value is fixed").prints("run 1 at ");
+}
