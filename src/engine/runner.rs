@@ -22,7 +22,7 @@ use crate::projections::task::Task;
 use crate::projections::work::Conclusion;
 use crate::rules::agents::{self, Agent};
 use crate::rules::next::{Next, next, purpose};
-use crate::rules::{approvals, merges, settings};
+use crate::rules::{approvals, autopilot, merges, settings};
 use crate::sandbox::step;
 use crate::sandbox::{Site, setup};
 use crate::workspace;
@@ -76,6 +76,15 @@ impl Runner {
     }
 
     fn begin(&mut self, task: &Task) -> Result<()> {
+        // It may have been claimed only to save a dead runner's work, or to make the plan that it now has.
+        if self
+            .shop
+            .holder
+            .workspace
+            .read(|state| Ok(autopilot::obstacle(state, task).is_some()))?
+        {
+            return self.conclude(Conclusion::Stopped);
+        }
         let mut spec = task.spec.clone();
         self.shop.holder.workspace.store.load(spec.texts_mut())?;
         let config = self.shop.config.as_ref().ok().filter(|_| task.approval.is_none());

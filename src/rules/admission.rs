@@ -77,9 +77,6 @@ impl<'a> Admission<'a> {
     }
 
     fn plan(&self, task: &Task) -> Option<Obstacle> {
-        if task.interview.is_some() {
-            return None;
-        }
         autopilot::obstacle(self.state, task)
             .or((task.gathers() && !self.is_engine()).then_some(Obstacle::Gathers))
     }

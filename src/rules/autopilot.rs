@@ -124,7 +124,17 @@ fn reopen_if_outdated<'a>(
     let covered_seq = task.planning.covered_seq;
     let is_at_rest =
         task.has_ended() && task.claim.is_none() && !task.is_dropped() && covered_seq > 0;
-    if is_at_rest && parts.any(|it| !it.is_dropped() && it.planning.changed_seq > covered_seq) {
+    // A feature can be added between the start of a run and its gathering.
+    let was_missed = |it: &Task| {
+        it.is(Level::Feature)
+            && it.status == Status::Todo
+            && task.verdict.is_some_and(|it| it != Verdict::Waived)
+            && task.is(Level::Slice)
+    };
+    if is_at_rest
+        && parts
+            .any(|it| !it.is_dropped() && (it.planning.changed_seq > covered_seq || was_missed(it)))
+    {
         lifecycle::reopen(decision, &task.id)?;
     }
     Ok(())
@@ -177,8 +187,8 @@ pub(super) fn fault(decision: &mut Decision, slice: &Task, failure: &Failure) ->
 }
 
 /// What a task's place in a plan keeps it waiting for.
-pub(super) fn obstacle(state: &State, task: &Task) -> Option<Obstacle> {
-    if task.work.needs_recovery() {
+pub fn obstacle(state: &State, task: &Task) -> Option<Obstacle> {
+    if task.work.needs_recovery() || task.interview.is_some() {
         return None;
     }
     let goal = state.goal(task)?;

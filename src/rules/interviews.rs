@@ -1,6 +1,7 @@
 //! Making a plan: the planner asks and proposes, and a person answers and consents.
 
 use super::decision::Decision;
+use super::obstacle::Obstacle;
 use super::{autopilot, lifecycle, plans};
 use crate::domain::error::{Error, Result};
 use crate::domain::event::Event;
@@ -112,6 +113,10 @@ pub fn conclude(decision: &mut Decision, task: &Task, plan: &Plan) -> Result<()>
 /// Autopilot would have nothing to fly by, so it goes off too.
 pub fn discard(decision: &mut Decision, task: &Task) -> Result<()> {
     of(task)?;
+    if task.claim.is_none() && task.work.needs_recovery() {
+        return Err(Error::refused(format!("{} {}", task.id, Obstacle::NeedsRecovery))
+            .hint(format!("`nightsmith plan {}` sees to that", task.id)));
+    }
     autopilot::set(decision, task, false)?;
     lifecycle::stop(decision, &task.id, AfterStop::Queue)?;
     decision.emit(&task.id, Event::PlanDiscarded {});

@@ -9,6 +9,7 @@ use super::reply::Reply;
 use super::{Context, Verb, hierarchy};
 use crate::domain::error::{Error, Result};
 
+use crate::domain::event::{Event, Record};
 use crate::domain::plan::Question;
 use crate::domain::text::Text;
 use crate::engine::notice::Notice;
@@ -172,11 +173,16 @@ impl Plan {
 }
 
 fn call_planner(context: &mut Context, task: &Task) -> Result<()> {
-    let shift = context.work(
-        std::slice::from_ref(&task.id),
-        task.history.last().copied().unwrap_or_default(),
-        context.notices,
-    )?;
+    let (notices, after_seq) = (context.notices, task.history.last().copied().unwrap_or_default());
+    // The end of the planner's turn is no news to someone who is about to be asked.
+    let quieter = |notice: Notice| match notice {
+        Notice::Progress(Record {
+            event: Event::TaskReleased { unavailable: None, waits: None },
+            ..
+        }) => {}
+        other => notices(other),
+    };
+    let shift = context.work(std::slice::from_ref(&task.id), after_seq, &quieter)?;
     let (task, (policy, halt)) =
         (context.workspace.task(&task.id)?, policy::survey(&context.workspace));
     if task.has_ended() || task.interview.as_ref().is_none_or(|it| it.awaits_person()) {

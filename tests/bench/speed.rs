@@ -2,6 +2,7 @@
 //! the method and the figures. `cargo bench -- WORD` runs the parts whose names hold the word.
 
 mod engine;
+mod graph;
 mod guard;
 mod morning;
 mod seed;
@@ -10,11 +11,12 @@ mod support;
 
 fn main() {
     let words: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
-    let parts: [(&str, fn()); 6] = [
+    let parts: [(&str, fn()); 7] = [
         ("verbs", store::verbs),
         ("race", store::race),
         ("start", engine::start),
         ("drain", engine::drain),
+        ("graph", graph::steps),
         ("morning", morning::verbs),
         ("guard", guard::stop),
     ];

@@ -126,8 +126,8 @@ fn a_conflict_between_dependencies_is_the_agents_first_job() {
 fn a_holder_is_lent_a_worktree_with_the_code_of_the_dependencies() {
     let world = World::new();
     world.work("echo fixed > value", &[]).succeeds();
-    world.card("next", &["--depends-on=t"]);
-    let claimed = world.json(&["claim", "next", "--worktree"]);
+    world.card("after", &["--depends-on=t"]);
+    let claimed = world.json(&["claim", "after", "--worktree"]);
     assert_eq!(
         fs::read_to_string(format!("{}/value", claimed["worktree"].as_str().unwrap())).unwrap(),
         "fixed\n"

@@ -19,7 +19,8 @@ fn do_shows_progress_and_ends_with_all_that_a_person_needs() {
     world.resume("agent");
 
     let ended = running.finish().succeeds().says("iteration 1").says("cost $0.25");
-    for part in ["done, proven", "nightsmith/t at", "1 file, +1 -1", "$0.25", "git merge night"] {
+    for part in ["done, proven", "nightsmith/t at", "1 file, +1 -1", "$0.25", "nightsmith merge t"]
+    {
         assert_contains(&ended.stdout, part);
     }
     world.run(&["diff", "t"]).prints("-broken\n+fixed\n");

@@ -101,6 +101,18 @@ fn a_planner_that_is_killed_is_called_again_and_a_refused_plan_leaves_nothing() 
 }
 
 #[test]
+fn a_plan_that_is_recovered_from_a_dead_runner_is_not_taken_for_built() {
+    let die = r#"cat "$HOME/answer-1"; trap '' INT TERM; kill -9 $(pgrep -f "__runner $NIGHTSMITH_DIR"); exit 0"#;
+    let world = with_planner(die, &[PLAN]);
+    world.run(&["edit", "goal", "--kind=afk"]).succeeds();
+    world.run(&["plan", "goal", "--yes"]).succeeds();
+    assert_has(
+        &world.show("goal"),
+        &json!({ "status": "todo", "interview": null, "iterations": 0 }),
+    );
+}
+
+#[test]
 fn a_plan_is_written_by_hand_and_its_acceptance_criteria_reach_the_reviewer() {
     let world = World::new();
     let agent = r#"if [ "$NIGHTSMITH_ROLE" = build ]; then echo fixed > value; exit; fi
