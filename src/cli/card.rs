@@ -29,16 +29,21 @@ pub fn state(task: &TaskView) -> Span {
                 _ => "merge queued".into(),
             }
         }
-        (_, Some(verdict @ (Verdict::Unverified | Verdict::Waived))) => {
-            Tone::Caution.of(format!("done, {verdict}"))
+        (_, Some(verdict)) => {
+            let tone = if matches!(verdict, Verdict::Unverified | Verdict::Waived) {
+                Tone::Caution
+            } else {
+                Tone::Good
+            };
+            tone.of(format!("{}, {verdict}", if task.merge.is_some() { "merged" } else { "done" }))
         }
-        (_, Some(verdict)) => Tone::Good.of(format!("done, {verdict}")),
         (Status::Todo | Status::InProgress, _) if task.paused => Tone::Caution.of("paused"),
         (Status::Todo, _) if let Some(interview) = &task.interview => match interview.waits_for {
             Turn::Planner => "to be planned".into(),
             Turn::Answers => Tone::Caution.of("has questions"),
             Turn::Consent => Tone::Caution.of("plan proposed"),
         },
+        (Status::Todo, _) if task.level == Some(Level::Milestone) => "open".into(),
         (Status::Todo, _) if task.kind.is_none() && task.level.is_some() => "pending".into(),
         (Status::Todo, _) if task.kind.is_none() && task.is_goal => "planned".into(),
         (Status::Todo, _) if task.is_goal || task.level == Some(Level::Slice) => "active".into(),
@@ -105,7 +110,7 @@ pub fn merged(page: &mut Page, task: &TaskView, program: &str) {
 pub fn merge(merge: &MergeView) -> String {
     let (target, at) = (&merge.target, merge.commit.as_ref().map_or("", Commit::short));
     match (merge.state, &merge.reason) {
-        (MergeState::Merged, _) if merge.by_hand => format!("found on {target} at {at}"),
+        (MergeState::Merged, _) if merge.found => format!("found on {target} at {at}"),
         (MergeState::Merged, _) => format!("merged into {target} at {at}"),
         (state, Some(reason)) => format!("{state} for {target}: {reason}"),
         (state, None) => format!("{state} for {target}"),

@@ -37,7 +37,7 @@ pub fn steps(page: &mut Page, graph: &GraphView) {
         let reason = step.reason.as_ref().map(|it| format!("\n{}", one_line(it, REASON_CHARS)));
         let state = match step.verdict {
             Some(verdict) if step.column == Column::ReadyToMerge => {
-                Tone::Good.of(format!("done, {verdict}, unmerged"))
+                Tone::Good.of(format!("done, {verdict}, to merge"))
             }
             Some(verdict) => Tone::Good.of(format!("done, {verdict}")),
             None if step.status == Status::Todo && !step.blocked_by.is_empty() => "blocked".into(),

@@ -15,7 +15,7 @@ const EXAMPLE: &str =
 /// `-h` leaves out the last group, and the `prefixes` that are no verbs.
 pub fn describe(top: Command, prefixes: &[&Command]) -> Command {
     let header = *Styles::default().get_header();
-    let row = |name: &str, about: &str| format!("  {name:<13}{about}\n");
+    let row = |name: &str, about: &str| format!("  {name:<16}{about}\n");
     let groups = GROUPS.each_ref().map(|group| {
         let rows: String = group.verbs.iter().map(|verb| row(verb.name, verb.about)).collect();
         format!("{header}{}:{header:#}\n{rows}", group.purpose)

@@ -114,8 +114,11 @@ fn answer(matches: &ArgMatches) -> ExitCode {
         CALL => (word("verb"), Request::Json(word("request"))),
         _ => (name, Request::Flags(flags)),
     };
-    let console =
-        Console::new(globals.json || first != verb, globals.dir.as_deref(), verb == "run");
+    let console = Console::new(
+        globals.json || first != verb,
+        globals.dir.as_deref(),
+        matches!(verb, "run" | "merge"),
+    );
     match call(verb, &request, globals, &console) {
         Ok(reply) => console.finish(&reply),
         // Claude Code would take exit code 2 for a block.

@@ -105,6 +105,9 @@ fn detail(task: &TaskView, program: &str) -> String {
         (Status::AwaitingApproval, _, Some(approval)) => {
             format!("approval {}", card::approval(approval))
         }
+        (Status::Todo, ..) if let Some(note) = task.note.as_ref().filter(|_| task.is_goal) => {
+            note.clone()
+        }
         (Status::Todo, ..) if task.interview.is_some() => {
             format!("its plan waits for you; `{program} plan {id}` goes on with it")
         }

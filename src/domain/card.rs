@@ -129,6 +129,10 @@ impl Edit {
         set(&mut spec.tags, self.tags.map(Some));
         set(&mut spec.due, self.due.map(Some));
         set(&mut spec.estimate, self.estimate.map(Some));
+        // A command of its own is about its own work.
+        if let Some(checks) = spec.options.checks.as_mut().filter(|_| self.validate.is_some()) {
+            checks.partial = None;
+        }
         set(&mut spec.options.validate, self.validate.map(Some));
         set(&mut spec.options.max_micro_usd, self.max_micro_usd.map(Some));
         if let Some(new) = self.checks {

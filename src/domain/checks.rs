@@ -23,6 +23,8 @@ pub struct Checks {
     pub review: Option<bool>,
     /// A glob of the JUnit files that the validation writes.
     pub junit: Option<Text>,
+    /// True where the validation is about more than this work, which need only break nothing.
+    pub partial: Option<bool>,
 }
 
 #[derive(
@@ -47,6 +49,7 @@ impl Checks {
             confirm_runs: self.confirm_runs.or(lower.confirm_runs),
             review: self.review.or(lower.review),
             junit: self.junit.or(lower.junit),
+            partial: self.partial.or(lower.partial),
         }
     }
 
@@ -60,7 +63,11 @@ impl Checks {
     }
 
     pub fn allows_failing(&self) -> bool {
-        self.allow_failing == Some(AllowFailing::Baseline)
+        self.allow_failing == Some(AllowFailing::Baseline) || self.is_partial()
+    }
+
+    pub fn is_partial(&self) -> bool {
+        self.partial == Some(true)
     }
 
     /// Whether some work could pass with these laid over `old` that could not before.
@@ -110,6 +117,9 @@ pub enum ValidationKind {
     Confirmation,
     #[strum(to_string = "the holdout")]
     Holdout,
+    /// The command of one of a plan's features, run again on later work.
+    #[strum(to_string = "a feature's validation")]
+    Feature,
 }
 
 impl Validation {

@@ -283,7 +283,7 @@ pub enum Event {
     /// The target cannot be moved just now.
     MergeDeferred {
         reason: Text,
-        /// A fingerprint of the target and its checkout. When that changes, it is tried again.
+        /// A fingerprint of what is in the way. When that changes, it is tried again. Absent after an error.
         situation: Option<String>,
     },
     /// The merge conflicts or fails, and the task goes back to its agent.

@@ -57,5 +57,5 @@ pub struct Landing {
     pub commit: Commit,
     pub style: MergeStyle,
     /// Whether it was found there, and not put there by the queue.
-    pub by_hand: bool,
+    pub found: bool,
 }

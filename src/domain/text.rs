@@ -172,13 +172,50 @@ pub fn listed(names: impl IntoIterator<Item: AsRef<str>>) -> String {
     lines.join("\n")
 }
 
-/// The one JSON object in an agent's answer, which may have words or a code fence around it.
+/// The JSON object in an agent's answer, which may have words, braces or a code fence around it.
+/// Of several it is the longest. A faulty one that starts a line is returned, for a parser to say why.
 pub fn json_object(answer: &str) -> Option<&str> {
-    answer.get(answer.find('{')?..=answer.rfind('}')?)
+    const TRIES: usize = 100;
+    let object_at = |(start, _)| {
+        let rest: &str = &answer[start..];
+        let mut values = serde_json::Deserializer::from_str(rest).into_iter::<de::IgnoredAny>();
+        values.next()?.ok().map(|_| &rest[..values.byte_offset()])
+    };
+    let starts =
+        answer.match_indices('{').filter(|(at, _)| answer[at + 1..].trim_start().starts_with('"'));
+    let objects: Vec<_> = starts.take(TRIES).map(|start| object_at(start).ok_or(start.0)).collect();
+    match objects.first()? {
+        // What follows is a piece of this one.
+        Err(start) if answer[..*start].trim_end_matches(' ').ends_with('\n') || *start == 0 => {
+            answer.get(*start..)
+        }
+        _ => objects.into_iter().flatten().max_by_key(|it| it.len()),
+    }
 }
 
 /// `1 file`, `2 files`.
 pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
     let count = count.try_into().unwrap_or_default();
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_object_is_found_among_words() {
+        for (answer, object) in [
+            (
+                "I read `/users/{id}`.\n```json\n{\"a\": {\"b\": 1}}\n```\nSee {above}.",
+                Some(r#"{"a": {"b": 1}}"#),
+            ),
+            (r#"Not {"a": 1} but {"a": [1, 2]}"#, Some(r#"{"a": [1, 2]}"#)),
+            (r#"It has {"a": x} in it. {"b": 1}"#, Some(r#"{"b": 1}"#)),
+            (r#"{"a": [{"b": 1}, "#, Some(r#"{"a": [{"b": 1}, "#)),
+            ("None {at all}", None),
+        ] {
+            assert_eq!(json_object(answer), object);
+        }
+    }
 }

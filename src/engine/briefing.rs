@@ -9,7 +9,7 @@ use crate::domain::error::{Error, ErrorKind, Result};
 use crate::domain::plan::Level;
 use crate::domain::run::{Protocol, Settings};
 use crate::domain::skill::{self, Skill};
-use crate::domain::task::Project;
+
 use crate::domain::text::Text;
 use crate::git::Repo;
 use crate::projections::memory::Entry;
@@ -69,7 +69,7 @@ impl Briefing<'_> {
         context.extend(self.project_files().map_err(of_task)?);
         context.extend(self.goal(workspace)?);
         let conflicts =
-            work.conflicts.as_ref().map(|files| workspace.store.text(files)).transpose()?;
+            work.conflicts.as_ref().map(|(_, files)| workspace.store.text(files)).transpose()?;
 
         let (skills, census) = (library.skills(), baseline.and_then(|base| base.census));
         let failing: Vec<_> = census.iter().flat_map(Census::failures).collect();
@@ -101,7 +101,7 @@ impl Briefing<'_> {
     }
 
     fn goal(&self, workspace: &mut Workspace) -> Result<Option<Context>> {
-        let (goal, mut others) = workspace.read(|state| {
+        let (goal, mut others, of_slice) = workspace.read(|state| {
             let slice = self
                 .task
                 .parent
@@ -109,16 +109,30 @@ impl Briefing<'_> {
                 .filter(|_| self.task.is(Level::Feature))
                 .and_then(|id| state.task(id));
             Ok(slice
-                .map(|it| (state.goal(&it), state.live_parts(&it, Level::Feature)))
+                .map(|it| {
+                    (
+                        state.goal(&it),
+                        state.live_parts(&it, Level::Feature),
+                        it.work.messages.clone(),
+                    )
+                })
                 .unwrap_or_default())
         })?;
         let (Some(goal), store) = (goal, &workspace.store) else { return Ok(None) };
         others.retain(|it| it.id != self.task.id && !it.is_finished());
         let others =
             others.iter().map(|it| store.text(&it.spec.title)).collect::<Result<Vec<_>>>()?;
+        let messages = goal
+            .work
+            .messages
+            .iter()
+            .chain(&of_slice)
+            .map(|text| store.text(text))
+            .collect::<Result<Vec<_>>>()?;
         let text = prompt::plan::setting(
             &store.text(&goal.spec.title)?,
             &store.text(&goal.spec.prompt)?,
+            &messages,
             &others,
         );
         Ok(Some(Context { name: "goal", source: goal.id.to_string(), text }))
@@ -157,15 +171,8 @@ impl Briefing<'_> {
 
     fn uncommitted(&self) -> Result<Option<String>> {
         let spec = &self.task.spec;
-        let base = spec
-            .base
-            .as_ref()
-            .filter(|base| base.dirty == Some(true) && spec.options.skill() == skill::REVIEW);
-        let (Some(Project { root, .. }), Some(commit)) =
-            (&spec.project, base.and_then(|base| base.commit.as_ref()))
-        else {
-            return Ok(None);
-        };
+        let commit = self.task.uncommitted().filter(|_| spec.options.skill() == skill::REVIEW);
+        let Some((root, commit)) = spec.root().zip(commit) else { return Ok(None) };
         let repo = Repo::at(root)?;
         repo.resolve(&format!("{commit}^"))?
             .map(|parent| repo.readable_patch(&parent, commit))

@@ -78,8 +78,26 @@ pub fn complete(
     })
 }
 
-/// A task's work, as one side of a merge with its target.
-pub fn head(state: &State, task: &Task) -> Option<Head> {
+/// A task's work, as it is to land on `onto`. Where its base has commits that `onto` lacks, which were
+/// squashed, uncommitted or on another branch, those are not its to bring.
+pub fn own_work(repo: &Repo, onto: &Commit, task: &Task) -> Result<Head> {
+    let (base, commit) = task
+        .work
+        .base
+        .clone()
+        .zip(task.work.commit.clone())
+        .ok_or_else(|| Error::failed("it has nothing to merge"))?;
+    if repo.resolve(&commit.0)?.is_none() {
+        return Err(Error::failed(format!(
+            "its commit {} is no longer in the repository",
+            commit.short()
+        )));
+    }
+    Ok(Head { commit, fork: repo.adds_commits(&base, onto)?.then_some(base) })
+}
+
+/// A task's work, with all that it is built on.
+fn head(state: &State, task: &Task) -> Option<Head> {
     let work = &task.work;
     let commit = if work.has_changes() { work.commit.clone() } else { work.base.clone() }?;
     Some(Head {

@@ -9,7 +9,9 @@ use crate::domain::event::Event;
 use crate::domain::id::TaskId;
 use crate::domain::plan::Level;
 use crate::domain::run::{DiffSize, Outcome};
+use crate::domain::task::Verdict;
 use crate::domain::text::listed;
+use crate::gate::case::Case;
 use crate::git::Repo;
 use crate::projections::state::State;
 use crate::projections::task::Task;
@@ -37,6 +39,32 @@ pub fn gather(holder: &mut Holder, task: &Task) -> Result<()> {
         (diff, commit) = (repo.diff_size(base, &tip)?, Some(tip));
     }
     holder.record([Event::PartsGathered { iteration: task.work.iteration(), commit, diff }])
+}
+
+/// What the gate is told of any task, and of a plan's slice, fix or goal what its features add.
+pub fn case(workspace: &mut Workspace, task: &Task) -> Result<Case> {
+    let mut case = Case::of(&workspace.store, task)?;
+    let mut features = workspace.read(|state| {
+        let goal = state.goal(task).filter(|_| task.gathers() || !task.fixes.is_empty());
+        Ok(goal.map(|goal| state.live_parts(&goal, Level::Feature)).unwrap_or_default())
+    })?;
+    features.retain(|it| it.is_finished());
+    for feature in &features {
+        let (options, is_waived) =
+            (&feature.spec.options, feature.verdict == Some(Verdict::Waived));
+        let checks = options.checks.clone().unwrap_or_default();
+        // Once the goal's own agent has been at work, the changes are no longer only theirs.
+        case.is_vetted |= task.gathers()
+            && task.work.model.is_none()
+            && (is_waived || checks.may_edit.is_some() && checks.may_edit != case.checks.may_edit);
+        let own = options
+            .validate
+            .as_ref()
+            .filter(|_| !is_waived && !checks.allows_failing() && feature.fixes.is_empty());
+        let own = own.map(|command| workspace.store.text(command)).transpose()?;
+        case.of_features.extend(own.filter(|it| !case.of_features.contains(it)));
+    }
+    Ok(case)
 }
 
 /// A slice answers for its features, and the one that completes a milestone for that too.

@@ -10,6 +10,7 @@ use super::project::{self, Found};
 use crate::domain::config::Config;
 use crate::domain::error::{Error, Result};
 use crate::domain::input::{Dollars, List, Minutes, Seconds, Switch};
+use crate::domain::merge::MergeMode;
 use crate::domain::task::{Base, EdgeKind, Kind, Mode, Options, Source, Spec};
 use crate::domain::text::{Text, bounded, counted, headline};
 use crate::domain::{limits, skill};
@@ -107,9 +108,7 @@ impl<'a> Intake<'a> {
             options.validate = Some(bounded("the validation", &command, limits::COMMAND_BYTES)?);
         }
         self.suit_allowed_failures(&mut options, found.as_ref(), seen)?;
-        if options.mode == Some(Mode::Yolo) {
-            self.say(seen, Notice::Warning, YOLO_WARNING.into());
-        }
+        self.warn(&options, base.as_ref(), seen);
         let title = match draft.title.as_deref().filter(|title| !title.trim().is_empty()) {
             Some(title) => headline(title, limits::TITLE_CHARS),
             None => headline(prompt.inline().unwrap_or_default(), limits::DERIVED_TITLE_CHARS),
@@ -132,6 +131,22 @@ impl<'a> Intake<'a> {
             edges: vec![(EdgeKind::Blocks, depends_on)],
         };
         Ok(NewTask { id: draft.id, approval: approvals::needed(&spec, self.config), spec, lists })
+    }
+
+    fn warn(&self, options: &Options, base: Option<&Base>, seen: &mut Seen) {
+        if options.merge == Some(MergeMode::Auto)
+            && (options.validate.is_none() || base.is_none_or(|it| it.branch.is_none()))
+        {
+            self.say(
+                seen,
+                Notice::Warning,
+                "a task merges by itself only if it has a validation, and a branch to merge into"
+                    .into(),
+            );
+        }
+        if options.mode == Some(Mode::Yolo) {
+            self.say(seen, Notice::Warning, YOLO_WARNING.into());
+        }
     }
 
     fn start_project(&self, draft: &Draft) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Noticing what the user has done in git: merged a branch by hand, or got out of the way of a merge.
 //! A repository that cannot be read is passed over, since whoever needs it will say what is wrong.
 
+use std::collections::HashMap;
 use std::fs;
 use std::rc::Rc;
 
@@ -9,6 +10,7 @@ use crate::domain::caller::Caller;
 use crate::domain::error::Result;
 use crate::domain::id::Commit;
 use crate::domain::merge::{Landing, MergeStyle};
+use crate::domain::time::MINUTE_MS;
 use crate::git::Repo;
 use crate::git::merge::Merged;
 use crate::git::target::Target;
@@ -22,6 +24,9 @@ use crate::workspace::{self, Workspace};
 const SEEN: &str = "targets";
 /// How many of a target's newest tasks are looked for by their content too, which takes a merge each.
 const COMPARED: usize = 20;
+
+/// Before each further try of a merge that met an error.
+const ERROR_PAUSES_MS: [u64; 3] = [10_000, 2 * MINUTE_MS, 20 * MINUTE_MS];
 
 /// Records the tasks that their targets have been given by hand.
 pub fn notice_merges(workspace: &mut Workspace, caller: &Caller, scope: &Scope) -> Result<()> {
@@ -53,11 +58,19 @@ pub fn notice_merge(workspace: &mut Workspace, caller: &Caller, task: &Rc<Task>)
 
 /// Puts back in the queue the merges whose way may now be clear.
 pub fn resume_merges(workspace: &mut Workspace, caller: &Caller) -> Result<()> {
-    let has_changed = |task: &Task| {
+    let (mut situations, now) = (HashMap::new(), workspace::now());
+    let mut has_changed = |task: &Task| {
         let merge = task.queued_merge()?;
-        let (then, repo) =
-            (merge.deferral.as_ref()?.situation.as_ref()?, Repo::at(task.spec.root()?).ok()?);
-        Some(Target { repo: &repo, branch: &merge.target }.situation().ok()? != *then)
+        let Some(then) = &merge.deferral.as_ref()?.situation else {
+            let pause_ms = ERROR_PAUSES_MS.get(merge.errors.checked_sub(1)? as usize)?;
+            return Some(now.since(task.updated) >= *pause_ms);
+        };
+        let look = || {
+            Target { repo: &Repo::at(task.spec.root()?).ok()?, branch: &merge.target }
+                .situation()
+                .ok()
+        };
+        Some(situations.entry(task.target_scope()).or_insert_with(look).as_ref()? != then)
     };
     let mut tasks: Vec<_> =
         workspace.read(|state| Ok(state.merges().filter(|it| it.needs_person()).collect()))?;
@@ -90,35 +103,39 @@ fn look_for(
     let commits: Vec<_> = tasks.iter().filter_map(|task| task.work.commit.as_ref()).collect();
     let held =
         if commits.is_empty() { Vec::new() } else { repo.held(tip, &commits).unwrap_or_default() };
-    let mut found = Vec::new();
+    let mut sightings = Vec::new();
     for (age, task) in tasks.iter().rev().enumerate() {
-        let candidate = task.merge.as_ref().and_then(|merge| merge.candidate.as_ref());
-        let (commit, style, by_hand) = match candidate {
+        let landing = |commit: &Commit, style, found| Landing {
+            target: task.target().unwrap_or_default().into(),
+            commit: commit.clone(),
+            style,
+            found,
+        };
+        match task.merge.as_ref().and_then(|merge| merge.candidate.as_ref()) {
             // Its runner died before it could say so.
             Some(own) if repo.holds(tip, &own.commit) == Ok(true) => {
-                (&own.commit, own.style, false)
+                sightings.push((Rc::clone(task), landing(&own.commit, own.style, false)));
             }
             _ if task.work.commit.as_ref().is_some_and(|commit| held.contains(&commit)) => {
-                (tip, MergeStyle::Merge, true)
+                sightings.push((Rc::clone(task), landing(tip, MergeStyle::Merge, true)));
             }
-            _ if age < COMPARED && has_content(workspace, repo, tip, task)? => {
-                (tip, MergeStyle::Squash, true)
+            // The queue will find out for itself.
+            _ if age >= COMPARED || task.merge.is_some() && !task.needs_person() => {}
+            _ if has_changes_of(repo, tip, task) == Ok(true) => {
+                let chain = workspace
+                    .read(|state| Ok(merges::with_unmerged(state, vec![Rc::clone(task)])))?;
+                if chain.len() == 1 || has_chain(repo, tip, task, &chain) == Ok(true) {
+                    sightings.extend(
+                        chain.into_iter().map(|it| (it, landing(tip, MergeStyle::Squash, true))),
+                    );
+                }
             }
-            _ => continue,
-        };
-        found.push((
-            task,
-            Landing {
-                target: task.target().unwrap_or_default().into(),
-                commit: commit.clone(),
-                style,
-                by_hand,
-            },
-        ));
+            _ => {}
+        }
     }
-    if !found.is_empty() {
+    if !sightings.is_empty() {
         workspace.transact(caller, |decision| {
-            found
+            sightings
                 .iter()
                 .rev()
                 .try_for_each(|(task, landing)| merges::found(decision, task, landing))
@@ -127,14 +144,28 @@ fn look_for(
     Ok(())
 }
 
-/// As after a squash or a rebase. One that undoes an unmerged dependency would seem to be there too.
-fn has_content(workspace: &mut Workspace, repo: &Repo, tip: &Commit, task: &Task) -> Result<bool> {
-    let head = workspace.read(|state| {
-        Ok(foundations::head(state, task)
-            .filter(|_| merges::unmerged_dependencies(state, task).is_empty()))
-    })?;
-    Ok(head.is_some_and(|head| {
-        Merged::of(repo, tip, &head).and_then(|merged| merged.adds_nothing_to(repo, tip))
-            == Ok(true)
-    }))
+/// Whether a task that is called merged is still on its target, as far as git can say.
+pub fn is_still_merged(task: &Task) -> bool {
+    let Some(((repo, tip), landing)) = target_of(task).zip(task.landing.as_ref()) else {
+        return true;
+    };
+    repo.holds(&tip, &landing.commit) == Ok(true) || has_changes_of(&repo, &tip, task) != Ok(false)
+}
+
+/// As after a squash or a rebase.
+fn has_changes_of(repo: &Repo, tip: &Commit, task: &Task) -> Result<bool> {
+    Merged::of(repo, tip, &foundations::own_work(repo, tip, task)?)?.adds_nothing_to(repo, tip)
+}
+
+/// The same of its whole branch. One that only undoes its dependencies would seem to be on any target.
+fn has_chain(repo: &Repo, tip: &Commit, task: &Task, chain: &[Rc<Task>]) -> Result<bool> {
+    let commit = foundations::own_work(repo, tip, task)?.commit;
+    let holds_all = chain
+        .iter()
+        .filter_map(|it| it.work.commit.as_ref())
+        .all(|it| repo.holds(&commit, it) == Ok(true));
+    let fork = repo.merge_base(tip, &commit)?.map(|fork| repo.tree_of(&fork)).transpose()?;
+    Ok(holds_all
+        && fork != Some(repo.tree_of(&commit)?)
+        && Merged::of(repo, tip, &commit.into())?.adds_nothing_to(repo, tip)?)
 }

@@ -3,7 +3,7 @@
 
 use super::foundations;
 use super::workshop::{Workshop, joined, project};
-use crate::domain::checks::{AllowFailing, Checks};
+use crate::domain::checks::Checks;
 use crate::domain::config::Config;
 use crate::domain::error::{Error, Result};
 use crate::domain::event::Event;
@@ -13,6 +13,7 @@ use crate::domain::merge::{Candidate, Landing, MergeStyle};
 use crate::domain::run::{Ruling, Settings};
 use crate::domain::task::{Failure, FailureClass, Kind, Verdict};
 use crate::domain::text::{headline, one_line};
+use crate::formats::checks;
 use crate::gate;
 use crate::gate::case::{Case, Place};
 use crate::gate::trial::Trial;
@@ -31,7 +32,7 @@ struct Turn<'a> {
     shop: &'a mut Workshop,
     task: &'a Task,
     target: Target<'a>,
-    head: Head,
+
     config: Config,
 }
 
@@ -42,14 +43,14 @@ struct Fault {
 }
 
 pub fn advance(shop: &mut Workshop, task: &Task) -> Result<()> {
-    let head = shop.holder.workspace.read(|state| Ok(foundations::head(state, task)))?;
-    let (merge, head) =
-        task.merge.as_deref().zip(head).ok_or_else(|| Error::failed("it has nothing to merge"))?;
+    let merge =
+        task.merge.as_deref().ok_or_else(|| Error::failed("it is not in the merge queue"))?;
     let repo = Repo::at(&project(task)?.root)?;
     let (target, config) = (Target { repo: &repo, branch: &merge.target }, shop.config.clone()?);
-    let (tip, mut turn) = (target.tip()?, Turn { shop, task, target, head, config });
+    let (tip, mut turn) = (target.tip()?, Turn { shop, task, target, config });
     let holds = |commit| tip.as_ref().map_or(Ok(false), |tip| repo.holds(tip, commit));
-    match &merge.candidate {
+    // No ref holds a candidate, so git may have collected one that has waited for weeks.
+    match merge.candidate.as_ref().filter(|it| repo.resolve(&it.commit.0) != Ok(None)) {
         Some(candidate) if holds(&candidate.commit)? => {
             turn.finish(candidate.commit.clone(), candidate.style, false)
         }
@@ -65,14 +66,17 @@ impl Turn<'_> {
             (Some(tip), _) => tip.clone(),
             (None, Some(base)) if repo.current_branch()?.as_deref() == Some(branch) => base.clone(),
             _ => {
-                return Err(Error::failed(format!("there is no branch {branch}"))
-                    .hint("make it, or name another with --into"));
+                return Err(Error::failed(format!("there is no branch {branch}")));
             }
         };
-        if repo.holds(&onto, &self.head.commit)? {
+        let head = foundations::own_work(repo, &onto, self.task)?;
+        if repo.holds(&onto, &head.commit)? {
             return self.finish(onto, MergeStyle::Merge, true);
         }
-        let merged = Merged::of(repo, &onto, &self.head)?;
+        if let Some(reason) = self.missing_work(&onto, &head)? {
+            return self.defer(reason, self.target.situation()?);
+        }
+        let merged = Merged::of(repo, &onto, &head)?;
         if merged.adds_nothing_to(repo, &onto)? {
             return self.finish(onto, MergeStyle::Squash, true);
         }
@@ -83,45 +87,80 @@ impl Turn<'_> {
             );
             return self.send_back(
                 &onto,
+                &head,
                 &merged,
                 Fault { feedback: format!("Now {reason}."), reason },
             );
         }
+        // With a fork, its history has commits that the target must not get.
+        let style = if head.fork.is_some() {
+            MergeStyle::Squash
+        } else {
+            merges::style(self.task, &self.config)
+        };
         // Never a fast-forward: the task's own iterations must stay off the first-parent line.
-        let style = merges::style(self.task, &self.config);
-        let parents = [onto.clone(), self.head.commit.clone()];
+        let parents = [onto.clone(), head.commit.clone()];
         let commit = merged.commit(
             repo,
             if style == MergeStyle::Merge { &parents } else { &parents[..1] },
             &self.message()?,
         )?;
         if let Some(fault) = self.validate(&onto, &commit)? {
-            return self.send_back(&onto, &merged, fault);
+            return self.send_back(&onto, &head, &merged, fault);
         }
-        repo.keep(&commit)?;
         self.shop.holder.record([Event::MergePrepared(Candidate { onto: tip, commit, style })])
+    }
+
+    /// What a person would expect to land with it, and would not.
+    fn missing_work(&mut self, onto: &Commit, head: &Head) -> Result<Option<String>> {
+        let (Target { repo, branch }, task) = (&self.target, self.task);
+        let (id, own) = (&task.id, task.id.branch());
+        if let Some(tip) = repo.tip(&own)?.filter(|_| task.work.branch.as_ref() == Some(&own))
+            && !repo.holds(&head.commit, &tip)?
+        {
+            return Ok(Some(format!(
+                "{own} has commits that the gate has not seen; `nightsmith retry {id}` takes them up"
+            )));
+        }
+        for other in
+            self.shop.holder.workspace.read(|state| Ok(merges::bound_elsewhere(state, task)))?
+        {
+            if other.work.commit.as_ref().map(|commit| self.lacks(onto, commit)).transpose()?
+                == Some(true)
+            {
+                return Ok(Some(format!("it is built on {}, whose work {branch} lacks", other.id)));
+            }
+        }
+        Ok(None)
     }
 
     fn land(&mut self, candidate: &Candidate) -> Result<()> {
         match self.target.advance(candidate, step::MARK)? {
             Move::Made => self.finish(candidate.commit.clone(), candidate.style, false),
             Move::Overtaken => Ok(()),
-            Move::Blocked { reason, situation } => {
-                self.shop.holder.record([Event::MergeDeferred {
-                    reason: reason.into(),
-                    situation: Some(situation),
-                }])
-            }
+            Move::Blocked { reason, situation } => self.defer(reason, situation),
         }
     }
 
-    fn finish(&mut self, commit: Commit, style: MergeStyle, by_hand: bool) -> Result<()> {
+    fn defer(&mut self, reason: String, situation: String) -> Result<()> {
+        self.shop
+            .holder
+            .record([Event::MergeDeferred { reason: reason.into(), situation: Some(situation) }])
+    }
+
+    /// Whether a merge would bring `onto` changes from `commit`, and not only conflicts with later ones.
+    fn lacks(&self, onto: &Commit, commit: &Commit) -> Result<bool> {
+        let merged = Merged::of(self.target.repo, onto, &commit.clone().into())?;
+        Ok(merged.conflicts.is_empty() && !merged.adds_nothing_to(self.target.repo, onto)?)
+    }
+
+    fn finish(&mut self, commit: Commit, style: MergeStyle, found: bool) -> Result<()> {
         self.shop.retire_worktrees()?;
         self.shop.holder.record([Event::MergeFinished(Landing {
             target: self.target.branch.into(),
             commit,
             style,
-            by_hand,
+            found,
         })])
     }
 
@@ -129,10 +168,19 @@ impl Turn<'_> {
     fn send_back(
         &mut self,
         onto: &Commit,
+        head: &Head,
         merged: &Merged,
         Fault { reason, feedback }: Fault,
     ) -> Result<()> {
         let (Target { repo, branch }, task) = (&self.target, self.task);
+        if let Some(snapshot) = task.uncommitted().filter(|_| task.repairs().is_none())
+            && self.lacks(onto, snapshot)?
+        {
+            let reason = format!(
+                "it was built on uncommitted changes; commit those to {branch}, since without them {reason}"
+            );
+            return self.defer(reason, self.target.situation()?);
+        }
         if task.spec.kind != Some(Kind::Afk) || merges::repairs_left(task, &self.config) == 0 {
             return self
                 .shop
@@ -140,7 +188,7 @@ impl Turn<'_> {
                 .record([Event::TaskFailed(Failure::new(FailureClass::Merge, reason))]);
         }
         let message = format!("Merge {branch}\n\nNightsmith-Task: {}\n", task.id);
-        let commit = merged.commit(repo, &[self.head.commit.clone(), onto.clone()], &message)?;
+        let commit = merged.commit(repo, &[head.commit.clone(), onto.clone()], &message)?;
         let feedback = format!(
             "Your work was done, and has been merged here with the branch {branch} as that now stands. {feedback}\n\n\
              Make the two work together, and undo neither."
@@ -197,7 +245,7 @@ impl Turn<'_> {
         let mut own = Case {
             iteration: task.work.iterations.max(1),
             is_combined: true,
-            is_partial: task.spec.level.is_some(),
+
             ..Case::new(
                 store,
                 place,
@@ -206,17 +254,16 @@ impl Turn<'_> {
             )?
         };
         own.checks.holdout.take_if(|_| task.verdict == Some(Verdict::Waived));
-        let usual = settings::project_config(task.spec.project.as_ref(), &self.config).validate;
-        let usual = usual.filter(|it| {
+        let project = settings::project_config(task.spec.project.as_ref(), &self.config);
+        let checks = Checks {
+            partial: Some(true),
+            junit: checks::of_project(&project)?.junit,
+            ..Checks::default()
+        };
+        let usual = project.validate.filter(|it| {
             task.spec.level.is_none() && !it.trim().is_empty() && own.command.as_ref() != Some(it)
         });
-        let checks = Checks { allow_failing: Some(AllowFailing::Baseline), ..Checks::default() };
-        let usual = usual.map(|command| Case {
-            command: Some(command),
-            is_partial: true,
-            checks,
-            ..own.clone()
-        });
+        let usual = usual.map(|command| Case { command: Some(command), checks, ..own.clone() });
         Ok([own].into_iter().chain(usual).collect())
     }
 }

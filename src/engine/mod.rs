@@ -4,7 +4,7 @@ pub mod briefing;
 pub mod dispatcher;
 pub mod follower;
 mod foundations;
-mod gathering;
+pub mod gathering;
 pub mod guard;
 pub mod hearing;
 pub mod inbox;

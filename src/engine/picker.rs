@@ -79,12 +79,14 @@ impl Picker<'_> {
     /// Merges come first: they are quick, and later tasks then start from more.
     fn candidates<'s>(&'s self, state: &'s State) -> Box<dyn Iterator<Item = Rc<Task>> + 's> {
         match self.only {
-            Some(only) => Box::new(
-                state
-                    .merges()
-                    .filter(|it| only.contains(&it.id))
-                    .chain(only.iter().filter_map(|id| state.task(id))),
-            ),
+            Some(only) => {
+                let tasks = || only.iter().filter_map(|id| state.task(id));
+                Box::new(
+                    tasks()
+                        .filter(|it| it.merge.is_some())
+                        .chain(tasks().filter(|it| it.merge.is_none())),
+                )
+            }
             None => Box::new(state.merges().chain(state.queue(None, Some(Kind::Afk)))),
         }
     }

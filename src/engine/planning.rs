@@ -59,6 +59,12 @@ fn prompt(holder: &Holder, task: &Task, answer_schema: &str) -> Result<String> {
         title: &holder.text(&task.spec.title)?,
         goal: &holder.text(&task.spec.prompt)?,
         validate: holder.optional_text(task.spec.options.validate.as_ref())?.as_deref(),
+        messages: &task
+            .work
+            .messages
+            .iter()
+            .map(|text| holder.text(text))
+            .collect::<Result<Vec<_>>>()?,
         interview: &interview,
         answer_schema,
     }))

@@ -127,6 +127,10 @@ pub fn configured_around(folder: &Path, config: &Config) -> Result<Found> {
 fn at(folder: &Path, config: &Config) -> Result<Found> {
     let folder = folder.canonicalize().cannot("find the project", folder)?;
     let mut repo = Repo::around(&folder)?;
+    if repo.is_none() && ["HEAD", "objects", "refs"].iter().all(|name| folder.join(name).exists()) {
+        return Err(Error::invalid(format!("{} is a bare repository", folder.display()))
+            .hint("work from a clone or a worktree of it"));
+    }
     let inner = repo.as_ref().and_then(|repo| folder.strip_prefix(&repo.root).ok());
     let mut subfolder = inner.filter(|inner| inner.file_name().is_some()).map(Path::to_owned);
     // A folder that the repository ignores is no part of it.

@@ -15,7 +15,7 @@ use crate::domain::task::Project;
 use crate::domain::text::headline;
 use crate::formats::dotenv;
 use crate::gate;
-use crate::gate::case::Case;
+
 use crate::gate::review::Reviewer;
 use crate::gate::trial::Trial;
 use crate::git::Repo;
@@ -144,8 +144,7 @@ impl Workshop {
 
     /// The gate's ruling on the task's latest commit, or on its folder if it runs in place.
     pub fn rule(&mut self, task: &Task) -> Result<Ruling> {
-        let checks = started(task)?.settings.checks.as_ref();
-        if checks.is_none_or(|checks| checks.review != Some(true)) {
+        if !task.work.is_reviewed() {
             return self.with_trial(task, gate::rule);
         }
         let (config, twin) = (&self.config.clone()?, self.holder.twin());
@@ -183,7 +182,7 @@ impl Workshop {
         task: &Task,
         hear: impl FnOnce(&mut Trial) -> Result<T>,
     ) -> Result<T> {
-        let case = Case::of(&self.holder.workspace.store, task)?;
+        let case = gathering::case(&mut self.holder.workspace, task)?;
         let worktrees =
             if started(task)?.folder.is_none() { self.worktrees()? } else { PathBuf::new() };
         hear(&mut Trial::new(&mut self.holder, &*self.sandbox, &worktrees, case))

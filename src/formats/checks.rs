@@ -13,6 +13,7 @@ pub fn of_task(params: &Params) -> Result<Checks> {
     let holdout =
         params.holdout.as_ref().map(|it| bounded("the holdout", it.trim(), limits::COMMAND_BYTES));
     Ok(Checks {
+        partial: None,
         protect: globs("protect", params.protect.as_ref())?,
         may_edit: globs("may_edit", params.may_edit.as_ref())?,
         holdout: holdout.transpose()?,

@@ -1,5 +1,6 @@
 //! Plans, as a person writes them in a file and as a planner answers with them.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use schemars::JsonSchema;
@@ -243,6 +244,14 @@ impl Milestone {
         }
         if self.assertions.iter().any(|it| it.assertion.trim().is_empty()) {
             return Err("an assertion says nothing".into());
+        }
+        let mut ids = HashSet::new();
+        if let Some(id) = self
+            .features()
+            .filter_map(|it| it.id.as_ref())
+            .find(|id| !ids.insert(id.trim().to_lowercase()))
+        {
+            return Err(format!("the id {id:?} is repeated"));
         }
         let is_unknown = |name: &&str| !self.features().any(|it| it.is_named(name));
         let unknown = self.assertions.iter().flat_map(Assertion::features).find(is_unknown);

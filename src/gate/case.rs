@@ -24,12 +24,15 @@ pub struct Case {
     pub has_changes: bool,
     /// What the commit lacks, as a sentence.
     pub left_out: Option<String>,
-    /// The files that the work was given with conflicts in them, one a line.
-    pub conflicts: Option<String>,
+    /// The merge that the work was given to resolve, and its conflicting files, one a line.
+    pub conflicts: Option<(Commit, String)>,
+    /// The validations of a plan's features that have landed, which must go on passing.
+    pub of_features: Vec<String>,
+    /// Whether its changes to the judge were each allowed in the feature that made them.
+    pub is_vetted: bool,
     /// Whether it is made of pieces that have each passed the gate: a slice, or a merge.
     pub is_combined: bool,
-    /// Whether the command is about more than this work, which need only break nothing.
-    pub is_partial: bool,
+
     /// Whether the agent has been told that its work passes only with its changes to the judge.
     pub is_warned: bool,
     /// Whether no iteration can follow.
@@ -64,8 +67,10 @@ impl Case {
             settings,
             left_out: None,
             conflicts: None,
+            of_features: Vec::new(),
+            is_vetted: false,
             is_combined: false,
-            is_partial: false,
+
             is_warned: false,
             is_last: false,
             is_cold: false,
@@ -105,9 +110,13 @@ impl Case {
                 )
             }),
             is_warned: work.is_warned,
-            conflicts: work.conflicts.as_ref().map(|files| store.text(files)).transpose()?,
+            conflicts: work
+                .conflicts
+                .as_ref()
+                .map(|(merge, files)| store.text(files).map(|files| (merge.clone(), files)))
+                .transpose()?,
             is_combined: task.is(Level::Slice),
-            is_partial: task.spec.level.is_some(),
+
             is_last: matches!(run.purpose, Purpose::Build | Purpose::Repair)
                 && work.last_iteration() <= Some(work.iteration()),
             baseline,

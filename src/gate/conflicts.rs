@@ -7,25 +7,41 @@ use crate::domain::limits;
 use crate::domain::run::Ruling;
 use crate::domain::task::FailureClass;
 use crate::domain::text::{listed, one_line};
-use crate::git::{Repo, merge, tree};
+use crate::git::merge::has_markers;
+use crate::git::{Repo, tree};
 
 pub(super) fn check(trial: &mut Trial) -> Result<Option<Ruling>> {
-    let (Place::Commits { project, commit, .. }, Some(files)) =
+    let (Place::Commits { project, commit, .. }, Some((merge, files))) =
         (&trial.case.place, &trial.case.conflicts)
     else {
         return Ok(None);
     };
+    let repo = Repo::at(&project.root)?;
     let objects: Vec<_> = files.lines().map(|file| format!("{commit}:{file}")).collect();
-    let texts = tree::texts(&Repo::at(&project.root)?, &objects)?;
-    let marked = files.lines().zip(texts).filter(|(_, text)| merge::has_markers(text));
+    let marked =
+        files.lines().zip(tree::texts(&repo, &objects)?).filter(|(_, text)| has_markers(text));
     let marked: Vec<_> = marked.map(|(file, _)| file).collect();
-    Ok((!marked.is_empty()).then(|| Ruling::Retry {
-        class: FailureClass::Merge,
-        reason: one_line(
-            &format!("conflict markers remain in {}", marked.join(", ")),
-            limits::REASON_BYTES,
-        )
-        .into(),
-        feedback: format!("These files still have conflict markers:\n{}", listed(&marked)).into(),
-    }))
+    if !marked.is_empty() {
+        return Ok(Some(Ruling::Retry {
+            class: FailureClass::Merge,
+            reason: one_line(
+                &format!("conflict markers remain in {}", marked.join(", ")),
+                limits::REASON_BYTES,
+            )
+            .into(),
+            feedback: format!("These files still have conflict markers:\n{}", listed(&marked))
+                .into(),
+        }));
+    }
+    // A binary file, or one that a side deleted, has no markers: git has simply kept one side.
+    let changes = tree::changes(&repo, merge, commit)?;
+    let untouched: Vec<_> = files
+        .lines()
+        .filter(|file| changes.iter().all(|it| it.path.to_string_lossy() != *file))
+        .collect();
+    let reason = format!(
+        "git could not merge these, and one side's change to each is left out:\n{}",
+        listed(&untouched)
+    );
+    Ok((!untouched.is_empty()).then(|| Ruling::NeedsPerson { reason: reason.into() }))
 }

@@ -23,9 +23,10 @@ use crate::domain::text::Text;
 type Check = fn(&mut Trial) -> Result<Option<Ruling>>;
 
 /// The reviewer is not among them, since it works beside them all.
-const CHECKS: [Check; 6] = [
+const CHECKS: [Check; 7] = [
     conflicts::check,
     validation::check,
+    validation::of_features,
     judge::check,
     holdout::check,
     validation::confirm,
@@ -33,7 +34,7 @@ const CHECKS: [Check; 6] = [
 ];
 
 /// For work whose pieces have each been through all of those.
-const COMBINED_CHECKS: [Check; 2] = [validation::check, holdout::check];
+const COMBINED_CHECKS: [Check; 3] = [validation::check, validation::of_features, holdout::check];
 
 pub fn rule(trial: &mut Trial) -> Result<Ruling> {
     objection(trial)?.map_or_else(|| verdict(trial).map(|verdict| Ruling::Pass { verdict }), Ok)

@@ -62,6 +62,8 @@ pub(super) struct Order<'a> {
     pub iteration: u32,
     /// Absent for the work's own.
     pub commit: Option<Commit>,
+    /// Absent for the one that its kind implies.
+    pub command: Option<&'a str>,
     pub sets_up: bool,
     /// What is logged with the result, in one transaction.
     pub consequence: &'a dyn Fn(&Tried) -> Option<Event>,
@@ -103,6 +105,7 @@ impl<'a> Trial<'a> {
             kind,
             iteration: self.case.iteration,
             commit,
+            command: None,
             sets_up,
             consequence: &|_| None,
         })
@@ -123,6 +126,7 @@ impl<'a> Trial<'a> {
                 kind: ValidationKind::Plain,
                 iteration: 0,
                 commit,
+                command: None,
                 sets_up: true,
                 consequence: &|_| None,
             })?;
@@ -131,7 +135,7 @@ impl<'a> Trial<'a> {
     }
 
     pub(super) fn run(&mut self, order: Order) -> Result<Tried> {
-        let Order { kind, iteration, commit, sets_up, consequence } = order;
+        let Order { kind, iteration, commit, command: given, sets_up, consequence } = order;
         let (site, commit, _checkout) = self.site(commit, Pool::Gate)?;
         let Case { settings, checks, command, .. } = &self.case;
         if sets_up
@@ -144,7 +148,7 @@ impl<'a> Trial<'a> {
             ValidationKind::Holdout => {
                 (StepKind::Holdout, checks.holdout.as_ref().and_then(|it| it.inline()))
             }
-            _ => (StepKind::Validation, command.as_deref()),
+            _ => (StepKind::Validation, given.or(command.as_deref())),
         };
         let (command, limit_ms) = (command.unwrap_or_default(), settings.timers.validation_ms);
         let script = Script { kind: step, command, site: &site, dir: &site.folder, limit_ms };

@@ -32,6 +32,7 @@ pub fn baseline(trial: &mut Trial, is_new_project: bool) -> Result<Option<Failur
         kind: ValidationKind::Plain,
         iteration: 0,
         commit,
+        command: None,
         sets_up: !is_new_project,
         consequence,
     };
@@ -48,10 +49,46 @@ pub(super) fn check(trial: &mut Trial) -> Result<Option<Ruling>> {
         return Ok(Some(retry(trial, &tried, "")));
     }
     let reason = "nothing new fails, but the runner stopped at a test that failed before, so the rest never ran";
-    let has_stopped = !trial.case.is_partial
+    let has_stopped = !trial.case.checks.is_partial()
         && !tried.is_green()
         && tried.census.is_some_and(|census| census.stopped_early);
     Ok(has_stopped.then(|| Ruling::NeedsPerson { reason: reason.into() }))
+}
+
+pub(super) fn of_features(trial: &mut Trial) -> Result<Option<Ruling>> {
+    let (kind, iteration) = (ValidationKind::Feature, trial.case.iteration);
+    for command in trial.case.of_features.clone() {
+        let known = trial
+            .case
+            .evidence
+            .validations
+            .iter()
+            .find(|it| it.kind == kind && it.command.inline() == Some(&command));
+        let sets_up = matches!(trial.case.place, Place::Commits { .. });
+        let order = Order {
+            kind,
+            iteration,
+            commit: None,
+            command: Some(&command),
+            sets_up,
+            consequence: &|_| None,
+        };
+        let tried = known.map(Tried::from).map_or_else(|| trial.run(order), Ok)?;
+        if !tried.is_green() {
+            let reason =
+                feedback::reason("a feature's validation", &tried.command, &tried.output).into();
+            let feedback = format!(
+                "This passed when its feature landed. {}",
+                feedback::feedback(tried.what(), &tried.command, &tried.output)
+            );
+            return Ok(Some(Ruling::Retry {
+                class: class(&tried.output, tried.census.as_ref()),
+                reason,
+                feedback: feedback.into(),
+            }));
+        }
+    }
+    Ok(None)
 }
 
 pub(super) fn confirm(trial: &mut Trial) -> Result<Option<Ruling>> {
@@ -89,7 +126,7 @@ pub(super) fn cannot_tell(trial: &mut Trial) -> Result<bool> {
     let is_opaque = |base: Score| {
         !base.ending.is_success() && !base.census.is_some_and(|it| it.is_whole() && it.failed > 0)
     };
-    Ok(trial.case.is_partial && trial.base()?.is_some_and(is_opaque))
+    Ok(trial.case.checks.is_partial() && trial.base()?.is_some_and(is_opaque))
 }
 
 fn retry(trial: &Trial, tried: &Tried, preamble: &str) -> Ruling {

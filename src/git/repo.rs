@@ -182,6 +182,15 @@ impl Repo {
         Ok(commit == ancestor || self.merge_base(commit, ancestor)?.as_ref() == Some(ancestor))
     }
 
+    /// Whether `commit` has any that `onto` lacks, other than merges.
+    pub fn adds_commits(&self, commit: &Commit, onto: &Commit) -> Result<bool> {
+        Ok(!self
+            .git()
+            .args(["rev-list", "--no-merges", "-1", &format!("{onto}..{commit}")])
+            .text()?
+            .is_empty())
+    }
+
     /// Those of `commits` that `tip` holds.
     pub fn held<'a>(&self, tip: &Commit, commits: &[&'a Commit]) -> Result<Vec<&'a Commit>> {
         let names: String = commits.iter().flat_map(|commit| [&*commit.0, "\n"]).collect();

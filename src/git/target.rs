@@ -50,6 +50,10 @@ impl Target<'_> {
         if self.is_being_rebased() {
             return blocked(format!("{} is being rebased", self.branch));
         }
+        // The fingerprint can take seconds, and git moves whichever branch the checkout is then on.
+        if self.checkout()?.map(|it| it.root) != checkout.clone().map(|it| it.root) {
+            return Ok(Move::Overtaken);
+        }
         let git = self.mover(candidate, checkout.as_ref(), &lock)?.env(unmarked, "");
         match git.run() {
             Ok(()) if self.repo.branch_holds(self.branch, &candidate.commit)? => Ok(Move::Made),
@@ -128,8 +132,18 @@ impl Target<'_> {
     }
 
     fn fingerprint(&self, checkout: Option<&Repo>) -> Result<String> {
-        let edits =
-            checkout.map(|it| it.standing().map(|(_, paths)| (&it.root, paths))).transpose()?;
+        let status = |it: &Repo| {
+            it.git()
+                .args([
+                    "status",
+                    "--porcelain",
+                    "-z",
+                    "--untracked-files=all",
+                    "--ignored=matching",
+                ])
+                .paths()
+        };
+        let edits = checkout.map(|it| status(it).map(|entries| (&it.root, entries))).transpose()?;
         let unfinished = checkout
             .map(|it| ["MERGE_HEAD", "CHERRY_PICK_HEAD"].map(|name| it.own().join(name).exists()));
         let all =

@@ -10,6 +10,7 @@ use super::keys;
 use super::state::State;
 use super::task::Task;
 use crate::domain::event::{Event, Record};
+use crate::domain::id::Commit;
 use crate::domain::merge::{Candidate, Landing};
 use crate::domain::task::Status;
 use crate::domain::text::Text;
@@ -22,6 +23,8 @@ pub struct Merge {
     /// What the target was about to be moved to, and may have been.
     pub candidate: Option<Candidate>,
     pub deferral: Option<Deferral>,
+    /// How often an error has deferred it.
+    pub errors: u32,
     /// How many iterations the task had had when it first went back for repair.
     pub iterations_before_repair: Option<u32>,
 }
@@ -55,6 +58,11 @@ impl Task {
         self.merge.as_deref().filter(|_| self.is_unmerged())
     }
 
+    /// The commit of the user's uncommitted changes that it started from, if it did.
+    pub fn uncommitted(&self) -> Option<&Commit> {
+        self.spec.base.as_ref().filter(|base| base.dirty == Some(true))?.commit.as_ref()
+    }
+
     pub fn is_merging(&self) -> bool {
         self.status == Status::Done && self.claim.is_some()
     }
@@ -70,12 +78,14 @@ impl Task {
                 merge.deferral = None;
             }
             (Event::MergeRequested { target }, merge) => {
+                self.landing = None;
                 let (target, seq) = (target.clone(), record.seq);
                 *merge = Some(Box::new(Merge {
                     target,
                     seq,
                     candidate: None,
                     deferral: None,
+                    errors: 0,
                     iterations_before_repair: None,
                 }));
             }
@@ -83,6 +93,7 @@ impl Task {
                 merge.candidate = Some(candidate.clone());
             }
             (Event::MergeDeferred { reason, situation }, Some(merge)) => {
+                merge.errors += u32::from(situation.is_none());
                 merge.deferral =
                     Some(Deferral { reason: reason.clone(), situation: situation.clone() });
             }
@@ -110,7 +121,6 @@ impl Task {
 
     fn set_landing(&mut self, landing: Option<&Landing>) {
         (self.merge, self.landing) = (None, landing.cloned().map(Box::new));
-        self.work.merged |= landing.is_some();
     }
 }
 

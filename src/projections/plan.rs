@@ -9,6 +9,7 @@ use super::state::State;
 use super::task::Task;
 use crate::domain::event::{Event, Record};
 use crate::domain::id::TaskId;
+use crate::domain::money::Spend;
 use crate::domain::plan::Level;
 use crate::domain::task::Status;
 
@@ -22,8 +23,8 @@ pub struct Planning {
     pub changed_seq: u64,
     /// The `seq` as of which its parts were last put to the gate, or waived. Zero for never.
     pub covered_seq: u64,
-    /// Those of a slice's latest check.
-    pub failed_assertions: Vec<TaskId>,
+    /// The assertions of a slice's latest check, and whether each passed.
+    pub judged: Vec<(TaskId, bool)>,
 }
 
 impl Planning {
@@ -38,10 +39,10 @@ impl Planning {
                 }
             }
             Event::PartsGathered { .. } => {
-                (self.covered_seq, self.failed_assertions) = (record.seq, Vec::new());
+                (self.covered_seq, self.judged) = (record.seq, Vec::new());
             }
-            Event::AssertionJudged { assertion, passed: false, .. } => {
-                self.failed_assertions.push(assertion.clone());
+            Event::AssertionJudged { assertion, passed, .. } => {
+                self.judged.push((assertion.clone(), *passed));
             }
             _ => {}
         }
@@ -94,6 +95,10 @@ impl State {
             .into_iter()
             .flat_map(|part| iter::once(part.clone()).chain(self.all_parts(&part)))
             .collect()
+    }
+
+    pub fn spend_with_parts(&self, task: &Task) -> Spend {
+        self.all_parts(task).iter().map(|it| it.spend).chain([task.spend]).sum()
     }
 
     /// Those of one level, at any depth, that still count.

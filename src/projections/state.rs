@@ -149,6 +149,10 @@ impl State {
         if let Some(task) = self.named(name) {
             return Ok(task);
         }
+        if let Some(graph) = self.graph(name).filter(|it| it.steps() > 1) {
+            let hint = format!("`nightsmith dag --status {}` lists its steps", graph.id);
+            return Err(Error::refused(format!("{} is a graph, and no task", graph.id)).hint(hint));
+        }
         let matches = self.tables.scan(keys::task(name)).filter_map(|row| self.task_in(row));
         let mut matches = matches.take(if name.is_empty() { 0 } else { SHOWN });
         let Some(first) = matches.next() else {

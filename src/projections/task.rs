@@ -275,10 +275,11 @@ impl Task {
         }
     }
 
-    /// That, or it may have used up its own budget.
+    /// That, or it may have used up its own budget, or have a plan that is stuck.
     pub fn may_need_person(&self) -> bool {
-        let has_spent = self.status == Status::Todo && self.charged.0 > 0;
-        (has_spent || self.needs_person()) && !self.archived && !self.deleted
+        let may_be_stuck =
+            self.status == Status::Todo && (self.charged.0 > 0 || self.planning.is_goal);
+        (may_be_stuck || self.needs_person()) && !self.archived && !self.deleted
     }
 
     pub fn column(&self) -> Column {

@@ -12,6 +12,7 @@ use crate::domain::census::Score;
 use crate::domain::checks::{JudgeChanges, Validation, ValidationKind};
 use crate::domain::event::{AgentFinished, Event, RunStarted};
 use crate::domain::id::Commit;
+use crate::domain::merge::MergeStyle;
 use crate::domain::run::{DiffSize, Outcome, Purpose, Ruling, Step, StepKind};
 use crate::domain::task::{Failure, FailureClass, Verdict};
 use crate::domain::text::Text;
@@ -26,10 +27,12 @@ pub struct Work {
     pub diff: DiffSize,
     /// Whether the base branch is known to hold `commit`.
     pub merged: bool,
+    /// How `commit` got there; after a retry, how `base` did.
+    pub landed_as: Option<MergeStyle>,
     /// Whether `commit` is a merge with other work, which its branch may not have been moved to yet.
     pub is_joined: bool,
-    /// The files in which that merge left conflicts, one a line, until the work has passed.
-    pub conflicts: Option<Text>,
+    /// A merge that left conflicts, and their files, one a line. Until the work is done.
+    pub conflicts: Option<(Commit, Text)>,
     /// Whether what its parts have built has been put to the gate since it was last reopened.
     pub is_gathered: bool,
     /// Those that may still be on disk, oldest first.
@@ -168,11 +171,14 @@ impl Work {
 
     /// Whether a runner could do nothing more for it without calling an agent.
     pub fn needs_agent(&self) -> bool {
-        let checks = self.run.as_ref().and_then(|(_, run)| run.settings.checks.as_ref());
-        let is_reviewed = checks.is_some_and(|checks| checks.review == Some(true));
         !self.needs_recovery()
             && self.conclusion.is_none()
-            && (self.current.is_none() || is_reviewed)
+            && (self.current.is_none() || self.is_reviewed())
+    }
+
+    pub fn is_reviewed(&self) -> bool {
+        let checks = self.run.as_ref().and_then(|(_, run)| run.settings.checks.as_ref());
+        checks.is_some_and(|checks| checks.review == Some(true))
     }
 
     pub fn kept(&self) -> impl Iterator<Item = &Worktree> {
@@ -252,7 +258,15 @@ impl Work {
             Event::WorkJoined { base, commit, diff, conflicts } => {
                 self.set_base(Some(base));
                 (self.commit, self.diff, self.is_joined) = (Some(commit.clone()), *diff, true);
-                self.conflicts = conflicts.clone().or(self.conflicts.take());
+                self.conflicts = conflicts
+                    .clone()
+                    .map(|files| (commit.clone(), files))
+                    .or(self.conflicts.take());
+            }
+            Event::TaskResolved { .. } => self.conflicts = None,
+            Event::MergeRequested { .. } => self.merged = false,
+            Event::MergeFinished(landing) => {
+                (self.merged, self.landed_as) = (true, Some(landing.style));
             }
             Event::RepairRequested { feedback, .. } => {
                 let is_gathered = self.is_gathered;
@@ -362,10 +376,7 @@ impl Work {
         });
         self.is_flaky |= was_red && symptoms.unchanged && matches!(ruling, Ruling::Pass { .. });
         self.conclusion = match ruling.clone() {
-            Ruling::Pass { verdict } => {
-                self.conflicts = None;
-                Some(Conclusion::Done(verdict))
-            }
+            Ruling::Pass { verdict } => Some(Conclusion::Done(verdict)),
             Ruling::NeedsPerson { reason } => Some(Conclusion::Review(reason)),
             Ruling::Retry { class, reason, feedback } => {
                 self.is_warned |= class == FailureClass::Judge;
@@ -406,6 +417,12 @@ impl Work {
             // A message is for an agent, who would not be called if the work passed as it is.
             self.is_gathered = old.is_gathered && message.is_some();
             (self.baseline, self.feedback, self.judged) = (old.baseline, old.feedback, old.judged);
+            self.landed_as = old.landed_as;
+            // What has landed is no longer its to merge, so a follow-up is measured from there.
+            if old.merged && old.landed_as.is_some() {
+                (self.base, self.baseline, self.diff) =
+                    (self.commit.clone(), None, DiffSize::default());
+            }
         }
     }
 }

@@ -19,6 +19,7 @@ const OWN_ANSWERS: &str = "Beside it, give the questions that you would have ask
 pub struct Brief<'a> {
     pub title: &'a str,
     pub goal: &'a str,
+    pub messages: &'a [String],
     pub validate: Option<&'a str>,
     /// With its texts out of their blobs.
     pub interview: &'a Interview,
@@ -28,6 +29,7 @@ pub struct Brief<'a> {
 pub fn compile(brief: &Brief) -> String {
     let interview = brief.interview;
     let mut parts = vec![ROLE.into(), tagged("goal", &words(brief.title, brief.goal))];
+    parts.extend(brief.messages.iter().map(|message| tagged("follow_up", message)));
     if let Some(command) = brief.validate {
         parts.extend([
             "The goal is reached only if this succeeds.".into(),
@@ -55,11 +57,12 @@ pub fn compile(brief: &Brief) -> String {
 }
 
 /// Where a feature stands in its plan. `others` are the titles of its slice's other features.
-pub fn setting(title: &str, goal: &str, others: &[String]) -> String {
+pub fn setting(title: &str, goal: &str, messages: &[String], others: &[String]) -> String {
     let mut text = format!(
         "Your task is one part of this goal. Do your part, and no other.\n\n{}",
         words(title, goal)
     );
+    text.extend(messages.iter().map(|message| format!("\n\n{}", tagged("follow_up", message))));
     if !others.is_empty() {
         text.extend(["\n\nThese parts are for other agents:\n", &listed(others)]);
     }

@@ -1,5 +1,6 @@
 //! Moving a plan on. Each step is worked out afresh from the tasks, so the plan may be edited at any time.
 
+use std::iter;
 use std::rc::Rc;
 
 use super::decision::Decision;
@@ -33,6 +34,13 @@ pub fn set(decision: &mut Decision, goal: &Task, on: bool) -> Result<()> {
         return Err(Error::refused(format!("{} is canceled", goal.id))
             .hint(format!("`nightsmith retry {}` reopens it", goal.id)));
     }
+    if on
+        && goal.planning.is_goal
+        && decision.task(&goal.id)?.interview.as_ref().is_some_and(|it| it.is_suspended)
+    {
+        // The plan that it was to make has since been written by hand.
+        decision.emit(&goal.id, Event::PlanDiscarded {});
+    }
     if goal.planning.autopilot == on {
         return Ok(());
     }
@@ -54,6 +62,7 @@ pub(super) fn advance(decision: &mut Decision, id: &TaskId) -> Result<()> {
     let goal = decision.task(id)?;
     for part in decision.state.all_parts(&goal) {
         follow_parent(decision, &goal, &part)?;
+        plans::inherit(decision, &goal, &*decision.task(&part.id)?);
     }
     for milestone in decision.state.live_parts(&goal, Level::Milestone) {
         settle(decision, &milestone)?;
@@ -63,12 +72,12 @@ pub(super) fn advance(decision: &mut Decision, id: &TaskId) -> Result<()> {
     if !goal.planning.autopilot || goal.status != Status::Todo || goal.interview.is_some() {
         return Ok(());
     }
+    let is_due = |it: &Rc<Task>| !it.is_finished() && it.blocked_by.is_empty();
     // One that is still empty is being written, and those after it wait.
-    let milestone =
-        decision.state.live_parts(&goal, Level::Milestone).into_iter().find(|it| !it.is_finished());
+    let milestone = decision.state.live_parts(&goal, Level::Milestone).into_iter().find(is_due);
     let slices =
         milestone.map(|it| decision.state.live_parts(&it, Level::Slice)).unwrap_or_default();
-    match slices.iter().find(|it| !it.is_finished()) {
+    match slices.iter().find(|it| is_due(it)) {
         Some(slice) if !decision.state.live_parts(slice, Level::Feature).is_empty() => {
             plans::activate(decision, slice, true)
         }
@@ -83,10 +92,12 @@ fn follow_parent(decision: &mut Decision, goal: &Task, part: &Task) -> Result<()
     };
     if part.status == Status::InProgress
         && part.is_held_by_engine()
-        && (parent.is_dropped() || goal.paused)
+        && (parent.is_dropped() || parent.paused || goal.paused)
     {
         lifecycle::stop(decision, &part.id, AfterStop::Queue)?;
-    } else if parent.is_dropped() && graphs::is_unstarted(part) {
+    } else if parent.is_dropped()
+        && (graphs::is_unstarted(part) || matches!(part.status, Status::Failed | Status::Review))
+    {
         let reason = Some(format!("it is a part of {}, which was canceled", parent.id).into());
         decision.emit(&part.id, Event::TaskCanceled { reason, cause: Some(parent.id.clone()) });
     } else if !parent.is_dropped() && part.canceled_by.is_some() && !part.deleted {
@@ -96,13 +107,10 @@ fn follow_parent(decision: &mut Decision, goal: &Task, part: &Task) -> Result<()
 }
 
 fn settle(decision: &mut Decision, milestone: &Task) -> Result<()> {
-    let slices = decision.state.live_parts(milestone, Level::Slice);
-    let assertions = decision.state.live_parts(milestone, Level::Assertion);
-    for (slice, number) in slices.iter().zip(1..) {
-        // The last slice's check covers every assertion.
-        let assertions = assertions.iter().filter(|_| number == slices.len());
-        reopen_if_outdated(decision, slice, decision.state.parts(slice).iter().chain(assertions))?;
+    for slice in decision.state.live_parts(milestone, Level::Slice) {
+        reopen_if_outdated(decision, &slice, decision.state.parts(&slice).iter())?;
     }
+    reopen_if_unjudged(decision, milestone)?;
     let slices = decision.state.live_parts(milestone, Level::Slice);
     match (milestone.status, !slices.is_empty() && slices.iter().all(|it| it.is_finished())) {
         (Status::Todo, true) => {
@@ -113,6 +121,31 @@ fn settle(decision: &mut Decision, milestone: &Task) -> Result<()> {
         _ => {}
     }
     Ok(())
+}
+
+/// The check that completes a milestone must have covered each of its assertions.
+fn reopen_if_unjudged(decision: &mut Decision, milestone: &Task) -> Result<()> {
+    let slices = decision.state.live_parts(milestone, Level::Slice);
+    let is_built =
+        slices.iter().all(|it| it.is_finished()) && plans::is_built(&decision.state, milestone);
+    let Some(last) = slices.iter().max_by_key(|it| it.planning.covered_seq).filter(|_| is_built)
+    else {
+        return Ok(());
+    };
+    let is_judged =
+        |assertion: &Rc<Task>| last.planning.judged.iter().any(|(id, _)| *id == assertion.id);
+    let is_covered = decision.state.live_parts(milestone, Level::Assertion).iter().all(is_judged);
+    let is_latest = decision
+        .state
+        .parts(milestone)
+        .iter()
+        .all(|it| it.planning.covered_seq <= last.planning.covered_seq || !it.is(Level::Slice));
+    if is_covered && is_latest || last.verdict == Some(Verdict::Waived) || !last.work.is_reviewed()
+    {
+        Ok(())
+    } else {
+        lifecycle::reopen(decision, &last.id)
+    }
 }
 
 /// Its gate's word was about other parts than it now has.
@@ -144,7 +177,7 @@ fn reopen_if_outdated<'a>(
 pub(super) fn fault(decision: &mut Decision, slice: &Task, failure: &Failure) -> Result<()> {
     let mut fixes = decision.state.parts(slice);
     fixes.retain(|it| !it.fixes.is_empty());
-    let Some(goal) = decision.state.goal(slice).filter(|_| fixes.len() < limits::FIXES) else {
+    if fixes.len() >= limits::FIXES {
         let blocked = failure
             .reason
             .inline()
@@ -154,9 +187,14 @@ pub(super) fn fault(decision: &mut Decision, slice: &Task, failure: &Failure) ->
             Event::ReviewRequested { reason: blocked.unwrap_or(failure.reason.clone()) },
         );
         return Ok(());
-    };
-    let failed: Vec<_> =
-        slice.planning.failed_assertions.iter().filter_map(|id| decision.state.task(id)).collect();
+    }
+    let failed: Vec<_> = slice
+        .planning
+        .judged
+        .iter()
+        .filter(|(_, passed)| !passed)
+        .filter_map(|(id, _)| decision.state.task(id))
+        .collect();
     let mut sources: Vec<_> = failed.iter().flat_map(|it| it.depends_on.clone()).collect();
     if let Some(last) = fixes.last() {
         sources = vec![last.id.clone()];
@@ -171,17 +209,24 @@ pub(super) fn fault(decision: &mut Decision, slice: &Task, failure: &Failure) ->
     let subject = failed.first().map_or(slice, Rc::as_ref);
     let title = format!("Fix: {}", subject.spec.title.inline().unwrap_or(subject.id.as_str()));
     let description = slice.work.feedback.clone().unwrap_or(failure.reason.clone());
+    // What passed before the slice must pass again, though it fails where the fix starts.
+    let validate = slice
+        .spec
+        .options
+        .validate
+        .clone()
+        .filter(|_| slice.work.baseline.is_some() && !slice.work.base_failed());
     let title = headline(&title, limits::TITLE_CHARS).into();
     decision.emit(&slice.id, Event::TaskReleased { unavailable: None, waits: None });
     decision.emit(&slice.id, lifecycle::retried());
     let fix = plans::add(
         decision,
         &slice.id,
-        NewPart { level: Level::Feature, title, description, acceptance: None, validate: None },
+        NewPart { level: Level::Feature, title, description, acceptance: None, validate },
     )?;
     edges::set(decision, &fix, EdgeKind::FixedBy, &sources)?;
     if slice.spec.kind.is_some() {
-        plans::triage_part(decision, &goal, &*decision.task(&fix)?);
+        plans::triage_part(decision, &*decision.task(&fix)?);
     }
     Ok(())
 }
@@ -197,19 +242,24 @@ pub fn obstacle(state: &State, task: &Task) -> Option<Obstacle> {
         let spent = || {
             state.all_parts(&goal).iter().fold(goal.charged, |sum: MicroUsd, it| sum + it.charged)
         };
-        let cause = match goal.status {
-            _ if goal.paused => Some(Obstacle::Paused),
-            _ if goal.archived => Some(Obstacle::Archived),
-            Status::Todo if !goal.blocked_by.is_empty() => {
-                Some(Obstacle::dependencies(state, &goal))
+        let parent =
+            |it: &Task| state.task(it.parent.as_ref().filter(|_| it.spec.level.is_some())?);
+        for above in iter::successors(parent(task), |it| parent(it)) {
+            let cause = match above.status {
+                _ if above.paused => Some(Obstacle::Paused),
+                _ if above.archived => Some(Obstacle::Archived),
+                Status::Todo if !above.blocked_by.is_empty() => {
+                    Some(Obstacle::dependencies(state, &above))
+                }
+                _ if above.id != goal.id => None,
+                Status::Todo => limit
+                    .filter(|limit| spent() >= *limit)
+                    .map(|limit| Obstacle::OwnBudget { limit, is_assumed: false }),
+                status => Some(Obstacle::Status(status)),
+            };
+            if let Some(cause) = cause {
+                return Some(Obstacle::Above(above.id.clone(), Box::new(cause)));
             }
-            Status::Todo => limit
-                .filter(|limit| spent() >= *limit)
-                .map(|limit| Obstacle::OwnBudget { limit, is_assumed: false }),
-            status => Some(Obstacle::Status(status)),
-        };
-        if let Some(cause) = cause {
-            return Some(Obstacle::Goal(goal.id.clone(), Box::new(cause)));
         }
     }
     let level = if task.planning.is_goal { Level::Milestone } else { Level::Feature };

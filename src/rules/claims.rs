@@ -5,7 +5,7 @@ use super::agents::Agent;
 use super::decision::Decision;
 use super::obstacle::Obstacle;
 use super::policy::Policy;
-use super::{autopilot, budgets};
+use super::{autopilot, budgets, plans};
 use crate::domain::error::{Error, ErrorKind, Result};
 use crate::domain::event::{Dispatcher, Event};
 use crate::domain::id::TaskId;
@@ -82,7 +82,9 @@ pub fn conclude(
         Conclusion::Failed(Failure { reason, .. }) if task.is_merging() => {
             Event::MergeDeferred { reason, situation: None }
         }
-        Conclusion::Done(verdict) => resolved(&task, verdict, None),
+        Conclusion::Done(verdict) => {
+            resolved(&task, verdict, plans::waiver(&decision.state, &task))
+        }
         _ if task.stop == Some(AfterStop::Cancel) => {
             Event::TaskCanceled { reason: None, cause: None }
         }

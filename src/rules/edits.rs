@@ -2,7 +2,7 @@
 
 use super::admission::{Admission, Taker};
 use super::decision::Decision;
-use super::edges;
+use super::{edges, plans};
 use crate::domain::card::{Edit, Field};
 use crate::domain::checks::Checks;
 use crate::domain::error::{Error, Result};
@@ -12,6 +12,7 @@ use crate::domain::limits;
 use crate::domain::task::{EdgeKind, Status};
 use crate::domain::text::Text;
 use crate::formats::items::Item;
+use crate::projections::state::State;
 use crate::projections::task::Task;
 
 /// What fits in one line beside the rest of its event, with every character escaped.
@@ -48,7 +49,7 @@ pub fn edit(
         return Err(Error::refused(message).hint("duplicate it, and edit the copy"));
     }
     edit.base.take_if(|_| edit.project.is_none());
-    check_validation(task, &mut edit, usual)?;
+    check_validation(&decision.state, task, &mut edit, usual)?;
     if edit != Edit::default() {
         decision.emit(&task.id, Event::TaskEdited(Box::new(edit)));
     }
@@ -120,7 +121,7 @@ fn declare_write_set(decision: &mut Decision, id: &TaskId, globs: Vec<String>) -
     })
 }
 
-fn check_validation(task: &Task, edit: &mut Edit, usual: &Checks) -> Result<()> {
+fn check_validation(state: &State, task: &Task, edit: &mut Edit, usual: &Checks) -> Result<()> {
     let (id, old) = (&task.id, task.spec.options.validate.as_ref());
     edit.validate.take_if(|new| old == Some(new));
     let checks = task.spec.options.checks.clone().unwrap_or_default();
@@ -143,7 +144,7 @@ fn check_validation(task: &Task, edit: &mut Edit, usual: &Checks) -> Result<()> 
     }
     let is_replaced =
         edit.validate.is_some() || edit.cleared.iter().flatten().any(|it| *it == Field::Validate);
-    let is_weakened = task.has_been_claimed()
+    let is_weakened = plans::has_begun(state, task)
         && (is_replaced && old.is_some_and(|old| !implies(edit.validate.as_ref(), old))
             || edit
                 .checks

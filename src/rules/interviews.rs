@@ -80,7 +80,10 @@ pub fn answer(
 
 pub fn chosen(question: &Question, words: &str) -> Result<Text, String> {
     let Ok(number) = words.trim().parse::<usize>() else { return Ok(words.trim().into()) };
-    let choice = number.checked_sub(1).and_then(|index| question.choices.get(index));
+    let choice =
+        number.checked_sub(1).and_then(|index| question.choices.get(index)).or_else(|| {
+            question.choices.iter().find(|it| it.inline().map(str::trim) == Some(words.trim()))
+        });
     choice.cloned().ok_or_else(|| {
         format!("the choices are 1 to {}; for another answer, use words", question.choices.len())
     })

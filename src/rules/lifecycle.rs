@@ -3,7 +3,7 @@
 use super::approvals::{self, Request};
 use super::decision::{Decision, key_reused};
 use super::edits::{self, Lists};
-use super::graphs;
+use super::{graphs, shelf};
 use crate::domain::error::{Error, Result};
 use crate::domain::event::Event;
 use crate::domain::id::TaskId;
@@ -67,7 +67,10 @@ pub fn cancel(decision: &mut Decision, name: &str) -> Result<TaskId> {
         task.is_held_by_engine() || task.status == Status::Todo && task.work.needs_recovery();
     match task.status {
         Status::Canceled => {}
-        Status::Done => return Err(Error::refused(format!("{} is done already", task.id))),
+        Status::Done => {
+            return shelf::refuse_queued(&task)
+                .and(Err(Error::refused(format!("{} is done already", task.id))));
+        }
         _ if is_the_engines => stop(decision, &task.id, AfterStop::Cancel)?,
         status => {
             // Tells the holder's loss from its own `wontfix`.

@@ -33,19 +33,12 @@ pub fn repairs_left(task: &Task, config: &Config) -> u32 {
 /// Queues tasks, after the unmerged ones that they are built on, since their commits hold that work.
 /// Returns them all.
 pub fn request(decision: &mut Decision, ids: &[TaskId], into: Option<&str>) -> Result<Vec<TaskId>> {
-    let mut seen: HashSet<_> = ids.iter().cloned().collect();
-    let mut wanted = ids.iter().map(|id| decision.task(id)).collect::<Result<Vec<_>>>()?;
-    let mut looked_at = 0;
-    while let Some(task) = wanted.get(looked_at).cloned() {
-        looked_at += 1;
-        let built_on = unmerged_dependencies(&decision.state, &task)
-            .into_iter()
-            .filter(|_| task.is_unmerged());
-        for other in built_on.filter(|it| seen.insert(it.id.clone())) {
-            checked_target(&other, into)
-                .map_err(|error| error.about(format!("{} is built on other work", task.id)))?;
-            wanted.push(other);
-        }
+    let mut wanted = with_unmerged(
+        &decision.state,
+        ids.iter().map(|id| decision.task(id)).collect::<Result<_>>()?,
+    );
+    for other in &wanted[ids.len()..] {
+        checked_target(other, into).map_err(|error| error.about("it is built on other work"))?;
     }
     // Admission holds each back until its dependencies have landed, wherever it is in the queue.
     wanted.rotate_left(ids.len());
@@ -60,6 +53,54 @@ pub fn request(decision: &mut Decision, ids: &[TaskId], into: Option<&str>) -> R
     Ok(wanted.iter().map(|task| task.id.clone()).collect())
 }
 
+/// `tasks`, and after them the unmerged ones that they are built on.
+pub fn with_unmerged(state: &State, mut tasks: Vec<Rc<Task>>) -> Vec<Rc<Task>> {
+    let (mut seen, mut looked_at): (HashSet<_>, _) =
+        (tasks.iter().map(|it| it.id.clone()).collect(), 0);
+    while let Some(task) = tasks.get(looked_at).cloned() {
+        looked_at += 1;
+        if task.is_unmerged() {
+            tasks.extend(
+                unmerged_dependencies(state, &task)
+                    .into_iter()
+                    .filter(|it| seen.insert(it.id.clone())),
+            );
+        }
+    }
+    tasks
+}
+
+/// Queues a task that has landed before: for another target, or for one that has since lost it.
+pub fn request_again(decision: &mut Decision, id: &TaskId, into: Option<&str>) -> Result<()> {
+    let task = decision.task(id)?;
+    let target = checked_target(&task, into)?.into();
+    decision.emit(id, Event::MergeRequested { target });
+    Ok(())
+}
+
+/// Of `tasks`, oldest first, those that can be queued; and why each of the others cannot.
+pub fn mergeable(
+    state: &State,
+    tasks: &[Rc<Task>],
+    into: Option<&str>,
+) -> (Vec<TaskId>, Vec<String>) {
+    let (mut ids, mut stuck, mut reasons) = (Vec::new(), HashSet::new(), Vec::new());
+    for task in tasks {
+        let is_stuck = |it: &Rc<Task>| stuck.contains(&it.id) || checked_target(it, into).is_err();
+        match unmerged_dependencies(state, task).into_iter().find(is_stuck) {
+            Some(other) => {
+                reasons.push(format!(
+                    "{} is left out, since it is built on {}, which cannot be merged",
+                    task.id, other.id
+                ));
+                stuck.insert(task.id.clone());
+            }
+            None => ids.push(task.id.clone()),
+        }
+    }
+    (ids, reasons)
+}
+
 fn checked_target<'a>(task: &'a Task, into: Option<&'a str>) -> Result<&'a str> {
     let id = &task.id;
     let refused = |cause: &str| Error::refused(format!("{id} {cause}"));
@@ -72,10 +113,7 @@ fn checked_target<'a>(task: &'a Task, into: Option<&'a str>) -> Result<&'a str> 
     if task.spec.base.is_none() && task.work.commit.is_none() {
         return Err(refused("ran in place, so it has no branch to merge"));
     }
-    let is_bound = task.claim.is_some()
-        || task.work.merged
-        || task.status != Status::Done
-        || task.is(Level::Feature);
+    let is_bound = task.claim.is_some() || task.status != Status::Done || task.is(Level::Feature);
     match (into, task.target()) {
         (Some(into), Some(own)) if into != own && is_bound => {
             Err(refused(&format!("belongs on {own}")))
@@ -136,6 +174,13 @@ pub(super) fn request_if_automatic(decision: &mut Decision, task: &Task) -> Resu
     Ok(())
 }
 
+/// The tasks that it is built on which are for another branch, and so are not merged before it.
+pub fn bound_elsewhere(state: &State, task: &Task) -> Vec<Rc<Task>> {
+    let mut built_on = nearest(state, task, &task.depends_on, |it| it.work.has_changes());
+    built_on.retain(|it| it.target() != task.target() && task.spec.level.is_none());
+    built_on
+}
+
 /// Why a task in the queue may not be merged yet. `running` are those that the engine holds.
 pub(super) fn obstacle(state: &State, task: &Task, running: &[Rc<Task>]) -> Option<Obstacle> {
     if task.archived {
@@ -176,17 +221,18 @@ pub fn foundations(state: &State, task: &Task) -> Vec<Rc<Task>> {
         .collect();
     let mut found = nearest(state, task, &ids, |it| it.work.commit.is_some());
     // One that changed nothing may still carry the code of its own dependencies.
-    found.retain(|it| it.work.has_changes() || !it.depends_on.is_empty());
+    found.retain(|it| {
+        it.work.has_changes() || it.work.landed_as.is_some() || !it.depends_on.is_empty()
+    });
     found
 }
 
 /// Whether its base holds commits whose changes the target has, squashed, and no others that it lacks.
 pub fn is_built_on_squashed(state: &State, task: &Task) -> bool {
     let built_on = nearest(state, task, &task.depends_on, |it| it.work.has_changes());
+    let is_squashed = |it: &Task| it.work.landed_as == Some(MergeStyle::Squash);
     built_on.iter().all(|it| it.work.merged && it.target() == task.target())
-        && built_on
-            .iter()
-            .any(|it| it.landing.as_ref().is_some_and(|it| it.style == MergeStyle::Squash))
+        && (is_squashed(task) || built_on.iter().any(|it| is_squashed(it)))
 }
 
 /// Along each chain of dependencies from `ids`, the first task in the same repository that `counts`.

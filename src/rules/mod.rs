@@ -15,6 +15,7 @@ mod edges;
 pub mod edits;
 pub mod graphs;
 pub mod guard;
+pub mod holdup;
 pub mod interviews;
 pub mod leases;
 pub mod lifecycle;

@@ -63,8 +63,8 @@ pub enum Obstacle {
     Gathers,
     /// These parts of it are not finished. With none, it has no parts.
     Parts(Vec<TaskId>),
-    /// The goal that it is a part of has this obstacle.
-    Goal(TaskId, Box<Self>),
+    /// Something that it is a part of has this obstacle.
+    Above(TaskId, Box<Self>),
     /// It is built on this task, which is not merged.
     MergeOrder(TaskId),
     /// This task is being merged into the same branch.
@@ -94,7 +94,7 @@ impl Obstacle {
         match self {
             Self::Dependencies(blockers) => blockers.iter().map(|(id, _)| id.clone()).collect(),
             Self::Parts(parts) => parts.clone(),
-            Self::Goal(task, _)
+            Self::Above(task, _)
             | Self::MergeOrder(task)
             | Self::MergeTurn(task)
             | Self::Folder(task)
@@ -135,10 +135,13 @@ impl Obstacle {
             Self::Inactive => {
                 "`nightsmith activate-slice` or `nightsmith autopilot on` starts it".into()
             }
+            Self::Parts(parts) if parts.is_empty() => {
+                format!("add one, or run `nightsmith cancel {id}`")
+            }
             Self::Parts(_) => format!("`nightsmith show {id}` draws them"),
-            Self::Goal(goal, obstacle) => obstacle.remedy(goal)?,
+            Self::Above(whole, obstacle) => obstacle.remedy(whole)?,
             Self::MergeOrder(other) => format!("`nightsmith why {other}` says what that waits for"),
-            Self::MergeDeferred => format!("`nightsmith merge {id}` tries again now"),
+            Self::MergeDeferred => format!("`nightsmith why {id}` says what for"),
             _ => return None,
         })
     }
@@ -190,7 +193,7 @@ impl fmt::Display for Obstacle {
                 f,
                 "has used up its own budget of {limit}, a call of unknown cost counting as all that it reserved (budget.reserveUsd)"
             ),
-            Self::Interview => f.write_str("is being planned"),
+            Self::Interview => f.write_str("has no plan agreed yet"),
             Self::Outline => f.write_str("only holds a plan together, and is not worked"),
             Self::Inactive => f.write_str("waits to be activated"),
             Self::Gathers => f.write_str("is built by its parts, and checked by the engine"),
@@ -202,7 +205,7 @@ impl fmt::Display for Obstacle {
                     parts.iter().map(TaskId::as_str).collect::<Vec<_>>().join(", ")
                 )
             }
-            Self::Goal(goal, obstacle) => write!(f, "is a part of {goal}, which {obstacle}"),
+            Self::Above(whole, obstacle) => write!(f, "is a part of {whole}, which {obstacle}"),
             Self::MergeOrder(other) => {
                 write!(f, "waits for {other}, which it is built on, to be merged")
             }

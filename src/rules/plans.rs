@@ -5,12 +5,13 @@ use std::rc::Rc;
 use super::decision::Decision;
 use super::edges;
 use crate::domain::card::{Edit, Field};
-use crate::domain::checks::{AllowFailing, Checks};
+use crate::domain::checks::Checks;
 use crate::domain::error::{Error, Result};
 use crate::domain::event::Event;
 use crate::domain::id::TaskId;
 use crate::domain::plan::Level;
-use crate::domain::task::{Base, EdgeKind, Kind, Options, Spec, Status};
+use crate::domain::run::Purpose;
+use crate::domain::task::{Base, EdgeKind, Kind, Options, Spec, Status, Verdict};
 use crate::domain::text::Text;
 use crate::formats::plan::Plan;
 use crate::projections::state::State;
@@ -26,7 +27,7 @@ pub struct NewPart {
     pub validate: Option<Text>,
 }
 
-/// It takes the goal's agent and settings now, and the goal's project and checks when it is activated.
+/// It takes the goal's agent and settings now, and the goal's project and checks when it is triaged.
 pub fn add(decision: &mut Decision, parent: &TaskId, part: NewPart) -> Result<TaskId> {
     let NewPart { level, title, description, acceptance, validate } = part;
     let parent = decision.task(parent)?;
@@ -143,45 +144,69 @@ pub fn activate(decision: &mut Decision, slice: &Task, triage: bool) -> Result<(
         return Err(Error::refused(format!("{} {cause}", slice.id)));
     }
     hand_to_engine(decision, &goal);
-    triage_part(decision, &goal, slice);
+    triage_part(decision, slice);
     for feature in features.iter().filter(|_| triage) {
-        triage_part(decision, &goal, feature);
+        triage_part(decision, feature);
     }
     Ok(())
 }
 
-pub(super) fn hand_to_engine(decision: &mut Decision, goal: &Task) {
-    if goal.spec.kind != Some(Kind::Afk) {
+pub(super) fn hand_to_engine(decision: &mut Decision, task: &Task) {
+    if task.spec.kind != Some(Kind::Afk) {
         decision.emit(
-            &goal.id,
+            &task.id,
             Event::TaskEdited(Box::new(Edit { kind: Some(Kind::Afk), ..Edit::default() })),
         );
     }
 }
 
-pub(super) fn triage_part(decision: &mut Decision, goal: &Task, part: &Task) {
-    if part.spec.kind.is_some() || part.has_ended() {
+pub(super) fn triage_part(decision: &mut Decision, part: &Task) {
+    if part.spec.kind.is_none() && !part.has_ended() {
+        hand_to_engine(decision, part);
+    }
+}
+
+/// Keeps a triaged part in step with its goal's project and checks, whenever it waits to be worked.
+pub(super) fn inherit(decision: &mut Decision, goal: &Task, part: &Task) {
+    if part.spec.kind.is_none()
+        || part.spec.is_outline()
+        || part.status != Status::Todo
+        || part.work.needs_recovery()
+    {
         return;
     }
-    let mut edit = Edit { kind: Some(Kind::Afk), ..Edit::default() };
-    if !part.has_been_claimed() {
-        let of_goal = goal.spec.options.checks.clone().unwrap_or_default();
-        let inherits = part.spec.options.validate.is_none();
-        let checks = Checks {
-            // The goal's validation may need every feature, so one feature need only break nothing.
-            allow_failing: inherits.then_some(AllowFailing::Baseline),
-            // Empty, since the project's would fill the gap.
-            holdout: Some("".into()),
-            review: Some(part.is(Level::Slice) || of_goal.review != Some(false)),
-            ..*of_goal
-        };
-        edit.checks = part.spec.options.checks.clone().unwrap_or_default().over(checks).boxed();
-        edit.validate = goal.spec.options.validate.clone().filter(|_| inherits);
-        if part.spec.project != goal.spec.project {
-            (edit.project, edit.base) = (goal.spec.project.clone(), base(goal));
-        }
+    let (options, of_goal) =
+        (&part.spec.options, goal.spec.options.checks.clone().unwrap_or_default());
+    let own = *options.checks.clone().unwrap_or_default();
+    // The goal's validation may need every feature.
+    let is_partial = options.validate.is_none() || own.is_partial();
+    let usual = Checks {
+        partial: is_partial.then_some(true),
+        // Empty, since the project's would fill the gap.
+        holdout: Some("".into()),
+        review: Some(part.is(Level::Slice) || of_goal.review != Some(false)),
+        ..*of_goal
+    };
+    let mut edit = Edit {
+        validate: goal
+            .spec
+            .options
+            .validate
+            .clone()
+            .filter(|it| is_partial && options.validate.as_ref() != Some(it)),
+        ..Edit::default()
+    };
+    edit.checks =
+        own.clone().over(usual).boxed().filter(|checks| **checks != own || edit.validate.is_some());
+    if goal.spec.project.is_some()
+        && !part.has_been_claimed()
+        && part.spec.project != goal.spec.project
+    {
+        (edit.project, edit.base) = (goal.spec.project.clone(), base(goal));
     }
-    decision.emit(&part.id, Event::TaskEdited(Box::new(edit)));
+    if edit != Edit::default() {
+        decision.emit(&part.id, Event::TaskEdited(Box::new(edit)));
+    }
 }
 
 pub(super) fn untriage(decision: &mut Decision, task: &Task) {
@@ -213,4 +238,20 @@ pub fn is_built(state: &State, milestone: &Task) -> bool {
         let features = state.live_parts(slice, Level::Feature);
         !features.is_empty() && features.iter().all(|it| it.is_finished())
     })
+}
+
+/// A goal is no better proven than its parts.
+pub(super) fn waiver(state: &State, goal: &Task) -> Option<Text> {
+    let parts = goal.planning.is_goal.then(|| state.all_parts(goal))?;
+    let waived = parts.iter().find(|it| it.verdict == Some(Verdict::Waived) && !it.is_dropped())?;
+    Some(format!("its part {} was waived", waived.id).into())
+}
+
+/// Whether an agent may have seen a task's validation at work. A planner only reads.
+pub(super) fn has_begun(state: &State, task: &Task) -> bool {
+    let is_only_planned = task.work.iterations == 0
+        && task.work.base.is_none()
+        && task.work.run.as_ref().is_some_and(|(_, run)| run.purpose == Purpose::Plan);
+    task.has_been_claimed() && !is_only_planned
+        || state.all_parts(task).iter().any(|it| it.has_been_claimed())
 }

@@ -13,6 +13,7 @@ use crate::projections::task::Task;
 /// A runner stops, to go on later. Any other holder keeps its claim.
 pub fn pause(decision: &mut Decision, task: &Task, paused: bool) -> Result<()> {
     if paused && task.has_ended() {
+        refuse_queued(task)?;
         return Err(Error::refused(format!("{} is {}", task.id, task.status.spoken())));
     }
     if task.paused != paused {
@@ -26,7 +27,13 @@ pub fn pause(decision: &mut Decision, task: &Task, paused: bool) -> Result<()> {
 
 pub fn archive(decision: &mut Decision, task: &Task, archived: bool) -> Result<()> {
     if archived {
+        refuse_queued(task)?;
         refuse_held(task, "")?;
+    }
+    for part in
+        decision.state.parts(task).iter().filter(|it| task.archived != archived && !it.deleted)
+    {
+        archive(decision, part, archived)?;
     }
     if task.archived != archived {
         let event = if archived { Event::TaskArchived {} } else { Event::TaskUnarchived {} };
@@ -38,20 +45,19 @@ pub fn archive(decision: &mut Decision, task: &Task, archived: bool) -> Result<(
 /// `force` ends a holder's claim, and frees the tasks that wait for this one.
 pub fn delete(decision: &mut Decision, task: &Task, force: bool) -> Result<()> {
     let id = &task.id;
-    if task.is_merging() {
-        return Err(Error::refused(format!("{id} is being merged")).hint("wait for that to end"));
-    }
+    refuse_queued(task)?;
     if task.is_held_by_engine() || task.work.needs_recovery() && !task.has_ended() {
         let message = format!("the engine has work of {id} in hand");
         return Err(Error::refused(message)
             .hint(format!("`nightsmith cancel {id}` stops it and saves that")));
     }
     let dependents = task.dependents.iter().filter_map(|id| decision.state.task(id));
-    let waiting: Vec<Rc<Task>> =
-        dependents.filter(|it| !it.deleted && it.blocked_by.contains(id)).collect();
+    let waiting: Vec<Rc<Task>> = dependents
+        .filter(|it| !it.deleted && (it.blocked_by.contains(id) || task.is_unmerged()))
+        .collect();
     if !force {
         refuse_held(task, ", or pass --force")?;
-        if let Some(first) = waiting.iter().find(|task| !task.has_ended()) {
+        if let Some(first) = waiting.iter().find(|task| !task.has_ended() || task.is_unmerged()) {
             let message = format!("{} is blocked by {id}", first.id);
             return Err(
                 Error::refused(message).hint("--force deletes it and drops that dependency")
@@ -68,6 +74,17 @@ pub fn delete(decision: &mut Decision, task: &Task, force: bool) -> Result<()> {
     archive(decision, task, false)?;
     decision.emit(id, Event::TaskDeleted {});
     Ok(())
+}
+
+pub(super) fn refuse_queued(task: &Task) -> Result<()> {
+    let (state, hint) = match task.queued_merge() {
+        None => return Ok(()),
+        Some(_) if task.is_merging() => ("being merged", "wait for that to end".into()),
+        Some(_) => {
+            ("in the merge queue", format!("`nightsmith merge {} --cancel` takes it out", task.id))
+        }
+    };
+    Err(Error::refused(format!("{} is {state}", task.id)).hint(hint))
 }
 
 fn refuse_held(task: &Task, other_way: &str) -> Result<()> {

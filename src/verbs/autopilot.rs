@@ -98,15 +98,17 @@ impl Verb for ActivateSlice {
 
 /// A card is given none when it is written. Any other task has had the choice.
 fn usual_validation(context: &Context, goal: &Task) -> Option<String> {
-    if goal.spec.kind.is_some()
-        || goal.spec.options.validate.is_some()
-        || goal.spec.level.is_some()
-        || goal.has_ended()
-    {
+    if goal.spec.kind.is_some() || goal.spec.level.is_some() || goal.has_ended() {
         return None;
     }
-    let command =
-        goal.spec.project.as_ref().and_then(|project| usual::test_command(&project.folder()));
+    let Some(project) = &goal.spec.project else {
+        context.note(format!("{0} has no project, so it is built in an empty folder; `nightsmith edit {0} --project PATH` gives it one", goal.id));
+        return None;
+    };
+    if goal.spec.options.validate.is_some() {
+        return None;
+    }
+    let command = usual::test_command(&project.folder());
     context.note(match &command {
         Some(command) => format!("validating with `{command}` (detected; --no-validate declines)"),
         None => format!("found no test command, so the result will be unverified; `nightsmith edit {} --validate` gives one", goal.id),

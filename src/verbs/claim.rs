@@ -19,6 +19,7 @@ use crate::projections::state::State;
 use crate::projections::task::Task;
 use crate::rules::admission::{Admission, Taker};
 use crate::rules::leases::{self, Proof, Terms};
+use crate::rules::merges;
 use crate::rules::scope::Scope;
 use crate::workspace::renewal::Renewal;
 
@@ -92,6 +93,11 @@ impl Verb for Claim {
             task = shop.holder.task()?;
         } else {
             record_base(context, &task);
+            for other in
+                context.workspace.read(|state| Ok(merges::unmerged_dependencies(state, &task)))?
+            {
+                context.note(format!("the work of {}, which it depends on, is not merged; --worktree would have brought it", other.id));
+            }
         }
         match &self.exec {
             Some(script) => exec(context, &task, token, script),

@@ -7,7 +7,7 @@ use super::view::TaskView;
 use crate::domain::error::Result;
 use crate::domain::event::Event;
 use crate::domain::id::{Commit, TaskId};
-use crate::domain::money::Spend;
+
 use crate::domain::run::Ruling;
 use crate::domain::time::Time;
 use crate::projections::task::Task;
@@ -48,14 +48,10 @@ pub fn view(workspace: &mut Workspace, task: &Task) -> Result<TaskView> {
     let mut view = TaskView::full(&workspace.store, task)?;
     let parts = parts(workspace, task)?;
     if !parts.is_empty() {
-        view.spend_with_parts = Some([task.spend, spend(&parts)].into_iter().sum());
+        view.spend_with_parts = Some(workspace.read(|state| Ok(state.spend_with_parts(task)))?);
         view.hierarchy = Some(parts);
     }
     Ok(view)
-}
-
-fn spend(parts: &[PartView]) -> Spend {
-    parts.iter().flat_map(|part| [part.task.spend, spend(&part.parts)]).sum()
 }
 
 fn parts(workspace: &mut Workspace, task: &Task) -> Result<Vec<PartView>> {

@@ -10,6 +10,7 @@ use crate::domain::id::{Commit, TaskId};
 use crate::domain::input::Name;
 use crate::domain::merge::MergeStyle;
 use crate::engine::lookout;
+use crate::engine::notice::Notice;
 use crate::git::Repo;
 use crate::projections::state::State;
 use crate::projections::task::Task;
@@ -55,7 +56,7 @@ pub struct MergeView {
     pub commit: Option<Commit>,
     pub style: Option<MergeStyle>,
     /// Whether it was found on the target, and not put there by the queue.
-    pub by_hand: bool,
+    pub found: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, JsonSchema, strum::Display)]
@@ -88,7 +89,7 @@ impl MergeView {
             reason: deferral.map(|it| store.text(&it.reason)).transpose()?,
             commit: landing.map(|it| it.commit.clone()),
             style: landing.map(|it| it.style),
-            by_hand: landing.is_some_and(|it| it.by_hand),
+            found: landing.is_some_and(|it| it.found),
         }))
     }
 }
@@ -107,8 +108,15 @@ impl Verb for Merge {
         }
         self.refuse_unknown_target(context, &named)?;
         let into = self.into.as_ref().map(|name| &*name.0);
+        let mut again =
+            named.iter().map(|id| context.workspace.task(id)).collect::<Result<Vec<_>>>()?;
+        again.retain(|it| {
+            it.landing.is_some()
+                && (into.is_some() && into != it.target() || !lookout::is_still_merged(it))
+        });
         let (ids, after_seq) = context.transact(|decision| {
             let after_seq = decision.state.seq;
+            again.iter().try_for_each(|task| merges::request_again(decision, &task.id, into))?;
             Ok((merges::request(decision, &named, into)?, after_seq))
         })?;
         let views = |context: &mut Context| {
@@ -146,9 +154,17 @@ impl Merge {
                 tasks.retain(|it| scope.holds(it) && it.spec.level.is_none());
                 tasks.retain(|it| !self.cancel || it.merge.is_some() && it.claim.is_none());
                 tasks.sort_by_key(|it| it.seq);
-                Ok(tasks.iter().map(|it| it.id.clone()).collect())
+                Ok(if self.cancel {
+                    (tasks.iter().map(|it| it.id.clone()).collect(), Vec::new())
+                } else {
+                    merges::mergeable(state, &tasks, self.into.as_ref().map(|name| &*name.0))
+                })
             };
-            return workspace.read(ready);
+            let (ids, left_out) = workspace.read(ready)?;
+            for reason in left_out {
+                (context.notices)(Notice::Warning(reason));
+            }
+            return Ok(ids);
         }
         let mut ids = Vec::new();
         for name in names {

@@ -81,6 +81,7 @@ use crate::domain::caller::{Access, Caller};
 use crate::domain::config::Config;
 use crate::domain::error::{Attempt, Error, Result};
 use crate::domain::id::TaskId;
+use crate::domain::merge::MergeMode;
 use crate::domain::run::Step;
 use crate::engine::dispatcher::{self, Orders, Shift};
 use crate::engine::notice::{Notice, Notices};
@@ -134,6 +135,9 @@ impl Context<'_> {
         for NewTask { spec, approval, .. } in tasks {
             if budgets::exceeds_default(&spec.options, config) {
                 self.require_person("give a task more than taskDefaults.maxCostUsd")?;
+            }
+            if spec.options.merge == Some(MergeMode::Auto) {
+                self.require_person("have a task merged")?;
             }
             spec.source = parent.spec.source;
             *approval = approval.take().or_else(|| approvals::needed(spec, config));

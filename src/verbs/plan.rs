@@ -85,6 +85,10 @@ impl Verb for Plan {
             context.change(&self.which, |decision, task| {
                 interviews::conclude(decision, task, &plan)
             })?;
+            if task.planning.is_goal {
+                context
+                    .note("its milestones come after those that the goal had; `cancel` drops one");
+            }
         } else if self.discard {
             self.discard(context)?;
         } else if self.accept || self.yes && awaits_consent && self.revise.is_none() {
@@ -201,7 +205,8 @@ fn call_planner(context: &mut Context, task: &Task) -> Result<()> {
 }
 
 fn read(store: &Store, proposal: &Text) -> Result<plan::Plan> {
-    plan::parse("the proposal.json".as_ref(), store.text(proposal)?.as_bytes())
+    serde_json::from_str(&store.text(proposal)?)
+        .map_err(|cause| Error::failed(cause.to_string()).about("the proposed plan"))
 }
 
 impl InterviewView {

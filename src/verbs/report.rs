@@ -1,5 +1,4 @@
 use std::collections::{BTreeMap, VecDeque};
-use std::rc::Rc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -19,7 +18,10 @@ use crate::domain::time::{DAY_MS, Time};
 use crate::engine::{lookout, policy, presence};
 use crate::projections::state::State;
 use crate::projections::task::Task;
+use crate::rules::admission::{Admission, Taker};
 use crate::rules::budgets;
+use crate::rules::holdup::{self, Holdup};
+use crate::rules::policy::Policy;
 use crate::rules::scope::Scope;
 use crate::workspace::{Point, Workspace};
 
@@ -107,15 +109,17 @@ impl Verb for Report {
             Some(Point::Seq(seq)) => workspace.store.stamp_of(seq)?.1,
         };
         let limit = self.limit.map_or(SHOWN, |count| count.0) as usize;
-        let needs_person = |task: &Rc<Task>| {
-            task.needs_person() || budgets::own_remainder(task, &policy.config).is_err()
+        let needs_person = |state: &State, task: &Task| {
+            task.needs_person()
+                || budgets::own_remainder(task, &policy.config).is_err()
+                || stuck(state, &policy, now, task).is_some()
         };
         let ((sections, ready_earlier), cost, budgets, totals, rotas) =
             workspace.read(|state| {
                 let mut sorted = sorted(state, since, limit);
                 state
                     .for_people()
-                    .filter(needs_person)
+                    .filter(|task| needs_person(state, task))
                     .for_each(|task| sorted.0.needs_person.add(task.id.clone(), limit));
                 let rotas: Vec<_> = state.rotas().filter(|rota| rota.timing.is_some()).collect();
                 Ok((
@@ -135,8 +139,9 @@ impl Verb for Report {
         Ok(Reply::Morning(Box::new(Morning {
             since,
             skipped_schedules: skipped.collect::<Result<_>>()?,
-            tasks: sections
-                .try_map(|latest| latest.ids.iter().map(|id| view(workspace, id)).collect())?,
+            tasks: sections.try_map(|latest| {
+                latest.ids.iter().map(|id| view(workspace, &policy, id)).collect()
+            })?,
             counts: sections.try_map(|latest| Ok(latest.count))?,
             ready_earlier,
             running: totals.count(Status::InProgress),
@@ -150,8 +155,29 @@ impl Verb for Report {
     }
 }
 
-fn view(workspace: &mut Workspace, id: &TaskId) -> Result<TaskView> {
-    workspace.task(id).and_then(|task| TaskView::brief(&workspace.store, &task))
+fn view(workspace: &mut Workspace, policy: &Policy, id: &TaskId) -> Result<TaskView> {
+    let (task, now) = (workspace.task(id)?, workspace.now());
+    let (holdup, spend) = workspace
+        .read(|state| Ok((stuck(state, policy, now, &task), state.spend_with_parts(&task))))?;
+    let view = TaskView::brief(&workspace.store, &task)?;
+    Ok(TaskView {
+        note: holdup.map(|it| format!("it {it}")).or(view.note.clone()),
+        spend,
+        cost_usd: spend.usd(),
+        cost_is_exact: spend.is_exact(),
+        ..view
+    })
+}
+
+/// Of a goal that is meant to be under way.
+fn stuck(state: &State, policy: &Policy, now: Time, task: &Task) -> Option<Holdup> {
+    let is_wanted = task.planning.is_goal
+        && task.status == Status::Todo
+        && task.spec.kind.is_some()
+        && !task.paused;
+    is_wanted
+        .then(|| holdup::of(state, &Admission::new(state, Taker::Engine(policy, now)), task))?
+        .filter(|it| it.is_stuck)
 }
 
 /// With how many were ready to merge earlier.

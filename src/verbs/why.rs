@@ -8,8 +8,12 @@ use crate::domain::caller::Access;
 use crate::domain::error::Result;
 use crate::domain::task::{Kind, Status};
 use crate::engine::policy;
+use crate::projections::state::State;
+use crate::projections::task::Task;
 use crate::rules::admission::{Admission, Taker};
+use crate::rules::holdup;
 use crate::rules::obstacle::Obstacle;
+use crate::store::Store;
 use crate::workspace::Point;
 
 #[derive(clap::Args, Default, Deserialize, JsonSchema)]
@@ -27,51 +31,93 @@ impl Verb for Why {
     const ACCESS: Access = Access::Read;
 
     fn run(self, context: &mut Context) -> Result<Reply> {
-        context.workspace.rewind(self.at)?;
-        let (policy, halt) = policy::survey(&context.workspace);
-        let halt = halt.filter(|_| self.at.is_none());
-        let engine = Taker::Engine(&policy, context.workspace.now());
-        let merge = context.workspace.find(self.which.name()?)?.merge.clone();
-        let deferral = merge
-            .and_then(|it| it.deferral)
-            .map(|it| context.workspace.store.text(&it.reason))
-            .transpose()?;
-        context.workspace.read(|state| {
-            let task = state.find(self.which.name()?)?;
-            let obstacle = |taker| Admission::new(state, taker).admit(&task).err();
-            let (is_the_engines, id) = (
-                task.queued_merge().is_some() || task.gathers() || task.interview.is_some(),
-                task.id.clone(),
-            );
-            let for_anyone = obstacle(if is_the_engines { engine } else { Taker::Other });
-            let is_claimable = for_anyone.is_none();
-            let obstacle = for_anyone.or_else(|| obstacle(engine));
-            let ready = is_claimable && !obstacle.as_ref().is_some_and(Obstacle::is_of_means);
-            let reason = match &obstacle {
-                None if let Some(halt) = &halt => {
-                    format!("{id} is ready, and no engine will start it: {halt}.")
-                }
-                None if task.queued_merge().is_some() => {
-                    format!("{id} is in the merge queue, and waits only for an engine.")
-                }
-                None if is_the_engines => format!("{id} is ready, and waits only for an engine."),
-                None => format!("{id} is ready, and waits only for an engine or a claim."),
-                Some(_) if ready && task.spec.kind == Some(Kind::Hitl) => {
-                    format!("{id} is ready, and waits for a person to claim it.")
-                }
-                Some(Obstacle::MergeDeferred) => {
-                    format!("{id} waits to be merged: {}.", deferral.as_deref().unwrap_or_default())
-                }
-                Some(Obstacle::Status(Status::Done)) if task.is_unmerged() => {
-                    format!("{id} is done, and waits for `nightsmith merge {id}`.")
-                }
-                Some(obstacle) => {
-                    let remedy = obstacle.remedy(&id).map(|remedy| format!("; {remedy}"));
-                    format!("{id} {obstacle}{}.", remedy.unwrap_or_default())
-                }
-            };
-            let waits_for = obstacle.as_ref().map(Obstacle::tasks).unwrap_or_default();
-            Ok(Reply::Why(reply::Why { id, ready, reason, waits_for }))
+        let workspace = &mut context.workspace;
+        workspace.rewind(self.at)?;
+        let (policy, halt) = policy::survey(workspace);
+        let (engine, halt) =
+            (Taker::Engine(&policy, workspace.now()), halt.filter(|_| self.at.is_none()));
+        let task = workspace.find(self.which.name()?)?;
+        if let Some(reason) = of_done(&workspace.store, &task)? {
+            return Ok(Reply::Why(reply::Why {
+                id: task.id.clone(),
+                ready: false,
+                reason,
+                waits_for: Vec::new(),
+            }));
+        }
+        workspace.read(|state| {
+            Ok(Reply::Why(
+                of_plan(state, engine, &task)
+                    .unwrap_or_else(|| of_task(state, engine, halt.as_deref(), &task)),
+            ))
         })
+    }
+}
+
+/// What a done task waits for, where that is a person.
+fn of_done(store: &Store, task: &Task) -> Result<Option<String>> {
+    let (id, deferral) = (&task.id, task.queued_merge().and_then(|merge| merge.deferral.as_ref()));
+    let kept = task.work.kept().find_map(|tree| Some((tree.path.display(), tree.kept.as_ref()?)));
+    Ok(match (deferral, kept) {
+        _ if task.archived || task.deleted || task.status != Status::Done => None,
+        (Some(deferral), _) => {
+            Some(format!("{id} waits to be merged: {}.", store.text(&deferral.reason)?))
+        }
+        _ if task.merge.is_some() => None,
+        _ if task.is_unmerged() => {
+            Some(format!("{id} is done, and waits for `nightsmith merge {id}`."))
+        }
+        (None, Some((path, reason))) => {
+            Some(format!("{id} is done, and {path} is kept: {}.", store.text(reason)?))
+        }
+        (None, None) => None,
+    })
+}
+
+fn of_plan(state: &State, engine: Taker, task: &Task) -> Option<reply::Why> {
+    let is_open =
+        task.status == Status::Todo && task.interview.is_none() && !task.paused && !task.archived;
+    let holdup = is_open.then(|| holdup::of(state, &Admission::new(state, engine), task))??;
+    Some(reply::Why {
+        id: task.id.clone(),
+        ready: false,
+        reason: format!("{} {holdup}.", task.id),
+        waits_for: vec![holdup.part],
+    })
+}
+
+fn of_task(state: &State, engine: Taker, halt: Option<&str>, task: &Task) -> reply::Why {
+    let (id, obstacle) = (task.id.clone(), |taker| Admission::new(state, taker).admit(task).err());
+    let is_the_engines =
+        task.queued_merge().is_some() || task.gathers() || task.interview.is_some();
+    let for_anyone = match task.canceled_by {
+        Some(_) if !task.blocked_by.is_empty() => Some(Obstacle::dependencies(state, task)),
+        _ => obstacle(if is_the_engines { engine } else { Taker::Other }),
+    };
+    let is_claimable = for_anyone.is_none();
+    let obstacle = for_anyone.or_else(|| obstacle(engine));
+    let ready = is_claimable && !obstacle.as_ref().is_some_and(Obstacle::is_of_means);
+    let reason = match &obstacle {
+        None if let Some(halt) = halt => {
+            format!("{id} is ready, and no engine will start it: {halt}.")
+        }
+        None if task.queued_merge().is_some() => {
+            format!("{id} is in the merge queue, and waits only for an engine.")
+        }
+        None if is_the_engines => format!("{id} is ready, and waits only for an engine."),
+        None => format!("{id} is ready, and waits only for an engine or a claim."),
+        Some(_) if ready && task.spec.kind == Some(Kind::Hitl) => {
+            format!("{id} is ready, and waits for a person to claim it.")
+        }
+        Some(obstacle) => {
+            let remedy = obstacle.remedy(&id).map(|remedy| format!("; {remedy}"));
+            format!("{id} {obstacle}{}.", remedy.unwrap_or_default())
+        }
+    };
+    reply::Why {
+        id,
+        ready,
+        reason,
+        waits_for: obstacle.as_ref().map(Obstacle::tasks).unwrap_or_default(),
     }
 }

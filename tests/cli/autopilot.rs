@@ -128,6 +128,95 @@ fn a_goal_whose_parts_leave_its_validation_red_gets_an_agent_of_its_own() {
     assert_eq!(slice(&world, 0)["parts"][0]["verdict"], "unverified");
 }
 
+fn id(part: &Value) -> &str {
+    part["id"].as_str().unwrap()
+}
+
+#[test]
+fn canceling_the_last_slice_spares_no_assertion() {
+    let world = with_goal("", "true");
+    world
+        .run(&["add-assertion", id(&world.show("goal")["hierarchy"][0]), "--title=All of it"])
+        .succeeds();
+    world.run(&["activate-slice", id(&slice(&world, 0))]).succeeds();
+    work(&world);
+    assert_eq!(slice(&world, 0)["status"], "done");
+    world.run(&["cancel", id(&slice(&world, 1))]).succeeds();
+    work(&world);
+    // This reviewer can answer for only one.
+    assert_eq!([&slice(&world, 0)["status"], &world.show("goal")["status"]], ["review", "todo"]);
+}
+
+#[test]
+fn a_plan_that_cannot_move_says_which_part_is_in_the_way() {
+    let world = with_goal("", "true");
+    let (first, second) = (slice(&world, 0), slice(&world, 1));
+    let is_stuck_on = |part: &Value, cause: &str| {
+        work(&world);
+        let words = format!("waits for its part {}, which {cause}", id(part));
+        world.run(&["why", "goal"]).prints(&words);
+        world.run(&["report"]).prints(&words);
+    };
+    world.run(&["edit", id(&first), "--depends-on", id(&second)]).succeeds();
+    world.run(&["cancel", id(&second["parts"][0])]).succeeds();
+    world.run(&["autopilot", "on", "goal"]).succeeds();
+    is_stuck_on(&second, "has no parts");
+
+    world.run(&["pause", id(&first)]).succeeds();
+    world.run(&["edit", id(&first), "--depends-on="]).succeeds();
+    is_stuck_on(&first["parts"][0], &format!("is a part of {}, which is paused", id(&first)));
+    world.run(&["edit", id(&first["parts"][1]), "--kind=hitl"]).succeeds();
+    world.run(&["unpause", id(&first)]).succeeds();
+    is_stuck_on(&first["parts"][1], "needs a person");
+    assert_eq!(world.show(id(&first["parts"][1]))["validate"], VALIDATE);
+}
+
+#[test]
+fn a_features_own_validation_must_pass_and_go_on_passing() {
+    let breaks = r#"case "$name" in one) [ "$NIGHTSMITH_ITERATION" = 1 ] || touch own;; three) rm own;; "") touch own;; esac
+        echo "$prompt" > "$HOME/prompt-$name""#;
+    let world = with_goal(breaks, "true");
+    world.run(&["autopilot", "on", "goal"]).succeeds();
+    world.run(&["edit", id(&slice(&world, 0)["parts"][0]), "--validate=test -e own"]).succeeds();
+    world.run(&["steer", "goal", "Mind the gap"]).succeeds();
+    work(&world);
+    assert_has(&slice(&world, 0)["parts"][0], &json!({ "verdict": "proven", "iterations": 2 }));
+    assert_contains(&slice(&world, 1)["runs"][0]["reason"], "a feature's validation `test -e own`");
+    assert!(world.files_on_branch("goal").contains(&"own".into()));
+    assert_contains(&world.noted("prompt-three"), "Mind the gap");
+}
+
+#[test]
+fn a_change_to_the_tests_that_a_person_approved_in_a_feature_is_a_waiver_of_the_goal() {
+    let world =
+        with_goal(r#"if [ "$name" = one ]; then echo 'test -e one' > tests/check.sh; fi"#, "true");
+    world.commit(&[("tests/check.sh", "test ! -e one")]);
+    world.run(&["edit", "goal", "--validate=sh tests/check.sh"]).succeeds();
+    world.run(&["autopilot", "on", "goal"]).succeeds();
+    work(&world);
+    world.run(&["edit", "goal", "--validate=true"]).exits(1).says("is a waiver");
+    world.run(&["approve", id(&slice(&world, 0)["parts"][0])]).succeeds();
+    work(&world);
+    assert_has(
+        &world.show("goal"),
+        &json!({ "column": "ready_to_merge", "verdict": "waived", "iterations": 1 }),
+    );
+}
+
+#[test]
+fn a_plan_by_hand_takes_the_place_of_one_that_autopilot_never_made() {
+    let world = with_goal("", "true");
+    world.run(&["create", "Other", "--id=other"]).succeeds();
+    world.run(&["autopilot", "on", "other"]).succeeds();
+    world.run(&["autopilot", "off", "other"]).succeeds();
+    let milestone = world.json(&["add-milestone", "other", "--title=M"]);
+    let slice = world.json(&["add-slice", id(&milestone), "--title=S"]);
+    world.run(&["add-feature", id(&slice), "--title=F"]).succeeds();
+    world.run(&["autopilot", "on", "other"]).succeeds();
+    work(&world);
+    assert_eq!(world.show("other")["column"], "ready_to_merge");
+}
+
 /// What the model does for a request, and the phase that it belongs to.
 fn script(body: &str, is_fixed: bool) -> (&'static str, Turn) {
     let answer = |answer| Turn::Use("StructuredOutput", answer);

@@ -19,12 +19,12 @@ tasks:
 
 fn states(world: &World, graph: &str) -> Vec<String> {
     let shown = world.json(&["dag", "--status", graph]);
-    let word = |step: &serde_json::Value, key: &str| step[key].as_str().unwrap().to_owned();
+    let text = |step: &serde_json::Value, key: &str| step[key].as_str().unwrap().to_owned();
     shown["steps"]
         .as_array()
         .unwrap()
         .iter()
-        .map(|it| word(it, "id") + " " + &word(it, "status"))
+        .map(|it| text(it, "id") + " " + &text(it, "status"))
         .collect()
 }
 

@@ -29,7 +29,7 @@ fn a_merge_lands_the_validated_commit_with_its_receipt() {
     let tip = world.git(&["rev-parse", "main"]);
     assert_has(
         &merged,
-        &json!({ "column": "done", "merge": { "state": "merged", "target": "main", "commit": tip, "by_hand": false } }),
+        &json!({ "column": "done", "merge": { "state": "merged", "target": "main", "commit": tip, "found": false } }),
     );
     assert_eq!(world.events("merge_validated")[0]["data"]["commit"], tip);
     let (seq, hash) = (&receipt["log"]["seq"], receipt["log"]["hash"].as_str().unwrap());
@@ -246,7 +246,7 @@ fn a_crash_on_either_side_of_the_move_merges_exactly_once() {
 
         assert_has(
             &world.json(&["merge", "t"]),
-            &json!({ "merge": { "state": "merged", "style": style, "by_hand": false } }),
+            &json!({ "merge": { "state": "merged", "style": style, "found": false } }),
         );
         assert_eq!(
             (world.events("claim_expired").len(), world.events("merge_finished").len()),
@@ -293,7 +293,7 @@ fn a_merge_by_hand_is_noticed() {
     world.commit(&[]);
     assert_eq!(world.listed(&["--column=ready_to_merge"]), ["left", "shown"]);
     world.git(&["cherry-pick", "nightsmith/shown"]);
-    assert_has(&world.show("shown"), &json!({ "column": "done", "merge": { "by_hand": true } }));
+    assert_has(&world.show("shown"), &json!({ "column": "done", "merge": { "found": true } }));
 }
 
 #[test]
@@ -314,4 +314,110 @@ fn a_worktree_with_work_of_its_own_blocks_the_cleanup_and_not_the_merge() {
         &world.json(&["merge", "t"]),
         &json!({ "column": "cleanup_blocked", "merge": { "state": "merged" } }),
     );
+}
+
+#[test]
+fn a_follow_up_to_a_merged_task_lands_its_own_changes() {
+    for style in ["merge", "squash"] {
+        let world = World::new();
+        world.configure(&format!("taskDefaults: {{mergeStyle: {style}}}"));
+        world
+            .work("if [ -e debug ]; then rm debug; else touch debug; fi", &["--no-validate"])
+            .succeeds();
+        world.run(&["merge", "t"]).succeeds();
+        world.run(&["retry", "t"]).succeeds();
+        world.run(&["run", "--until-idle"]).succeeds();
+        assert_eq!(world.show("t")["column"], "ready_to_merge");
+        world.run(&["merge", "t"]).succeeds();
+        assert!(!world.repo.join("debug").exists());
+    }
+}
+
+#[test]
+fn what_a_task_started_from_does_not_land_with_it() {
+    let world = World::new();
+    world.git(&["branch", "release"]);
+    world.commit(&[("unreleased", "")]);
+    world.write("draft", "mine");
+    world.work(FIX, &["--include-dirty"]).succeeds();
+    world.run(&["merge", "t", "--into=release"]).succeeds();
+    assert_eq!(world.git(&["ls-tree", "--name-only", "release"]), "value");
+    assert_eq!(world.git(&["rev-list", "--count", "release"]), "2");
+
+    world.submit("needs", "touch needs", &["--include-dirty", "--validate", "test -e draft"]);
+    world.submit("after", "touch after", &["--no-validate", "--depends-on=t"]);
+    world.run(&["run", "--until-idle"]).succeeds();
+    world
+        .run(&["merge", "needs", "after"])
+        .exits(1)
+        .prints("built on uncommitted changes")
+        .prints("built on t, whose work main lacks");
+    world.commit(&[]);
+    world.run(&["merge", "t", "needs", "after", "--into=main"]).succeeds();
+    assert_eq!(world.first_parents("main", TRAILER).len(), 3);
+}
+
+#[test]
+fn a_conflict_that_has_no_markers_is_not_resolved_by_doing_nothing() {
+    let world = World::new();
+    world.work("echo changed > value", &["--no-validate"]).succeeds();
+    world.git(&["rm", "--quiet", "value"]);
+    world.commit(&[]);
+    world.run(&["merge", "t"]).exits(1).prints("one side's change to each is left out");
+    assert_eq!(world.show("t")["status"], "review");
+    assert!(!world.repo.join("value").exists());
+}
+
+#[test]
+fn a_merge_that_was_undone_is_made_again_on_request() {
+    let world = World::new();
+    world.work(FIX, &["--merge=auto"]).succeeds();
+    world.git(&["reset", "--quiet", "--hard", "HEAD~"]);
+    world.run(&["merge", "t"]).succeeds();
+    assert_eq!(read(&world, "value"), "fixed\n");
+}
+
+#[test]
+fn a_squash_by_hand_of_a_chains_last_task_merges_them_all_unless_it_only_undoes_them() {
+    for (last, unmerged) in [("b", 0), ("broken", 2)] {
+        let world = World::new();
+        world.submit("a", "echo a > value", &["--no-validate"]);
+        world.submit("b", &format!("echo {last} > value"), &["--no-validate", "--depends-on=a"]);
+        world.run(&["run", "--until-idle"]).succeeds();
+        world.git(&["merge", "--quiet", "--squash", "nightsmith/b"]);
+        world.commit(&[("other", "")]);
+        assert_eq!(world.listed(&["--column=ready_to_merge"]).len(), unmerged);
+    }
+}
+
+#[test]
+fn commits_added_to_a_done_branch_and_ignored_files_in_the_way_make_it_wait() {
+    let world = World::new();
+    world.work("echo theirs > local", &["--no-validate"]).succeeds();
+    world.git(&["switch", "--quiet", "nightsmith/t"]);
+    world.commit(&[("by-hand", "")]);
+    world.git(&["switch", "--quiet", "main"]);
+    world.run(&["merge", "t"]).exits(1).prints("has commits that the gate has not seen");
+
+    world.write(".git/info/exclude", "local");
+    world.write("local", "mine");
+    world.run(&["retry", "t"]).succeeds();
+    world.run(&["run", "--until-idle"]).succeeds();
+    world.run(&["merge", "t"]).exits(1).prints("are in the way: local");
+    fs::remove_file(world.repo.join("local")).unwrap();
+    world.run(&["run", "--until-idle"]).succeeds();
+    assert!(world.repo.join("by-hand").exists());
+}
+
+#[test]
+fn one_task_that_cannot_merge_holds_up_only_those_built_on_it() {
+    let world = World::new();
+    for (id, needs) in [("a", ""), ("b", "a"), ("c", "b"), ("free", "")] {
+        world.submit(id, &format!("touch {id}"), &["--no-validate", "--depends-on", needs]);
+    }
+    world.run(&["run", "--until-idle"]).succeeds();
+    world.run(&["delete", "a"]).exits(1).says("--force");
+    world.run(&["archive", "a"]).succeeds();
+    world.run(&["merge", "--all"]).succeeds().says("c is left out");
+    assert_eq!(world.first_parents("main", TRAILER), ["free"]);
 }

@@ -135,3 +135,10 @@ fn rust_with_a_shared_target_folder() {
     let versions = ["pub const VALUE: u8 = 1;", "pub const VALUE: u8 = 2;"];
     assert_the_branch_decides(&world, "cargo test", "src/lib.rs", versions);
 }
+
+#[test]
+fn a_bare_repository_is_no_folder_to_work_in() {
+    let world = World::new();
+    world.git(&["clone", "--quiet", "--bare", ".", "../bare.git"]);
+    world.work("touch stray", &["--project=../bare.git"]).exits(2).says("is a bare repository");
+}

@@ -44,11 +44,11 @@ pub(super) fn tell(event: &Event) -> Option<(Tone, String)> {
         Event::RepairRequested { reason, .. } => {
             (Caution, format!("back to its agent: {}", quote(reason)))
         }
-        Event::MergeFinished(Landing { target, commit, by_hand, .. }) => (
+        Event::MergeFinished(Landing { target, commit, found, .. }) => (
             Good,
             format!(
                 "{} {target} at {}",
-                if *by_hand { "found on" } else { "merged into" },
+                if *found { "found on" } else { "merged into" },
                 commit.short()
             ),
         ),

@@ -24,7 +24,7 @@ const ADVICE: &str = "Make the tests pass as they were, with none removed or ski
                       this change, keep it and say why: a person will then decide.";
 
 pub(super) fn check(trial: &mut Trial) -> Result<Option<Ruling>> {
-    if trial.case.command.is_none() {
+    if trial.case.command.is_none() || trial.case.is_vetted {
         return Ok(None);
     }
     let (own, base) = (trial.validate(ValidationKind::Plain, None)?, trial.base()?);

@@ -104,7 +104,7 @@ fn of_a_merge() -> impl Iterator<Item = (Option<&'static str>, Event)> {
             target: "main".into(),
             commit: commit(),
             style,
-            by_hand: false,
+            found: false,
         }),
     ]
     .into_iter()
@@ -213,6 +213,7 @@ fn of_the_gate() -> impl Iterator<Item = (Option<&'static str>, Event)> {
         ..Census::default()
     };
     let checks = Checks {
+        partial: None,
         protect: Some("golden".into()),
         may_edit: Some("tests/a.py\ntests/b.py".into()),
         holdout: Some("make hidden".into()),

@@ -12,7 +12,7 @@ use crate::domain::checks::ValidationKind;
 use crate::domain::error::{Error, Result};
 use crate::domain::run::Ruling;
 use crate::domain::task::Verdict;
-use crate::engine::hearing;
+use crate::engine::{gathering, hearing};
 use crate::gate::case::Case;
 use crate::projections::task::Task;
 use crate::projections::work::Evidence;
@@ -42,6 +42,9 @@ impl Verb for Request {
         context.workspace.rewind(self.at)?;
         let task = context.workspace.find(self.which.name()?)?;
         let mut receipt = Box::new(Receipt::of(&context.workspace.store, &task)?);
+        let spend = context.workspace.read(|state| Ok(state.spend_with_parts(&task)))?;
+        (receipt.spend, receipt.cost_usd, receipt.cost_is_exact) =
+            (spend, spend.usd(), spend.is_exact());
         if self.check {
             receipt.check = Some(check(context, &task)?);
         }
@@ -72,7 +75,7 @@ fn check(context: &mut Context, task: &Task) -> Result<Recheck> {
         is_warned: true,
         baseline: None,
         evidence: Evidence::default(),
-        ..Case::of(&context.workspace.store, task)?
+        ..gathering::case(&mut context.workspace, task)?
     };
     context.note("validating again, from nothing");
     let config = context.workspace.config()?;

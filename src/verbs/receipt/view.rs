@@ -176,6 +176,7 @@ impl Receipt {
                     ValidationKind::Pinned | ValidationKind::PinnedConfig => {
                         self.judge.pinned = Some(result.into());
                     }
+                    ValidationKind::Feature => {}
                     ValidationKind::Confirmation => self.confirmations.push(result.into()),
                     ValidationKind::Holdout => {
                         self.holdout_passed = Some(result.has_passed_whole());
