@@ -61,6 +61,9 @@ pub const LOCK_WAIT: Duration = Duration::from_secs(10);
 pub const TAIL_EVENTS: u64 = 24;
 /// Events that the recent snapshot gathers before it is folded into the main one.
 pub const RECENT_EVENTS: u64 = 2048;
+/// One event can change thousands of rows, as the end of a step with that many dependents does.
+pub const TAIL_ROWS: usize = 1024;
+pub const RECENT_ROWS: usize = 8192;
 /// Runners that may die in a row, with no step finished, before their task fails.
 pub const RUNNER_DEATHS: u32 = 20;
 

@@ -119,6 +119,11 @@ impl State {
         self.tables.is_sound()
     }
 
+    /// How many rows lie over its layers.
+    pub fn changed_rows(&self) -> usize {
+        self.tables.changed_rows()
+    }
+
     /// What a new layer must hold to stand over the oldest `kept` ones.
     pub fn flatten(&mut self, kept: usize) -> impl Iterator<Item = Encoded> {
         self.tables.put(keys::TOTALS.into(), Row::Totals(Box::new(self.totals.clone())));

@@ -44,6 +44,10 @@ impl<Row: Clone + Serialize + DeserializeOwned> Tables<Row> {
         !self.undecodable.get() && self.layers.iter().all(|layer| layer.is_sound())
     }
 
+    pub fn changed_rows(&self) -> usize {
+        self.changes.len()
+    }
+
     pub fn get(&self, key: &[u8]) -> Option<Row> {
         self.changes.get(key).map_or_else(|| self.stored(key), Clone::clone)
     }

@@ -259,7 +259,9 @@ impl Store {
     /// Folds a long tail into the snapshot. That only saves time, so a failure changes nothing.
     fn tend_snapshot(&mut self) {
         let Some(position) = self.position.clone() else { return };
-        if position.seq - self.snapshot.seq() <= limits::TAIL_EVENTS {
+        if position.seq - self.snapshot.seq() <= limits::TAIL_EVENTS
+            && self.state.changed_rows() <= limits::TAIL_ROWS
+        {
             return;
         }
         let Ok(Some(_lock)) = Snapshot::lock(&self.folder, Duration::ZERO) else { return };

@@ -87,7 +87,10 @@ impl Snapshot {
     /// Stores `state`, which lies over this snapshot and has followed the log to `through`.
     pub fn save(&self, folder: &Folder, state: &mut State, through: &Position) -> Result<()> {
         let main = self.layers.first().map(|(_, position)| position);
-        let main = main.filter(|main| through.seq - main.seq <= limits::RECENT_EVENTS);
+        let main = main.filter(|main| {
+            through.seq - main.seq <= limits::RECENT_EVENTS
+                && state.changed_rows() <= limits::RECENT_ROWS
+        });
         let label = Label {
             projections: projections::VERSION.into(),
             after: main.cloned().unwrap_or_default(),

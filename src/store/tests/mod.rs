@@ -14,12 +14,14 @@ use super::line::{self, Position};
 use super::{Committed, LOG_FILE, Store};
 use crate::domain::error::{ErrorKind, Result};
 use crate::domain::limits;
+use crate::domain::task::EdgeKind;
 use crate::os::disk::Disk;
 use crate::projections::state::State;
 use crate::projections::tables::Encoded;
 use crate::rules::decision::Decision;
-use crate::rules::samples::{dispatcher, id, new_task, occasion, policy};
-use crate::rules::{claims, lifecycle};
+use crate::rules::lifecycle::NewTask;
+use crate::rules::samples::{dispatcher, edges, id, new_task, occasion, policy};
+use crate::rules::{claims, lifecycle, verdicts};
 
 fn path(name: &str) -> PathBuf {
     Path::new("/store").join(name)
@@ -148,6 +150,19 @@ fn a_damaged_snapshot_is_reported_by_verify_and_never_believed() {
             assert!(rows(&mut open(&disk)) == expected, "{name} {at}");
         }
     }
+}
+
+#[test]
+fn an_event_that_changes_many_rows_is_not_left_for_each_reader_to_replay() {
+    let disk = new_disk();
+    let dependent = |number: usize| NewTask {
+        lists: edges(EdgeKind::Blocks, "root"),
+        ..new_task(&number.to_string())
+    };
+    let tasks: Vec<_> = [new_task("root")].into_iter().chain((0..1000).map(dependent)).collect();
+    write(&disk, |decision| lifecycle::submit(decision, &tasks, None)).unwrap();
+    write(&disk, |decision| verdicts::waive(decision, "root", &"fine".into())).unwrap();
+    assert_eq!(open(&disk).read(|state| Ok(state.changed_rows())), Ok(0));
 }
 
 #[test]
