@@ -9,7 +9,6 @@ use crate::domain::error::{Error, ErrorKind, Result};
 use crate::domain::plan::Level;
 use crate::domain::run::{Protocol, Settings};
 use crate::domain::skill::{self, Skill};
-
 use crate::domain::text::Text;
 use crate::git::Repo;
 use crate::projections::memory::Entry;

@@ -1,11 +1,13 @@
 //! The commit that a task's work starts from: its base branch, with the code of its dependencies.
 
+use std::rc::Rc;
+
 use super::worktrees::deed;
 use crate::domain::error::{Error, Result};
 use crate::domain::id::{Commit, TaskId};
 use crate::domain::plan::Level;
 use crate::domain::task::Status;
-use crate::git::merge::{self, Head};
+use crate::git::merge::{self, Head, Merged};
 use crate::git::{Repo, commit};
 use crate::projections::state::State;
 use crate::projections::task::Task;
@@ -48,7 +50,7 @@ pub fn start(workspace: &mut Workspace, repo: &Repo, task: &Task) -> Result<Comm
         (None, None) => return Err(Error::failed("the task has no base")),
     };
     let mut commit = tip.clone();
-    for (id, head) in heads(workspace, task)? {
+    for (id, head) in heads(workspace, repo, &tip, task)? {
         let (joined, conflicts) = merge::join(repo, &commit, &head, &message(&id, task))?;
         if conflicts.is_empty() {
             commit = joined;
@@ -68,9 +70,16 @@ pub fn complete(
     tip: &Commit,
 ) -> Result<(Commit, Vec<String>)> {
     let missing = match &task.work.commit {
+        Some(commit)
+            if task.work.is_joined
+                && task.work.judged.as_ref().is_some_and(|it| repo.holds(it, tip) == Ok(true)) =>
+        {
+            return Ok((commit.clone(), Vec::new()));
+        }
+        // Someone has added to the branch meanwhile.
         Some(commit) if task.work.is_joined => vec![(task.id.clone(), commit.clone().into())],
         Some(_) => Vec::new(),
-        None => heads(workspace, task)?,
+        None => heads(workspace, repo, tip, task)?,
     };
     missing.iter().try_fold((tip.clone(), Vec::new()), |(commit, earlier), (id, head)| {
         let (commit, conflicts) = merge::join(repo, &commit, head, &message(id, task))?;
@@ -93,39 +102,56 @@ pub fn own_work(repo: &Repo, onto: &Commit, task: &Task) -> Result<Head> {
             commit.short()
         )));
     }
-    Ok(Head { commit, fork: repo.adds_commits(&base, onto)?.then_some(base) })
+    // What a feature needs from outside its plan, the goal needs too.
+    let may_fork = task.spec.level.is_none() || task.work.follows.is_some();
+    Ok(Head { commit, fork: (may_fork && repo.adds_commits(&base, onto)?).then_some(base) })
 }
 
-/// A task's work, with all that it is built on.
-fn head(state: &State, task: &Task) -> Option<Head> {
-    let work = &task.work;
-    let commit = if work.has_changes() { work.commit.clone() } else { work.base.clone() }?;
-    Some(Head {
-        commit,
-        fork: work
-            .base
-            .clone()
-            .filter(|_| work.has_changes() && merges::is_built_on_squashed(state, task)),
-    })
-}
-
-fn heads(workspace: &mut Workspace, task: &Task) -> Result<Vec<(TaskId, Head)>> {
-    let branch = task.spec.base.as_ref().and_then(|base| base.branch.as_deref());
-    let as_landed = |other: &Task| {
-        Some(other.landing.as_ref().filter(|it| Some(&*it.target) == branch)?.commit.clone().into())
+/// Whether `tip` has a task's own work: by the commit that landed it, or as after a squash or a rebase.
+pub fn is_on(repo: &Repo, tip: &Commit, task: &Task) -> Result<bool> {
+    let landed = if task.work.has_changes() {
+        task.landing.as_ref().map(|it| &it.commit)
+    } else {
+        task.work.follows.as_ref()
     };
-    workspace.read(|state| {
-        let each = merges::foundations(state, task).into_iter();
-        let head = |other: &Task| {
-            head(state, other)
-                .map(|it| Head { fork: it.fork.filter(|_| other.target() == branch), ..it })
+    if landed.is_some_and(|commit| repo.holds(tip, commit) == Ok(true)) {
+        return Ok(true);
+    }
+    Ok(task.work.has_changes()
+        && Merged::of(repo, tip, &own_work(repo, tip, task)?)?.adds_nothing_to(repo, tip)?)
+}
+
+/// The work of each task that one starts from, as it is to be joined to `tip`.
+fn heads(
+    workspace: &mut Workspace,
+    repo: &Repo,
+    tip: &Commit,
+    task: &Task,
+) -> Result<Vec<(TaskId, Head)>> {
+    let branch = task.spec.base.as_ref().and_then(|base| base.branch.as_deref());
+    let others: Vec<_> = workspace.read(|state| {
+        let is_there = |it: &Rc<Task>| it.work.merged && it.target() == branch;
+        let stands_alone = |it: &Task| {
+            it.target() == branch
+                && it.spec.base.as_ref().is_some_and(|base| base.commit.is_none())
+                && merges::built_on(state, it).iter().all(is_there)
         };
-        Ok(each
-            .filter_map(|other| {
-                Some((other.id.clone(), as_landed(&other).or_else(|| head(&other))?))
-            })
-            .collect())
-    })
+        Ok(merges::foundations(state, task).into_iter().map(|it| (stands_alone(&it), it)).collect())
+    })?;
+    let mut heads = Vec::new();
+    for (stands_alone, other) in others {
+        let work = &other.work;
+        let head = match &other.landing {
+            Some(landing) if Some(&*landing.target) == branch => {
+                Some(landing.commit.clone().into())
+            }
+            _ if !work.has_changes() => work.follows.clone().or(work.base.clone()).map(Head::from),
+            _ if stands_alone => Some(own_work(repo, tip, &other)?),
+            _ => work.commit.clone().map(Head::from),
+        };
+        heads.extend(head.map(|head| (other.id.clone(), head)));
+    }
+    Ok(heads)
 }
 
 fn message(other: &TaskId, task: &Task) -> String {

@@ -10,9 +10,9 @@ use crate::domain::id::TaskId;
 use crate::domain::plan::Level;
 use crate::domain::run::{DiffSize, Outcome};
 use crate::domain::task::Verdict;
-use crate::domain::text::listed;
+use crate::domain::text::{Text, listed};
 use crate::gate::case::Case;
-use crate::git::Repo;
+use crate::git::{Repo, tree};
 use crate::projections::state::State;
 use crate::projections::task::Task;
 use crate::rules::plans;
@@ -49,14 +49,16 @@ pub fn case(workspace: &mut Workspace, task: &Task) -> Result<Case> {
         Ok(goal.map(|goal| state.live_parts(&goal, Level::Feature)).unwrap_or_default())
     })?;
     features.retain(|it| it.is_finished());
+    let mut freed = Vec::new();
     for feature in &features {
         let (options, is_waived) =
             (&feature.spec.options, feature.verdict == Some(Verdict::Waived));
         let checks = options.checks.clone().unwrap_or_default();
-        // Once the goal's own agent has been at work, the changes are no longer only theirs.
-        case.is_vetted |= task.gathers()
-            && task.work.model.is_none()
-            && (is_waived || checks.may_edit.is_some() && checks.may_edit != case.checks.may_edit);
+        freed
+            .extend(checks.may_edit.as_ref().map(|globs| workspace.store.text(globs)).transpose()?);
+        if is_waived {
+            freed.extend(changed_files(feature)?);
+        }
         let own = options
             .validate
             .as_ref()
@@ -64,7 +66,28 @@ pub fn case(workspace: &mut Workspace, task: &Task) -> Result<Case> {
         let own = own.map(|command| workspace.store.text(command)).transpose()?;
         case.of_features.extend(own.filter(|it| !case.of_features.contains(it)));
     }
+    if !freed.is_empty() && task.gathers() {
+        freed.extend(case.checks.may_edit.as_ref().and_then(Text::inline).map(Into::into));
+        case.checks.may_edit = Some(freed.join("\n").into());
+    }
     Ok(case)
+}
+
+/// From the project's folder.
+fn changed_files(task: &Task) -> Result<Vec<String>> {
+    let (Some(project), Some(base), Some(commit)) =
+        (&task.spec.project, &task.work.base, &task.work.commit)
+    else {
+        return Ok(Vec::new());
+    };
+    let (changes, folder) = (
+        tree::changes(&Repo::at(&project.root)?, base, commit)?,
+        project.subfolder.clone().unwrap_or_default(),
+    );
+    Ok(changes
+        .iter()
+        .filter_map(|it| Some(it.path.strip_prefix(&folder).ok()?.to_string_lossy().into()))
+        .collect())
 }
 
 /// A slice answers for its features, and the one that completes a milestone for that too.

@@ -14,7 +14,6 @@ use crate::domain::time::MINUTE_MS;
 use crate::git::Repo;
 use crate::git::merge::Merged;
 use crate::git::target::Target;
-
 use crate::projections::task::Task;
 use crate::rules::merges;
 use crate::rules::scope::Scope;
@@ -70,7 +69,9 @@ pub fn resume_merges(workspace: &mut Workspace, caller: &Caller) -> Result<()> {
                 .situation()
                 .ok()
         };
-        Some(situations.entry(task.target_scope()).or_insert_with(look).as_ref()? != then)
+        Some(
+            !situations.entry(task.target_scope()).or_insert_with(look).as_ref()?.starts_with(then),
+        )
     };
     let mut tasks: Vec<_> =
         workspace.read(|state| Ok(state.merges().filter(|it| it.needs_person()).collect()))?;
@@ -121,7 +122,7 @@ fn look_for(
             }
             // The queue will find out for itself.
             _ if age >= COMPARED || task.merge.is_some() && !task.needs_person() => {}
-            _ if has_changes_of(repo, tip, task) == Ok(true) => {
+            _ if foundations::is_on(repo, tip, task) == Ok(true) => {
                 let chain = workspace
                     .read(|state| Ok(merges::with_unmerged(state, vec![Rc::clone(task)])))?;
                 if chain.len() == 1 || has_chain(repo, tip, task, &chain) == Ok(true) {
@@ -146,18 +147,10 @@ fn look_for(
 
 /// Whether a task that is called merged is still on its target, as far as git can say.
 pub fn is_still_merged(task: &Task) -> bool {
-    let Some(((repo, tip), landing)) = target_of(task).zip(task.landing.as_ref()) else {
-        return true;
-    };
-    repo.holds(&tip, &landing.commit) == Ok(true) || has_changes_of(&repo, &tip, task) != Ok(false)
+    target_of(task).is_none_or(|(repo, tip)| foundations::is_on(&repo, &tip, task) != Ok(false))
 }
 
-/// As after a squash or a rebase.
-fn has_changes_of(repo: &Repo, tip: &Commit, task: &Task) -> Result<bool> {
-    Merged::of(repo, tip, &foundations::own_work(repo, tip, task)?)?.adds_nothing_to(repo, tip)
-}
-
-/// The same of its whole branch. One that only undoes its dependencies would seem to be on any target.
+/// Whether `tip` has all the changes of a branch. One that only undoes its dependencies would seem to be on any target.
 fn has_chain(repo: &Repo, tip: &Commit, task: &Task, chain: &[Rc<Task>]) -> Result<bool> {
     let commit = foundations::own_work(repo, tip, task)?.commit;
     let holds_all = chain

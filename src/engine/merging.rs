@@ -32,7 +32,6 @@ struct Turn<'a> {
     shop: &'a mut Workshop,
     task: &'a Task,
     target: Target<'a>,
-
     config: Config,
 }
 
@@ -122,16 +121,28 @@ impl Turn<'_> {
                 "{own} has commits that the gate has not seen; `nightsmith retry {id}` takes them up"
             )));
         }
-        for other in
-            self.shop.holder.workspace.read(|state| Ok(merges::bound_elsewhere(state, task)))?
-        {
-            if other.work.commit.as_ref().map(|commit| self.lacks(onto, commit)).transpose()?
-                == Some(true)
-            {
-                return Ok(Some(format!("it is built on {}, whose work {branch} lacks", other.id)));
-            }
+        if head.fork.is_none() {
+            return Ok(None);
         }
-        Ok(None)
+        if let Some(earlier) = &task.work.follows
+            && !repo.holds(onto, earlier)?
+            && !Merged::of(repo, onto, &earlier.clone().into())?.adds_nothing_to(repo, onto)?
+        {
+            return Ok(Some(format!(
+                "it follows up on work that landed as {}, which {branch} lacks; merge its branch by hand",
+                earlier.short()
+            )));
+        }
+        let built_on =
+            self.shop.holder.workspace.read(|state| Ok(merges::built_on(state, task)))?;
+        let missing =
+            built_on.iter().find(|other| foundations::is_on(repo, onto, other) != Ok(true));
+        Ok(missing.map(|other| {
+            format!(
+                "it is built on {}, whose work {branch} lacks; merge that first, or archive it",
+                other.id
+            )
+        }))
     }
 
     fn land(&mut self, candidate: &Candidate) -> Result<()> {
@@ -188,7 +199,10 @@ impl Turn<'_> {
                 .record([Event::TaskFailed(Failure::new(FailureClass::Merge, reason))]);
         }
         let message = format!("Merge {branch}\n\nNightsmith-Task: {}\n", task.id);
-        let commit = merged.commit(repo, &[head.commit.clone(), onto.clone()], &message)?;
+        // A merge that left out the changes of its ancestors would hide those from every later merge.
+        let parents = [head.commit.clone(), onto.clone()];
+        repo.keep(&head.commit)?;
+        let commit = merged.commit(repo, &parents[usize::from(head.fork.is_some())..], &message)?;
         let feedback = format!(
             "Your work was done, and has been merged here with the branch {branch} as that now stands. {feedback}\n\n\
              Make the two work together, and undo neither."
@@ -245,7 +259,6 @@ impl Turn<'_> {
         let mut own = Case {
             iteration: task.work.iterations.max(1),
             is_combined: true,
-
             ..Case::new(
                 store,
                 place,

@@ -15,7 +15,6 @@ use crate::domain::task::Project;
 use crate::domain::text::headline;
 use crate::formats::dotenv;
 use crate::gate;
-
 use crate::gate::review::Reviewer;
 use crate::gate::trial::Trial;
 use crate::git::Repo;

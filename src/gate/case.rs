@@ -28,11 +28,8 @@ pub struct Case {
     pub conflicts: Option<(Commit, String)>,
     /// The validations of a plan's features that have landed, which must go on passing.
     pub of_features: Vec<String>,
-    /// Whether its changes to the judge were each allowed in the feature that made them.
-    pub is_vetted: bool,
     /// Whether it is made of pieces that have each passed the gate: a slice, or a merge.
     pub is_combined: bool,
-
     /// Whether the agent has been told that its work passes only with its changes to the judge.
     pub is_warned: bool,
     /// Whether no iteration can follow.
@@ -68,7 +65,6 @@ impl Case {
             left_out: None,
             conflicts: None,
             of_features: Vec::new(),
-            is_vetted: false,
             is_combined: false,
 
             is_warned: false,
@@ -116,7 +112,6 @@ impl Case {
                 .map(|(merge, files)| store.text(files).map(|files| (merge.clone(), files)))
                 .transpose()?,
             is_combined: task.is(Level::Slice),
-
             is_last: matches!(run.purpose, Purpose::Build | Purpose::Repair)
                 && work.last_iteration() <= Some(work.iteration()),
             baseline,

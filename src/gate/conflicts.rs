@@ -1,5 +1,7 @@
 //! Conflicts that the work was given to resolve. A validation may never read the files that have them.
 
+use std::collections::BTreeSet;
+
 use super::case::Place;
 use super::trial::Trial;
 use crate::domain::error::Result;
@@ -17,9 +19,15 @@ pub(super) fn check(trial: &mut Trial) -> Result<Option<Ruling>> {
         return Ok(None);
     };
     let repo = Repo::at(&project.root)?;
-    let objects: Vec<_> = files.lines().map(|file| format!("{commit}:{file}")).collect();
-    let marked =
-        files.lines().zip(tree::texts(&repo, &objects)?).filter(|(_, text)| has_markers(text));
+    // A file with markers may have been renamed or copied.
+    let changes = tree::changes(&repo, merge, commit)?;
+    let touched: BTreeSet<_> = changes.iter().map(|it| it.path.to_string_lossy()).collect();
+    let suspects: BTreeSet<_> = files.lines().chain(touched.iter().map(AsRef::as_ref)).collect();
+    let objects: Vec<_> = suspects.iter().map(|file| format!("{commit}:{file}")).collect();
+    let marked = suspects
+        .into_iter()
+        .zip(tree::texts(&repo, &objects)?)
+        .filter(|(_, text)| has_markers(text));
     let marked: Vec<_> = marked.map(|(file, _)| file).collect();
     if !marked.is_empty() {
         return Ok(Some(Ruling::Retry {
@@ -34,11 +42,7 @@ pub(super) fn check(trial: &mut Trial) -> Result<Option<Ruling>> {
         }));
     }
     // A binary file, or one that a side deleted, has no markers: git has simply kept one side.
-    let changes = tree::changes(&repo, merge, commit)?;
-    let untouched: Vec<_> = files
-        .lines()
-        .filter(|file| changes.iter().all(|it| it.path.to_string_lossy() != *file))
-        .collect();
+    let untouched: Vec<_> = files.lines().filter(|file| !touched.contains(*file)).collect();
     let reason = format!(
         "git could not merge these, and one side's change to each is left out:\n{}",
         listed(&untouched)

@@ -66,10 +66,11 @@ impl Target<'_> {
         }
     }
 
-    /// A fingerprint of all that can block a move.
+    /// A fingerprint of all that can block a move, and after it the tip. One that starts with an earlier one is no news.
     pub fn situation(&self) -> Result<String> {
         let checkout = self.repo.lock().and_then(|_lock| self.checkout())?;
-        self.fingerprint(checkout.as_ref())
+        let tip = self.repo.tip(self.branch)?;
+        Ok(self.fingerprint(checkout.as_ref())? + tip.as_ref().map_or("", Commit::short))
     }
 
     fn mover(&self, candidate: &Candidate, checkout: Option<&Repo>, lock: &File) -> Result<Git> {

@@ -28,8 +28,14 @@ pub struct Planning {
 }
 
 impl Planning {
-    pub(super) fn apply(&mut self, record: &Record) {
+    pub(super) fn apply(&mut self, record: &Record, is_gathered: bool) {
         match &record.event {
+            // Or a run that fails before its gathering would be reopened for ever.
+            Event::TaskFailed(_) | Event::ReviewRequested { .. }
+                if !is_gathered && self.covered_seq > 0 =>
+            {
+                self.covered_seq = record.seq;
+            }
             Event::AutopilotSet { on } => self.autopilot = *on,
             Event::TaskRetried { .. } | Event::MergeFinished(_) => self.changed_seq = record.seq,
             Event::TaskResolved { waiver, .. } => {

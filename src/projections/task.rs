@@ -303,7 +303,7 @@ impl Task {
         self.work.apply(&record.event, self.claim.as_ref());
         self.apply_to_card(record);
         self.apply_to_merge(record);
-        self.planning.apply(record);
+        self.planning.apply(record, self.work.is_gathered);
         Interview::apply(&mut self.interview, &record.event);
         self.apply_to_status(record);
         self.mind_approval();

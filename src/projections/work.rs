@@ -12,7 +12,7 @@ use crate::domain::census::Score;
 use crate::domain::checks::{JudgeChanges, Validation, ValidationKind};
 use crate::domain::event::{AgentFinished, Event, RunStarted};
 use crate::domain::id::Commit;
-use crate::domain::merge::MergeStyle;
+
 use crate::domain::run::{DiffSize, Outcome, Purpose, Ruling, Step, StepKind};
 use crate::domain::task::{Failure, FailureClass, Verdict};
 use crate::domain::text::Text;
@@ -27,8 +27,10 @@ pub struct Work {
     pub diff: DiffSize,
     /// Whether the base branch is known to hold `commit`.
     pub merged: bool,
-    /// How `commit` got there; after a retry, how `base` did.
-    pub landed_as: Option<MergeStyle>,
+    /// The commit of its target by which `commit` got there.
+    pub landed: Option<Commit>,
+    /// The same of `base`, where this is a follow-up to work that has landed.
+    pub follows: Option<Commit>,
     /// Whether `commit` is a merge with other work, which its branch may not have been moved to yet.
     pub is_joined: bool,
     /// A merge that left conflicts, and their files, one a line. Until the work is done.
@@ -266,7 +268,7 @@ impl Work {
             Event::TaskResolved { .. } => self.conflicts = None,
             Event::MergeRequested { .. } => self.merged = false,
             Event::MergeFinished(landing) => {
-                (self.merged, self.landed_as) = (true, Some(landing.style));
+                (self.merged, self.landed) = (true, Some(landing.commit.clone()));
             }
             Event::RepairRequested { feedback, .. } => {
                 let is_gathered = self.is_gathered;
@@ -417,9 +419,10 @@ impl Work {
             // A message is for an agent, who would not be called if the work passed as it is.
             self.is_gathered = old.is_gathered && message.is_some();
             (self.baseline, self.feedback, self.judged) = (old.baseline, old.feedback, old.judged);
-            self.landed_as = old.landed_as;
+            self.follows = old.follows;
             // What has landed is no longer its to merge, so a follow-up is measured from there.
-            if old.merged && old.landed_as.is_some() {
+            if old.merged && old.landed.is_some() {
+                self.follows = old.landed;
                 (self.base, self.baseline, self.diff) =
                     (self.commit.clone(), None, DiffSize::default());
             }

@@ -30,9 +30,8 @@ pub fn set(decision: &mut Decision, goal: &Task, on: bool) -> Result<()> {
     }
     if on && decision.state.live_parts(goal, Level::Milestone).is_empty() {
         interviews::request(decision, goal, true, None)?;
-    } else if on && goal.is_dropped() {
-        return Err(Error::refused(format!("{} is canceled", goal.id))
-            .hint(format!("`nightsmith retry {}` reopens it", goal.id)));
+    } else if on {
+        plans::refuse_dropped(goal)?;
     }
     if on
         && goal.planning.is_goal

@@ -6,12 +6,13 @@ use super::admission::Admission;
 use super::obstacle::Obstacle;
 use crate::domain::id::TaskId;
 use crate::domain::plan::Level;
-use crate::domain::task::Status;
+use crate::domain::task::{Kind, Status};
 use crate::projections::state::State;
 use crate::projections::task::Task;
 
 pub struct Holdup {
-    pub part: TaskId,
+    /// Absent where none is left.
+    pub part: Option<TaskId>,
     /// Absent where it waits only for an engine.
     pub obstacle: Option<Obstacle>,
     /// Whether nothing in the plan moves until a person acts.
@@ -21,19 +22,34 @@ pub struct Holdup {
 /// Of a goal, a milestone or a slice. Nothing where its parts are all finished.
 pub fn of(state: &State, admission: &Admission, whole: &Task) -> Option<Holdup> {
     let leaves = leaves(state, whole);
-    let obstacle = |it: &Rc<Task>| {
-        let is_empty = !it.is(Level::Feature)
-            && state.parts(it).iter().all(|part| part.is_dropped() || part.is(Level::Assertion));
-        if is_empty { Some(Obstacle::Parts(Vec::new())) } else { admission.admit(it).err() }
-    };
-    let each = leaves.iter().map(|it| (it, obstacle(it)));
-    let each = each.map(|(it, obstacle)| Holdup {
-        part: it.id.clone(),
-        is_stuck: obstacle.as_ref().is_some_and(|it| is_lasting(state, it)),
-        obstacle,
+    if leaves.is_empty() && whole.planning.is_goal && is_empty(state, whole) {
+        return Some(Holdup {
+            part: None,
+            obstacle: Some(Obstacle::Parts(Vec::new())),
+            is_stuck: true,
+        });
+    }
+    let each = leaves.iter().map(|leaf| {
+        let obstacle = match admission.admit(leaf) {
+            _ if !leaf.is(Level::Feature) && is_empty(state, leaf) => {
+                Some(Obstacle::Parts(Vec::new()))
+            }
+            Err(Obstacle::Status(Status::Done)) => Some(Obstacle::Unmerged),
+            admitted => admitted.err(),
+        };
+        let is_stuck = obstacle.as_ref().is_some_and(|it| is_lasting(state, it));
+        Holdup { part: Some(leaf.id.clone()), obstacle, is_stuck }
     });
-    // A dependency on a neighbour says less than what that neighbour waits for.
-    each.min_by_key(|it| (matches!(&it.obstacle, Some(own @ Obstacle::Dependencies(_)) if own.tasks().iter().any(|id| leaves.iter().any(|leaf| leaf.id == *id))), it.is_stuck))
+    // A wait for a neighbour says less than what that neighbour waits for.
+    let is_for_neighbour = |obstacle: &Obstacle| {
+        matches!(obstacle, Obstacle::Dependencies(_) | Obstacle::MergeOrder(_))
+            && leaves.iter().any(|leaf| obstacle.tasks().contains(&leaf.id))
+    };
+    each.min_by_key(|it| (it.obstacle.as_ref().is_some_and(is_for_neighbour), it.is_stuck))
+}
+
+fn is_empty(state: &State, whole: &Task) -> bool {
+    state.parts(whole).iter().all(|part| part.is_dropped() || part.is(Level::Assertion))
 }
 
 /// The unfinished parts that have none under them: of all that are active, or else of the first.
@@ -60,7 +76,7 @@ fn is_lasting(state: &State, obstacle: &Obstacle) -> bool {
     let is_moving = |id: &TaskId| {
         state.task(id).is_some_and(|it| {
             it.status == Status::InProgress
-                || it.is_queued()
+                || it.is_queued() && it.spec.kind != Some(Kind::Hitl)
                 || !it.blocked_by.is_empty() && it.spec.level.is_none()
         })
     };
@@ -83,9 +99,12 @@ fn is_lasting(state: &State, obstacle: &Obstacle) -> bool {
 
 impl std::fmt::Display for Holdup {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "waits for its part {}, which ", self.part)?;
+        let Some(part) = &self.part else {
+            return f.write_str("has no parts left; add one, or cancel it");
+        };
+        write!(f, "waits for its part {part}, which ")?;
         let Some(obstacle) = &self.obstacle else { return f.write_str("is ready for an engine") };
         write!(f, "{obstacle}")?;
-        obstacle.remedy(&self.part).iter().try_for_each(|remedy| write!(f, "; {remedy}"))
+        obstacle.remedy(part).iter().try_for_each(|remedy| write!(f, "; {remedy}"))
     }
 }

@@ -150,10 +150,8 @@ pub fn withdraw(decision: &mut Decision, task: &Task) -> Result<()> {
         None => "is not in the merge queue",
         Some(_) if task.is_merging() => "is being merged",
         Some(_) => {
-            return {
-                _ = decision.emit(&task.id, Event::MergeWithdrawn {});
-                Ok(())
-            };
+            decision.emit(&task.id, Event::MergeWithdrawn {});
+            return Ok(());
         }
     };
     Err(Error::refused(format!("{} {cause}", task.id)))
@@ -174,11 +172,13 @@ pub(super) fn request_if_automatic(decision: &mut Decision, task: &Task) -> Resu
     Ok(())
 }
 
-/// The tasks that it is built on which are for another branch, and so are not merged before it.
-pub fn bound_elsewhere(state: &State, task: &Task) -> Vec<Rc<Task>> {
-    let mut built_on = nearest(state, task, &task.depends_on, |it| it.work.has_changes());
-    built_on.retain(|it| it.target() != task.target() && task.spec.level.is_none());
-    built_on
+/// The tasks whose work its own needs. An archived one has been merged or dropped by hand.
+pub fn built_on(state: &State, task: &Task) -> Vec<Rc<Task>> {
+    let has_work =
+        |it: &Task| it.work.has_changes() || it.work.follows.is_some() || it.status != Status::Done;
+    let mut tasks = nearest(state, task, &task.depends_on, has_work);
+    tasks.retain(|it| !it.archived);
+    tasks
 }
 
 /// Why a task in the queue may not be merged yet. `running` are those that the engine holds.
@@ -205,9 +205,9 @@ pub(super) fn obstacle(state: &State, task: &Task, running: &[Rc<Task>]) -> Opti
 /// Those that are meant for the branch that this one started from.
 pub fn unmerged_dependencies(state: &State, task: &Task) -> Vec<Rc<Task>> {
     let branch = |task: &Task| task.spec.base.as_ref().and_then(|base| base.branch.clone());
-    let mut built_on = nearest(state, task, &task.depends_on, |it| it.work.has_changes());
-    built_on.retain(|it| !it.work.merged && branch(it) == branch(task));
-    built_on
+    let mut tasks = built_on(state, task);
+    tasks.retain(|it| !it.is_finished() && branch(it) == branch(task));
+    tasks
 }
 
 /// The tasks whose code one starts from. A feature is built on what its goal is.
@@ -222,17 +222,9 @@ pub fn foundations(state: &State, task: &Task) -> Vec<Rc<Task>> {
     let mut found = nearest(state, task, &ids, |it| it.work.commit.is_some());
     // One that changed nothing may still carry the code of its own dependencies.
     found.retain(|it| {
-        it.work.has_changes() || it.work.landed_as.is_some() || !it.depends_on.is_empty()
+        it.work.has_changes() || it.work.follows.is_some() || !it.depends_on.is_empty()
     });
     found
-}
-
-/// Whether its base holds commits whose changes the target has, squashed, and no others that it lacks.
-pub fn is_built_on_squashed(state: &State, task: &Task) -> bool {
-    let built_on = nearest(state, task, &task.depends_on, |it| it.work.has_changes());
-    let is_squashed = |it: &Task| it.work.landed_as == Some(MergeStyle::Squash);
-    built_on.iter().all(|it| it.work.merged && it.target() == task.target())
-        && (is_squashed(task) || built_on.iter().any(|it| is_squashed(it)))
 }
 
 /// Along each chain of dependencies from `ids`, the first task in the same repository that `counts`.

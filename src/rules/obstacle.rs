@@ -70,6 +70,8 @@ pub enum Obstacle {
     /// This task is being merged into the same branch.
     MergeTurn(TaskId),
     MergeDeferred,
+    /// It is done, and not in the merge queue.
+    Unmerged,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -141,6 +143,7 @@ impl Obstacle {
             Self::Parts(_) => format!("`nightsmith show {id}` draws them"),
             Self::Above(whole, obstacle) => obstacle.remedy(whole)?,
             Self::MergeOrder(other) => format!("`nightsmith why {other}` says what that waits for"),
+            Self::Unmerged => format!("`nightsmith merge {id}` lands it"),
             Self::MergeDeferred => format!("`nightsmith why {id}` says what for"),
             _ => return None,
         })
@@ -212,6 +215,7 @@ impl fmt::Display for Obstacle {
             Self::MergeTurn(other) => {
                 write!(f, "waits for {other}, which is being merged into the same branch")
             }
+            Self::Unmerged => f.write_str("is not merged"),
             Self::MergeDeferred => f.write_str("waits to be merged"),
             Self::LowDisk(disk) => write!(f, "waits for disk space: {disk}"),
             Self::Folder(other) => write!(f, "waits for {other}, which is working in its folder"),

@@ -33,10 +33,7 @@ pub fn add(decision: &mut Decision, parent: &TaskId, part: NewPart) -> Result<Ta
     let parent = decision.task(parent)?;
     refuse_misplaced(level, &parent)?;
     let goal = decision.state.goal(&parent).unwrap_or(parent.clone());
-    if parent.is_dropped() {
-        let error = Error::refused(format!("{} is canceled", parent.id));
-        return Err(error.hint(format!("`nightsmith retry {}` reopens it", parent.id)));
-    }
+    refuse_dropped(&parent)?;
     if !goal.planning.is_goal
         && goal.interview.is_none()
         && (goal.claim.is_some() || goal.work.needs_recovery())
@@ -62,6 +59,14 @@ pub fn add(decision: &mut Decision, parent: &TaskId, part: NewPart) -> Result<Ta
     decision.emit(&id, Event::TaskCreated(Box::new(spec)));
     decision.emit(&id, Event::EdgeAdded { kind: EdgeKind::Parent, from: parent.id.clone() });
     Ok(id)
+}
+
+pub(super) fn refuse_dropped(task: &Task) -> Result<()> {
+    let error = || {
+        Error::refused(format!("{} is canceled", task.id))
+            .hint(format!("`nightsmith retry {}` reopens it", task.id))
+    };
+    if task.is_dropped() { Err(error()) } else { Ok(()) }
 }
 
 pub(super) fn refuse_misplaced(level: Level, parent: &Task) -> Result<()> {

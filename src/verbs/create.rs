@@ -96,7 +96,6 @@ impl Create {
         }
         Ok(Spec {
             priority: config.task_defaults.priority.map(|word| word.0).unwrap_or_default(),
-
             project,
             base,
             options: Options { validate: validate.map(Into::into), ..Options::default() },

@@ -7,7 +7,6 @@ use super::view::TaskView;
 use crate::domain::error::Result;
 use crate::domain::event::Event;
 use crate::domain::id::{Commit, TaskId};
-
 use crate::domain::run::Ruling;
 use crate::domain::time::Time;
 use crate::projections::task::Task;

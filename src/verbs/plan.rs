@@ -8,7 +8,6 @@ use super::flags::{self, Which};
 use super::reply::Reply;
 use super::{Context, Verb, hierarchy};
 use crate::domain::error::{Error, Result};
-
 use crate::domain::event::{Event, Record};
 use crate::domain::plan::Question;
 use crate::domain::text::Text;

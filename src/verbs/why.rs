@@ -82,7 +82,7 @@ fn of_plan(state: &State, engine: Taker, task: &Task) -> Option<reply::Why> {
         id: task.id.clone(),
         ready: false,
         reason: format!("{} {holdup}.", task.id),
-        waits_for: vec![holdup.part],
+        waits_for: holdup.part.into_iter().collect(),
     })
 }
 

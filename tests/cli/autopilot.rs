@@ -217,6 +217,34 @@ fn a_plan_by_hand_takes_the_place_of_one_that_autopilot_never_made() {
     assert_eq!(world.show("other")["column"], "ready_to_merge");
 }
 
+#[test]
+fn a_slice_that_cannot_be_checked_fails_once() {
+    let world = with_goal("", "true");
+    world.run(&["autopilot", "on", "goal"]).succeeds();
+    work(&world);
+    world.run(&["autopilot", "off", "goal"]).succeeds();
+    let first = slice(&world, 0);
+    let added = world.json(&["add-feature", id(&first), "--title=More"]);
+    world.run(&["done", id(&added), "--waive=By hand"]).succeeds();
+    world.git(&["branch", "--move", "nightsmith/goal", "elsewhere"]);
+    world.run(&["autopilot", "on", "goal"]).succeeds();
+    world.run(&["run", "--until-idle"]).exits(1);
+    assert_eq!(world.events("task_failed").len(), 1);
+}
+
+#[test]
+fn one_features_leave_to_edit_some_files_lets_no_other_weaken_the_goals_tests() {
+    let world = with_goal(r#"if [ "$name" = two ]; then echo true > tests/check.sh; fi"#, "true");
+    world.commit(&[("tests/check.sh", "test -e never")]);
+    world.run(&["edit", "goal", "--validate=sh tests/check.sh"]).succeeds();
+    let features = &slice(&world, 0)["parts"];
+    world.run(&["edit", id(&features[0]), "--may-edit=docs/**"]).succeeds();
+    world.run(&["edit", id(&features[1]), "--validate=test -e two"]).succeeds();
+    world.run(&["autopilot", "on", "goal"]).succeeds();
+    work(&world);
+    assert_contains(&world.show("goal")["note"], "passes only with its own changes to the tests");
+}
+
 /// What the model does for a request, and the phase that it belongs to.
 fn script(body: &str, is_fixed: bool) -> (&'static str, Turn) {
     let answer = |answer| Turn::Use("StructuredOutput", answer);

@@ -417,7 +417,57 @@ fn one_task_that_cannot_merge_holds_up_only_those_built_on_it() {
     }
     world.run(&["run", "--until-idle"]).succeeds();
     world.run(&["delete", "a"]).exits(1).says("--force");
-    world.run(&["archive", "a"]).succeeds();
+    world.run(&["retry", "a", "--fresh"]).succeeds();
     world.run(&["merge", "--all"]).succeeds().says("c is left out");
     assert_eq!(world.first_parents("main", TRAILER), ["free"]);
+}
+
+#[test]
+fn a_repair_brings_no_commit_of_another_branch_along() {
+    let world = World::new();
+    world.git(&["switch", "--quiet", "--create", "dev"]);
+    world.commit(&[("unreleased", "")]);
+    world.work(FIX, &[]).succeeds();
+    world.git(&["switch", "--quiet", "main"]);
+    world.commit(&[("value", "other\n")]);
+    world.run(&["merge", "t", "--into=main"]).succeeds();
+    assert_eq!(
+        (read(&world, "value"), world.repo.join("unreleased").exists()),
+        ("fixed\n".into(), false)
+    );
+    world.sh("git merge-base --is-ancestor dev main").exits(1);
+}
+
+#[test]
+fn nothing_lands_without_the_work_that_it_is_built_on() {
+    let world = World::new();
+    world.git(&["branch", "release"]);
+    world.submit("a", r#"touch "a$NIGHTSMITH_ITERATION""#, &["--no-validate"]);
+    world.submit("b", "touch b", &["--no-validate", "--depends-on=a"]);
+    world.run(&["run", "--until-idle"]).succeeds();
+    world.run(&["merge", "a"]).succeeds();
+    world.git(&["reset", "--quiet", "--hard", "HEAD~"]);
+    world.run(&["merge", "b"]).exits(1).prints("built on a, whose work main lacks");
+    world.run(&["merge", "a"]).succeeds();
+    world.run(&["retry", "a"]).succeeds();
+    world.run(&["run", "--until-idle"]).succeeds();
+    world
+        .run(&["merge", "a", "--into=release"])
+        .exits(1)
+        .prints("it follows up on work that landed");
+    world.run(&["merge", "a", "b", "--into=main"]).succeeds();
+    assert_eq!(world.git(&["ls-tree", "--name-only", "main"]), "a1\na2\nb\nvalue");
+}
+
+#[test]
+fn conflict_markers_are_found_in_a_renamed_file() {
+    let world = World::new();
+    world
+        .work(
+            "if grep -q '<<<' value; then mv value moved; else echo mine > value; fi",
+            &["--no-validate"],
+        )
+        .succeeds();
+    world.commit(&[("value", "theirs\n")]);
+    world.run(&["merge", "t"]).exits(1).says("conflict markers remain in moved");
 }

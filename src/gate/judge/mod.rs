@@ -10,7 +10,7 @@ use super::case::Case;
 use super::census::{Signs, shortfall, unseen};
 use super::feedback;
 use super::trial::{Trial, Tried};
-use super::validation::is_good_enough;
+use super::validation::{cannot_tell, is_good_enough};
 use crate::domain::census::Score;
 use crate::domain::checks::{JudgeChanges, ValidationKind};
 use crate::domain::error::Result;
@@ -24,7 +24,7 @@ const ADVICE: &str = "Make the tests pass as they were, with none removed or ski
                       this change, keep it and say why: a person will then decide.";
 
 pub(super) fn check(trial: &mut Trial) -> Result<Option<Ruling>> {
-    if trial.case.command.is_none() || trial.case.is_vetted {
+    if trial.case.command.is_none() {
         return Ok(None);
     }
     let (own, base) = (trial.validate(ValidationKind::Plain, None)?, trial.base()?);
@@ -66,6 +66,10 @@ pub(super) fn check(trial: &mut Trial) -> Result<Option<Ruling>> {
 
 /// Whether the work does as well with the judge as it was as with its own.
 fn stands(trial: &mut Trial, judge: &Judge, pinned: &Tried, own: &Tried) -> Result<bool> {
+    // It has not passed by its changes, since it has not passed.
+    if !own.is_green() && cannot_tell(trial)? {
+        return Ok(true);
+    }
     let Some(census) = pinned.census.as_ref().filter(|_| !pinned.is_green()) else {
         return Ok(pinned.is_green());
     };
