@@ -102,7 +102,11 @@ fn usual_validation(context: &Context, goal: &Task) -> Option<String> {
         return None;
     }
     let Some(project) = &goal.spec.project else {
-        context.note(format!("{0} has no project, so it is built in an empty folder; `nightsmith edit {0} --project PATH` gives it one", goal.id));
+        context.note(format!(
+            "{0} has no project, so it is built in an empty folder; \
+             `nightsmith edit {0} --project PATH` gives it one",
+            goal.id
+        ));
         return None;
     };
     if goal.spec.options.validate.is_some() {
@@ -111,7 +115,11 @@ fn usual_validation(context: &Context, goal: &Task) -> Option<String> {
     let command = usual::test_command(&project.folder());
     context.note(match &command {
         Some(command) => format!("validating with `{command}` (detected; --no-validate declines)"),
-        None => format!("found no test command, so the result will be unverified; `nightsmith edit {} --validate` gives one", goal.id),
+        None => format!(
+            "found no test command, so the result will be unverified; \
+             `nightsmith edit {} --validate` gives one",
+            goal.id
+        ),
     });
     command
 }

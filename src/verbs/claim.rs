@@ -96,7 +96,10 @@ impl Verb for Claim {
             for other in
                 context.workspace.read(|state| Ok(merges::unmerged_dependencies(state, &task)))?
             {
-                context.note(format!("the work of {}, which it depends on, is not merged; --worktree would have brought it", other.id));
+                context.note(format!(
+                    "it needs the unmerged work of {}, which --worktree brings",
+                    other.id
+                ));
             }
         }
         match &self.exec {

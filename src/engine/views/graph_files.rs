@@ -1,6 +1,7 @@
 //! `tasks/dags/<id>.yaml`: each graph, with the states of its steps.
 
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
 use serde_json::json;
 
@@ -9,6 +10,7 @@ use crate::domain::error::{Error, Result};
 use crate::domain::event::Record;
 use crate::projections::graph::Graph;
 use crate::projections::state::State;
+use crate::projections::task::Task;
 use crate::workspace::{self, Workspace};
 
 const FOLDER: &str = "tasks/dags";
@@ -51,7 +53,11 @@ fn yaml(state: &State, graph: &Graph) -> Result<String> {
         if graph.has_ended() {
             view["completedAt"] = json!(steps.iter().filter_map(|it| it.ended).max());
         }
-        view["nodes"] = steps.iter().map(|it| json!({ "taskId": it.id, "dependsOn": it.depends_on, "status": status_word(it.status) })).collect();
+        let node = |it: &Rc<Task>| {
+            let status = status_word(it.status);
+            json!({ "taskId": it.id, "dependsOn": it.depends_on, "status": status })
+        };
+        view["nodes"] = steps.iter().map(node).collect();
     }
     serde_saphyr::to_string(&view)
         .map_err(|cause| Error::failed(cause.to_string()).about(&graph.id))
