@@ -90,3 +90,8 @@ fn the_examples_meet_the_parsers_and_their_schemas() {
         }
     }
 }
+
+#[test]
+fn the_openapi_document_is_current() {
+    assert_current("schema/openapi.json", &format!("{:#}\n", crate::server::openapi::document()));
+}

@@ -11,11 +11,13 @@ mod gate;
 #[cfg(test)]
 mod generated;
 mod git;
+mod mcp;
 mod os;
 mod projections;
 mod prompt;
 mod rules;
 mod sandbox;
+mod server;
 mod store;
 mod verbs;
 mod workspace;

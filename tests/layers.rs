@@ -4,8 +4,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// From the top. `docs/architecture.md` explains each.
-const ROWS: [&[&str]; 13] = [
+const ROWS: [&[&str]; 15] = [
     &["cli"],
+    &["server"],
+    &["mcp"],
     &["verbs"],
     &["engine"],
     &["gate", "prompt"],

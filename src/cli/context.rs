@@ -3,7 +3,9 @@
 use super::render::table;
 use super::story;
 use super::style::{Page, Tone};
+use crate::verbs::directives::Directive;
 use crate::verbs::memory::MemoryView;
+use crate::verbs::projects::ProjectView;
 use crate::verbs::prompt::PromptView;
 
 pub fn prompt(page: &mut Page, view: &PromptView) {
@@ -40,4 +42,27 @@ pub fn memories(page: &mut Page, all: &[MemoryView]) {
         ]
     };
     table(page, &["ID", "DAY", "PROJECT", "KIND", "CONTENT"], all.iter().map(row));
+}
+
+pub fn projects(page: &mut Page, all: &[ProjectView]) {
+    if all.is_empty() {
+        return page
+            .plain("no projects; `projects:` and `workspace.projectsDir` in the config name them");
+    }
+    let row = |it: &ProjectView| vec![(&it.name).into(), it.path.display().to_string().into()];
+    table(page, &["NAME", "PATH"], all.iter().map(row));
+    for contents in all.iter().filter_map(|it| it.contents.as_ref()) {
+        page.plain(format!("\n{}", contents.entries.join("  ")));
+        contents.instructions.iter().for_each(|text| page.plain(format!("\n{text}")));
+    }
+}
+
+pub fn directives(page: &mut Page, all: &[Directive]) {
+    if all.is_empty() {
+        return page.plain("no directives; `nightsmith setup` makes their files");
+    }
+    for directive in all {
+        page.line([Tone::Strong.of(format!("== {}", directive.path.display()))]);
+        page.plain(&directive.text);
+    }
 }

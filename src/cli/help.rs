@@ -21,7 +21,7 @@ pub fn describe(top: Command, prefixes: &[&Command]) -> Command {
         format!("{header}{}:{header:#}\n{rows}", group.purpose)
     });
     let mut long = groups.join("\n");
-    let _ = write!(long, "\n{header}For scripts:{header:#}\n");
+    let _ = write!(long, "\n{header}For agents and scripts:{header:#}\n");
     long.extend(
         prefixes
             .iter()

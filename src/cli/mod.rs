@@ -10,6 +10,7 @@ mod morning;
 mod receipt;
 mod render;
 mod replay;
+mod servers;
 mod setup;
 mod story;
 mod style;
@@ -88,7 +89,10 @@ fn command(first_arg: Option<&OsString>) -> Command {
         .about("Print completions for a shell")
         .arg(Arg::new("shell").required(true).value_parser(clap::value_parser!(Shell)));
     let verbs = || table::all().map(subcommand);
-    help::describe(top, &[&tasks, &call, &completions]).subcommands(verbs().chain([
+    let [mcp, serve] = servers::commands();
+    help::describe(top, &[&mcp, &serve, &tasks, &call, &completions]).subcommands(verbs().chain([
+        mcp,
+        serve,
         tasks.subcommands(verbs()),
         call,
         completions,
@@ -108,18 +112,31 @@ fn answer(matches: &ArgMatches) -> ExitCode {
         Console::new(false, None, false).write(&script);
         return ExitCode::SUCCESS;
     }
+    if [servers::MCP, servers::SERVE].contains(&first) {
+        let console = Console::new(globals.json, globals.dir.as_deref(), false);
+        let served = if first == servers::MCP {
+            servers::mcp(rest, globals)
+        } else {
+            servers::serve(rest, &globals, &console)
+        };
+        return served.map_or_else(|error| console.fail(&error), |()| ExitCode::SUCCESS);
+    }
     let (name, flags) = rest.subcommand().unwrap_or((first, rest));
     let word = |id| flags.get_one::<String>(id).map_or("", String::as_str);
-    let (verb, request) = match name {
-        CALL => (word("verb"), Request::Json(word("request"))),
-        _ => (name, Request::Flags(flags)),
-    };
+    let verb = if name == CALL { word("verb") } else { name };
     let console = Console::new(
         globals.json || first != verb,
         globals.dir.as_deref(),
         matches!(verb, "run" | "merge"),
     );
-    match call(verb, &request, globals, &console) {
+    let reply = if name == CALL {
+        let json = serde_json::from_str(word("request"))
+            .map_err(|cause| Error::invalid(format!("bad request: {cause}")));
+        json.and_then(|json| call(verb, &Request::Json(&json), globals, &console))
+    } else {
+        call(verb, &Request::Flags(flags), globals, &console)
+    };
+    match reply {
         Ok(reply) => console.finish(&reply),
         // Claude Code would take exit code 2 for a block.
         Err(error) if verb == "guard" => console.let_through(&error),
@@ -128,7 +145,7 @@ fn answer(matches: &ArgMatches) -> ExitCode {
 }
 
 fn call(verb: &str, request: &Request, globals: Globals, console: &Console) -> Result<Reply> {
-    let entry = table::all().find(|entry| entry.name == verb).expect("clap knows only these");
+    let entry = table::find(verb).expect("clap knows only these");
     let is_agent = host::variable(step::MARK).or_else(conversation).is_some();
     let rights = if is_agent { Access::Local } else { Access::Person };
     let own_claim = || {
@@ -147,9 +164,12 @@ fn call(verb: &str, request: &Request, globals: Globals, console: &Console) -> R
             rights,
         },
         notices: &notices,
-        own_claim: own_claim(),
+        own_claims: Vec::from_iter(own_claim()),
         owns_stdin: matches!(request, Request::Flags(_)),
     });
+    if verb == "run" {
+        servers::serve_beside_engine(context.workspace.dir.clone(), console)?;
+    }
     entry.call(request, &mut context)
 }
 

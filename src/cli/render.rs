@@ -26,8 +26,12 @@ pub fn reply(page: &mut Page, reply: &Reply, program: &str) {
         Reply::Notes(notes) => notes.iter().for_each(|note| page.plain(card::note(note))),
         Reply::Why(why) => page.plain(why.reason.replace("`nightsmith ", &format!("`{program} "))),
         Reply::Story(story) => replay::replay(page, story, program),
-        Reply::NextId { id } => page.plain(id.as_str()),
-        Reply::Unpaused { agent } => page.plain(format!("{agent} may work again")),
+        Reply::NextId(next) => page.plain(next.id.as_str()),
+        Reply::Unpaused(it) => page.plain(format!("{} may work again", it.agent)),
+        Reply::Projects(all) => context::projects(page, all),
+        Reply::Directives(all) => context::directives(page, all),
+        Reply::Health(it) => setup::health(page, it),
+        Reply::Registered(it) => setup::registered(page, it),
         Reply::Schedules(all) if all.is_empty() => {
             page.plain("no schedules; add them under `schedules:` in the config");
         }

@@ -3,7 +3,9 @@
 use super::render::table;
 use super::style::{Page, Tone};
 use crate::verbs::doctor::{Check, Health};
+use crate::verbs::health::Vitals;
 use crate::verbs::info::Setup;
+use crate::verbs::reply::Registration;
 use crate::verbs::setup::Furnished;
 
 pub fn furnished(page: &mut Page, furnished: &Furnished, program: &str) {
@@ -55,4 +57,23 @@ pub fn checks(page: &mut Page, checks: &[Check]) {
         ]
     };
     page.table("", checks.iter().map(row).collect());
+}
+
+pub fn health(page: &mut Page, vitals: &Vitals) {
+    let parts = [("an engine", vitals.engine), ("claude", vitals.claude), ("codex", vitals.codex)];
+    let parts = parts
+        .map(|(name, is_there)| format!("{} {name}", if is_there { "with" } else { "without" }));
+    page.plain(format!("ok: version {}, {}", vitals.version, parts.join(", ")));
+}
+
+pub fn registered(page: &mut Page, registration: &Registration) {
+    for file in &registration.changed {
+        page.plain(format!("changed {}", file.display()));
+    }
+    page.plain(match (registration.installed, registration.changed.is_empty()) {
+        (true, true) => "it is installed already",
+        (true, false) => "installed; Claude Code has it from its next start",
+        (false, true) => "it is not installed in that scope",
+        (false, false) => "uninstalled",
+    });
 }

@@ -2,15 +2,29 @@
 
 use super::task::Source;
 
-/// What a caller may do, and what a verb needs. Each level includes those before it.
+/// What a caller may do, and what a verb needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Access {
+    /// Hand in tasks, and nothing else.
+    Submit,
+    /// Look, and nothing else.
     Read,
     Write,
-    /// A program of the user's, on this machine, such as an agent that Nightsmith runs.
+    /// That, and let a task start that waits for approval.
+    Approve,
+    /// A program of the user's, on this machine, such as an agent that Nightsmith runs. It approves nothing.
     Local,
     /// The user, who alone may waive the gate.
     Person,
+}
+
+impl Access {
+    pub fn includes(self, needed: Self) -> bool {
+        match (self, needed) {
+            (Self::Read, Self::Submit) | (Self::Local, Self::Approve) => false,
+            _ => self >= needed,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -45,10 +45,11 @@ pub struct Config {
     pub scheduling: SchedulingConfig,
     /// Only `providers.claude_code.config.defaultAllowedTools` is read, as `engine.allowedTools`.
     pub models: Option<Value>,
+    /// Of these providers, the inbound `rest_api` is read, when a server starts.
+    pub communication: Option<Value>,
     #[serde(rename = "$schema")]
     schema: Reserved,
     system: Reserved,
-    communication: Reserved,
     plugins: Reserved,
     file_sharing: Reserved,
 }
@@ -80,6 +81,8 @@ pub struct EngineConfig {
     pub permission_mode: Option<Word<Mode>>,
     /// The tools that Claude may use without asking.
     pub allowed_tools: Option<List>,
+    /// The commands that a task from outside may name without waiting for approval.
+    pub allowed_commands: Option<List>,
     /// Environment variables that agents, set-up and validation get beyond the built-in list.
     pub pass_env: Option<List>,
     #[serde(deserialize_with = "or_empty")]

@@ -13,6 +13,10 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum ErrorKind {
     /// The request is well formed, and the state of things forbids it.
     Refused,
+    /// The caller lacks the right.
+    Forbidden,
+    /// No task, graph or memory has that name.
+    NotFound,
     /// Git, a process or a file outside the store failed.
     Failed,
     /// Bad usage or a bad input file.
@@ -36,7 +40,13 @@ pub enum ErrorKind {
 impl ErrorKind {
     pub fn exit_code(self) -> u8 {
         match self {
-            Self::Refused | Self::Failed | Self::Fenced | Self::Interrupted | Self::Deferred => 1,
+            Self::Refused
+            | Self::Forbidden
+            | Self::NotFound
+            | Self::Failed
+            | Self::Fenced
+            | Self::Interrupted
+            | Self::Deferred => 1,
             Self::Invalid => 2,
             Self::NothingToPick => 3,
             Self::Busy | Self::Unavailable | Self::Damaged => 4,
@@ -64,6 +74,14 @@ impl Error {
 
     pub fn refused(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Refused, message)
+    }
+
+    pub fn forbidden(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Forbidden, message)
+    }
+
+    pub fn not_found(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::NotFound, message)
     }
 
     pub fn failed(message: impl Into<String>) -> Self {

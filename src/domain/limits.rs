@@ -79,3 +79,15 @@ pub const QUESTIONS: usize = 8;
 pub const CHOICES: usize = 8;
 /// Fix features that one slice makes for itself.
 pub const FIXES: usize = 3;
+
+/// A request over HTTP.
+pub const BODY_BYTES: usize = 4 * MIB;
+/// Lists and objects inside each other, in a request over HTTP or MCP.
+pub const REQUEST_DEPTH: usize = 32;
+pub const CONNECTIONS: u64 = 1024;
+/// For a request's head, for its body, and for the next request on an open connection.
+pub const REQUEST_WAIT: Duration = Duration::from_secs(10);
+/// For a client to take any more of an answer.
+pub const READER_WAIT: Duration = Duration::from_secs(30);
+/// Submissions that share one sync.
+pub const BATCH_REQUESTS: usize = 256;

@@ -24,3 +24,4 @@ pub mod skill;
 pub mod task;
 pub mod text;
 pub mod time;
+pub mod tool_set;

@@ -178,6 +178,11 @@ impl Source {
     pub fn is_external(self) -> bool {
         !matches!(self, Self::Cli | Self::Inbox | Self::Schedule)
     }
+
+    /// That of something which is added on behalf of a task from `parent`: no more trusted than either.
+    pub fn under(self, parent: Self) -> Self {
+        if self.is_external() { self } else { parent }
+    }
 }
 
 /// How much the agent may do without asking.
@@ -188,6 +193,7 @@ impl Source {
     Default,
     PartialEq,
     Eq,
+    PartialOrd,
     Serialize,
     Deserialize,
     JsonSchema,

@@ -18,7 +18,7 @@ use crate::rules::memory;
 use crate::sandbox::Site;
 use crate::workspace::Workspace;
 
-const CLAUDES_FILE: &str = "CLAUDE.md";
+pub const CLAUDES_FILE: &str = "CLAUDE.md";
 const AGENTS_FILE: &str = "AGENTS.md";
 
 pub struct Briefing<'a> {

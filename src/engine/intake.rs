@@ -1,7 +1,6 @@
 //! From a draft to a task: all that must be seen of the world before one can be created.
 
 use std::collections::{HashMap, HashSet};
-use std::env;
 use std::path::{Path, PathBuf};
 
 use super::library::{self, Library};
@@ -19,9 +18,10 @@ use crate::formats::{checks, items};
 use crate::gate::usual;
 use crate::git::{Repo, commit};
 use crate::rules::agents::Agent;
+use crate::rules::approvals::{self, Request};
 use crate::rules::edits::Lists;
 use crate::rules::lifecycle::NewTask;
-use crate::rules::{approvals, settings};
+use crate::rules::{settings, trust};
 
 pub const YOLO_WARNING: &str = "yolo mode: the agent may run any command as you, and asks nothing";
 
@@ -71,6 +71,9 @@ impl<'a> Intake<'a> {
     }
 
     fn task(&self, mut draft: Draft, seen: &mut Seen) -> Result<NewTask> {
+        if self.source.is_external() {
+            trust::refuse_privileges(&draft, self.config)?;
+        }
         let mut options = options(&draft)?;
         let usual = skill::usual_prompt(options.skill());
         let prompt =
@@ -109,6 +112,7 @@ impl<'a> Intake<'a> {
         }
         self.suit_allowed_failures(&mut options, found.as_ref(), seen)?;
         self.warn(&options, base.as_ref(), seen);
+        let doubt = self.doubt(&draft, found.as_ref())?;
         let title = match draft.title.as_deref().filter(|title| !title.trim().is_empty()) {
             Some(title) => headline(title, limits::TITLE_CHARS),
             None => headline(prompt.inline().unwrap_or_default(), limits::DERIVED_TITLE_CHARS),
@@ -130,7 +134,20 @@ impl<'a> Intake<'a> {
             touches: items::globs(&words(draft.touches))?,
             edges: vec![(EdgeKind::Blocks, depends_on)],
         };
-        Ok(NewTask { id: draft.id, approval: approvals::needed(&spec, self.config), spec, lists })
+        let approval = doubt.or_else(|| approvals::needed(&spec, self.config));
+        Ok(NewTask { id: draft.id, spec, lists, approval })
+    }
+
+    fn doubt(&self, draft: &Draft, found: Option<&Found>) -> Result<Option<Request>> {
+        if !self.source.is_external() {
+            return Ok(None);
+        }
+        let validate = draft.params.validation_command.clone().map(Into::into);
+        trust::approval(
+            &Options { validate, ..options(draft)? },
+            found.map(|it| &it.project),
+            self.config,
+        )
     }
 
     fn warn(&self, options: &Options, base: Option<&Base>, seen: &mut Seen) {
@@ -158,6 +175,7 @@ impl<'a> Intake<'a> {
         let Some(name) = name.or(self.may_work_here.then_some(".")) else {
             return Err(Error::invalid("a new project needs a name").hint("give it as `project:`"));
         };
+        project::refuse_path(self.source, name)?;
         if let Some(folder) = project::start(name, self.here, self.workspace, self.config)? {
             (self.notices)(Notice::Note(format!(
                 "made a repository for the project in {}",
@@ -174,10 +192,11 @@ impl<'a> Intake<'a> {
             return Ok(found.clone());
         }
         let found = match &name {
-            Some(name) => Some(project::named(name, self.here, self.workspace, self.config)?),
+            Some(name) => {
+                Some(project::named_by(self.source, name, self.here, self.workspace, self.config)?)
+            }
             None if self.may_work_here => Some(project::around(self.here, self.config)?),
-            None if env::home_dir().is_some_and(|home| home == self.here) => None,
-            None => Some(project::around(self.here, self.config)?).filter(|it| it.repo.is_some()),
+            None => project::incidental(self.here, self.config)?,
         };
         if name.is_none()
             && self.may_work_here
@@ -221,7 +240,10 @@ impl<'a> Intake<'a> {
         let key = (repo.root.clone(), name.clone(), include_dirty);
         if !seen.bases.contains_key(&key) {
             let mut base = project::base(repo, name.as_deref())?;
-            self.weigh_dirt(draft, found, repo, &mut base)?;
+            // An outsider can do nothing about your checkout, and a look at it takes a process.
+            if !self.source.is_external() || include_dirty {
+                self.weigh_dirt(draft, found, repo, &mut base)?;
+            }
             seen.bases.insert(key.clone(), base);
         }
         Ok(seen.bases.get(&key).cloned())

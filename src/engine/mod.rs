@@ -27,6 +27,6 @@ pub mod spawn;
 pub mod submission;
 mod symptoms;
 mod timekeeper;
-mod views;
+pub mod views;
 pub mod workshop;
 pub mod worktrees;

@@ -1,7 +1,7 @@
 //! Which dispatchers are alive: each holds the lock on a file in `runs/dispatchers/`.
 
 use std::fs::{self, File};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process;
 
 use crate::domain::error::{Attempt, Result};
@@ -27,7 +27,9 @@ impl Presence {
         for dead in entries(workspace).filter(|path| !files::is_locked(path)) {
             let _ = fs::remove_file(dead);
         }
-        let path = path(workspace, process::id(), if is_engine { ENGINE } else { GUEST });
+        // A server may have several guests at once.
+        let kind = if is_engine { ENGINE } else { GUEST };
+        let path = dir.join(format!("{}.{}.{kind}", process::id(), fastrand::u64(..)));
         let lock = File::create(&path).and_then(|_| files::lock(&path)).cannot("create", &path)?;
         Ok(Self { path, _lock: lock })
     }
@@ -40,18 +42,18 @@ impl Drop for Presence {
 }
 
 pub fn is_alive(workspace: &Workspace, pid: u32) -> bool {
-    [ENGINE, GUEST].iter().any(|kind| files::is_locked(&path(workspace, pid, kind)))
+    entries(workspace).any(|path| pid_of(&path) == Some(pid) && files::is_locked(&path))
 }
 
 /// The PIDs of the engines that are running.
 pub fn engines(workspace: &Workspace) -> Vec<u32> {
     let live = entries(workspace)
         .filter(|path| path.extension() == Some(ENGINE.as_ref()) && files::is_locked(path));
-    live.filter_map(|path| path.file_stem()?.to_str()?.parse().ok()).collect()
+    live.filter_map(|path| pid_of(&path)).collect()
 }
 
-fn path(workspace: &Workspace, pid: u32, kind: &str) -> PathBuf {
-    workspace.runs().join(FOLDER).join(format!("{pid}.{kind}"))
+fn pid_of(path: &Path) -> Option<u32> {
+    path.file_prefix()?.to_str()?.parse().ok()
 }
 
 fn entries(workspace: &Workspace) -> impl Iterator<Item = PathBuf> {

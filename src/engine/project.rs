@@ -1,14 +1,16 @@
 //! From a project's name or path to its folder, its repository and a task's base.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use crate::domain::config::Config;
 use crate::domain::error::{Attempt, Error, Result};
 use crate::domain::input::nearest;
-use crate::domain::task::{Base, Project};
+use crate::domain::task::{Base, Project, Source};
 use crate::git::{Git, Repo};
 use crate::os::files;
+use crate::rules::trust;
 use crate::workspace;
 use crate::workspace::locate::{self, GitFolders};
 
@@ -28,39 +30,91 @@ impl Found {
 
 /// A name that is known, or else a path from `here`.
 pub fn named(name: &str, here: &Path, workspace: &Path, config: &Config) -> Result<Found> {
-    let homes = [Some(workspace.join("projects")), config.workspace.projects_dir.clone()];
-    let homes: Vec<_> = homes.into_iter().flatten().collect();
-    if !is_path(name) {
-        let configured = config.projects.get(name).and_then(|project| project.path.clone());
-        let known = configured
-            .or_else(|| homes.iter().map(|home| home.join(name)).find(|dir| dir.is_dir()));
-        if let Some(folder) = known {
-            let found = at(&folder, config)?;
-            return Ok(Found { project: Project { name: name.into(), ..found.project }, ..found });
-        }
-        if let Some(current) = around(here, config)
-            .ok()
-            .filter(|it| it.project.name == name && !here.join(name).join(".git").exists())
-        {
-            return Ok(current);
-        }
+    if let Some(found) = known(name, here, workspace, config)? {
+        return Ok(found);
     }
     let path = locate::expand(Path::new(name), here)?;
-    if path.is_dir() {
-        return at(&path, config);
+    match here.file_name() {
+        _ if path.is_dir() => at(&path, config),
+        Some(own) if own == name => at(here, config),
+        _ => Err(unknown(name, workspace, config)),
     }
-    let entries = homes.iter().flat_map(fs::read_dir).flatten().flatten();
-    let mut names: Vec<_> =
-        entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
-    names.extend(config.projects.keys().filter(|known| *known != name).cloned());
-    let hint = match nearest(name, names.iter().map(String::as_str)) {
+}
+
+/// The same, but no path is taken from outside.
+pub fn named_by(
+    source: Source,
+    name: &str,
+    here: &Path,
+    workspace: &Path,
+    config: &Config,
+) -> Result<Found> {
+    refuse_path(source, name)?;
+    if !source.is_external() {
+        return named(name, here, workspace, config);
+    }
+    known(name, here, workspace, config)?.ok_or_else(|| unknown(name, workspace, config))
+}
+
+pub fn refuse_path(source: Source, name: &str) -> Result<()> {
+    let error = || {
+        trust::refusal("name a path")
+            .hint("give a project's name, as `nightsmith projects` lists them")
+    };
+    if source.is_external() && (is_path(name) || name.contains('$')) {
+        Err(error())
+    } else {
+        Ok(())
+    }
+}
+
+/// Those that have a name, but for the repository of the current folder.
+pub fn folders(workspace: &Path, config: &Config) -> BTreeMap<String, PathBuf> {
+    let mut folders = BTreeMap::new();
+    for folder in homes(workspace, config).rev().flat_map(|home| files::entries(&home)) {
+        let name = folder.file_name().and_then(|name| name.to_str()).map(str::to_owned);
+        folders.extend(
+            name.filter(|name| !is_path(name) && folder.is_dir()).map(|name| (name, folder)),
+        );
+    }
+    folders.extend(
+        config.projects.iter().filter_map(|(name, it)| Some((name.clone(), it.path.clone()?))),
+    );
+    folders
+}
+
+fn homes(workspace: &Path, config: &Config) -> impl DoubleEndedIterator<Item = PathBuf> {
+    [Some(workspace.join("projects")), config.workspace.projects_dir.clone()].into_iter().flatten()
+}
+
+fn known(name: &str, here: &Path, workspace: &Path, config: &Config) -> Result<Option<Found>> {
+    if is_path(name) || name.is_empty() {
+        return Ok(None);
+    }
+    let configured = config.projects.get(name).and_then(|project| project.path.clone());
+    let in_home = || homes(workspace, config).map(|home| home.join(name)).find(|dir| dir.is_dir());
+    if let Some(folder) = configured.or_else(in_home) {
+        let found = at(&folder, config)?;
+        return Ok(Some(Found {
+            project: Project { name: name.into(), ..found.project },
+            ..found
+        }));
+    }
+    let is_meant = |it: &Found| {
+        it.project.name == name && it.repo.is_some() && !here.join(name).join(".git").exists()
+    };
+    Ok(around(here, config).ok().filter(is_meant))
+}
+
+fn unknown(name: &str, workspace: &Path, config: &Config) -> Error {
+    let hint = match nearest(name, folders(workspace, config).keys().map(String::as_str)) {
         Some(meant) => format!("did you mean `{meant}`?"),
         None => format!(
-            "give a path, or the name of a folder in {} or workspace.projectsDir",
-            homes[0].display()
+            "`nightsmith projects` lists the folders in {} and workspace.projectsDir",
+            workspace.join("projects").display()
         ),
     };
-    Err(Error::invalid(format!("there is no project {name:?}")).hint(hint))
+    Error::invalid(format!("there is no project {name:?}")).hint(hint)
 }
 
 pub fn is_path(name: &str) -> bool {
@@ -168,4 +222,12 @@ pub fn base(repo: &Repo, name: Option<&str>) -> Result<Base> {
         commit: Some(repo.resolve(name)?.ok_or_else(unknown)?),
         dirty: None,
     })
+}
+
+/// The repository around a folder that nobody chose as a project. A home folder never counts.
+pub fn incidental(folder: &Path, config: &Config) -> Result<Option<Found>> {
+    if env::home_dir().is_some_and(|home| home == folder) {
+        return Ok(None);
+    }
+    Ok(Some(around(folder, config)?).filter(|it| it.repo.is_some()))
 }

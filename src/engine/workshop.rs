@@ -13,7 +13,7 @@ use crate::domain::limits;
 use crate::domain::run::{Ruling, Step, StepKind};
 use crate::domain::task::Project;
 use crate::domain::text::headline;
-use crate::formats::dotenv;
+use crate::formats::{dotenv, rest_api};
 use crate::gate;
 use crate::gate::review::Reviewer;
 use crate::gate::trial::Trial;
@@ -216,6 +216,7 @@ impl Workshop {
 
     pub fn learn_secrets(&mut self, task: &Task, copy: &[String]) -> Result<()> {
         self.holder.secrets.add(copied_secrets(task.spec.project.as_ref(), copy)?);
+        self.holder.secrets.add(self.config.iter().flat_map(rest_api::secrets));
         Ok(())
     }
 }

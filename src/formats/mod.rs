@@ -2,6 +2,8 @@
 
 pub mod census;
 pub mod checks;
+pub mod claude_config;
+pub mod command;
 pub mod config_file;
 pub mod document;
 pub mod dotenv;
@@ -13,6 +15,7 @@ pub mod manifest;
 pub mod params;
 pub mod plan;
 pub mod rate_limit;
+pub mod rest_api;
 pub mod rust_source;
 pub mod schedule;
 pub mod task_file;

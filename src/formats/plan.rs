@@ -68,6 +68,10 @@ pub struct Assertion {
     pub assertion: String,
     /// The ids or titles of the milestone's features that it needs. By default, all.
     features: Option<List>,
+    /// The same, as noetic gives them: by their places in the milestone, from 0.
+    #[serde(default, rename = "featureIndices", skip_serializing_if = "Vec::is_empty")]
+    #[schemars(skip)]
+    places: Vec<usize>,
 }
 
 /// Either questions or a plan.
@@ -186,11 +190,11 @@ impl Plan {
         serde_json::to_string(self).unwrap_or_default()
     }
 
-    fn features(&self) -> impl Iterator<Item = &Feature> {
+    pub fn features(&self) -> impl Iterator<Item = &Feature> {
         self.milestones.iter().flat_map(Milestone::features)
     }
 
-    fn check(&self) -> Result<(), String> {
+    pub fn check(&self) -> Result<(), String> {
         let outline: usize =
             self.milestones.iter().map(|it| 1 + it.slices.len() + it.assertions.len()).sum();
         if self.milestones.is_empty() || outline + self.features().count() > limits::PLAN_PARTS {
@@ -253,6 +257,12 @@ impl Milestone {
         {
             return Err(format!("the id {id:?} is repeated"));
         }
+        let mut places = self.assertions.iter().flat_map(|it| &it.places);
+        if let Some(place) = places.find(|place| self.features().nth(**place).is_none()) {
+            return Err(format!(
+                "an assertion has the index {place}, and there is no such feature"
+            ));
+        }
         let is_unknown = |name: &&str| !self.features().any(|it| it.is_named(name));
         let unknown = self.assertions.iter().flat_map(Assertion::features).find(is_unknown);
         unknown.map_or(Ok(()), |name| {
@@ -280,7 +290,7 @@ impl Feature {
         lines(self.acceptance.as_ref())
     }
 
-    pub fn is_named(&self, name: &str) -> bool {
+    fn is_named(&self, name: &str) -> bool {
         self.id.iter().chain([&self.title]).any(|own| own.trim().eq_ignore_ascii_case(name.trim()))
     }
 }
@@ -291,7 +301,12 @@ impl Assertion {
         headline(own.unwrap_or(&self.assertion), limits::TITLE_CHARS)
     }
 
-    pub fn features(&self) -> impl Iterator<Item = &str> {
+    /// `place` is the feature's in its milestone.
+    pub fn names(&self, feature: &Feature, place: usize) -> bool {
+        self.places.contains(&place) || self.features().any(|name| feature.is_named(name))
+    }
+
+    fn features(&self) -> impl Iterator<Item = &str> {
         self.features.iter().flat_map(|list| &list.0).map(String::as_str)
     }
 }

@@ -118,24 +118,26 @@ pub struct Draft {
 
 pub fn parse(path: &Path, bytes: &[u8]) -> Result<Vec<Draft>> {
     let documents = document::parse::<Drafts>(path, bytes)?;
-    let all: Vec<_> = documents.into_iter().flat_map(|drafts| drafts.0).collect();
+    let all = documents.into_iter().flat_map(|drafts| drafts.0).collect();
+    unfold(all).map_err(|error| error.about(path.display()))
+}
+
+/// Each task as it was written, or the steps of the one graph.
+pub fn unfold(all: Vec<Draft>) -> Result<Vec<Draft>> {
     if all.len() > 1 && all.iter().any(|draft| draft.tasks.is_some()) {
-        let error = Error::invalid("a graph takes a file of its own").about(path.display());
+        let error = Error::invalid("a graph takes a file of its own");
         return Err(error.hint("keep one `tasks:`, and nothing beside it"));
     }
     let mut drafts = Vec::new();
     for mut draft in all {
-        let steps = draft.tasks.take();
-        let settled = match steps {
-            Some(steps) => draft.settle().and_then(|top| graph::steps(top, steps)),
+        match draft.tasks.take() {
+            Some(steps) => drafts.extend(graph::steps(draft.settle()?, steps)?),
             // TaskSmith wrote it into the file of each step that it ran.
-            None => Draft { dag_id: None, ..draft }.settle().map(|draft| vec![draft]),
-        };
-        drafts.extend(settled.map_err(|error| error.about(path.display()))?);
+            None => drafts.push(Draft { dag_id: None, ..draft }.settle()?),
+        }
     }
     if drafts.is_empty() {
-        let empty = Error::invalid(format!("{}: it holds no task", path.display()));
-        return Err(empty.hint("a task needs at least `prompt:`"));
+        return Err(Error::invalid("it holds no task").hint("a task needs at least `prompt:`"));
     }
     Ok(drafts)
 }

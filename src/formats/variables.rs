@@ -12,7 +12,7 @@ const COMMANDS: [&str; 6] =
     ["command", "agent_command", "validate", "validation_command", "setup", "holdout"];
 /// These go to the log and to an agent as they are written, and may well be about code.
 const PROSE: [&str; 3] = ["prompt", "title", "description"];
-/// TaskSmith's sections that nothing here reads.
+/// Sections that most commands never read, and that may hold secrets.
 pub const UNREAD: [&str; 7] =
     ["system", "models", "communication", "plugins", "fileSharing", "warm", "cold"];
 

@@ -51,6 +51,19 @@ pub fn modified(path: &Path) -> Option<SystemTime> {
     path.metadata().and_then(|meta| meta.modified()).ok()
 }
 
+/// Whole or not at all. A link to the file, and its permissions, stay.
+pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let path = if_present(path.canonicalize())?.unwrap_or(path.into());
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    let unfinished = path.with_added_extension("unfinished");
+    let mut file = File::create(&unfinished)?;
+    if let Some(old) = if_present(path.metadata())? {
+        file.set_permissions(old.permissions())?;
+    }
+    file.write_all(bytes).and_then(|()| file.sync_data())?;
+    fs::rename(unfinished, path)
+}
+
 pub fn write_durably(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let mut file = File::create(path)?;
     file.write_all(bytes).and_then(|()| file.sync_data())

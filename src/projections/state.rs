@@ -161,7 +161,7 @@ impl State {
         let matches = self.tables.scan(keys::task(name)).filter_map(|row| self.task_in(row));
         let mut matches = matches.take(if name.is_empty() { 0 } else { SHOWN });
         let Some(first) = matches.next() else {
-            let missing = Error::refused(format!("there is no task {name:?}"));
+            let missing = Error::not_found(format!("there is no task {name:?}"));
             let missing = missing.hint("`nightsmith list --all --any-project` shows them all");
             return self.of_file(name).ok_or(missing);
         };

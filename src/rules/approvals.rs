@@ -36,8 +36,13 @@ pub fn needed_in(engine_mode: Option<Mode>, spec: &Spec, config: &Config) -> Opt
     let rules = gates.require_approval.as_ref().filter(|_| gates.enabled.is_none_or(|it| it.0))?;
     let params = params(spec, engine_mode, config);
     let reason = spec.kind.and(rules.iter().find_map(|rule| reason(rule, spec, &params)))?;
-    let timeout_ms = gates.timeout_minutes.map_or(TIMEOUT_MS, Minutes::millis);
-    Some(Request { reason: reason.into(), timeout_ms: Some(timeout_ms).filter(|ms| *ms > 0) })
+    Some(request(reason, config))
+}
+
+pub fn request(reason: String, config: &Config) -> Request {
+    let timeout_ms =
+        config.engine.approval_gates.timeout_minutes.map_or(TIMEOUT_MS, Minutes::millis);
+    Request { reason: reason.into(), timeout_ms: Some(timeout_ms).filter(|ms| *ms > 0) }
 }
 
 fn reason(rule: &ApprovalRule, spec: &Spec, params: &[Value]) -> Option<String> {
@@ -115,6 +120,6 @@ pub fn earlier(task: &Task) -> Option<Request> {
 pub fn ask_after_edit(decision: &mut Decision, id: &TaskId, config: &Config) -> Result<()> {
     let task = decision.task(id)?;
     let request =
-        needed(&task.spec, config).or_else(|| earlier(&task)).filter(|_| !task.has_ended());
+        earlier(&task).or_else(|| needed(&task.spec, config)).filter(|_| !task.has_ended());
     request.map_or(Ok(()), |request| ask(decision, id, &request))
 }

@@ -2,6 +2,8 @@
 
 use std::rc::Rc;
 
+use compact_str::CompactString;
+
 use crate::domain::caller::Caller;
 use crate::domain::error::{Error, Result};
 use crate::domain::event::{Event, Record};
@@ -23,13 +25,21 @@ pub struct Occasion {
 pub struct Decision<'a> {
     pub state: State,
     pub occasion: &'a Occasion,
+    /// The caller's, unless several callers share the transaction.
+    pub actor: CompactString,
     rng: fastrand::Rng,
     records: Vec<Record>,
 }
 
 impl<'a> Decision<'a> {
     pub fn new(state: State, occasion: &'a Occasion) -> Self {
-        Self { state, occasion, rng: fastrand::Rng::with_seed(occasion.seed), records: Vec::new() }
+        Self {
+            state,
+            occasion,
+            actor: occasion.caller.actor.as_str().into(),
+            rng: fastrand::Rng::with_seed(occasion.seed),
+            records: Vec::new(),
+        }
     }
 
     /// Returns the event's `seq`.
@@ -43,7 +53,7 @@ impl<'a> Decision<'a> {
             seq: self.state.seq + 1,
             time: self.occasion.now,
             task: task.cloned(),
-            actor: self.occasion.caller.actor.as_str().into(),
+            actor: self.actor.clone(),
             key: key.map(Into::into),
             event,
         };
@@ -53,7 +63,7 @@ impl<'a> Decision<'a> {
     }
 
     pub fn task(&self, id: &TaskId) -> Result<Rc<Task>> {
-        self.state.task(id).ok_or_else(|| Error::refused(format!("there is no task {id}")))
+        self.state.task(id).ok_or_else(|| Error::not_found(format!("there is no task {id}")))
     }
 
     /// The task that a person means, to be changed.

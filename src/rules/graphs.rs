@@ -75,7 +75,7 @@ pub fn find(state: &State, name: &str) -> Result<Graph> {
             Err(Error::refused(format!("{name:?} could be {} or {}", first.id, second.id))
                 .hint("type more of the id"))
         }
-        _ => Err(Error::refused(format!("there is no graph {name:?}"))
+        _ => Err(Error::not_found(format!("there is no graph {name:?}"))
             .hint("`nightsmith dag --list` shows them all")),
     }
 }

@@ -53,7 +53,7 @@ pub fn forget(decision: &mut Decision, id: u64) -> Result<Entry> {
 
 pub fn find(state: &State, id: u64) -> Result<Entry> {
     let missing = || {
-        Error::refused(format!("there is no memory {id}"))
+        Error::not_found(format!("there is no memory {id}"))
             .hint("`nightsmith memory --recent` shows their ids")
     };
     state.memory(id).ok_or_else(missing)

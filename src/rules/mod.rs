@@ -33,4 +33,5 @@ pub mod settings;
 pub mod shelf;
 #[cfg(test)]
 mod tests;
+pub mod trust;
 pub mod verdicts;

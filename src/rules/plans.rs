@@ -53,7 +53,7 @@ pub fn add(decision: &mut Decision, parent: &TaskId, part: NewPart) -> Result<Ta
         },
         level: Some(level),
         acceptance,
-        ..Spec::new(title, description, goal.spec.source)
+        ..Spec::new(title, description, decision.occasion.caller.source.under(goal.spec.source))
     };
     let id = decision.new_id(level.id_prefix());
     decision.emit(&id, Event::TaskCreated(Box::new(spec)));
@@ -132,8 +132,9 @@ pub fn store(decision: &mut Decision, goal: &TaskId, plan: &Plan) -> Result<()> 
             )?;
             let named = features
                 .iter()
-                .filter(|(feature, _)| it.features().any(|name| feature.is_named(name)));
-            cover(decision, &assertion, &named.map(|(_, id)| id.clone()).collect::<Vec<_>>())?;
+                .enumerate()
+                .filter(|(place, (feature, _))| it.names(feature, *place));
+            cover(decision, &assertion, &named.map(|(_, (_, id))| id.clone()).collect::<Vec<_>>())?;
         }
     }
     Ok(())

@@ -209,6 +209,11 @@ impl Store {
         self.folder.path(blobs::FOLDER).join(&blob.hash)
     }
 
+    /// The last line that a writer has answered for.
+    pub fn acknowledged(&self) -> u64 {
+        self.file.acknowledged()
+    }
+
     /// Returns when there may be lines after `seq`, or `timeout` has passed.
     pub fn wait(&mut self, seq: u64, timeout: Duration) {
         self.log.wait(seq, timeout);

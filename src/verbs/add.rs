@@ -6,6 +6,7 @@ use serde::Deserialize;
 use super::flags::{self, Which};
 use super::reply::Reply;
 use super::{Context, Verb, fields};
+use crate::domain::caller::Access;
 use crate::domain::error::{Error, Result};
 use crate::domain::limits;
 use crate::domain::plan::Level;
@@ -27,7 +28,8 @@ struct Common {
 }
 
 #[derive(clap::Args, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default)]
+#[schemars(deny_unknown_fields)]
 pub struct AddMilestone {
     #[command(flatten)]
     #[serde(flatten)]
@@ -38,7 +40,8 @@ pub struct AddMilestone {
 }
 
 #[derive(clap::Args, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default)]
+#[schemars(deny_unknown_fields)]
 pub struct AddSlice {
     #[command(flatten)]
     #[serde(flatten)]
@@ -52,7 +55,8 @@ pub struct AddSlice {
 }
 
 #[derive(clap::Args, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default)]
+#[schemars(deny_unknown_fields)]
 pub struct AddFeature {
     #[command(flatten)]
     #[serde(flatten)]
@@ -69,7 +73,8 @@ pub struct AddFeature {
 }
 
 #[derive(clap::Args, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default)]
+#[schemars(deny_unknown_fields)]
 pub struct AddAssertion {
     #[command(flatten)]
     #[serde(flatten)]
@@ -86,6 +91,8 @@ pub struct AddAssertion {
 }
 
 impl Verb for AddMilestone {
+    const ACCESS: Access = Access::Write;
+
     fn run(self, context: &mut Context) -> Result<Reply> {
         let part = self.common.part(Level::Milestone, self.verification.as_deref())?;
         self.common.add(context, None, &part, &[])
@@ -93,6 +100,8 @@ impl Verb for AddMilestone {
 }
 
 impl Verb for AddSlice {
+    const ACCESS: Access = Access::Write;
+
     fn run(self, context: &mut Context) -> Result<Reply> {
         let part = self.common.part(Level::Slice, self.verification.as_deref())?;
         self.common.add(context, self.milestone.as_deref(), &part, &[])
@@ -100,8 +109,14 @@ impl Verb for AddSlice {
 }
 
 impl Verb for AddFeature {
+    const ACCESS: Access = Access::Write;
+
     fn run(self, context: &mut Context) -> Result<Reply> {
         let command = self.validate.filter(|it| !it.trim().is_empty());
+        context.vet_commands(
+            self.slice.as_deref().map_or_else(|| self.common.which.name(), Ok)?,
+            &command,
+        )?;
         let validate =
             command.map(|it| bounded("the validation", &it, limits::COMMAND_BYTES)).transpose()?;
         let part =
@@ -111,6 +126,8 @@ impl Verb for AddFeature {
 }
 
 impl Verb for AddAssertion {
+    const ACCESS: Access = Access::Write;
+
     fn run(self, context: &mut Context) -> Result<Reply> {
         let Common { which, title, description } = self.common;
         let words = flags::either("the assertion", self.assertion, description)?.or(title.clone());
@@ -164,6 +181,7 @@ impl Common {
         part: &NewPart,
         features: &[&str],
     ) -> Result<Reply> {
+        context.vet_words(parent.map_or_else(|| self.which.name(), Ok)?)?;
         let task = context.transact(|decision| {
             let parent = self.which.part(decision, parent)?;
             let id = plans::add(decision, &parent.id, part.clone())?;

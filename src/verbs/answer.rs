@@ -32,6 +32,7 @@ impl Verb for Answer {
             .take_following(self.words)
             .ok_or_else(|| Error::invalid("no answer is given"))?;
         flags::words("the answer", &answer)?;
+        context.vet_words(self.which.name()?)?;
         let task = context.change(&self.which, |decision, task| {
             interviews::answer(decision, task, self.question, &answer)
         })?;

@@ -4,7 +4,8 @@ use serde::Deserialize;
 use super::flags::{self, Which};
 use super::reply::Reply;
 use super::{Context, Verb, submit};
-use crate::domain::error::Result;
+use crate::domain::caller::Access;
+use crate::domain::error::{Error, Result};
 use crate::domain::task::Status;
 use crate::domain::text::Text;
 use crate::engine::lookout;
@@ -29,10 +30,20 @@ pub struct Reject {
 }
 
 impl Verb for Approve {
+    const ACCESS: Access = Access::Write;
+
     fn run(self, context: &mut Context) -> Result<Reply> {
         let reason = self.reason(context)?;
-        let task =
-            context.change(&self.which, |it, task| verdicts::approve(it, task, reason.as_ref()))?;
+        let task = context.change(&self.which, |it, task| {
+            if task.status == Status::Review && it.occasion.caller.rights != Access::Person {
+                let error = Error::forbidden(format!(
+                    "{} is in review, so approving it would waive the gate",
+                    task.id
+                ));
+                return Err(error.hint("a person can do that in a terminal of their own"));
+            }
+            verdicts::approve(it, task, reason.as_ref())
+        })?;
         // Its branch may have been merged while it was in review.
         context.look_out(|workspace, caller| lookout::notice_merge(workspace, caller, &task));
         let task = context.workspace.task(&task.id).and_then(|task| context.view(&task))?;
@@ -45,6 +56,8 @@ impl Verb for Approve {
 }
 
 impl Verb for Reject {
+    const ACCESS: Access = Access::Write;
+
     fn run(self, context: &mut Context) -> Result<Reply> {
         let reason = self.decision.reason(context)?;
         let task = context
@@ -55,7 +68,9 @@ impl Verb for Reject {
 
 impl Approve {
     fn reason(&self, context: &mut Context) -> Result<Option<Text>> {
-        context.require_person("approve or reject a task")?;
+        if context.caller.rights != Access::Approve || context.enclosing_task()?.is_some() {
+            context.require_person("approve or reject a task")?;
+        }
         self.reason.as_deref().map(|reason| flags::words("the reason", reason)).transpose()
     }
 }

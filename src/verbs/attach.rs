@@ -1,4 +1,4 @@
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -6,10 +6,14 @@ use serde::Deserialize;
 use super::flags::{self, Which};
 use super::reply::Reply;
 use super::{Context, Verb};
+use crate::domain::caller::Access;
 use crate::domain::error::{Attempt, Error, ErrorKind, Result};
 use crate::domain::event::Event;
 use crate::domain::limits;
+use crate::domain::task::Project;
 use crate::os::files;
+use crate::projections::task::Task;
+use crate::rules::trust;
 
 #[derive(clap::Args, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -27,10 +31,17 @@ pub struct Attach {
 }
 
 impl Verb for Attach {
+    const ACCESS: Access = Access::Write;
+
     fn run(mut self, context: &mut Context) -> Result<Reply> {
         let file = flags::either("the file", self.which.take_following(self.word), self.file)?;
         let file = file.ok_or_else(|| Error::invalid("no file is named"))?;
-        let path = Path::new(&file);
+        let task = context.workspace.find(self.which.name()?)?;
+        let path = &if context.is_external() {
+            within_project(&task, &file)?
+        } else {
+            PathBuf::from(&file)
+        };
         let bytes = files::read_up_to(path, limits::ATTACHMENT_BYTES).cannot("read", path);
         let bytes = bytes.map_err(|error| error.of_kind(ErrorKind::Invalid))?;
         if bytes.len() > limits::ATTACHMENT_BYTES {
@@ -39,8 +50,6 @@ impl Verb for Attach {
                 limits::ATTACHMENT_BYTES >> 20
             )));
         }
-        // No blob is written for a task that is not there.
-        context.workspace.find(self.which.name()?)?;
         let blob = context.workspace.store.put_blob(&context.caller.actor, bytes)?;
         let attached = Event::FileAttached {
             name: path.file_name().unwrap_or_default().display().to_string(),
@@ -50,4 +59,23 @@ impl Verb for Attach {
             context.change(&self.which, |it, task| Ok(it.emit(&task.id, attached.clone())))?;
         context.changed(&task)
     }
+}
+
+/// The only paths that an outsider may name. Hidden files are where secrets are kept.
+fn within_project(task: &Task, file: &str) -> Result<PathBuf> {
+    let worktree = task.own_worktree().map(|tree| tree.path.clone());
+    let inside = |folder: PathBuf| {
+        let (path, folder) = (folder.join(file).canonicalize().ok()?, folder.canonicalize().ok()?);
+        let is_hidden =
+            |inner: &Path| inner.iter().any(|name| name.as_encoded_bytes().starts_with(b"."));
+        (!is_hidden(path.strip_prefix(folder).ok()?) && path.is_file()).then_some(path)
+    };
+    let found = worktree
+        .into_iter()
+        .chain(task.spec.project.as_ref().map(Project::folder))
+        .find_map(inside);
+    found.ok_or_else(|| {
+        trust::refusal(&format!("attach {file:?}"))
+            .hint("name a file in the task's project or worktree that is not hidden")
+    })
 }

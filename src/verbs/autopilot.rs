@@ -6,6 +6,7 @@ use serde::Deserialize;
 use super::flags::{self, Which};
 use super::reply::Reply;
 use super::{Context, Verb, submit};
+use crate::domain::caller::Access;
 use crate::domain::card::Edit;
 use crate::domain::error::{Error, Result};
 use crate::domain::event::Event;
@@ -51,6 +52,8 @@ pub struct ActivateSlice {
 }
 
 impl Verb for Autopilot {
+    const ACCESS: Access = Access::Write;
+
     fn run(mut self, context: &mut Context) -> Result<Reply> {
         let is_switch =
             |word: &Option<String>| word.as_ref().is_some_and(|it| it.parse::<Switch>().is_ok());
@@ -76,6 +79,8 @@ impl Verb for Autopilot {
 }
 
 impl Verb for ActivateSlice {
+    const ACCESS: Access = Access::Write;
+
     fn run(self, context: &mut Context) -> Result<Reply> {
         let name = self.slice.as_deref().map_or_else(|| self.which.name(), Ok)?;
         let goal = context.workspace.read(|state| Ok(state.goal(&*state.find(name)?)))?;

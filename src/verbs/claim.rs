@@ -124,9 +124,8 @@ pub fn record_base(context: &Context, task: &Task) {
 
 impl Claim {
     fn wanted(&self, context: &Context) -> Result<Wanted<'_>> {
-        if (self.exec.is_some() || self.worktree) && context.caller.rights < Access::Local {
-            return Err(Error::refused("only a local caller may ask for a worktree or a command"));
-        }
+        context.refuse_external(self.exec.is_some(), "run a command")?;
+        context.refuse_external(self.wait, "wait")?;
         if self.exec.is_some() && self.key.is_some() {
             return Err(Error::invalid(
                 "--exec takes no --key: a repeat would run the command twice",
@@ -134,7 +133,10 @@ impl Claim {
         }
         self.exec.as_deref().map(|script| flags::words("the command", script)).transpose()?;
         match (self.which.optional()?, self.next) {
-            (None, true) => Ok(Wanted::Next(self.projects.scope()?, self.kind.map(|word| word.0))),
+            (None, true) => Ok(Wanted::Next(
+                self.projects.scope(context.caller.source)?,
+                self.kind.map(|word| word.0),
+            )),
             (None, false) => {
                 Err(Error::invalid("no task is named")
                     .hint("give its id, or --next for the best one"))

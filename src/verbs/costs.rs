@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::budget::{self, BudgetView};
 use super::flags::Days;
 use super::reply::Reply;
-use super::{Context, Verb};
+use super::{Context, Shape, Verb, shape};
 use crate::domain::budget::Period;
 use crate::domain::caller::Access;
 use crate::domain::error::Result;
@@ -104,6 +104,7 @@ pub struct Dashboard {
 
 impl Verb for Costs {
     const ACCESS: Access = Access::Read;
+    const REPLY: Shape = shape::<Dashboard>;
 
     fn run(self, context: &mut Context) -> Result<Reply> {
         let workspace = &mut context.workspace;

@@ -4,6 +4,7 @@ use serde::Deserialize;
 use super::fields::{self, Fields};
 use super::reply::Reply;
 use super::{Context, Verb, flags};
+use crate::domain::caller::Access;
 use crate::domain::card::{self, Edit};
 use crate::domain::config::Config;
 use crate::domain::error::{Error, Result};
@@ -13,12 +14,14 @@ use crate::domain::limits;
 use crate::domain::task::{Options, Spec};
 use crate::domain::text::headline;
 use crate::engine::project;
+use crate::rules::approvals::{self, Request};
 use crate::rules::lifecycle::{self, NewTask};
-use crate::rules::{approvals, settings};
+use crate::rules::{settings, trust};
 use crate::workspace::locate;
 
 #[derive(clap::Args, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default)]
+#[schemars(deny_unknown_fields)]
 pub struct Create {
     /// One line that names the work; standard input, if piped, is the description
     #[arg(value_name = "TITLE")]
@@ -36,6 +39,8 @@ pub struct Create {
 }
 
 impl Verb for Create {
+    const ACCESS: Access = Access::Submit;
+
     fn run(mut self, context: &mut Context) -> Result<Reply> {
         self.fields.title =
             flags::either("the title", self.words.take(), self.fields.title.take())?;
@@ -44,15 +49,29 @@ impl Verb for Create {
         let edit = self.fields.edit(context)?;
         let config = context.workspace.config()?;
         let mut spec = self.defaults(context, &edit, &config)?;
-        edit.apply(&mut spec);
+        edit.clone().apply(&mut spec);
         spec.slug = spec.title.inline().and_then(card::slug);
-        create(
-            context,
-            NewTask { id: self.id, spec, lists, approval: None },
-            &config,
-            self.key.as_ref(),
-        )
+        let approval = doubt(context, &edit, &spec, &config)?;
+        create(context, NewTask { id: self.id, spec, lists, approval }, &config, self.key.as_ref())
     }
+}
+
+/// The approval that an outsider's fields call for. Even an untriaged card waits, since `move` can take it to the gate.
+pub fn doubt(
+    context: &Context,
+    edit: &Edit,
+    spec: &Spec,
+    config: &Config,
+) -> Result<Option<Request>> {
+    if !context.is_external() {
+        return Ok(None);
+    }
+    let Edit { validate, checks, max_micro_usd, .. } = edit.clone();
+    trust::approval(
+        &Options { validate, checks, max_micro_usd, ..Options::default() },
+        spec.project.as_ref(),
+        config,
+    )
 }
 
 pub fn create(
@@ -61,8 +80,10 @@ pub fn create(
     config: &Config,
     key: Option<&Name>,
 ) -> Result<Reply> {
-    let mut tasks =
-        [NewTask { approval: approvals::needed(&task.spec, config).or(task.approval), ..task }];
+    let mut tasks = [NewTask {
+        approval: task.approval.or_else(|| approvals::needed(&task.spec, config)),
+        ..task
+    }];
     context.vet(&mut tasks, config)?;
     let task = context.transact(|decision| {
         let ids = lifecycle::submit(decision, &tasks, key.map(|key| &*key.0))?;
@@ -82,8 +103,9 @@ impl Create {
                 Error::invalid("the task has no title").hint("say in a line what is to be done")
             );
         }
-        let here = edit.project.is_none().then(|| project::around(&locate::current_dir()?, config));
-        let here = here.transpose()?.filter(|found| found.repo.is_some());
+        let here =
+            edit.project.is_none().then(|| project::incidental(&locate::current_dir()?, config));
+        let here = here.transpose()?.flatten();
         let base = here.as_ref().map(|found| fields::base(found, config)).transpose()?.flatten();
         let project = here.map(|found| found.project).or(edit.project.clone());
         let validate = settings::project_config(project.as_ref(), config).validate;

@@ -7,7 +7,8 @@ use strum::VariantArray;
 
 use super::reply::Reply;
 use super::submit::{self, Submit};
-use super::{Context, Verb};
+use super::{Context, Shape, Verb, any_of, shape};
+use crate::domain::caller::Access;
 use crate::domain::error::{Error, Result};
 use crate::domain::id::TaskId;
 use crate::domain::input::Name;
@@ -74,6 +75,10 @@ pub struct Drawing {
 }
 
 impl Verb for Dag {
+    const ACCESS: Access = Access::Read;
+    const REPLY: Shape =
+        |it| any_of(it, &[shape::<GraphView>, shape::<Vec<GraphView>>, shape::<Drawing>]);
+
     fn run(self, context: &mut Context) -> Result<Reply> {
         let asked = [self.file.is_some(), self.list, self.status.is_some(), self.graph.is_some()];
         if asked.into_iter().filter(|it| *it).count() > 1
@@ -116,7 +121,7 @@ fn submit(context: &mut Context, request: &Submit) -> Result<Reply> {
         Error::invalid("the file has no `tasks`, and so is no graph")
             .hint("`nightsmith submit -f` takes other task files")
     };
-    let tasks = request.tasks(context)?;
+    let tasks = request.tasks(context, &context.workspace.config())?;
     if tasks.iter().any(|task| task.spec.graph.is_none()) {
         return Err(no_graph());
     }

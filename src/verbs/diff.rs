@@ -3,7 +3,7 @@ use serde::Deserialize;
 
 use super::flags::Which;
 use super::reply::{self, Reply};
-use super::{Context, Verb};
+use super::{Context, Shape, Verb, shape};
 use crate::domain::caller::Access;
 use crate::domain::error::{Error, Result};
 use crate::git::Repo;
@@ -22,6 +22,7 @@ pub struct Diff {
 
 impl Verb for Diff {
     const ACCESS: Access = Access::Read;
+    const REPLY: Shape = shape::<reply::Diff>;
 
     fn run(self, context: &mut Context) -> Result<Reply> {
         context.workspace.rewind(self.at)?;

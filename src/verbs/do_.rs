@@ -25,7 +25,7 @@ pub struct Do {
 
 impl Verb for Do {
     fn run(self, context: &mut Context) -> Result<Reply> {
-        let tasks = self.task.tasks(context)?;
+        let tasks = self.task.tasks(context, &context.workspace.config())?;
         let Context { workspace, caller, notices, .. } = context;
         let policy = policy::observe(workspace, workspace.config()?);
         if settings::configured_mode(&policy.config) == Mode::Yolo

@@ -19,7 +19,8 @@ use crate::workspace::locate;
 use crate::workspace::renewal::Renewal;
 
 #[derive(clap::Args, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default)]
+#[schemars(deny_unknown_fields)]
 pub struct Done {
     #[command(flatten)]
     #[serde(flatten)]

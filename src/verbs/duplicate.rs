@@ -5,6 +5,7 @@ use super::fields::Fields;
 use super::flags::Which;
 use super::reply::Reply;
 use super::{Context, Verb, create};
+use crate::domain::caller::Access;
 use crate::domain::card;
 use crate::domain::error::{Error, Result};
 use crate::domain::id::TaskId;
@@ -14,7 +15,8 @@ use crate::rules::approvals;
 use crate::rules::lifecycle::NewTask;
 
 #[derive(clap::Args, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default)]
+#[schemars(deny_unknown_fields)]
 pub struct Duplicate {
     #[command(flatten)]
     #[serde(flatten)]
@@ -25,15 +27,19 @@ pub struct Duplicate {
 }
 
 impl Verb for Duplicate {
+    const ACCESS: Access = Access::Write;
+
     fn run(mut self, context: &mut Context) -> Result<Reply> {
         let original = context.workspace.find(self.which.name()?)?;
+        context.vet_words(original.id.as_str())?;
         self.fields.read_description(context, false)?;
         if let Some(level) = original.spec.level {
             return Err(Error::refused(format!("{} is a part of a plan", original.id))
                 .hint(format!("`nightsmith add-{level}` adds another")));
         }
         let mut spec = Spec { source: context.caller.source, graph: None, ..original.spec.clone() };
-        self.fields.edit(context)?.apply(&mut spec);
+        let edit = self.fields.edit(context)?;
+        edit.clone().apply(&mut spec);
         spec.slug = card::slug(&context.workspace.store.text(&spec.title)?);
 
         let mut lists = self.fields.lists()?;
@@ -46,7 +52,9 @@ impl Verb for Duplicate {
         }
         let id = original.id.number().and_then(|_| "next".parse().ok());
         context.workspace.store.load(spec.texts_mut())?;
-        let (approval, config) = (approvals::earlier(&original), context.workspace.config()?);
+        let config = context.workspace.config()?;
+        let approval = create::doubt(context, &edit, &spec, &config)?
+            .or_else(|| approvals::earlier(&original));
         create::create(context, NewTask { id, spec, lists, approval }, &config, None)
     }
 }

@@ -5,13 +5,15 @@ use super::fields::Fields;
 use super::flags::{self, Which};
 use super::reply::Reply;
 use super::{Context, Verb};
+use crate::domain::caller::Access;
 use crate::domain::card;
 use crate::domain::error::{Error, Result};
 use crate::formats::checks;
 use crate::rules::{approvals, edits, settings};
 
 #[derive(clap::Args, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default)]
+#[schemars(deny_unknown_fields)]
 #[command(
     after_help = "A list that is given replaces the old one; --tag +a adds to it, and --tag=-a takes from it.\nAn empty value clears a field."
 )]
@@ -28,6 +30,8 @@ pub struct Edit {
 }
 
 impl Verb for Edit {
+    const ACCESS: Access = Access::Write;
+
     fn run(mut self, context: &mut Context) -> Result<Reply> {
         let lists = self.fields.lists()?;
         self.fields.read_description(context, false)?;
@@ -36,6 +40,9 @@ impl Verb for Edit {
             return Err(Error::invalid("nothing is to change")
                 .hint("`nightsmith edit --help` lists the fields"));
         }
+        let moves_the_goal = edit.changes_validation() || edit.project.is_some();
+        context.refuse_external(moves_the_goal, "change a task's validation, checks or project")?;
+        context.vet_words(self.which.name()?)?;
         edit.waiver = flags::waiver(context, self.waive.as_deref())?;
         if edit.max_micro_usd.is_some() {
             context.require_person("change a task's budget")?;

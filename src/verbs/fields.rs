@@ -128,7 +128,13 @@ impl Fields {
         };
         if let Some(name) = &self.project {
             let (workspace, config) = (&context.workspace.dir, context.workspace.config()?);
-            let found = project::named(name, &locate::current_dir()?, workspace, &config)?;
+            let found = project::named_by(
+                context.caller.source,
+                name,
+                &locate::current_dir()?,
+                workspace,
+                &config,
+            )?;
             (edit.base, edit.project) = (base(&found, &config)?, Some(found.project));
         }
         Ok(edit)

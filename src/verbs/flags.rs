@@ -12,8 +12,10 @@ use crate::domain::budget::Period;
 use crate::domain::error::{Attempt, Error, ErrorKind, Result};
 use crate::domain::input::Count;
 use crate::domain::limits;
+use crate::domain::task::Source;
 use crate::domain::text::{Text, bounded};
 use crate::domain::time::Time;
+use crate::engine::project;
 use crate::os::clock::ZONE;
 use crate::os::files;
 use crate::projections::task::Task;
@@ -82,8 +84,9 @@ pub struct Held {
 impl Held {
     pub fn proof(&self, context: &mut Context) -> Result<Proof> {
         let mut token = self.token;
-        if let (None, Some((id, own))) = (token, &context.own_claim) {
-            token = (context.workspace.find(self.which.name()?)?.id == *id).then_some(*own);
+        if token.is_none() && !context.own_claims.is_empty() {
+            let task = context.workspace.find(self.which.name()?)?;
+            token = context.own_claims.iter().find(|(id, _)| *id == task.id).map(|(_, own)| *own);
         }
         Ok(token.map_or_else(|| Proof::Name(context.caller.actor.clone()), Proof::Token))
     }
@@ -105,14 +108,15 @@ impl Projects {
         self.project.is_some() || self.any_project
     }
 
-    pub fn scope(&self) -> Result<Scope> {
+    pub fn scope(&self, source: Source) -> Result<Scope> {
+        self.project.iter().try_for_each(|name| project::refuse_path(source, name))?;
         let here = locate::current_dir()?;
         let repository = |it: GitFolders| Scope::Repository(it.main_checkout().into());
         Ok(match &self.project {
             Some(_) if self.any_project => {
                 return Err(Error::invalid("--project and --any-project exclude each other"));
             }
-            Some(path) if path.contains('/') || path.starts_with(['.', '~']) => {
+            Some(path) if project::is_path(path) => {
                 let folder = locate::expand(Path::new(path), &here)?.canonicalize();
                 let folder =
                     folder.map_err(|cause| Error::invalid(format!("--project {path}: {cause}")))?;
@@ -158,7 +162,8 @@ pub fn words(what: &str, text: &str) -> Result<Text> {
 }
 
 /// A file that the caller names, where `-` is standard input.
-pub fn read(file: &Path) -> Result<Vec<u8>> {
+pub fn read(context: &Context, file: &Path) -> Result<Vec<u8>> {
+    context.refuse_external(true, "name a file")?;
     let bytes = if file == "-" {
         files::read_stdin(limits::FILE_BYTES)
     } else {

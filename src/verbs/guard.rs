@@ -40,7 +40,7 @@ impl Verb for Guard {
     fn run(self, context: &mut Context) -> Result<Reply> {
         let input = read_input(context)?;
         let is_ours = host::variable(step::MARK).or(host::variable(loan::TASK)).is_some()
-            && context.own_claim.is_none();
+            && context.own_claims.is_empty();
         let opening = input.transcript_path.as_deref().and_then(opening);
         if is_ours
             || input.is_subagent()
@@ -60,8 +60,8 @@ impl Verb for Guard {
                 .note(format!("let through after {blocks} blocks, which is all that {MAX} allows"));
             return Ok(Reply::Streamed);
         }
-        let Context { workspace, caller, own_claim, .. } = context;
-        let (earlier, own_claim) = (conversation.inspection, own_claim.clone());
+        let Context { workspace, caller, own_claims, .. } = context;
+        let (earlier, own_claim) = (conversation.inspection, own_claims.first().cloned());
         let (found, inspection) = engine::guard::Guard {
             workspace,
             caller,

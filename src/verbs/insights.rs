@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::flags::Days;
 use super::metrics::{Record, grouped, worked};
 use super::reply::Reply;
-use super::{Context, Verb};
+use super::{Context, Shape, Verb, shape};
 use crate::domain::caller::Access;
 use crate::domain::error::Result;
 use crate::domain::id::TaskId;
@@ -55,6 +55,7 @@ impl Insight {
 
 impl Verb for Insights {
     const ACCESS: Access = Access::Read;
+    const REPLY: Shape = shape::<Findings>;
 
     fn run(self, context: &mut Context) -> Result<Reply> {
         let workspace = &mut context.workspace;

@@ -8,7 +8,7 @@ use strum::{EnumString, VariantArray, VariantNames};
 use super::flags::Projects;
 use super::reply::Reply;
 use super::view::TaskView;
-use super::{Context, Verb};
+use super::{Context, Shape, Verb, shape};
 use crate::domain::caller::Access;
 use crate::domain::error::Result;
 use crate::domain::input::{Clearable, Limit, Word};
@@ -26,9 +26,9 @@ pub struct List {
     /// Only those that could be claimed now, best first
     #[arg(long)]
     ready: bool,
-    /// Only those with this status, such as todo, blocked, done or failed
+    /// Only those with this status, such as todo, blocked, done or failed; or several, with commas between
     #[arg(long)]
-    status: Option<StatusWord>,
+    status: Option<Statuses>,
     /// Only those in this column of the board
     #[arg(long)]
     column: Option<Word<Column>>,
@@ -50,6 +50,12 @@ pub struct List {
     /// At most this many, oldest or best first
     #[arg(long, value_name = "N")]
     limit: Option<Limit>,
+    /// Only those that come after this task, which was the last of the page before
+    #[arg(long, value_name = "ID")]
+    after: Option<String>,
+    /// The newest first, unless --ready orders them
+    #[arg(long)]
+    newest: bool,
     /// Print id, status, kind and holder with tabs between, in mentat's words
     #[arg(long)]
     tsv: bool,
@@ -75,9 +81,7 @@ enum SourceWord {
 }
 
 /// A status, in the words of any of the tools that people come from.
-#[derive(Clone, Copy, Deserialize, JsonSchema)]
-#[serde(try_from = "String")]
-#[schemars(with = "String")]
+#[derive(Clone, Copy)]
 enum StatusWord {
     Is(Status),
     Blocked,
@@ -102,19 +106,33 @@ impl FromStr for StatusWord {
     }
 }
 
-impl TryFrom<String> for StatusWord {
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(with = "String")]
+struct Statuses(Vec<StatusWord>);
+
+impl FromStr for Statuses {
+    type Err = String;
+
+    fn from_str(words: &str) -> Result<Self, String> {
+        words.split(',').map(|word| word.trim().parse()).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+impl TryFrom<String> for Statuses {
     type Error = String;
 
-    fn try_from(word: String) -> Result<Self, String> {
-        word.parse()
+    fn try_from(words: String) -> Result<Self, String> {
+        words.parse()
     }
 }
 
 impl Verb for List {
     const ACCESS: Access = Access::Read;
+    const REPLY: Shape = shape::<Vec<TaskView>>;
 
     fn run(self, context: &mut Context) -> Result<Reply> {
-        let scope = self.projects.scope()?;
+        let scope = self.projects.scope(context.caller.source)?;
         context.workspace.rewind(self.at)?;
         if !self.ready {
             context.look_out(|workspace, caller| lookout::notice_merges(workspace, caller, &scope));
@@ -123,15 +141,14 @@ impl Verb for List {
         let limit = self.limit.map_or(usize::MAX, |count| count.0 as usize);
         // A search may have to open blobs, so it comes afterwards.
         let first = if self.text.is_some() { usize::MAX } else { limit };
-        let tasks: Vec<_> =
-            workspace.read(|state| Ok(self.found(state, &scope).take(first).collect()))?;
+        let tasks: Vec<_> = workspace.read(|state| self.page(state, &scope, first))?;
         let mut views = Vec::new();
         for task in &tasks {
             if views.len() < limit && self.mentions(&workspace.store, task)? {
                 views.push(TaskView::brief(&workspace.store, task)?);
             }
         }
-        let is_narrowed = tasks.is_empty() && scope.root().is_some();
+        let is_narrowed = tasks.is_empty() && self.after.is_none() && scope.root().is_some();
         if is_narrowed
             && workspace.read(|state| Ok(self.found(state, &Scope::Any).next().is_some()))?
         {
@@ -142,13 +159,40 @@ impl Verb for List {
 }
 
 impl List {
+    /// The task that it starts after need no longer be among them.
+    fn page(&self, state: &State, scope: &Scope, count: usize) -> Result<Vec<Rc<Task>>> {
+        let is_reversed = self.newest && !self.ready;
+        let place = |task: &Task| {
+            (
+                self.ready.then_some(task.spec.priority),
+                if is_reversed { !task.seq } else { task.seq },
+            )
+        };
+        let last =
+            self.after.as_ref().map(|name| state.find(name)).transpose()?.map(|it| place(&it));
+        let rest = self.found(state, scope).filter(|task| Some(place(task)) > last);
+        Ok(if is_reversed {
+            rest.collect::<Vec<_>>().into_iter().rev().take(count).collect()
+        } else {
+            rest.take(count).collect()
+        })
+    }
+
     fn found<'a>(&'a self, state: &'a State, scope: &'a Scope) -> impl Iterator<Item = Rc<Task>> {
-        let candidates: Box<dyn Iterator<Item = _>> = match self.status {
-            _ if self.ready => Box::new(scope.ready(state, self.kind().flatten())),
-            Some(StatusWord::Is(status)) => Box::new(state.with_status(status)),
-            _ => Box::new(state.with_statuses(<Status as VariantArray>::VARIANTS)),
+        let may_fit = |status: &Status| {
+            self.has_status(|word| !matches!(word, StatusWord::Is(other) if other != *status))
+        };
+        let candidates: Box<dyn Iterator<Item = _>> = if self.ready {
+            Box::new(scope.ready(state, self.kind().flatten()))
+        } else {
+            let statuses = <Status as VariantArray>::VARIANTS.iter().copied().filter(may_fit);
+            Box::new(state.with_statuses(&statuses.collect::<Vec<_>>()))
         };
         candidates.filter(|task| scope.holds(task) && self.is_wanted(task))
+    }
+
+    fn has_status(&self, fits: impl Fn(StatusWord) -> bool) -> bool {
+        self.status.as_ref().is_none_or(|words| words.0.iter().copied().any(fits))
     }
 
     #[expect(clippy::option_option, reason = "any kind, none, or one")]
@@ -163,7 +207,7 @@ impl List {
             Column::Removed => self.all || self.terminal || self.status.is_some() && !task.deleted,
             _ => true,
         };
-        let has_status = self.status.is_none_or(|word| match word {
+        let has_status = self.has_status(|word| match word {
             StatusWord::Is(status) => task.status == status,
             StatusWord::Blocked => task.status == Status::Todo && !task.blocked_by.is_empty(),
             StatusWord::Any => true,

@@ -3,7 +3,7 @@ use serde::Deserialize;
 
 use super::flags::Which;
 use super::reply::Reply;
-use super::{Context, Verb, notes};
+use super::{Context, Shape, Verb, notes, shape};
 use crate::domain::caller::Access;
 use crate::domain::error::Result;
 use crate::domain::input::Limit;
@@ -25,6 +25,7 @@ pub struct Logs {
 
 impl Verb for Logs {
     const ACCESS: Access = Access::Read;
+    const REPLY: Shape = shape::<Vec<notes::NoteView>>;
 
     fn run(self, context: &mut Context) -> Result<Reply> {
         context.workspace.rewind(self.at)?;

@@ -2,7 +2,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::reply::Reply;
-use super::{Context, Verb};
+use super::{Context, Shape, Verb, any_of, shape};
 use crate::domain::caller::Access;
 use crate::domain::error::{Error, Result};
 use crate::domain::id::TaskId;
@@ -12,6 +12,7 @@ use crate::domain::task::{Project, Source};
 use crate::domain::time::Time;
 use crate::engine::library::Library;
 use crate::engine::{briefing, project, workshop};
+use crate::formats::rest_api;
 use crate::projections::memory::Entry;
 use crate::rules::memory;
 use crate::sandbox::environment;
@@ -88,6 +89,10 @@ impl From<Entry> for MemoryView {
 }
 
 impl Verb for Memory {
+    const ACCESS: Access = Access::Read;
+    const REPLY: Shape =
+        |it| any_of(it, &[shape::<Hot>, shape::<MemoryView>, shape::<Vec<MemoryView>>]);
+
     fn run(mut self, context: &mut Context) -> Result<Reply> {
         let asked = [
             self.hot,
@@ -107,7 +112,8 @@ impl Verb for Memory {
         }
         if let Some(Name(path)) = self.project.as_mut().filter(|name| project::is_path(&name.0)) {
             let workspace = &context.workspace;
-            *path = project::named(
+            *path = project::named_by(
+                context.caller.source,
                 path,
                 &locate::current_dir()?,
                 &workspace.dir,
@@ -123,6 +129,7 @@ impl Verb for Memory {
                 ("kept", context.transact(|decision| memory::keep(decision, id))?)
             }
             (.., Some(id)) => {
+                context.refuse_external(true, "forget a memory")?;
                 if context.workspace.read(|state| memory::find(state, id))?.is_kept {
                     context.require_person("forget a memory that was kept")?;
                 }
@@ -137,7 +144,9 @@ impl Verb for Memory {
 
 impl Memory {
     fn store(&self, context: &mut Context, text: &str) -> Result<Entry> {
+        context.require(Access::Write, "store a memory")?;
         let (mut words, mut secrets) = (text.to_owned(), Secrets::of(environment::secrets()));
+        secrets.add(context.workspace.config().iter().flat_map(rest_api::secrets));
         let task = context.enclosing_task()?;
         if let Some((task, (_, run))) =
             task.as_ref().and_then(|task| Some(task).zip(task.work.run.as_ref()))
@@ -146,7 +155,8 @@ impl Memory {
         }
         secrets.mask(&mut words);
         // What an agent stores is no more to be trusted than its task.
-        let source = task.as_ref().map_or(context.caller.source, |task| task.spec.source);
+        let source =
+            task.iter().fold(context.caller.source, |own, task| own.under(task.spec.source));
         let here =
             task.map_or_else(|| project_here(context), |task| Ok(task.spec.project.clone()))?;
         let category = self.category.map(|word| word.0).unwrap_or_default();

@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 use super::flags::Projects;
 use super::reply::{Reply, Tasks};
 use super::view::TaskView;
-use super::{Context, Verb, submit};
+use super::{Context, Shape, Verb, shape, submit};
+use crate::domain::caller::Access;
 use crate::domain::error::{Error, Result};
 use crate::domain::id::{Commit, TaskId};
 use crate::domain::input::Name;
@@ -95,6 +96,9 @@ impl MergeView {
 }
 
 impl Verb for Merge {
+    const ACCESS: Access = Access::Write;
+    const REPLY: Shape = shape::<Tasks>;
+
     fn run(self, context: &mut Context) -> Result<Reply> {
         if context.enclosing_task()?.is_some() {
             context.require_person("merge a task")?;
@@ -145,7 +149,7 @@ impl Merge {
         }
         let Context { workspace, caller, .. } = context;
         if self.all {
-            let scope = self.projects.scope()?;
+            let scope = self.projects.scope(caller.source)?;
             lookout::notice_merges(workspace, caller, &scope)?;
             let ready = |state: &State| {
                 let mut tasks: Vec<_> =

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::costs::NONE;
 use super::flags::Days;
 use super::reply::Reply;
-use super::{Context, Verb};
+use super::{Context, Shape, Verb, shape};
 use crate::domain::caller::Access;
 use crate::domain::error::Result;
 use crate::domain::money::Spend;
@@ -106,6 +106,7 @@ pub fn grouped<'a, K: Ord>(
 
 impl Verb for Metrics {
     const ACCESS: Access = Access::Read;
+    const REPLY: Shape = shape::<Figures>;
 
     fn run(self, context: &mut Context) -> Result<Reply> {
         let since = self.days.start(context.workspace.now());

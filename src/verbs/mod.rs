@@ -9,8 +9,10 @@ mod approve;
 mod archive;
 mod attach;
 mod autopilot;
+pub mod batch;
 pub mod budget;
 mod cancel;
+mod cc;
 mod checks;
 mod claim;
 pub mod costs;
@@ -19,6 +21,7 @@ pub mod dag;
 mod delete;
 mod demo;
 mod diff;
+pub mod directives;
 mod do_;
 pub mod doctor;
 mod done;
@@ -28,6 +31,7 @@ mod events;
 mod fields;
 mod flags;
 mod guard;
+pub mod health;
 pub mod hierarchy;
 pub mod info;
 pub mod insights;
@@ -43,15 +47,18 @@ pub mod notes;
 mod output;
 mod pause;
 pub mod plan;
+pub mod projects;
 pub mod prompt;
 mod rebuild;
 pub mod receipt;
 mod refresh;
 mod release;
+pub mod remote;
 mod replay;
 pub mod reply;
 pub mod report;
 mod retry;
+mod rights;
 mod run;
 pub mod schedule;
 pub mod service;
@@ -66,38 +73,44 @@ mod why;
 mod wontfix;
 mod workers;
 
-use std::cell::LazyCell;
 use std::io;
 use std::rc::Rc;
 
 use clap::Args;
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::DeserializeOwned;
 
 use self::flags::Which;
 use self::reply::Reply;
 use self::view::TaskView;
 use crate::domain::caller::{Access, Caller};
-use crate::domain::config::Config;
 use crate::domain::error::{Attempt, Error, Result};
 use crate::domain::id::TaskId;
-use crate::domain::merge::MergeMode;
-use crate::domain::run::Step;
 use crate::engine::dispatcher::{self, Orders, Shift};
 use crate::engine::notice::{Notice, Notices};
 use crate::engine::presence::Presence;
 use crate::engine::submission;
 use crate::engine::workshop::Workshop;
-use crate::os::process;
 use crate::projections::task::Task;
 use crate::rules::decision::Decision;
-use crate::rules::lifecycle::NewTask;
-use crate::rules::{approvals, budgets, leases};
+use crate::rules::leases;
 use crate::workspace::Workspace;
 use crate::workspace::holder::Holder;
 
+pub type Shape = fn(&mut SchemaGenerator) -> Schema;
+
+pub fn shape<T: JsonSchema>(generator: &mut SchemaGenerator) -> Schema {
+    generator.subschema_for::<T>()
+}
+
+fn any_of(generator: &mut SchemaGenerator, shapes: &[Shape]) -> Schema {
+    json_schema!({ "anyOf": shapes.iter().map(|shape| shape(generator)).collect::<Vec<_>>() })
+}
+
 trait Verb: Args + DeserializeOwned + JsonSchema {
     const ACCESS: Access = Access::Local;
+    /// What it answers a remote caller with.
+    const REPLY: Shape = shape::<TaskView>;
 
     fn run(self, context: &mut Context) -> Result<Reply>;
 }
@@ -106,8 +119,8 @@ pub struct Context<'a> {
     pub workspace: Workspace,
     pub caller: Caller,
     pub notices: Notices<'a>,
-    /// The task and the token of a claim that the surface holds for the caller.
-    pub own_claim: Option<(TaskId, u64)>,
+    /// The task and the token of each claim that the surface holds for the caller.
+    pub own_claims: Vec<(TaskId, u64)>,
     /// Whether standard input is the caller's, to give text through.
     pub owns_stdin: bool,
 }
@@ -115,44 +128,6 @@ pub struct Context<'a> {
 impl Context<'_> {
     fn note(&self, note: impl Into<String>) {
         (self.notices)(Notice::Note(note.into()));
-    }
-
-    /// The task whose agent or validation this process descends from, whatever it has done to its environment.
-    fn enclosing_task(&mut self) -> Result<Option<Rc<Task>>> {
-        let ancestors = LazyCell::new(process::ancestors);
-        let is_ours = |step: &Step| {
-            ancestors
-                .iter()
-                .any(|it| it.pid == step.process.pid && it.started == step.process.started)
-        };
-        self.workspace
-            .read(|state| Ok(state.running().find(|task| task.work.steps.iter().any(is_ours))))
-    }
-
-    /// What an agent asks for is no more to be trusted than its task, and gets no more than the usual budget.
-    fn vet(&mut self, tasks: &mut [NewTask], config: &Config) -> Result<()> {
-        let Some(parent) = self.enclosing_task()? else { return Ok(()) };
-        for NewTask { spec, approval, .. } in tasks {
-            if budgets::exceeds_default(&spec.options, config) {
-                self.require_person("give a task more than taskDefaults.maxCostUsd")?;
-            }
-            if spec.options.merge == Some(MergeMode::Auto) {
-                self.require_person("have a task merged")?;
-            }
-            spec.source = parent.spec.source;
-            *approval = approval.take().or_else(|| approvals::needed(spec, config));
-        }
-        Ok(())
-    }
-
-    fn require_person(&mut self, action: &str) -> Result<()> {
-        if self.caller.rights == Access::Person && self.enclosing_task()?.is_none() {
-            return Ok(());
-        }
-        let error = Error::refused(format!(
-            "only a person may {action}, and this command runs under an agent"
-        ));
-        Err(error.hint("a person can run it in a terminal of their own"))
     }
 
     /// Puts a question on the terminal until `check` takes the answer. No answer is `default`.
@@ -209,10 +184,10 @@ impl Context<'_> {
         which: &Which,
         decide: impl Fn(&mut Decision, &Task) -> Result<T>,
     ) -> Result<Rc<Task>> {
-        let (name, own_claim) = (which.name()?, self.own_claim.clone());
+        let (name, own_claims) = (which.name()?, self.own_claims.clone());
         self.transact(|decision| {
             let task = decision.find(name)?;
-            if let Some((_, token)) = own_claim.as_ref().filter(|(id, _)| *id == task.id) {
+            if let Some((_, token)) = own_claims.iter().find(|(id, _)| *id == task.id) {
                 leases::refuse_stale(&decision.state, &task, *token)?;
             }
             decide(decision, &task)?;

@@ -15,7 +15,8 @@ use crate::rules::leases::{self, Proof};
 use crate::rules::{columns, shelf};
 
 #[derive(clap::Args, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default)]
+#[schemars(deny_unknown_fields)]
 pub struct Move {
     #[command(flatten)]
     #[serde(flatten)]

@@ -1,8 +1,8 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::reply::Reply;
-use super::{Context, Verb};
+use super::reply::{Named, Reply};
+use super::{Context, Shape, Verb, shape};
 use crate::domain::caller::Access;
 use crate::domain::error::Result;
 use crate::workspace::Point;
@@ -17,9 +17,10 @@ pub struct NextId {
 
 impl Verb for NextId {
     const ACCESS: Access = Access::Read;
+    const REPLY: Shape = shape::<Named>;
 
     fn run(self, context: &mut Context) -> Result<Reply> {
         context.workspace.rewind(self.at)?;
-        context.workspace.read(|state| Ok(Reply::NextId { id: state.totals.next_id() }))
+        context.workspace.read(|state| Ok(Reply::NextId(Named { id: state.totals.next_id() })))
     }
 }

@@ -85,6 +85,9 @@ impl Note {
         {
             context.require_person("steer a task that needs approval")?;
         }
+        if kind == NoteKind::Steer {
+            context.vet_words(self.which.name()?)?;
+        }
         let key = self.key.as_ref().map(|key| &*key.0);
         let task = context.change(&self.which, |decision, task| {
             let Some(request) = key.and_then(|key| decision.state.request(key)) else {

@@ -3,7 +3,7 @@ use serde::Deserialize;
 
 use super::flags::Which;
 use super::reply::{IterationOutput, Reply, StepOutput};
-use super::{Context, Verb};
+use super::{Context, Shape, Verb, shape};
 use crate::agent::{self, Live};
 use crate::domain::caller::Access;
 use crate::domain::checks::ValidationKind;
@@ -37,12 +37,14 @@ pub struct Output {
 
 impl Verb for Output {
     const ACCESS: Access = Access::Read;
+    const REPLY: Shape = shape::<IterationOutput>;
 
     fn run(self, context: &mut Context) -> Result<Reply> {
         context.workspace.rewind(self.at)?;
         let task = context.workspace.find(self.which.name()?)?;
         let (mut steps, latest) = finished(context, &task, 0)?;
         let iteration = self.iteration.unwrap_or(latest);
+        context.refuse_external(self.follow, "follow")?;
         if self.follow && self.at.is_some() {
             return Err(Error::invalid("--follow goes on from now, so it takes no --at"));
         }

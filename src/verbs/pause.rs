@@ -4,8 +4,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::flags::{self, Which};
-use super::reply::Reply;
-use super::{Context, Verb};
+use super::reply::{Reply, Unpaused};
+use super::view::TaskView;
+use super::{Context, Shape, Verb, any_of, shape};
 use crate::domain::caller::Access;
 use crate::domain::error::Result;
 use crate::domain::input::Name;
@@ -42,6 +43,7 @@ pub struct Unpause {
 
 impl Verb for Unpause {
     const ACCESS: Access = Access::Write;
+    const REPLY: Shape = |it| any_of(it, &[shape::<TaskView>, shape::<Unpaused>]);
 
     fn run(self, context: &mut Context) -> Result<Reply> {
         flags::either(
@@ -51,7 +53,7 @@ impl Verb for Unpause {
         )?;
         if let Some(Name(agent)) = &self.agent {
             context.transact(|decision| agents::lift(decision, agent))?;
-            return Ok(Reply::Unpaused { agent: agent.clone() });
+            return Ok(Reply::Unpaused(Unpaused { agent: agent.clone() }));
         }
         let task =
             context.change(&self.which, |decision, task| shelf::pause(decision, task, false))?;

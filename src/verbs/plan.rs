@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::flags::{self, Which};
 use super::reply::Reply;
 use super::{Context, Verb, hierarchy};
+use crate::domain::caller::Access;
 use crate::domain::error::{Error, Result};
 use crate::domain::event::{Event, Record};
 use crate::domain::plan::Question;
@@ -32,6 +33,9 @@ pub struct Plan {
     /// Store this written plan, in YAML or JSON (- for standard input)
     #[arg(short, long)]
     file: Option<PathBuf>,
+    /// Store this plan, which has the keys of such a file
+    #[arg(skip)]
+    hierarchy: Option<plan::Plan>,
     /// Store the plan that has been proposed
     #[arg(long)]
     accept: bool,
@@ -71,16 +75,27 @@ pub struct QuestionView {
 }
 
 impl Verb for Plan {
+    const ACCESS: Access = Access::Write;
+
     fn run(self, context: &mut Context) -> Result<Reply> {
-        let ends =
-            [self.file.is_some(), self.accept, self.discard, self.yes || self.revise.is_some()];
+        let ends = [
+            self.file.is_some(),
+            self.hierarchy.is_some(),
+            self.accept,
+            self.discard,
+            self.yes || self.revise.is_some(),
+        ];
         if ends.into_iter().filter(|it| *it).count() > 1 {
             return Err(Error::invalid("--file, --accept and --discard each stand alone"));
         }
         let task = context.workspace.find(self.which.name()?)?;
         let awaits_consent = task.interview.as_ref().is_some_and(|it| it.awaits_consent);
-        if let Some(file) = &self.file {
-            let plan = plan::parse(file, &flags::read(file)?)?;
+        context.vet_words(task.id.as_str())?;
+        if let Some(plan) = self.written(context)? {
+            context.vet_commands(
+                task.id.as_str(),
+                plan.features().filter_map(|it| it.validate.as_ref()),
+            )?;
             context.change(&self.which, |decision, task| {
                 interviews::conclude(decision, task, &plan)
             })?;
@@ -102,6 +117,12 @@ impl Verb for Plan {
 }
 
 impl Plan {
+    fn written(&self, context: &Context) -> Result<Option<plan::Plan>> {
+        self.hierarchy.iter().try_for_each(plan::Plan::check).map_err(Error::invalid)?;
+        let read = |file: &PathBuf| plan::parse(file, &flags::read(context, file)?);
+        Ok(self.file.as_ref().map(read).transpose()?.or(self.hierarchy.clone()))
+    }
+
     fn request(&self, context: &mut Context, remark: Option<&str>) -> Result<Rc<Task>> {
         let remark = remark.map(|remark| flags::words("the remark", remark)).transpose()?;
         context.change(&self.which, |decision, task| {
@@ -131,7 +152,7 @@ impl Plan {
         };
         let view = InterviewView::of(&context.workspace.store, interview)?;
         match view.waits_for {
-            Turn::Planner if self.no_wait => Ok(false),
+            Turn::Planner if self.no_wait || context.is_external() => Ok(false),
             Turn::Planner => call_planner(context, &task).map(|()| true),
             _ if !context.owns_stdin => Ok(false),
             Turn::Answers => self.ask_question(context, &view),

@@ -10,7 +10,8 @@ use crate::domain::input::Ttl;
 use crate::rules::leases;
 
 #[derive(clap::Args, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default)]
+#[schemars(deny_unknown_fields)]
 pub struct Refresh {
     #[command(flatten)]
     #[serde(flatten)]

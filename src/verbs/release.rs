@@ -16,7 +16,7 @@ use crate::rules::leases::{self, Proof};
 use crate::workspace::renewal::Renewal;
 
 #[derive(clap::Args, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[schemars(deny_unknown_fields)]
 pub struct Release {
     #[command(flatten)]
     #[serde(flatten)]

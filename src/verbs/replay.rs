@@ -3,7 +3,7 @@ use serde::Deserialize;
 
 use super::flags::Which;
 use super::reply::{Chapter, Reply, Story};
-use super::{Context, Verb};
+use super::{Context, Shape, Verb, shape};
 use crate::domain::caller::Access;
 use crate::domain::error::Result;
 use crate::domain::event::Record;
@@ -22,6 +22,7 @@ pub struct Replay {
 
 impl Verb for Replay {
     const ACCESS: Access = Access::Read;
+    const REPLY: Shape = shape::<Story>;
 
     fn run(self, context: &mut Context) -> Result<Reply> {
         context.workspace.rewind(self.at)?;

@@ -10,13 +10,16 @@ use serde::{Serialize, Serializer};
 use super::budget::BudgetView;
 use super::costs::Dashboard;
 use super::dag::{Drawing, GraphView};
+use super::directives::Directive;
 use super::doctor::{Check, Health};
+use super::health::Vitals;
 use super::info::Setup;
 use super::insights::Findings;
 use super::memory::{Hot, MemoryView};
 use super::merge::MergeState;
 use super::metrics::Figures;
 use super::notes::NoteView;
+use super::projects::ProjectView;
 use super::prompt::PromptView;
 use super::receipt::Receipt;
 use super::report::Morning;
@@ -50,12 +53,12 @@ pub enum Reply {
     Markdown(Box<Receipt>),
     Hook(HookAnswer),
     Story(Story),
-    NextId {
-        id: TaskId,
-    },
-    Unpaused {
-        agent: String,
-    },
+    NextId(Named),
+    Unpaused(Unpaused),
+    Projects(Vec<ProjectView>),
+    Directives(Vec<Directive>),
+    Health(Vitals),
+    Registered(Registration),
     Schedules(Vec<ScheduleView>),
     Morning(Box<Morning>),
     Costs(Box<Dashboard>),
@@ -145,6 +148,24 @@ impl From<Vec<TaskView>> for Tasks {
     fn from(tasks: Vec<TaskView>) -> Self {
         <[_; 1]>::try_from(tasks).map_or_else(Self::Several, |[task]| Self::One(Box::new(task)))
     }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Named {
+    pub id: TaskId,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Unpaused {
+    pub agent: String,
+}
+
+/// What `cc-install` or `cc-uninstall` did.
+#[derive(Serialize, JsonSchema)]
+pub struct Registration {
+    pub installed: bool,
+    /// Empty where all was as wanted.
+    pub changed: Vec<PathBuf>,
 }
 
 /// What Claude Code expects of a Stop hook that has something to say.

@@ -7,7 +7,7 @@ use super::budget::{self, BudgetView};
 use super::costs::Total;
 use super::reply::Reply;
 use super::view::{self, TaskView};
-use super::{Context, Verb};
+use super::{Context, Shape, Verb, shape};
 use crate::domain::caller::Access;
 use crate::domain::error::Result;
 use crate::domain::event::Limit;
@@ -97,6 +97,7 @@ impl Latest {
 
 impl Verb for Report {
     const ACCESS: Access = Access::Read;
+    const REPLY: Shape = shape::<Morning>;
 
     fn run(self, context: &mut Context) -> Result<Reply> {
         context

@@ -44,6 +44,9 @@ impl Verb for Retry {
                 limits::PROMPT_BYTES / 1024
             )));
         }
+        if self.message.is_some() {
+            context.vet_words(self.which.name()?)?;
+        }
         let retried = Event::TaskRetried {
             message: self.message.filter(|message| !message.trim().is_empty()).map(Into::into),
             fresh: self.fresh,

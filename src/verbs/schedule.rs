@@ -2,7 +2,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::reply::Reply;
-use super::{Context, Verb};
+use super::{Context, Shape, Verb, shape};
 use crate::domain::caller::Access;
 use crate::domain::error::Result;
 use crate::domain::id::TaskId;
@@ -36,6 +36,7 @@ pub struct ScheduleView {
 
 impl Verb for Schedule {
     const ACCESS: Access = Access::Read;
+    const REPLY: Shape = shape::<Vec<ScheduleView>>;
 
     fn run(self, context: &mut Context) -> Result<Reply> {
         let (workspace, mut views) = (&mut context.workspace, Vec::new());

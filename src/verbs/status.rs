@@ -3,7 +3,7 @@ use serde::Deserialize;
 use strum::VariantArray;
 
 use super::reply::{Overview, Reply};
-use super::{Context, Verb, budget, view};
+use super::{Context, Shape, Verb, budget, shape, view};
 use crate::domain::caller::Access;
 use crate::domain::error::Result;
 use crate::domain::task;
@@ -20,6 +20,7 @@ pub struct Status {
 
 impl Verb for Status {
     const ACCESS: Access = Access::Read;
+    const REPLY: Shape = shape::<Overview>;
 
     fn run(self, context: &mut Context) -> Result<Reply> {
         context.workspace.rewind(self.at)?;

@@ -7,7 +7,9 @@ use serde::Deserialize;
 use super::checks::CheckFlags;
 use super::reply::{Reply, Tasks};
 use super::view::TaskView;
-use super::{Context, Verb, flags};
+use super::{Context, Shape, Verb, flags, shape};
+use crate::domain::caller::Access;
+use crate::domain::config::Config;
 use crate::domain::error::{Error, Result};
 use crate::domain::id::TaskId;
 use crate::domain::input::{Dollars, Iterations, List, Name, Switch, Word};
@@ -34,6 +36,9 @@ pub struct Submit {
     /// A YAML or JSON file with one task, a list or a graph (- for standard input); flags override it
     #[arg(short, long)]
     pub file: Option<PathBuf>,
+    /// A task or a graph, with the keys of a task file; the other fields override it
+    #[arg(skip)]
+    pub task: Option<Box<Draft>>,
     /// The command that must pass [default: the project's usual test command]
     #[arg(long, value_name = "COMMAND")]
     pub validate: Option<String>,
@@ -106,6 +111,9 @@ pub struct Submit {
 }
 
 impl Verb for Submit {
+    const ACCESS: Access = Access::Submit;
+    const REPLY: Shape = shape::<Tasks>;
+
     fn run(mut self, context: &mut Context) -> Result<Reply> {
         let is_blank = [&self.words, &self.prompt].iter().all(|it| it.is_none())
             && self.file.is_none()
@@ -113,13 +121,17 @@ impl Verb for Submit {
         if is_blank && context.owns_stdin && io::stdin().is_terminal() {
             self.interview(context)?;
         }
-        let (tasks, key) = (self.tasks(context)?, self.key());
+        let (tasks, key) = (self.tasks(context, &context.workspace.config())?, self.key());
         let ids = context.transact(|it| lifecycle::submit(it, &tasks, key))?;
-        let tasks = TaskView::all(&mut context.workspace, &ids)?;
-        warn_if_no_engine(context, &tasks);
-        let is_graph = tasks.iter().any(|task| task.graph.is_some());
-        Ok(Reply::Changed(if is_graph { Tasks::Several(tasks) } else { tasks.into() }))
+        reply(context, &ids)
     }
+}
+
+pub fn reply(context: &mut Context, ids: &[TaskId]) -> Result<Reply> {
+    let tasks = TaskView::all(&mut context.workspace, ids)?;
+    warn_if_no_engine(context, &tasks);
+    let is_graph = tasks.iter().any(|task| task.graph.is_some());
+    Ok(Reply::Changed(if is_graph { Tasks::Several(tasks) } else { tasks.into() }))
 }
 
 pub fn warn_if_no_engine(context: &Context, tasks: &[TaskView]) {
@@ -166,16 +178,20 @@ impl Submit {
     }
 
     /// None for a request that has been carried out before, whatever has changed since.
-    pub fn tasks(&self, context: &mut Context) -> Result<Vec<NewTask>> {
+    pub fn tasks(&self, context: &mut Context, config: &Result<Config>) -> Result<Vec<NewTask>> {
         if let Some(key) = self.key()
             && context.workspace.store.read(|state| Ok(state.request(key).is_some()))?
         {
             context.note(format!("the key {key:?} has been used, so nothing new is created"));
             return Ok(Vec::new());
         }
-        let drafts = self.file.as_deref().map_or(Ok(vec![Draft::default()]), |file| {
-            task_file::parse(file, &flags::read(file)?)
-        })?;
+        let drafts = match (&self.file, &self.task) {
+            (Some(_), Some(_)) => {
+                return Err(Error::invalid("`file` and `task` exclude each other"));
+            }
+            (Some(file), None) => task_file::parse(file, &flags::read(context, file)?)?,
+            (None, task) => task_file::unfold(vec![task.as_deref().cloned().unwrap_or_default()])?,
+        };
         let is_graph = drafts.iter().any(|draft| draft.dag_id.is_some());
         if is_graph && !self.depends_on.is_empty() {
             return Err(Error::invalid("--depends-on would replace the graph's own edges")
@@ -185,13 +201,13 @@ impl Submit {
             return Err(Error::invalid("--id names one task, and the file holds several"));
         }
         let drafts = drafts.into_iter().map(|draft| self.over(draft)).collect::<Result<_>>()?;
-        let config = &context.workspace.config()?;
+        let config = config.as_ref().map_err(Clone::clone)?;
         let intake = Intake {
             workspace: &context.workspace.dir,
             config,
             source: context.caller.source,
             here: &locate::current_dir()?,
-            may_work_here: true,
+            may_work_here: !context.is_external(),
             notices: context.notices,
         };
         let mut tasks = intake.tasks(drafts).map_err(|error| match &self.file {

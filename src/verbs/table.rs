@@ -1,17 +1,23 @@
 //! Every verb, under the purpose that it serves.
 
 use clap::{ArgMatches, Command};
+use schemars::SchemaGenerator;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
 
 use super::reply::Reply;
 use super::{
-    Context, Verb, add, answer, approve, archive, attach, autopilot, cancel, claim, costs, create,
-    dag, delete, demo, diff, do_, doctor, done, duplicate, edit, events, guard, info, insights,
-    list, logs, memory, merge, metrics, move_, next_id, note, output, pause, plan, prompt, rebuild,
-    receipt, refresh, release, replay, report, retry, run, schedule, service, setup, show, status,
-    submit, verify, why, wontfix, workers,
+    Context, Shape, Verb, add, answer, approve, archive, attach, autopilot, cancel, cc, claim,
+    costs, create, dag, delete, demo, diff, directives, do_, doctor, done, duplicate, edit, events,
+    guard, health, info, insights, list, logs, memory, merge, metrics, move_, next_id, note,
+    output, pause, plan, projects, prompt, rebuild, receipt, refresh, release, replay, report,
+    retry, run, schedule, service, setup, show, status, submit, verify, why, wontfix, workers,
 };
 use crate::domain::caller::Access;
 use crate::domain::error::{Error, Result};
+use crate::domain::input::nearest;
+use crate::domain::limits;
+use crate::formats::document;
 
 pub struct Group {
     pub purpose: &'static str,
@@ -135,6 +141,10 @@ pub static GROUPS: [Group; 9] = [
                 "memory",
                 "Search and edit what later tasks are told of earlier ones",
             ),
+            entry::<directives::Directives>(
+                "directives",
+                "Print what every agent is told of you and your ways",
+            ),
             entry::<events::Events>("events", "Print the log"),
         ],
     },
@@ -144,6 +154,13 @@ pub static GROUPS: [Group; 9] = [
             entry::<setup::Setup>("setup", "Write a first config, from a few questions"),
             entry::<setup::Init>("init", "Give this project a workspace of its own"),
             entry::<info::Info>("info", "Show each setting, and where it comes from"),
+            entry::<projects::Projects>(
+                "projects",
+                "List the projects that have a name, or show one",
+            ),
+            entry::<cc::Install>("cc-install", "Give Claude Code the MCP server, and the guard"),
+            entry::<cc::Uninstall>("cc-uninstall", "Take those out again"),
+            entry::<health::Health>("health", "Check quickly that the store can be read"),
             entry::<doctor::Doctor>("doctor", "Check that a night's work could run"),
             entry::<service::Service>("service", "Print a systemd or launchd unit for the engine"),
             entry::<workers::Workers>("workers", "Show the runners, and what dead ones left"),
@@ -167,36 +184,89 @@ pub fn all() -> impl Iterator<Item = &'static Entry> {
     GROUPS.iter().flat_map(|group| group.verbs)
 }
 
+pub fn find(name: &str) -> Option<&'static Entry> {
+    all().find(|entry| entry.name == name)
+}
+
 pub enum Request<'a> {
     Flags(&'a ArgMatches),
-    Json(&'a str),
+    Json(&'a Value),
 }
 
 pub struct Entry {
     pub name: &'static str,
     pub about: &'static str,
     pub add_flags: fn(Command) -> Command,
-    access: Access,
+    pub access: Access,
+    pub request: Shape,
+    pub reply: Shape,
     run: fn(&Request, &mut Context) -> Result<Reply>,
 }
 
 impl Entry {
     pub fn call(&self, request: &Request, context: &mut Context) -> Result<Reply> {
-        if context.caller.rights < self.access {
-            return Err(Error::refused(format!("this caller may not use `{}`", self.name)));
-        }
+        context.require(self.access, &format!("use `{}`", self.name))?;
         (self.run)(request, context)
     }
 }
 
 const fn entry<V: Verb>(name: &'static str, about: &'static str) -> Entry {
-    Entry { name, about, add_flags: V::augment_args, access: V::ACCESS, run: read_and_run::<V> }
+    Entry {
+        name,
+        about,
+        add_flags: V::augment_args,
+        access: V::ACCESS,
+        request: V::json_schema,
+        reply: V::REPLY,
+        run: read_and_run::<V>,
+    }
 }
 
 fn read_and_run<V: Verb>(request: &Request, context: &mut Context) -> Result<Reply> {
     let verb = match request {
-        Request::Flags(flags) => V::from_arg_matches(flags).map_err(|cause| cause.to_string()),
-        Request::Json(json) => serde_json::from_str(json).map_err(|cause| cause.to_string()),
+        Request::Flags(flags) => {
+            V::from_arg_matches(flags).map_err(|cause| Error::invalid(cause.to_string()))?
+        }
+        Request::Json(json) => refuse_unknown_keys::<V>(json).and_then(|()| read(json))?,
     };
-    verb.map_err(|cause| Error::invalid(format!("bad request: {cause}")))?.run(context)
+    verb.run(context)
+}
+
+/// Serde cannot tell them where one flattened struct holds another.
+fn refuse_unknown_keys<V: Verb>(json: &Value) -> Result<()> {
+    let schema = V::json_schema(&mut SchemaGenerator::default()).to_value();
+    let known: Vec<_> = schema["properties"]
+        .as_object()
+        .into_iter()
+        .flat_map(Map::keys)
+        .map(String::as_str)
+        .collect();
+    let mut keys = json.as_object().into_iter().flat_map(Map::keys);
+    keys.find(|key| !known.contains(&key.as_str())).map_or(Ok(()), |key| {
+        let hint = nearest(key, known.clone()).map_or_else(
+            || format!("the keys are: {}", known.join(", ")),
+            |meant| format!("did you mean `{meant}`?"),
+        );
+        Err(Error::invalid(format!("bad request: unknown key `{key}`")).hint(hint))
+    })
+}
+
+pub(super) fn read<V: DeserializeOwned>(json: &Value) -> Result<V> {
+    let verb = if depth(json) > limits::REQUEST_DEPTH {
+        Err(Error::invalid(format!("it is nested over {} deep", limits::REQUEST_DEPTH)))
+    } else if json.is_object() {
+        document::of_value(json.clone())
+    } else {
+        Err(Error::invalid("it is not a JSON object"))
+    };
+    verb.map_err(|error| error.about("bad request"))
+}
+
+fn depth(value: &Value) -> usize {
+    let inner = match value {
+        Value::Array(items) => items.iter().map(depth).max(),
+        Value::Object(fields) => fields.values().map(depth).max(),
+        _ => return 0,
+    };
+    1 + inner.unwrap_or_default()
 }

@@ -3,7 +3,7 @@ use serde::Deserialize;
 
 use super::flags::Which;
 use super::reply::{self, Reply};
-use super::{Context, Verb};
+use super::{Context, Shape, Verb, shape};
 use crate::domain::caller::Access;
 use crate::domain::error::Result;
 use crate::domain::task::{Kind, Status};
@@ -29,6 +29,7 @@ pub struct Why {
 
 impl Verb for Why {
     const ACCESS: Access = Access::Read;
+    const REPLY: Shape = shape::<reply::Why>;
 
     fn run(self, context: &mut Context) -> Result<Reply> {
         let workspace = &mut context.workspace;

@@ -9,7 +9,8 @@ use crate::domain::error::Result;
 use crate::domain::event::Event;
 
 #[derive(clap::Args, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default)]
+#[schemars(deny_unknown_fields)]
 pub struct Wontfix {
     #[command(flatten)]
     #[serde(flatten)]

@@ -55,7 +55,7 @@ pub fn expand(path: &Path, base: &Path) -> Result<PathBuf> {
     })
 }
 
-fn home() -> Result<PathBuf> {
+pub fn home() -> Result<PathBuf> {
     env::home_dir().ok_or_else(|| Error::invalid("there is no home folder").hint("set HOME"))
 }
 

@@ -21,8 +21,7 @@ impl Renewal {
         let (alive, dropped) = mpsc::channel();
         let thread = thread::spawn(move || {
             let mut workspace = Workspace::open(dir);
-            loop {
-                renew_if_due(&mut workspace, &caller, &id, token);
+            while renew_if_due(&mut workspace, &caller, &id, token) {
                 if dropped.recv_timeout(LOOK) != Err(RecvTimeoutError::Timeout) {
                     return;
                 }
@@ -30,17 +29,24 @@ impl Renewal {
         });
         Self(Some((alive, thread)))
     }
+
+    pub fn has_ended(&self) -> bool {
+        self.0.as_ref().is_none_or(|(_, thread)| thread.is_finished())
+    }
 }
 
-/// A failure is tried again at the next look. If the lease runs out meanwhile, its holder is fenced.
-fn renew_if_due(workspace: &mut Workspace, caller: &Caller, id: &TaskId, token: u64) {
-    let claim = workspace.task(id).ok().and_then(|task| task.claim.clone());
-    let Some(claim) = claim.filter(|claim| claim.token == token) else { return };
+/// False once the claim has ended. A failure is tried again at the next look.
+fn renew_if_due(workspace: &mut Workspace, caller: &Caller, id: &TaskId, token: u64) -> bool {
+    let Ok(task) = workspace.task(id) else { return true };
+    let Some(claim) = task.claim.as_ref().filter(|claim| claim.token == token) else {
+        return false;
+    };
     if claim.expires_at.is_some_and(|end| end.since(now()) < claim.ttl_ms * 2 / 3) {
         let proof = Proof::Token(token);
         let _ =
             workspace.transact(caller, |it| leases::refresh(it, id.as_str(), &proof, claim.ttl_ms));
     }
+    true
 }
 
 impl Drop for Renewal {

@@ -5,18 +5,20 @@ mod engine;
 mod graph;
 mod guard;
 mod morning;
+mod rest;
 mod seed;
 mod store;
 mod support;
 
 fn main() {
     let words: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
-    let parts: [(&str, fn()); 7] = [
+    let parts: [(&str, fn()); 8] = [
         ("verbs", store::verbs),
         ("race", store::race),
         ("start", engine::start),
         ("drain", engine::drain),
         ("graph", graph::steps),
+        ("rest", rest::submit),
         ("morning", morning::verbs),
         ("guard", guard::stop),
     ];

@@ -59,7 +59,7 @@ impl Home {
     }
 }
 
-pub struct Server(Child);
+pub struct Server(pub Child);
 
 impl Drop for Server {
     fn drop(&mut self) {

@@ -2,7 +2,7 @@
 
 mod graph_files;
 mod memory;
-mod task_files;
+pub mod task_files;
 mod task_logs;
 
 use std::fs::{self, File};

@@ -46,7 +46,8 @@ pub fn follow(workspace: &mut Workspace, records: &[Record]) -> Result<()> {
     Ok(())
 }
 
-fn folder(task: &Task) -> Option<&'static str> {
+/// Nothing for a task that has no file.
+pub fn folder(task: &Task) -> Option<&'static str> {
     match task.status {
         _ if task.deleted || task.spec.is_outline() => None,
         Status::Todo => None,
@@ -56,6 +57,12 @@ fn folder(task: &Task) -> Option<&'static str> {
 }
 
 fn yaml(workspace: &Workspace, task: &Task) -> Result<String> {
+    serde_saphyr::to_string(&keys(workspace, task)?)
+        .map_err(|cause| Error::failed(cause.to_string()).about(&task.id))
+}
+
+/// The task as TaskSmith had it.
+pub fn keys(workspace: &Workspace, task: &Task) -> Result<Value> {
     let (spec, work) = (&task.spec, &task.work);
     let text = |text: Option<&Text>| text.map(|text| workspace.store.text(text)).transpose();
     let settings = work.run.as_ref().map(|(_, run)| &run.settings);
@@ -98,5 +105,5 @@ fn yaml(workspace: &Workspace, task: &Task) -> Result<String> {
         },
     });
     view.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
-    serde_saphyr::to_string(&view).map_err(|cause| Error::failed(cause.to_string()).about(&task.id))
+    Ok(view)
 }

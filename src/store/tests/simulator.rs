@@ -67,7 +67,7 @@ impl Simulation {
         let accepted = self.possible.iter().filter_map(|model| model.after(request, now));
         self.possible = match result.as_ref().map_err(|error| error.kind) {
             Ok(()) => accepted.collect(),
-            Err(ErrorKind::Refused | ErrorKind::Fenced) => self
+            Err(ErrorKind::Refused | ErrorKind::NotFound | ErrorKind::Fenced) => self
                 .possible
                 .iter()
                 .filter(|it| it.after(request, now).is_none())

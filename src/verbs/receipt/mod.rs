@@ -6,7 +6,7 @@ use serde::Deserialize;
 pub use self::view::{Receipt, Recheck, ValidationView};
 use super::flags::Which;
 use super::reply::Reply;
-use super::{Context, Verb};
+use super::{Context, Shape, Verb, shape};
 use crate::domain::caller::Access;
 use crate::domain::checks::ValidationKind;
 use crate::domain::error::{Error, Result};
@@ -37,6 +37,7 @@ pub struct Request {
 
 impl Verb for Request {
     const ACCESS: Access = Access::Read;
+    const REPLY: Shape = shape::<Receipt>;
 
     fn run(self, context: &mut Context) -> Result<Reply> {
         context.workspace.rewind(self.at)?;
@@ -54,9 +55,7 @@ impl Verb for Request {
 
 fn check(context: &mut Context, task: &Task) -> Result<Recheck> {
     let id = &task.id;
-    if context.caller.rights < Access::Local {
-        return Err(Error::refused("this caller may not run a task's validation"));
-    }
+    context.require(Access::Local, "run a task's validation")?;
     // Or the task's agent could try the holdout at will.
     if task.verdict.is_none() {
         return Err(Error::refused(format!(

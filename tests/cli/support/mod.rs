@@ -1,5 +1,7 @@
 //! A world for one test: a home, a repository with a failing test, and nothing of the machine's.
 
+pub mod http;
+pub mod mcp;
 pub mod model;
 mod process;
 

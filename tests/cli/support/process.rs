@@ -78,6 +78,10 @@ impl Running {
         text(&self.stdout)
     }
 
+    pub fn said(&self) -> String {
+        text(&self.stderr)
+    }
+
     pub fn press_ctrl_c(&self) {
         rustix::process::kill_process_group(Pid::from_child(&self.child), Signal::INT).unwrap();
     }

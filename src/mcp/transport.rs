@@ -1,0 +1,63 @@
+//! Standard input and output, and streamable HTTP.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::Request;
+use axum::response::Response;
+use rmcp::ServiceExt;
+use rmcp::service::ServerInitializeError;
+use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
+use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
+use tokio::{runtime, signal};
+
+use super::{Server, Visit};
+use crate::domain::error::{Attempt, Error, Result};
+use crate::domain::limits;
+
+/// Returns when the client has gone.
+pub fn serve_stdio(dir: PathBuf, visit: Visit) -> Result<()> {
+    let runtime =
+        runtime::Builder::new_current_thread().enable_all().build().cannot("serve", &dir)?;
+    let serve = async {
+        match Server::new(dir, Some(visit)).serve(rmcp::transport::stdio()).await {
+            Ok(running) => {
+                running.waiting().await.map(drop).map_err(|cause| Error::failed(cause.to_string()))
+            }
+            Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
+            Err(cause) => {
+                Err(Error::invalid(format!("standard input is not an MCP client: {cause}")))
+            }
+        }
+    };
+    let served = runtime.block_on(async {
+        tokio::select! {
+            served = serve => served,
+            _ = signal::ctrl_c() => Ok(()),
+        }
+    });
+    // A read of standard input cannot be called off.
+    runtime.shutdown_background();
+    served
+}
+
+pub struct Http(StreamableHttpService<Server, LocalSessionManager>);
+
+impl Http {
+    pub fn new(dir: PathBuf) -> Self {
+        // Requests reach it only past the server's own checks of their host and origin.
+        let mut config = StreamableHttpServerConfig::default().disable_allowed_hosts();
+        config.max_request_body_bytes = limits::BODY_BYTES;
+        Self(StreamableHttpService::new(
+            move || Ok(Server::new(dir.clone(), None)),
+            Arc::default(),
+            config,
+        ))
+    }
+
+    pub async fn answer(&self, visit: Visit, mut request: Request) -> Response {
+        request.extensions_mut().insert(visit);
+        self.0.handle(request).await.map(Body::new)
+    }
+}

@@ -1,0 +1,161 @@
+//! The verbs over HTTP: TaskSmith's routes, a route for each other verb, the log as a stream, and MCP.
+
+mod door;
+mod events;
+mod fault;
+mod listener;
+pub mod openapi;
+mod rate;
+mod tasksmith;
+mod verbs;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::thread;
+
+use axum::extract::{Request, State};
+use axum::http::{StatusCode, Uri};
+use axum::response::Response;
+use axum::routing::{any, get, post};
+use axum::{Extension, Json, Router, middleware};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::runtime::{self, Runtime};
+use tokio::sync::watch;
+use tokio::{signal, task};
+
+use self::door::Door;
+use self::fault::Fault;
+use crate::domain::caller::{Access, Caller};
+use crate::domain::error::{Attempt, Error, ErrorKind, Result};
+use crate::domain::input::Word;
+use crate::domain::task::Source;
+use crate::domain::tool_set::ToolSet;
+use crate::formats::rest_api::RestApi;
+use crate::mcp::{self, Visit};
+use crate::verbs::batch::Batcher;
+use crate::verbs::remote::{self, Answer};
+use crate::verbs::table;
+
+const PORT: u16 = 8420;
+/// Verbs that run at once. Others wait their turn.
+const WORKERS: usize = 64;
+
+pub struct Server {
+    pub address: SocketAddr,
+    pub has_tokens: bool,
+    runtime: Runtime,
+    listener: tokio::net::TcpListener,
+    router: Router,
+}
+
+struct Shared {
+    dir: PathBuf,
+    batcher: Batcher,
+    /// The log's last line.
+    head: watch::Receiver<u64>,
+    mcp: mcp::Http,
+}
+
+type App = State<Arc<Shared>>;
+
+impl Server {
+    /// A port that is taken is `Refused`.
+    pub fn bind(dir: PathBuf, api: &RestApi) -> Result<Self> {
+        let port = api.port.and_then(|port| port.0.try_into().ok()).unwrap_or(PORT);
+        let address = SocketAddr::new(api.address()?, port);
+        let door = Arc::new(Door::new(api, address.ip())?);
+        let runtime = runtime::Builder::new_current_thread()
+            .enable_all()
+            .max_blocking_threads(WORKERS)
+            .build();
+        let runtime = runtime.cannot("serve", &dir)?;
+        let listener = runtime.block_on(tokio::net::TcpListener::bind(address));
+        let (address, listener) =
+            listener.and_then(|it| Ok((it.local_addr()?, it))).map_err(|cause| {
+                let is_taken = cause.kind() == std::io::ErrorKind::AddrInUse;
+                let kind = if is_taken { ErrorKind::Refused } else { ErrorKind::Failed };
+                Error::new(kind, format!("cannot listen on {address}: {cause}"))
+                    .hint("choose another host or port")
+            })?;
+        let shared = Shared {
+            batcher: Batcher::start(dir.clone()),
+            head: events::watch_head(dir.clone()),
+            mcp: mcp::Http::new(dir.clone()),
+            dir,
+        };
+        let (has_tokens, router) = (door.has_tokens(), routes().with_state(Arc::new(shared)));
+        let router = router.layer(middleware::from_fn_with_state(door, door::admit));
+        Ok(Self { address, has_tokens, runtime, listener, router })
+    }
+
+    /// Until Ctrl-C. Whatever it has answered for is in the log, so there is nothing to save.
+    pub fn run(self) {
+        self.runtime.block_on(async {
+            tokio::select! {
+                () = listener::accept(self.listener, self.router) => {}
+                _ = signal::ctrl_c() => {}
+            }
+        });
+        self.runtime.shutdown_background();
+    }
+
+    /// For as long as the process lives.
+    pub fn run_aside(self) {
+        thread::spawn(move || self.runtime.block_on(listener::accept(self.listener, self.router)));
+    }
+}
+
+fn routes() -> Router<Arc<Shared>> {
+    let unknown = || async {
+        Fault::from(Error::not_found("there is no such route").hint("/openapi.json lists them"))
+    };
+    tasksmith::routes()
+        .route("/verbs/{verb}", post(verbs::call))
+        .route("/events", get(events::stream))
+        .route("/openapi.json", get(|| async { Json(openapi::document()) }))
+        .route("/mcp", any(serve_mcp))
+        .fallback(unknown)
+        .method_not_allowed_fallback(|| async {
+            Fault::new(StatusCode::METHOD_NOT_ALLOWED, "this route takes other methods")
+        })
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct McpQuery {
+    tools: Option<Word<ToolSet>>,
+}
+
+async fn serve_mcp(
+    State(app): App,
+    Extension(caller): Extension<Caller>,
+    request: Request,
+) -> Result<Response, Fault> {
+    let tools = query::<McpQuery>(request.uri())?.tools.map(|word| word.0).unwrap_or_default();
+    let caller = Caller { source: Source::Mcp, rights: caller.rights.min(Access::Write), ..caller };
+    Ok(app.mcp.answer(Visit { caller, tools }, request).await)
+}
+
+impl Shared {
+    async fn call(&self, caller: Caller, verb: &str, request: Value) -> Result<Answer> {
+        if verb == "submit" {
+            return self.batcher.submit(caller, request).await;
+        }
+        let (dir, verb) = (self.dir.clone(), table::find(verb).expect("tests call each route"));
+        aside(move || remote::call(&dir, caller, Vec::new(), verb, &request)).await
+    }
+}
+
+/// Verbs block.
+async fn aside<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    task::spawn_blocking(work).await.map_err(|cause| Error::failed(cause.to_string()))?
+}
+
+fn query<T: DeserializeOwned>(uri: &Uri) -> Result<T> {
+    axum::extract::Query::try_from_uri(uri)
+        .map(|query| query.0)
+        .map_err(|cause| Error::invalid(cause.body_text()))
+}

@@ -1,0 +1,305 @@
+//! TaskSmith's routes, in its shapes.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use axum::extract::{ConnectInfo, State};
+use axum::http::Uri;
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::fault::Fault;
+use super::verbs::Call;
+use super::{App, Shared, aside, door, query};
+use crate::domain::caller::{Access, Caller};
+use crate::domain::error::{Error, Result};
+use crate::domain::id::TaskId;
+use crate::domain::input::{Count, Limit};
+use crate::domain::task::{Source, Status};
+use crate::engine::views::task_files;
+use crate::formats::document;
+use crate::verbs::reply::Reply;
+use crate::verbs::view::TaskView;
+use crate::workspace::Workspace;
+
+type Answer<T> = Result<Json<T>, Fault>;
+
+pub fn routes() -> Router<Arc<Shared>> {
+    Router::new()
+        .route("/tasks", post(submit).get(list))
+        .route("/tasks/pending", get(pending))
+        .route(
+            "/tasks/{id}",
+            get(show).delete(|app, call| decide(app, call, "cancel", "cancelled")),
+        )
+        .route("/tasks/{id}/approve", post(|app, call| decide(app, call, "approve", "approved")))
+        .route("/tasks/{id}/reject", post(|app, call| decide(app, call, "reject", "rejected")))
+        .route("/memory/search", post(search))
+        .route("/status", get(status))
+        .route(door::HEALTH, get(health))
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Submitted {
+    /// The task's, or the graph's.
+    id: TaskId,
+    /// `queued`, or `pending_approval`.
+    status: &'static str,
+    /// Its name under the workspace's `tasks/`, once an engine has started it.
+    file: String,
+    /// The steps of a graph.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tasks: Vec<TaskId>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
+}
+
+async fn submit(State(app): App, mut call: Call) -> Answer<Submitted> {
+    let mut task = call.body.take();
+    let id =
+        task.as_object_mut().and_then(|keys| keys.shift_remove("id")).filter(|id| !id.is_null());
+    let answer =
+        app.call(call.caller.clone(), "submit", call.keyed(json!({ "task": task }))?).await?;
+    let (tasks, mut warnings) = (views(&answer.reply), answer.notes);
+    warnings.extend(id.map(|_| "`id` is ignored here; /verbs/submit takes one".into()));
+    let parked: Vec<_> = tasks.iter().filter(|it| it.status == Status::AwaitingApproval).collect();
+    let wait = |it: &&TaskView| {
+        Some(format!("{} waits for approval: {}", it.id, it.approval.as_ref()?.reason))
+    };
+    warnings.extend(parked.iter().filter_map(wait));
+    let first = tasks.first().ok_or_else(|| Error::failed("no task was made"))?;
+    let id = first.graph.clone().unwrap_or(first.id.clone());
+    Ok(Json(Submitted {
+        file: format!("{id}.yaml"),
+        id,
+        status: if parked.is_empty() { "queued" } else { "pending_approval" },
+        tasks: tasks.iter().filter(|it| it.graph.is_some()).map(|it| it.id.clone()).collect(),
+        warnings,
+    }))
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Paging {
+    /// `all`, `pending`, `active`, `completed`, `failed` or `pending_approval`
+    status: Option<String>,
+    /// At most this many, the oldest first [default: all]
+    limit: Option<Count<1_000_000>>,
+    /// The `next` of the page before
+    after: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Page {
+    #[schemars(with = "Vec<TaskKeys>")]
+    tasks: Vec<Value>,
+    /// Of this page.
+    count: usize,
+    /// Present where there are more.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next: Option<TaskId>,
+}
+
+/// A task as in the workspace's `tasks/`, with such of TaskSmith's other keys as have a value.
+#[derive(JsonSchema)]
+#[expect(unused, reason = "only its schema is wanted")]
+pub struct TaskKeys {
+    id: TaskId,
+    prompt: String,
+    template: String,
+    status: String,
+    /// `inbox`, `active`, `completed`, `failed` or `pending_approval`.
+    #[serde(rename = "_dir")]
+    dir: String,
+}
+
+async fn list(app: App, uri: Uri, call: Call) -> Answer<Page> {
+    page(app, call, query(&uri)?).await
+}
+
+async fn pending(app: App, uri: Uri, call: Call) -> Answer<Page> {
+    page(app, call, Paging { status: Some("pending_approval".into()), ..query(&uri)? }).await
+}
+
+async fn page(
+    State(app): App,
+    call: Call,
+    Paging { status, limit, after }: Paging,
+) -> Answer<Page> {
+    let status = status
+        .filter(|it| !it.is_empty())
+        .map_or("all".into(), |it| it.replace("failed", "failed,canceled"));
+    let one_more = limit.map(|count| count.0 + 1);
+    let request =
+        json!({ "status": status, "limit": one_more, "after": after, "any_project": true });
+    let mut ids = ids(&app.call(call.caller, "list", request).await?.reply);
+    let is_cut = limit.is_some_and(|count| ids.len() > count.0 as usize) && ids.pop().is_some();
+    let (next, dir) = (ids.last().filter(|_| is_cut).cloned(), app.dir.clone());
+    let tasks = aside(move || keys(&dir, &ids)).await?;
+    Ok(Json(Page { count: tasks.len(), tasks, next }))
+}
+
+async fn show(State(app): App, call: Call) -> Answer<Value> {
+    let (ids, dir) = (
+        ids(&app.call(call.caller, "show", json!({ "id": call.name })).await?.reply),
+        app.dir.clone(),
+    );
+    Ok(Json(aside(move || keys(&dir, &ids)).await?.pop().unwrap_or_default()))
+}
+
+fn keys(dir: &Path, ids: &[TaskId]) -> Result<Vec<Value>> {
+    let mut workspace = Workspace::open(dir.into());
+    let tasks: Vec<_> =
+        workspace.read(|state| Ok(ids.iter().filter_map(|id| state.task(id)).collect()))?;
+    let each = tasks.iter().map(|task| {
+        let mut keys = task_files::keys(&workspace, task)?;
+        keys["_dir"] = task_files::folder(task)
+            .unwrap_or(if task.has_ended() { "failed" } else { "inbox" })
+            .into();
+        if let Some(approval) = task.pending_approval() {
+            keys["approval_reason"] = workspace.store.text(&approval.reason)?.into();
+        }
+        Ok(keys)
+    });
+    each.collect()
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Decided {
+    id: Option<TaskId>,
+    status: &'static str,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Reason {
+    reason: Option<String>,
+}
+
+async fn decide(State(app): App, call: Call, verb: &str, status: &'static str) -> Answer<Decided> {
+    let mut request = json!({ "id": call.name });
+    let Reason { reason } = document::of_value(call.body)?;
+    if let Some(reason) = reason.filter(|reason| verb != "cancel" && !reason.trim().is_empty()) {
+        request["reason"] = reason.into();
+    }
+    Ok(Json(Decided { id: ids(&app.call(call.caller, verb, request).await?.reply).pop(), status }))
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Search {
+    query: String,
+    /// [default: 5]
+    limit: Option<Limit>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Findings {
+    query: String,
+    results: Vec<Finding>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Finding {
+    content: String,
+    score: Option<f64>,
+    source: Source,
+    provider: &'static str,
+}
+
+/// TaskSmith had several kinds of memory.
+const MEMORY_PROVIDER: &str = "log";
+
+async fn search(State(app): App, call: Call) -> Answer<Findings> {
+    let Search { query, limit } = document::of_value(call.body)?;
+    let request = json!({ "search": query, "limit": limit.map_or(5, |count| count.0) });
+    let Reply::Memories(found) = app.call(call.caller, "memory", request).await?.reply else {
+        unreachable!()
+    };
+    let results = found.into_iter().map(|it| Finding {
+        content: it.content,
+        score: it.score,
+        source: it.source,
+        provider: MEMORY_PROVIDER,
+    });
+    Ok(Json(Findings { query, results: results.collect() }))
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Standing {
+    queue: Queue,
+    directives: Vec<&'static str>,
+    memory_providers: [&'static str; 1],
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Queue {
+    inbox: u64,
+    active: u64,
+    completed: u64,
+    failed: u64,
+    pending_approval: u64,
+}
+
+async fn status(State(app): App, call: Call) -> Answer<Standing> {
+    let Reply::Status(overview) = app.call(call.caller.clone(), "status", json!({})).await?.reply
+    else {
+        unreachable!()
+    };
+    let Reply::Directives(directives) = app.call(call.caller, "directives", json!({})).await?.reply
+    else {
+        unreachable!()
+    };
+    let count = |statuses: &[Status]| {
+        statuses.iter().filter_map(|it| overview.tasks.get(&it.to_string())).sum()
+    };
+    let queue = Queue {
+        inbox: count(&[Status::Todo]),
+        active: count(&[Status::InProgress]),
+        completed: count(&[Status::Done]),
+        failed: count(&[Status::Failed, Status::Canceled]),
+        pending_approval: count(&[Status::AwaitingApproval, Status::Review]),
+    };
+    let directives = directives.iter().map(|it| it.name).collect();
+    Ok(Json(Standing { queue, directives, memory_providers: [MEMORY_PROVIDER] }))
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Pulse {
+    status: &'static str,
+    /// Whether it is installed.
+    claude_code: bool,
+    /// Nightsmith does not use it.
+    ollama: bool,
+    /// Null to other machines.
+    workspace: Option<PathBuf>,
+}
+
+async fn health(State(app): App, ConnectInfo(peer): ConnectInfo<SocketAddr>) -> Answer<Pulse> {
+    let anybody = Caller { actor: "anybody".into(), source: Source::RestApi, rights: Access::Read };
+    let vague = |error: Error| {
+        Error::new(error.kind, "the store cannot be read").hint("run `nightsmith doctor`")
+    };
+    let Reply::Health(vitals) = app.call(anybody, "health", json!({})).await.map_err(vague)?.reply
+    else {
+        unreachable!()
+    };
+    let workspace = peer.ip().to_canonical().is_loopback().then_some(vitals.workspace);
+    Ok(Json(Pulse { status: "ok", claude_code: vitals.claude, ollama: false, workspace }))
+}
+
+fn views(reply: &Reply) -> &[TaskView] {
+    match reply {
+        Reply::Listed(tasks) => tasks,
+        Reply::Changed(tasks) => tasks.all(),
+        Reply::Shown(task) | Reply::Finished(task) => std::slice::from_ref(task),
+        _ => &[],
+    }
+}
+
+fn ids(reply: &Reply) -> Vec<TaskId> {
+    views(reply).iter().map(|task| task.id.clone()).collect()
+}

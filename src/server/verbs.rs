@@ -1,0 +1,94 @@
+//! `POST /verbs/{verb}`: a verb's flags as JSON in, and what `--json` prints out.
+
+use axum::Json;
+use axum::body::{self, Bytes};
+use axum::extract::{FromRequest, FromRequestParts, Path, Request, State};
+use serde_json::{Value, json};
+
+use super::App;
+use super::fault::Fault;
+use crate::domain::caller::{Access, Caller};
+use crate::domain::error::{Error, Result};
+use crate::domain::limits;
+use crate::formats::document;
+use crate::verbs::reply::Reply;
+use crate::verbs::table::{self, Entry};
+
+/// Its answer comes bit by bit, and has a route of its own.
+const STREAMED: &str = "events";
+pub const KEY_HEADER: &str = "Idempotency-Key";
+
+pub fn served() -> impl Iterator<Item = &'static Entry> {
+    table::all().filter(|entry| Access::Approve.includes(entry.access) && entry.name != STREAMED)
+}
+
+/// All that a route is given.
+pub struct Call {
+    pub caller: Caller,
+    /// The part of the path that varies, if one does.
+    pub name: String,
+    /// An object. No body is an empty one.
+    pub body: Value,
+    key: Option<String>,
+}
+
+impl<S: Send + Sync> FromRequest<S> for Call {
+    type Rejection = Fault;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, Fault> {
+        let (mut parts, body) = request.into_parts();
+        let name = Path::<String>::from_request_parts(&mut parts, state)
+            .await
+            .map(|path| path.0)
+            .unwrap_or_default();
+        let caller =
+            parts.extensions.remove().ok_or_else(|| Error::forbidden("no caller is known"))?;
+        let key =
+            parts.headers.get(KEY_HEADER).map(|key| String::from_utf8_lossy(key.as_bytes()).into());
+        let bytes = body::to_bytes(body, limits::BODY_BYTES)
+            .await
+            .map_err(|cause| Error::invalid(cause.to_string()))?;
+        let body = object(&bytes).map_err(|error| error.about("the body"))?;
+        Ok(Self { caller, name, body, key })
+    }
+}
+
+fn object(bytes: &Bytes) -> Result<Value> {
+    let text = document::decode(bytes)?;
+    if text.trim().is_empty() {
+        return Ok(json!({}));
+    }
+    serde_json::from_str(&text)
+        .map(Value::Object)
+        .map_err(|cause| Error::invalid(cause.to_string()))
+}
+
+impl Call {
+    /// Each token has keys of its own, so that none can ask for the answer that another was given.
+    pub fn keyed(&self, mut request: Value) -> Result<Value> {
+        let key = match (&self.key, &request["key"]) {
+            (None, Value::Null) => return Ok(request),
+            (Some(key), Value::Null) | (None, Value::String(key)) if !key.trim().is_empty() => {
+                key.trim()
+            }
+            _ => {
+                return Err(Error::invalid(format!(
+                    "give one idempotency key, as {KEY_HEADER} or as `key`"
+                )));
+            }
+        };
+        let (token, _) = self.caller.actor.rsplit_once('@').unwrap_or_default();
+        request["key"] = format!("{token}@{key}").into();
+        Ok(request)
+    }
+}
+
+pub async fn call(State(app): App, call: Call) -> Result<Json<Reply>, Fault> {
+    let unknown = || {
+        Error::not_found(format!("no verb {:?} is served", call.name))
+            .hint("/openapi.json lists them")
+    };
+    let verb = served().find(|entry| entry.name == call.name).ok_or_else(unknown)?;
+    let request = call.keyed(call.body.clone())?;
+    Ok(Json(app.call(call.caller, verb.name, request).await?.reply))
+}

@@ -1,0 +1,46 @@
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::reply::Reply;
+use super::{Context, Shape, Verb, shape};
+use crate::agent;
+use crate::domain::caller::Access;
+use crate::domain::error::Result;
+use crate::domain::run::Protocol;
+use crate::engine::presence;
+
+/// It starts no process, so a monitor may ask often. `doctor` looks further.
+#[derive(clap::Args, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Health {}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Vitals {
+    pub version: &'static str,
+    pub workspace: PathBuf,
+    pub events: u64,
+    /// Whether one is running.
+    pub engine: bool,
+    /// Whether each is installed.
+    pub claude: bool,
+    pub codex: bool,
+}
+
+impl Verb for Health {
+    const ACCESS: Access = Access::Read;
+    const REPLY: Shape = shape::<Vitals>;
+
+    fn run(self, context: &mut Context) -> Result<Reply> {
+        let workspace = &mut context.workspace;
+        Ok(Reply::Health(Vitals {
+            version: env!("CARGO_PKG_VERSION"),
+            events: workspace.read(|state| Ok(state.seq))?,
+            workspace: workspace.dir.clone(),
+            engine: !presence::engines(workspace).is_empty(),
+            claude: agent::program(Protocol::Claude).is_ok(),
+            codex: agent::program(Protocol::Codex).is_ok(),
+        }))
+    }
+}

@@ -1,0 +1,104 @@
+//! Many clients submitting over HTTP, beside as many sqlite3 processes that each commit one row at a time.
+
+use std::collections::HashSet;
+use std::fs;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::process::Stdio;
+use std::thread;
+use std::time::Instant;
+
+use serde_json::Value;
+
+use crate::support::{Home, NIGHTSMITH, Server, median};
+
+const CLIENTS: u32 = 32;
+/// Enough events in all to fill the buffers of a stream that nobody reads.
+const EACH: u32 = 1000;
+const SQLITE_EACH: u32 = 200;
+const PASSES: usize = 3;
+const TASK: &str =
+    r#"{"prompt": "Add input validation to /users", "params": {"validation_command": "npm test"}}"#;
+
+fn serve(home: &Home) -> (Server, String) {
+    let mut server = home.command(NIGHTSMITH, &["serve", "--port=0", "--json"]);
+    let mut server = server.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let line = BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let url = serde_json::from_str::<Value>(&line).unwrap()["url"]
+        .as_str()
+        .unwrap()
+        .replace("http://", "");
+    (Server(server), url)
+}
+
+/// The ids that it was given, over one connection.
+fn submit_all(address: &str) -> Vec<String> {
+    let mut stream = BufReader::new(TcpStream::connect(address).unwrap());
+    let head = format!(
+        "Host: {address}\r\nContent-Type: application/json\r\nContent-Length: {}",
+        TASK.len()
+    );
+    let request = format!("POST /tasks HTTP/1.1\r\n{head}\r\n\r\n{TASK}");
+    let submit = |_| {
+        stream.get_mut().write_all(request.as_bytes()).unwrap();
+        let head = (&mut stream).lines().map(Result::unwrap).take_while(|line| !line.is_empty());
+        let length =
+            head.filter_map(|line| line.strip_prefix("content-length: ")?.parse().ok()).sum();
+        let mut body = vec![0; length];
+        stream.read_exact(&mut body).unwrap();
+        serde_json::from_slice::<Value>(&body).unwrap()["id"].as_str().unwrap().into()
+    };
+    (0..EACH).map(submit).collect()
+}
+
+/// What each client returned, and the seconds that all took.
+fn together<T: Send>(client: impl Fn() -> T + Sync) -> (Vec<T>, f64) {
+    let start = Instant::now();
+    let results = thread::scope(|scope| {
+        let threads: Vec<_> = (0..CLIENTS).map(|_| scope.spawn(&client)).collect();
+        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+    });
+    (results, start.elapsed().as_secs_f64())
+}
+
+fn ours(with_stalled_stream: bool) -> f64 {
+    let home = Home::new();
+    home.time("git", &["init", "--quiet"]);
+    let (server, address) = serve(&home);
+    let _stalled = with_stalled_stream.then(|| {
+        let mut stream = TcpStream::connect(&address).unwrap();
+        write!(stream, "GET /events HTTP/1.1\r\nHost: {address}\r\n\r\n").map(|()| stream).unwrap()
+    });
+    let (ids, seconds) = together(|| submit_all(&address));
+    // With SIGKILL.
+    drop(server);
+    let listed = home.time(NIGHTSMITH, &["list", "--tsv"]).0;
+    let listed: HashSet<_> = listed.lines().filter_map(|row| row.split('\t').next()).collect();
+    assert_eq!(listed.len(), (CLIENTS * EACH) as usize);
+    assert!(ids.iter().flatten().all(|id| listed.contains(&**id)), "a task was lost");
+    home.time(NIGHTSMITH, &["verify"]);
+    f64::from(CLIENTS * EACH) / seconds
+}
+
+fn sqlite() -> f64 {
+    let home = Home::new();
+    home.time(
+        "sqlite3",
+        &["t.db", "PRAGMA journal_mode = WAL; CREATE TABLE t(id INTEGER PRIMARY KEY, task)"],
+    );
+    let inserts = format!("INSERT INTO t(task) VALUES('{TASK}');\n").repeat(SQLITE_EACH as usize);
+    fs::write(
+        home.dir.join("app/t.sql"),
+        format!(".timeout 100000\nPRAGMA synchronous = FULL;\n{inserts}"),
+    )
+    .unwrap();
+    f64::from(CLIENTS * SQLITE_EACH) / together(|| home.time("sqlite3", &["t.db", ".read t.sql"])).1
+}
+
+pub fn submit() {
+    let passes = [(); PASSES].map(|()| [ours(false), ours(true), sqlite()]);
+    let [free, stalled, theirs] = [0, 1, 2].map(|kind| median(&passes.map(|pass| pass[kind])));
+    println!(
+        "{CLIENTS} clients submit {free:.0} tasks a second; {stalled:.0} beside a stalled stream; sqlite3 {theirs:.0}."
+    );
+}

@@ -1,0 +1,192 @@
+//! The MCP server. `NIGHTSMITH_TEST_CLIENTS` names a folder with the official client's Python and the conformance suite.
+
+use std::env;
+
+use serde_json::json;
+
+use crate::support::http::{Api, JSON};
+use crate::support::mcp::hello;
+use crate::support::model::{Model, Turn, bash};
+use crate::support::{COMMIT, FIX, Finished, TEST, World, assert_contains, assert_has, wait_for};
+
+#[test]
+fn a_client_claims_a_task_and_finishes_it_through_the_gate() {
+    let world = World::new();
+    world.card("t", &["--validate", TEST]);
+    let (mut client, mut other) = (world.mcp(&[]), world.mcp(&[]));
+    let worktree = client.call("task_claim", &json!({"worktree": true}))["worktree"].take();
+    other.is_refused("task_claim", &json!({}), "nothing_to_pick");
+    other.is_refused("task_done", &json!({"taskId": "t"}), "is held by");
+    client.call("task_log", &json!({"task_id": "t", "message": "Half way"}));
+    client.is_refused("task_done", &json!({"taskId": "t"}), "you still hold it");
+    client.is_refused("task_done", &json!({"taskId": "t", "waive": "no"}), "it takes no `waive`");
+
+    world.sh(&format!("cd {worktree}; {FIX}; {COMMIT}")).succeeds();
+    assert_has(&client.call("task_done", &json!({"taskId": "t"})), &json!({"verdict": "proven"}));
+    assert_eq!(world.show("t")["log"][0]["message"], "Half way");
+}
+
+#[test]
+fn a_claim_is_renewed_until_its_client_is_gone() {
+    let world = World::new();
+    world.card("t", &[]);
+    for is_killed in [true, false] {
+        let (mut client, before) = (world.mcp(&[]), world.events("claim_refreshed").len());
+        client.call("task_claim", &json!({"taskId": "t", "ttl": 3}));
+        wait_for("renewals past the first lease", || {
+            world.events("claim_refreshed").len() >= before + 4
+        });
+        assert_eq!(world.show("t")["status"], "in_progress");
+        if is_killed {
+            client.server.kill().unwrap();
+        }
+        assert_eq!(client.server.wait().unwrap().success(), !is_killed);
+        world.await_status("t", "todo");
+    }
+}
+
+#[test]
+fn a_set_offers_its_own_tools_and_no_others() {
+    let world = World::new();
+    let sizes = ["core", "tasksmith", "tasks", "read-only", "all"]
+        .map(|set| world.mcp(&["--tools", set]).tools().len());
+    assert_eq!(sizes, [11, 13, 28, 11, 41]);
+    let call = json!({"name": "task_create", "arguments": {"title": "x"}});
+    assert_contains(
+        &world.mcp(&["--tools=read-only"]).ask("tools/call", &call)["error"],
+        "no tool",
+    );
+    world.run(&["mcp", "--tools=some"]).exits(2).says("core, tasksmith");
+    assert_eq!(world.log(), "");
+}
+
+#[test]
+fn lists_come_in_pages_and_errors_speak_of_tools() {
+    let world = World::new();
+    for id in ["a", "b", "c"] {
+        world.card(id, &[]);
+    }
+    let mut client = world.mcp(&[]);
+    let first = client.call("list_tasks", &json!({"limit": 2, "status": "pending"}));
+    assert_eq!((&first["tasks"][0]["id"], &first["next"]), (&json!("c"), &json!("b")));
+    client.call("cancel_task", &json!({"task_id": "b"}));
+    let rest = client.call("list_tasks", &json!({"limit": 2, "status": "pending", "after": "b"}));
+    assert_eq!((&rest["tasks"][0]["id"], rest.get("next")), (&json!("a"), None));
+
+    client.is_refused("task_done", &json!({"taskId": "a"}), "`task_claim a` takes it");
+    client.is_refused("get_task_status", &json!({}), "`task_id` is missing");
+    client.is_refused("list_tasks", &json!({"limit": 0}), "whole number");
+    assert_eq!(
+        client.ask("resources/read", &json!({"uri": "nightsmith://x"}))["error"]["code"],
+        -32002
+    );
+    assert_contains(
+        &client.ask("resources/read", &json!({"uri": "nightsmith://projects/..%2F"})),
+        "name a path",
+    );
+}
+
+#[test]
+fn what_a_client_stores_is_found_but_reaches_no_prompt() {
+    let world = World::new();
+    let mut client = world.mcp(&[]);
+    client.call("store_memory", &json!({"content": "Ports start at 9000", "importance": 0.9}));
+    assert_has(
+        &client.call("search_memory", &json!({"query": "ports"}))["results"][0],
+        &json!({"source": "mcp", "trusted": false}),
+    );
+    world.run(&["memory"]).prints("hot memory is empty");
+}
+
+#[test]
+fn over_http_a_token_has_only_its_own_tools() {
+    let world = World::new();
+    world.configure_api("tokens: [{name: r, token: reader, access: read}, {name: s, token: sender, access: submit}]", "");
+    let api = world.serve();
+    for (token, has, lacks) in
+        [("reader", "search_memory", "store_memory"), ("sender", "submit_task", "list_tasks")]
+    {
+        let token = format!("Authorization: Bearer {token}");
+        let ask = |method, params, more: &[&str]| {
+            let body =
+                json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).to_string();
+            let headers =
+                [&[JSON, "Accept: application/json, text/event-stream", &token], more].concat();
+            api.send("POST /mcp?tools=all", &headers, &body)
+        };
+        let head = ask("initialize", hello(), &[]).head;
+        let session = head.lines().find(|line| line.starts_with("mcp-session-id")).unwrap();
+        let tools = ask("tools/list", json!({}), &[session]).ok().to_string();
+        assert!(tools.contains(has) && !tools.contains(lacks), "{tools}");
+        assert_contains(&ask("tools/call", json!({"name": lacks}), &[session]).ok(), "no tool");
+    }
+    api.send("POST /mcp", &[JSON], "{}").fails(401, "token");
+}
+
+pub fn client(name: &str) -> String {
+    format!(
+        "{}/{name}",
+        env::var("NIGHTSMITH_TEST_CLIENTS").expect("the folder that .ci/run fills")
+    )
+}
+
+#[test]
+#[ignore = "needs the official MCP client"]
+fn the_official_client_calls_every_tool_and_reads_every_resource() {
+    for (is_http, mode) in [(false, "auto"), (true, "legacy"), (true, "auto")] {
+        let world = World::new();
+        world.configure_api("", &format!("projects: {{my app: {{validate: {TEST}}}}}"));
+        world.commit(&[("CLAUDE.md", "Be brief.")]);
+        world.file(".nightsmith/directives/SOUL.md", "Be kind.");
+        let api = is_http.then(|| world.serve());
+        let server = api
+            .as_ref()
+            .map_or("nightsmith".into(), |api| format!("http://{}/mcp?tools=all", api.address));
+        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/every_tool.py");
+        Finished::of(world.command(client("python")).args([script, &server, mode]))
+            .succeeds()
+            .prints("41 tools, 4 resources");
+        assert_eq!(world.git(&["show", "main:value"]), "fixed");
+    }
+}
+
+/// The others ask for what the server does not declare, or for the suite's own sample tools and resources.
+#[test]
+#[ignore = "needs the MCP conformance suite"]
+fn the_scenarios_that_apply_to_any_server_pass() {
+    let world = World::new();
+    world.lend("node");
+    world.configure_api("", "");
+    let api = Api::of(world.start(&["run"]));
+    let url = format!("http://{}/mcp", api.address);
+    for scenario in [
+        "server-initialize",
+        "ping",
+        "tools-list",
+        "resources-list",
+        "server-sse-multiple-streams",
+        "dns-rebinding-protection",
+    ] {
+        let mut suite = world.command(client("conformance"));
+        suite.current_dir(&world.home).args(["server", "--url", &url, "--scenario", scenario]);
+        Finished::of(&mut suite).succeeds().prints(" 0 failed, 0 warnings");
+    }
+}
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn claude_claims_and_finishes_a_task_through_the_server_that_was_installed() {
+    let mut world = World::new();
+    let turns = vec![
+        Turn::Use("mcp__nightsmith__task_claim", json!({})),
+        bash(&format!("{FIX}; {COMMIT}")),
+        Turn::Use("mcp__nightsmith__task_done", json!({"taskId": "t"})),
+        Turn::Say("Done."),
+    ];
+    let model = Model::serve(&mut world, turns);
+    world.card("t", &["--validate", TEST]);
+    world.run(&["cc-install"]).succeeds();
+    world.sh("claude -p 'Take a task' --allowedTools Bash,mcp__nightsmith").succeeds();
+    assert_has(&world.show("t"), &json!({"status": "done", "verdict": "proven"}));
+    assert_contains(model.requests().last().unwrap(), "proven");
+}
