@@ -42,8 +42,9 @@ fn submit_all(address: &str) -> Vec<String> {
     let submit = |_| {
         stream.get_mut().write_all(request.as_bytes()).unwrap();
         let head = (&mut stream).lines().map(Result::unwrap).take_while(|line| !line.is_empty());
-        let length =
-            head.filter_map(|line| line.strip_prefix("content-length: ")?.parse().ok()).sum();
+        let length = head
+            .filter_map(|line| line.strip_prefix("content-length: ")?.parse::<usize>().ok())
+            .sum();
         let mut body = vec![0; length];
         stream.read_exact(&mut body).unwrap();
         serde_json::from_slice::<Value>(&body).unwrap()["id"].as_str().unwrap().into()
