@@ -232,6 +232,20 @@ fn the_plugin_is_valid_and_installs_from_its_marketplace() {
 
 #[test]
 #[ignore = "needs Claude Code"]
+fn the_plugins_command_reaches_the_board_through_its_server() {
+    const SERVER: &str = "mcp__plugin_nightsmith_nightsmith";
+    let mut world = World::new();
+    let list = Turn::Use("mcp__plugin_nightsmith_nightsmith__list_tasks", json!({}));
+    let model = Model::serve(&mut world, vec![list, Turn::Say("One task.")]);
+    world.card("on-the-board", &[]);
+    let flags = format!("--plugin-dir '{}' --allowedTools {SERVER}", plugin(&world));
+    world.sh(&format!("TASKMASTER_MAX=1 claude -p '/nightsmith:tasks next' {flags}")).succeeds();
+    assert_contains(&model.requests()[0], "The user asks this of Nightsmith: next");
+    assert_contains(&model.requests()[1], "on-the-board");
+}
+
+#[test]
+#[ignore = "needs Claude Code"]
 fn with_the_plugin_it_is_blocked_and_then_released() {
     const ID: &str = "11111111-2222-4333-8444-555555555555";
     const DONE: &str = "TASKMASTER_DONE::11111111-2222-4333-8444-555555555555";
