@@ -145,7 +145,7 @@ fn answer(matches: &ArgMatches) -> ExitCode {
 }
 
 fn call(verb: &str, request: &Request, globals: Globals, console: &Console) -> Result<Reply> {
-    let entry = table::find(verb).expect("clap knows only these");
+    let entry = table::named(verb);
     let is_agent = host::variable(step::MARK).or_else(conversation).is_some();
     let rights = if is_agent { Access::Local } else { Access::Person };
     let own_claim = || {

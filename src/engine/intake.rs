@@ -18,10 +18,9 @@ use crate::formats::{checks, items};
 use crate::gate::usual;
 use crate::git::{Repo, commit};
 use crate::rules::agents::Agent;
-use crate::rules::approvals::{self, Request};
 use crate::rules::edits::Lists;
 use crate::rules::lifecycle::NewTask;
-use crate::rules::{settings, trust};
+use crate::rules::{approvals, settings, trust};
 
 pub const YOLO_WARNING: &str = "yolo mode: the agent may run any command as you, and asks nothing";
 
@@ -86,7 +85,7 @@ impl<'a> Intake<'a> {
         if options.skill() == skill::NEW_PROJECT {
             self.start_project(&draft)?;
         }
-        if options.skill() == skill::REVIEW && draft.base.is_none() {
+        if options.skill() == skill::REVIEW && draft.base.is_none() && !self.source.is_external() {
             draft.include_dirty.get_or_insert(Switch(true));
         }
         let mut found = self.project(&draft, seen)?;
@@ -110,9 +109,14 @@ impl<'a> Intake<'a> {
             }
             options.validate = Some(bounded("the validation", &command, limits::COMMAND_BYTES)?);
         }
+        let detected =
+            options.validate.as_ref().filter(|_| draft.params.validation_command.is_none());
+        let doubt = || {
+            trust::approval(&options, detected, found.as_ref().map(|it| &it.project), self.config)
+        };
+        let doubt = self.source.is_external().then(doubt).transpose()?.flatten();
         self.suit_allowed_failures(&mut options, found.as_ref(), seen)?;
         self.warn(&options, base.as_ref(), seen);
-        let doubt = self.doubt(&draft, found.as_ref())?;
         let title = match draft.title.as_deref().filter(|title| !title.trim().is_empty()) {
             Some(title) => headline(title, limits::TITLE_CHARS),
             None => headline(prompt.inline().unwrap_or_default(), limits::DERIVED_TITLE_CHARS),
@@ -136,18 +140,6 @@ impl<'a> Intake<'a> {
         };
         let approval = doubt.or_else(|| approvals::needed(&spec, self.config));
         Ok(NewTask { id: draft.id, spec, lists, approval })
-    }
-
-    fn doubt(&self, draft: &Draft, found: Option<&Found>) -> Result<Option<Request>> {
-        if !self.source.is_external() {
-            return Ok(None);
-        }
-        let validate = draft.params.validation_command.clone().map(Into::into);
-        trust::approval(
-            &Options { validate, ..options(draft)? },
-            found.map(|it| &it.project),
-            self.config,
-        )
     }
 
     fn warn(&self, options: &Options, base: Option<&Base>, seen: &mut Seen) {
@@ -240,9 +232,11 @@ impl<'a> Intake<'a> {
         let key = (repo.root.clone(), name.clone(), include_dirty);
         if !seen.bases.contains_key(&key) {
             let mut base = project::base(repo, name.as_deref())?;
-            // An outsider can do nothing about your checkout, and a look at it takes a process.
-            if !self.source.is_external() || include_dirty {
+            if !self.source.is_external() {
                 self.weigh_dirt(draft, found, repo, &mut base)?;
+            } else if name.is_some() && base.commit.is_some() {
+                // Such as the stash.
+                return Err(trust::refusal("start from anything but a branch"));
             }
             seen.bases.insert(key.clone(), base);
         }

@@ -2,6 +2,7 @@
 
 use jsonc_parser::cst::{CstArray, CstInputValue, CstNode, CstObject, CstObjectProp, CstRootNode};
 use jsonc_parser::{ParseOptions, json};
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::domain::error::{Error, Result};
@@ -21,8 +22,12 @@ pub struct Document {
 
 impl Document {
     pub fn parse(text: &str) -> Result<Self> {
-        let root = CstRootNode::parse(text, &ParseOptions::default());
-        let root = root.map_err(|cause| Error::invalid(format!("it is not JSON: {cause}")))?;
+        let fault = |cause: String| Error::invalid(format!("it is not JSON: {cause}"));
+        // The editor would take comments too, which Claude Code does not.
+        let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
+        values.try_for_each(|value| value.map(drop)).map_err(|cause| fault(cause.to_string()))?;
+        let root = CstRootNode::parse(text, &ParseOptions::default())
+            .map_err(|cause| fault(cause.to_string()))?;
         let top = root
             .object_value_or_create()
             .ok_or_else(|| Error::invalid("it is not a JSON object"))?;

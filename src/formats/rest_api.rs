@@ -133,6 +133,11 @@ impl RestApi {
                     "the token {name:?} must be one word of ASCII characters"
                 )));
             }
+            if name.contains('@') {
+                return Err(Error::invalid(format!(
+                    "the token's name {name:?} has an @, which the log puts after it"
+                )));
+            }
             if let Some(other) =
                 tokens[..place].iter().find(|it| it.secret == *secret || it.name.0 == *name)
             {

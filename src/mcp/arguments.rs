@@ -18,7 +18,7 @@ struct Argument {
 
 impl Tool {
     pub fn entry(&self) -> &'static Entry {
-        table::find(self.verb).expect("a test holds the catalog to the table")
+        table::named(self.verb)
     }
 
     fn arguments(&self) -> impl Iterator<Item = Argument> {

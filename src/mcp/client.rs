@@ -2,27 +2,38 @@
 
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::{mem, thread};
 
-use serde_json::{Map, Value};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
 
-use super::catalog::Tool;
+use super::catalog::{Effect, Tool};
 use super::results;
 use crate::domain::caller::Caller;
 use crate::domain::error::Result;
 use crate::domain::id::TaskId;
-use crate::verbs::remote;
-use crate::verbs::reply::Reply;
+use crate::domain::input::Limit;
+use crate::verbs::remote::{self, Answer};
+use crate::verbs::table;
+use crate::verbs::view::TaskView;
 use crate::workspace::Workspace;
 use crate::workspace::renewal::Renewal;
 
 /// How long a claim outlasts its client.
 const TTL_SECONDS: u32 = 300;
 /// The most tasks in one result, whatever was asked for.
-const PAGE: u64 = 200;
+const PAGE: u32 = 200;
 
 pub struct Client {
     pub dir: PathBuf,
-    claims: Mutex<Vec<(TaskId, u64, Renewal)>>,
+    /// One that was lost stays, so that its token fences the client.
+    claims: Mutex<Vec<Held>>,
+}
+
+struct Held {
+    task: TaskId,
+    token: u64,
+    _renewal: Renewal,
 }
 
 impl Client {
@@ -39,47 +50,64 @@ impl Client {
         arguments: Map<String, Value>,
     ) -> Result<Value> {
         let mut request = tool.request(arguments)?;
-        let limit = &request["limit"];
-        let page =
-            limit.as_u64().or_else(|| limit.as_str()?.parse().ok()).map(|limit| limit.min(PAGE));
+        let page = Limit::deserialize(&request["limit"]).ok().map(|limit| limit.0.min(PAGE));
         match (tool.verb, page) {
-            ("list", Some(page @ 1..)) => request["limit"] = (page + 1).into(),
+            ("list", Some(page)) => request["limit"] = (page + 1).into(),
             ("claim", _) if request["id"].is_null() => {
                 (request["next"], request["kind"]) = (true.into(), "afk".into());
             }
             _ => {}
         }
-        if stays && tool.verb == "claim" && request["ttl"].is_null() {
+        if stays && ["claim", "refresh"].contains(&tool.verb) && request["ttl"].is_null() {
             request["ttl"] = TTL_SECONDS.into();
         }
-        let own_claims = self.claims().iter().map(|(id, token, _)| (id.clone(), *token)).collect();
-        let mut answer =
-            remote::call(&self.dir, caller.clone(), own_claims, tool.entry(), &request)?;
-        if let ("claim", Reply::Shown(task)) = (tool.verb, &answer.reply)
-            && let Some(claim) = &task.claim
-        {
-            if stays {
-                let renewal = Renewal::start(
-                    &Workspace::open(self.dir.clone()),
-                    caller,
-                    &task.id,
-                    claim.token,
-                );
-                // Before any earlier claim on the same task.
-                self.claims().insert(0, (task.id.clone(), claim.token, renewal));
-            } else {
-                answer.notes.push(
-                    "without a session the claim is not renewed; pass its `token` with each call"
-                        .into(),
-                );
+        let mut answer = self.ask(caller, tool.verb, request)?;
+        if let ([task], true) = (answer.reply.tasks(), tool.effect != Effect::Reads) {
+            match task.claim.as_ref().filter(|claim| claim.holder == caller.actor) {
+                None => self.claims().retain(|held| held.task != task.id),
+                Some(claim) if self.claims().iter().any(|held| held.token == claim.token) => {}
+                Some(claim) if ["claim", "move"].contains(&tool.verb) => {
+                    let token = claim.token;
+                    if claim.expires_at.is_none() {
+                        // A card that is moved by hand is held for ever, and this holder will not last.
+                        let request = json!({ "id": task.id, "token": token, "ttl": stays.then_some(TTL_SECONDS) });
+                        answer = self.ask(caller, "refresh", request)?;
+                    }
+                    if stays {
+                        answer.reply.tasks().iter().for_each(|task| self.hold(caller, task, token));
+                    } else {
+                        answer.notes.push("without a session the claim is not renewed; pass its `token` with each call".into());
+                    }
+                }
+                Some(_) => {}
             }
         }
-        Ok(results::of(answer, page.and_then(|page| page.try_into().ok()).unwrap_or(usize::MAX)))
+        Ok(results::of(answer, page.unwrap_or(PAGE) as usize))
     }
 
-    fn claims(&self) -> MutexGuard<'_, Vec<(TaskId, u64, Renewal)>> {
-        let mut claims = self.claims.lock().unwrap_or_else(PoisonError::into_inner);
-        claims.retain(|(.., renewal)| !renewal.has_ended());
-        claims
+    fn ask(&self, caller: &Caller, verb: &str, request: Value) -> Result<Answer> {
+        let own_claims = self.claims().iter().map(|held| (held.task.clone(), held.token)).collect();
+        remote::call(&self.dir, caller.clone(), own_claims, table::named(verb), request)
+    }
+
+    fn hold(&self, caller: &Caller, task: &TaskView, token: u64) {
+        let renewal = Renewal::start(&Workspace::open(self.dir.clone()), caller, &task.id, token);
+        let mut claims = self.claims();
+        claims.retain(|held| held.task != task.id);
+        claims.push(Held { task: task.id.clone(), token, _renewal: renewal });
+    }
+
+    fn claims(&self) -> MutexGuard<'_, Vec<Held>> {
+        self.claims.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for Client {
+    /// Ending a renewal waits for its write, which the server's one thread must not.
+    fn drop(&mut self) {
+        let claims = mem::take(&mut *self.claims());
+        if !claims.is_empty() {
+            thread::spawn(|| drop(claims));
+        }
     }
 }

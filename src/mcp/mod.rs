@@ -20,7 +20,6 @@ use rmcp::model::{
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, model};
 use serde_json::json;
-use tokio::task;
 
 use self::catalog::{Effect, TOOLS, Tool};
 use self::client::Client;
@@ -29,6 +28,7 @@ use crate::domain::caller::{Access, Caller};
 use crate::domain::error::{Error, ErrorKind, Result};
 use crate::domain::id::random_word;
 use crate::domain::tool_set::ToolSet;
+use crate::verbs::remote;
 
 const INSTRUCTIONS: &str = "Nightsmith keeps a queue of coding tasks. Submit one for its engine to work \
     unattended, or claim one and work it yourself. A task is done only when Nightsmith has run its validation \
@@ -42,7 +42,7 @@ pub struct Visit {
 }
 
 /// One for each client.
-struct Server {
+struct Handler {
     client: Arc<Client>,
     /// Absent over HTTP.
     visit: Option<Visit>,
@@ -52,7 +52,7 @@ struct Server {
 
 type Context = RequestContext<RoleServer>;
 
-impl Server {
+impl Handler {
     fn new(dir: PathBuf, visit: Option<Visit>) -> Self {
         Self {
             client: Arc::new(Client::new(dir)),
@@ -73,15 +73,12 @@ impl Server {
             .ok_or_else(|| ErrorData::internal_error("no caller is known", None))
     }
 
-    /// Verbs block.
     async fn aside<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Client) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let client = self.client.clone();
-        task::spawn_blocking(move || work(&client))
-            .await
-            .map_err(|cause| Error::failed(cause.to_string()))?
+        remote::aside(move || work(&client)).await
     }
 }
 
@@ -110,7 +107,7 @@ impl Visit {
     }
 }
 
-impl ServerHandler for Server {
+impl ServerHandler for Handler {
     fn get_info(&self) -> InitializeResult {
         InitializeResult::new(
             ServerCapabilities::builder().enable_tools().enable_resources().build(),

@@ -41,7 +41,7 @@ pub fn list(dir: &Path, caller: &Caller) -> Result<Vec<Resource>> {
     };
     let mut all = Vec::from(FIXED.map(|it| resource(it.0, it)));
     for (folder, kind, about) in FOLDERS {
-        let items = ask(dir, caller, folder, &json!({}))?;
+        let items = ask(dir, caller, folder, json!({}))?;
         for name in items.as_array().into_iter().flatten().filter_map(|it| it["name"].as_str()) {
             all.push(resource(
                 &format!("{folder}/{}", utf8_percent_encode(name, ESCAPED)),
@@ -56,7 +56,7 @@ pub fn read(dir: &Path, caller: &Caller, uri: &str) -> Result<ResourceContents> 
     let path = uri.strip_prefix(SCHEME).or(uri.strip_prefix("tasksmith://")).unwrap_or_default();
     let (folder, name) = path.split_once('/').unwrap_or((path, ""));
     let name = percent_decode_str(name).decode_utf8_lossy();
-    let ask = |verb, request| ask(dir, caller, verb, &request);
+    let ask = |verb, request| ask(dir, caller, verb, request);
     let is_meant = |directive: &&Value| {
         let file = directive["name"].as_str().unwrap_or_default();
         [file, file.trim_end_matches(".md")].iter().any(|it| it.eq_ignore_ascii_case(&name))
@@ -77,7 +77,7 @@ pub fn read(dir: &Path, caller: &Caller, uri: &str) -> Result<ResourceContents> 
     })
 }
 
-fn ask(dir: &Path, caller: &Caller, verb: &str, request: &Value) -> Result<Value> {
-    let verb = table::find(verb).expect("tests read each resource");
+fn ask(dir: &Path, caller: &Caller, verb: &str, request: Value) -> Result<Value> {
+    let verb = table::named(verb);
     remote::call(dir, caller.clone(), Vec::new(), verb, request).map(|answer| json!(answer.reply))
 }

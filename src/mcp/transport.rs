@@ -12,7 +12,7 @@ use rmcp::transport::streamable_http_server::session::local::LocalSessionManager
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use tokio::{runtime, signal};
 
-use super::{Server, Visit};
+use super::{Handler, Visit};
 use crate::domain::error::{Attempt, Error, Result};
 use crate::domain::limits;
 
@@ -21,7 +21,7 @@ pub fn serve_stdio(dir: PathBuf, visit: Visit) -> Result<()> {
     let runtime =
         runtime::Builder::new_current_thread().enable_all().build().cannot("serve", &dir)?;
     let serve = async {
-        match Server::new(dir, Some(visit)).serve(rmcp::transport::stdio()).await {
+        match Handler::new(dir, Some(visit)).serve(rmcp::transport::stdio()).await {
             Ok(running) => {
                 running.waiting().await.map(drop).map_err(|cause| Error::failed(cause.to_string()))
             }
@@ -42,7 +42,7 @@ pub fn serve_stdio(dir: PathBuf, visit: Visit) -> Result<()> {
     served
 }
 
-pub struct Http(StreamableHttpService<Server, LocalSessionManager>);
+pub struct Http(StreamableHttpService<Handler, LocalSessionManager>);
 
 impl Http {
     pub fn new(dir: PathBuf) -> Self {
@@ -50,7 +50,7 @@ impl Http {
         let mut config = StreamableHttpServerConfig::default().disable_allowed_hosts();
         config.max_request_body_bytes = limits::BODY_BYTES;
         Self(StreamableHttpService::new(
-            move || Ok(Server::new(dir.clone(), None)),
+            move || Ok(Handler::new(dir.clone(), None)),
             Arc::default(),
             config,
         ))

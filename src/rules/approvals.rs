@@ -32,6 +32,15 @@ pub fn needed(spec: &Spec, config: &Config) -> Option<Request> {
 
 /// Under an engine with this mode. Texts in blobs match no rule, so a runner looks again, with those read.
 pub fn needed_in(engine_mode: Option<Mode>, spec: &Spec, config: &Config) -> Option<Request> {
+    if let Some((own, engines)) = spec.options.mode.zip(engine_mode)
+        && own > engines
+        && spec.source.is_external()
+    {
+        return Some(request(
+            format!("it asks for the mode {own}, and the engine's is {engines}"),
+            config,
+        ));
+    }
     let gates = &config.engine.approval_gates;
     let rules = gates.require_approval.as_ref().filter(|_| gates.enabled.is_none_or(|it| it.0))?;
     let params = params(spec, engine_mode, config);

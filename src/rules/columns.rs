@@ -2,7 +2,7 @@
 
 use super::decision::Decision;
 use super::leases::{self, Terms};
-use super::{lifecycle, shelf};
+use super::{lifecycle, plans, shelf};
 use crate::domain::card::Edit;
 use crate::domain::error::{Error, Result};
 use crate::domain::event::Event;
@@ -20,6 +20,11 @@ pub fn move_to(decision: &mut Decision, task: &Task, column: Column) -> Result<(
         lifecycle::reopen(decision, id)?;
     }
     match column {
+        // In review, `approve` would waive the gate where its user meant to let the task start.
+        Column::NeedsChanges if task.status == Status::AwaitingApproval => {
+            let hint = format!("`nightsmith reject {id}` turns it down");
+            return Err(Error::refused(format!("{id} is awaiting approval")).hint(hint));
+        }
         Column::NeedsChanges if !matches!(task.status, Status::Failed | Status::Review) => {
             decision.emit(id, sent_back());
         }
@@ -30,6 +35,9 @@ pub fn move_to(decision: &mut Decision, task: &Task, column: Column) -> Result<(
                     id,
                     Event::TaskEdited(Box::new(Edit { kind: Some(Kind::Hitl), ..Edit::default() })),
                 );
+            }
+            if let Some(goal) = decision.state.goal(task).filter(|goal| goal.id != *id) {
+                plans::inherit(decision, &goal, &*decision.task(id)?);
             }
             let holder = &decision.occasion.caller.actor;
             leases::claim(decision, id.as_str(), &Terms { holder, ttl_ms: None, key: None })?;

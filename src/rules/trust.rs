@@ -2,21 +2,23 @@
 
 use super::approvals::{self, Request};
 use super::{budgets, settings};
-use crate::domain::config::Config;
+use crate::domain::config::{Config, ProjectConfig};
 use crate::domain::error::{Error, Result};
 use crate::domain::input::Switch;
 use crate::domain::merge::MergeMode;
+use crate::domain::skill;
 use crate::domain::task::{Mode, Options, Project, Spec};
 use crate::domain::text::Text;
 use crate::formats::task_file::Draft;
 use crate::formats::{checks, command};
+use crate::projections::task::Task;
 
 /// The starts of the params by which TaskSmith chooses a sandbox, or leaves one.
 const SANDBOX_PARAMS: [&str; 4] = ["sandbox", "docker", "proxmox", "allowunsandboxed"];
 
 pub fn refusal(action: &str) -> Error {
     Error::invalid(format!("a request from outside cannot {action}"))
-        .hint("leave that out, or use the command line")
+        .hint("a person can, on the command line")
 }
 
 pub fn refuse_privileges(draft: &Draft, config: &Config) -> Result<()> {
@@ -38,14 +40,35 @@ pub fn refuse_privileges(draft: &Draft, config: &Config) -> Result<()> {
         .map_or(Ok(()), |(_, action)| Err(refusal(action)))
 }
 
-/// Whether a task has what no outsider could have given it. Their words must not reach its agent.
+/// Whether a task has rights that an outsider could not have given it. Their words must not reach its agent.
 pub fn is_privileged(spec: &Spec, config: &Config) -> bool {
-    let Options { mode, allowed_tools, copy, .. } = &spec.options;
-    let is_in_checkout = spec.base.is_none() && spec.project.as_ref().is_some_and(|it| it.git);
+    let Options { mode, allowed_tools, copy, merge, .. } = &spec.options;
+    let sees_checkout = match &spec.base {
+        Some(base) => base.dirty == Some(true),
+        None => spec.project.as_ref().is_some_and(|it| it.git) && has_worktrees(config),
+    };
     raises(*mode, config)
         || allowed_tools.is_some()
         || copy.is_some()
-        || is_in_checkout && has_worktrees(config)
+        || *merge == Some(MergeMode::Auto)
+        || sees_checkout
+}
+
+pub fn refuse_unproven_merge(task: &Task, config: &Config) -> Result<()> {
+    let error =
+        || refusal(&format!("merge {}, which has not passed its project's validation", task.id));
+    if skips_validation(&task.spec.options, task.spec.project.as_ref(), config) {
+        Err(error())
+    } else {
+        Ok(())
+    }
+}
+
+/// Whether a task goes without the validation that its project has.
+fn skips_validation(options: &Options, project: Option<&Project>, config: &Config) -> bool {
+    let ProjectConfig { validate, holdout, .. } = settings::project_config(project, config);
+    options.validate.is_none()
+        && [validate, holdout].iter().flatten().any(|it| !it.trim().is_empty())
 }
 
 fn raises(mode: Option<Mode>, config: &Config) -> bool {
@@ -67,9 +90,10 @@ pub fn is_listed(command: &str, project: Option<&Project>, config: &Config) -> b
         || command::is_listed(command, &list)
 }
 
-/// `asked` holds what the request gave, and none of the defaults.
+/// Why a new task from outside must wait. `detected` is a validation that the project's own files gave it.
 pub fn approval(
     asked: &Options,
+    detected: Option<&Text>,
     project: Option<&Project>,
     config: &Config,
 ) -> Result<Option<Request>> {
@@ -81,14 +105,21 @@ pub fn approval(
     };
     let quoted =
         |what: &str, command| format!("its {what} `{command}` is not in engine.allowedCommands");
+    let is_unchecked =
+        skill::is_validated(asked.skill()) && skips_validation(asked, project, config);
     let doubts = [
-        unlisted(asked.validate.as_ref()).map(|command| quoted("validation", command)),
+        asked
+            .agent_command
+            .is_some()
+            .then(|| "it is a copy of a task with an agent command".into()),
+        unlisted(asked.validate.as_ref().filter(|it| Some(*it) != detected))
+            .map(|command| quoted("validation", command)),
         unlisted(asked.setup.as_ref()).map(|command| quoted("set-up", command)),
         // Agents can read a reason.
         unlisted(own.and_then(|checks| checks.holdout.as_ref())).map(|_| {
             "its holdout, which `nightsmith events` shows, is not in engine.allowedCommands".into()
         }),
-        own.is_some_and(|checks| checks.weaken(&usual))
+        (is_unchecked || own.is_some_and(|checks| checks.weaken(&usual)))
             .then(|| "it asks less of the gate than its project does".into()),
         (asked.merge == Some(MergeMode::Auto)).then(|| "it is to merge by itself".into()),
         budgets::exceeds_default(asked, config)

@@ -125,7 +125,7 @@ impl Reader {
         let Filter { task, types, .. } = &self.filter;
         let request =
             json!({ "since": since, "until": until, "id": task, "type": Vec::from_iter(types) });
-        let verb = table::find("events").expect("a test reads the stream");
+        let verb = table::named("events");
         verb.call(
             &Request::Json(&request),
             &mut Context::remote(&self.dir, self.caller.clone(), &hear),

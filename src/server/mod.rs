@@ -23,8 +23,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::runtime::{self, Runtime};
+use tokio::signal;
 use tokio::sync::watch;
-use tokio::{signal, task};
 
 use self::door::Door;
 use self::fault::Fault;
@@ -36,7 +36,7 @@ use crate::domain::tool_set::ToolSet;
 use crate::formats::rest_api::RestApi;
 use crate::mcp::{self, Visit};
 use crate::verbs::batch::Batcher;
-use crate::verbs::remote::{self, Answer};
+use crate::verbs::remote::{self, Answer, aside};
 use crate::verbs::table;
 
 const PORT: u16 = 8420;
@@ -144,14 +144,9 @@ impl Shared {
         if verb == "submit" {
             return self.batcher.submit(caller, request).await;
         }
-        let (dir, verb) = (self.dir.clone(), table::find(verb).expect("tests call each route"));
-        aside(move || remote::call(&dir, caller, Vec::new(), verb, &request)).await
+        let (dir, verb) = (self.dir.clone(), table::named(verb));
+        aside(move || remote::call(&dir, caller, Vec::new(), verb, request)).await
     }
-}
-
-/// Verbs block.
-async fn aside<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    task::spawn_blocking(work).await.map_err(|cause| Error::failed(cause.to_string()))?
 }
 
 fn query<T: DeserializeOwned>(uri: &Uri) -> Result<T> {

@@ -26,7 +26,7 @@ use crate::verbs::reply::Reply;
 use crate::verbs::view::TaskView;
 use crate::workspace::Workspace;
 
-type Answer<T> = Result<Json<T>, Fault>;
+type Routed<T> = Result<Json<T>, Fault>;
 
 pub fn routes() -> Router<Arc<Shared>> {
     Router::new()
@@ -58,13 +58,13 @@ pub struct Submitted {
     warnings: Vec<String>,
 }
 
-async fn submit(State(app): App, mut call: Call) -> Answer<Submitted> {
+async fn submit(State(app): App, mut call: Call) -> Routed<Submitted> {
     let mut task = call.body.take();
     let id =
         task.as_object_mut().and_then(|keys| keys.shift_remove("id")).filter(|id| !id.is_null());
     let answer =
         app.call(call.caller.clone(), "submit", call.keyed(json!({ "task": task }))?).await?;
-    let (tasks, mut warnings) = (views(&answer.reply), answer.notes);
+    let (tasks, mut warnings) = (answer.reply.tasks(), answer.notes);
     warnings.extend(id.map(|_| "`id` is ignored here; /verbs/submit takes one".into()));
     let parked: Vec<_> = tasks.iter().filter(|it| it.status == Status::AwaitingApproval).collect();
     let wait = |it: &&TaskView| {
@@ -116,11 +116,11 @@ pub struct TaskKeys {
     dir: String,
 }
 
-async fn list(app: App, uri: Uri, call: Call) -> Answer<Page> {
+async fn list(app: App, uri: Uri, call: Call) -> Routed<Page> {
     page(app, call, query(&uri)?).await
 }
 
-async fn pending(app: App, uri: Uri, call: Call) -> Answer<Page> {
+async fn pending(app: App, uri: Uri, call: Call) -> Routed<Page> {
     page(app, call, Paging { status: Some("pending_approval".into()), ..query(&uri)? }).await
 }
 
@@ -128,7 +128,7 @@ async fn page(
     State(app): App,
     call: Call,
     Paging { status, limit, after }: Paging,
-) -> Answer<Page> {
+) -> Routed<Page> {
     let status = status
         .filter(|it| !it.is_empty())
         .map_or("all".into(), |it| it.replace("failed", "failed,canceled"));
@@ -142,7 +142,7 @@ async fn page(
     Ok(Json(Page { count: tasks.len(), tasks, next }))
 }
 
-async fn show(State(app): App, call: Call) -> Answer<Value> {
+async fn show(State(app): App, call: Call) -> Routed<Value> {
     let (ids, dir) = (
         ids(&app.call(call.caller, "show", json!({ "id": call.name })).await?.reply),
         app.dir.clone(),
@@ -178,7 +178,7 @@ pub struct Reason {
     reason: Option<String>,
 }
 
-async fn decide(State(app): App, call: Call, verb: &str, status: &'static str) -> Answer<Decided> {
+async fn decide(State(app): App, call: Call, verb: &str, status: &'static str) -> Routed<Decided> {
     let mut request = json!({ "id": call.name });
     let Reason { reason } = document::of_value(call.body)?;
     if let Some(reason) = reason.filter(|reason| verb != "cancel" && !reason.trim().is_empty()) {
@@ -211,7 +211,7 @@ struct Finding {
 /// TaskSmith had several kinds of memory.
 const MEMORY_PROVIDER: &str = "log";
 
-async fn search(State(app): App, call: Call) -> Answer<Findings> {
+async fn search(State(app): App, call: Call) -> Routed<Findings> {
     let Search { query, limit } = document::of_value(call.body)?;
     let request = json!({ "search": query, "limit": limit.map_or(5, |count| count.0) });
     let Reply::Memories(found) = app.call(call.caller, "memory", request).await?.reply else {
@@ -243,7 +243,7 @@ struct Queue {
     pending_approval: u64,
 }
 
-async fn status(State(app): App, call: Call) -> Answer<Standing> {
+async fn status(State(app): App, call: Call) -> Routed<Standing> {
     let Reply::Status(overview) = app.call(call.caller.clone(), "status", json!({})).await?.reply
     else {
         unreachable!()
@@ -278,7 +278,7 @@ pub struct Pulse {
     workspace: Option<PathBuf>,
 }
 
-async fn health(State(app): App, ConnectInfo(peer): ConnectInfo<SocketAddr>) -> Answer<Pulse> {
+async fn health(State(app): App, ConnectInfo(peer): ConnectInfo<SocketAddr>) -> Routed<Pulse> {
     let anybody = Caller { actor: "anybody".into(), source: Source::RestApi, rights: Access::Read };
     let vague = |error: Error| {
         Error::new(error.kind, "the store cannot be read").hint("run `nightsmith doctor`")
@@ -291,15 +291,6 @@ async fn health(State(app): App, ConnectInfo(peer): ConnectInfo<SocketAddr>) -> 
     Ok(Json(Pulse { status: "ok", claude_code: vitals.claude, ollama: false, workspace }))
 }
 
-fn views(reply: &Reply) -> &[TaskView] {
-    match reply {
-        Reply::Listed(tasks) => tasks,
-        Reply::Changed(tasks) => tasks.all(),
-        Reply::Shown(task) | Reply::Finished(task) => std::slice::from_ref(task),
-        _ => &[],
-    }
-}
-
 fn ids(reply: &Reply) -> Vec<TaskId> {
-    views(reply).iter().map(|task| task.id.clone()).collect()
+    reply.tasks().iter().map(|task| task.id.clone()).collect()
 }

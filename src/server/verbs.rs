@@ -3,6 +3,7 @@
 use axum::Json;
 use axum::body::{self, Bytes};
 use axum::extract::{FromRequest, FromRequestParts, Path, Request, State};
+use schemars::SchemaGenerator;
 use serde_json::{Value, json};
 
 use super::App;
@@ -64,21 +65,19 @@ fn object(bytes: &Bytes) -> Result<Value> {
 }
 
 impl Call {
-    /// Each token has keys of its own, so that none can ask for the answer that another was given.
+    /// The request, with the header's idempotency key.
     pub fn keyed(&self, mut request: Value) -> Result<Value> {
-        let key = match (&self.key, &request["key"]) {
-            (None, Value::Null) => return Ok(request),
-            (Some(key), Value::Null) | (None, Value::String(key)) if !key.trim().is_empty() => {
-                key.trim()
+        match &self.key {
+            Some(key) if !key.trim().is_empty() && request["key"].is_null() => {
+                request["key"] = key.as_str().into();
             }
-            _ => {
+            Some(_) => {
                 return Err(Error::invalid(format!(
                     "give one idempotency key, as {KEY_HEADER} or as `key`"
                 )));
             }
-        };
-        let (token, _) = self.caller.actor.rsplit_once('@').unwrap_or_default();
-        request["key"] = format!("{token}@{key}").into();
+            None => {}
+        }
         Ok(request)
     }
 }
@@ -89,6 +88,11 @@ pub async fn call(State(app): App, call: Call) -> Result<Json<Reply>, Fault> {
             .hint("/openapi.json lists them")
     };
     let verb = served().find(|entry| entry.name == call.name).ok_or_else(unknown)?;
+    let takes_key =
+        || (verb.request)(&mut SchemaGenerator::default()).pointer("/properties/key").is_some();
+    if call.key.is_some() && !takes_key() {
+        return Err(Error::invalid(format!("`{}` takes no {KEY_HEADER}", verb.name)).into());
+    }
     let request = call.keyed(call.body.clone())?;
     Ok(Json(app.call(call.caller, verb.name, request).await?.reply))
 }

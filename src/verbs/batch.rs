@@ -8,7 +8,7 @@ use std::thread;
 use serde_json::Value;
 use tokio::sync::oneshot;
 
-use super::remote::{Answer, Notes};
+use super::remote::{self, Answer, Notes};
 use super::submit::{self, Submit};
 use super::{Context, Verb, table};
 use crate::domain::caller::Caller;
@@ -44,6 +44,7 @@ impl Batcher {
     /// As the verb `submit` would. It answers once the tasks are durable.
     pub async fn submit(&self, caller: Caller, request: Value) -> Result<Answer> {
         let (answer, answered) = oneshot::channel();
+        let request = remote::with_own_key(&caller, request);
         let _ = self.0.send(Submission { caller, request, answer });
         answered.await.map_err(|_| Error::failed("the server is stopping"))?
     }

@@ -14,9 +14,8 @@ use crate::domain::limits;
 use crate::domain::task::{Options, Spec};
 use crate::domain::text::headline;
 use crate::engine::project;
-use crate::rules::approvals::{self, Request};
 use crate::rules::lifecycle::{self, NewTask};
-use crate::rules::{settings, trust};
+use crate::rules::{approvals, settings, trust};
 use crate::workspace::locate;
 
 #[derive(clap::Args, Default, Deserialize, JsonSchema)]
@@ -49,29 +48,16 @@ impl Verb for Create {
         let edit = self.fields.edit(context)?;
         let config = context.workspace.config()?;
         let mut spec = self.defaults(context, &edit, &config)?;
-        edit.clone().apply(&mut spec);
+        edit.apply(&mut spec);
         spec.slug = spec.title.inline().and_then(card::slug);
-        let approval = doubt(context, &edit, &spec, &config)?;
-        create(context, NewTask { id: self.id, spec, lists, approval }, &config, self.key.as_ref())
-    }
-}
 
-/// The approval that an outsider's fields call for. Even an untriaged card waits, since `move` can take it to the gate.
-pub fn doubt(
-    context: &Context,
-    edit: &Edit,
-    spec: &Spec,
-    config: &Config,
-) -> Result<Option<Request>> {
-    if !context.is_external() {
-        return Ok(None);
+        create(
+            context,
+            NewTask { id: self.id, spec, lists, approval: None },
+            &config,
+            self.key.as_ref(),
+        )
     }
-    let Edit { validate, checks, max_micro_usd, .. } = edit.clone();
-    trust::approval(
-        &Options { validate, checks, max_micro_usd, ..Options::default() },
-        spec.project.as_ref(),
-        config,
-    )
 }
 
 pub fn create(
@@ -80,8 +66,11 @@ pub fn create(
     config: &Config,
     key: Option<&Name>,
 ) -> Result<Reply> {
+    // Even an untriaged card waits, since `move` can take it to the gate.
+    let doubt = || trust::approval(&task.spec.options, None, task.spec.project.as_ref(), config);
+    let doubt = context.is_external().then(doubt).transpose()?.flatten();
     let mut tasks = [NewTask {
-        approval: task.approval.or_else(|| approvals::needed(&task.spec, config)),
+        approval: doubt.or(task.approval).or_else(|| approvals::needed(&task.spec, config)),
         ..task
     }];
     context.vet(&mut tasks, config)?;

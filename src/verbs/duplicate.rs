@@ -38,8 +38,7 @@ impl Verb for Duplicate {
                 .hint(format!("`nightsmith add-{level}` adds another")));
         }
         let mut spec = Spec { source: context.caller.source, graph: None, ..original.spec.clone() };
-        let edit = self.fields.edit(context)?;
-        edit.clone().apply(&mut spec);
+        self.fields.edit(context)?.apply(&mut spec);
         spec.slug = card::slug(&context.workspace.store.text(&spec.title)?);
 
         let mut lists = self.fields.lists()?;
@@ -52,9 +51,7 @@ impl Verb for Duplicate {
         }
         let id = original.id.number().and_then(|_| "next".parse().ok());
         context.workspace.store.load(spec.texts_mut())?;
-        let config = context.workspace.config()?;
-        let approval = create::doubt(context, &edit, &spec, &config)?
-            .or_else(|| approvals::earlier(&original));
+        let (approval, config) = (approvals::earlier(&original), context.workspace.config()?);
         create::create(context, NewTask { id, spec, lists, approval }, &config, None)
     }
 }

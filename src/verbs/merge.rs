@@ -15,7 +15,7 @@ use crate::engine::notice::Notice;
 use crate::git::Repo;
 use crate::projections::state::State;
 use crate::projections::task::Task;
-use crate::rules::merges;
+use crate::rules::{merges, trust};
 use crate::store::Store;
 
 #[derive(clap::Args, Default, Deserialize, JsonSchema)]
@@ -103,6 +103,7 @@ impl Verb for Merge {
         if context.enclosing_task()?.is_some() {
             context.require_person("merge a task")?;
         }
+        context.refuse_external(self.into.is_some(), "choose the branch to merge into")?;
         let named = self.chosen(context)?;
         if self.cancel {
             context.transact(|it| {
@@ -118,10 +119,17 @@ impl Verb for Merge {
             it.landing.is_some()
                 && (into.is_some() && into != it.target() || !lookout::is_still_merged(it))
         });
+        let config = context.is_external().then(|| context.workspace.config()).transpose()?;
         let (ids, after_seq) = context.transact(|decision| {
             let after_seq = decision.state.seq;
             again.iter().try_for_each(|task| merges::request_again(decision, &task.id, into))?;
-            Ok((merges::request(decision, &named, into)?, after_seq))
+            let ids = merges::request(decision, &named, into)?;
+            if let Some(config) = &config {
+                ids.iter().try_for_each(|id| {
+                    trust::refuse_unproven_merge(&*decision.task(id)?, config)
+                })?;
+            }
+            Ok((ids, after_seq))
         })?;
         let views = |context: &mut Context| {
             let views = TaskView::all(&mut context.workspace, &ids)?;

@@ -4,12 +4,13 @@ use std::cell::RefCell;
 use std::path::Path;
 
 use serde_json::Value;
+use tokio::task;
 
 use super::Context;
 use super::reply::Reply;
 use super::table::{Entry, Request};
 use crate::domain::caller::Caller;
-use crate::domain::error::Result;
+use crate::domain::error::{Error, Result};
 use crate::domain::id::TaskId;
 use crate::engine::notice::{Notice, Notices};
 use crate::workspace::Workspace;
@@ -51,11 +52,30 @@ pub fn call(
     caller: Caller,
     own_claims: Vec<(TaskId, u64)>,
     verb: &Entry,
-    request: &Value,
+    request: Value,
 ) -> Result<Answer> {
+    let request = with_own_key(&caller, request);
     let notes = Notes::default();
     let hear = |notice: Notice| notes.hear(notice);
     let mut context = Context { own_claims, ..Context::remote(dir, caller, &hear) };
-    verb.call(&Request::Json(request), &mut context)
+    verb.call(&Request::Json(&request), &mut context)
         .map(|reply| Answer { reply, notes: notes.take() })
+}
+
+/// Each name has idempotency keys of its own, wherever it calls from, so that none gets another's answer.
+pub(super) fn with_own_key(caller: &Caller, mut request: Value) -> Value {
+    if let Some(Value::String(key)) = request.get_mut("key")
+        && !key.trim().is_empty()
+    {
+        let name = caller.actor.split('@').next().unwrap_or_default();
+        *key = format!("{}:{name}@{}", caller.source, key.trim());
+    }
+    request
+}
+
+/// For a surface that runs on an async runtime, since verbs block.
+pub async fn aside<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    task::spawn_blocking(work).await.map_err(|cause| Error::failed(cause.to_string()))?
 }

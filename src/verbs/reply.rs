@@ -103,6 +103,16 @@ pub enum Reply {
 }
 
 impl Reply {
+    /// Those that it shows, lists or has changed.
+    pub fn tasks(&self) -> &[TaskView] {
+        match self {
+            Self::Listed(tasks) => tasks,
+            Self::Changed(tasks) => tasks.all(),
+            Self::Shown(task) | Self::Finished(task) => std::slice::from_ref(task),
+            _ => &[],
+        }
+    }
+
     /// False where the verb did its part, and a task did not end done.
     pub fn is_success(&self) -> bool {
         match self {

@@ -9,6 +9,7 @@ use crate::domain::config::Config;
 use crate::domain::error::{Error, Result};
 use crate::domain::merge::MergeMode;
 use crate::domain::run::Step;
+use crate::domain::task::{Kind, Spec};
 use crate::os::process;
 use crate::projections::task::Task;
 use crate::rules::lifecycle::NewTask;
@@ -79,7 +80,12 @@ impl Context<'_> {
             .workspace
             .read(|state| state.find(name).map(|task| [state.goal(&task), Some(task)]))?;
         for task in tasks.iter().flatten() {
-            if task.approval.is_some() {
+            // One that is from outside already meets the rules by itself, when it is triaged.
+            let theirs =
+                Spec { source: self.caller.source, kind: Some(Kind::Afk), ..task.spec.clone() };
+            let is_gated =
+                !task.spec.source.is_external() && approvals::needed(&theirs, &config).is_some();
+            if task.approval.is_some() || is_gated {
                 self.require_person("add to a task that needs approval")?;
             }
             if trust::is_privileged(&task.spec, &config) {

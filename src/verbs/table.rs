@@ -184,8 +184,9 @@ pub fn all() -> impl Iterator<Item = &'static Entry> {
     GROUPS.iter().flat_map(|group| group.verbs)
 }
 
-pub fn find(name: &str) -> Option<&'static Entry> {
-    all().find(|entry| entry.name == name)
+/// For a name in the code, never one from a request.
+pub fn named(name: &str) -> &'static Entry {
+    all().find(|entry| entry.name == name).expect("a verb's name")
 }
 
 pub enum Request<'a> {

@@ -29,10 +29,6 @@ impl Renewal {
         });
         Self(Some((alive, thread)))
     }
-
-    pub fn has_ended(&self) -> bool {
-        self.0.as_ref().is_none_or(|(_, thread)| thread.is_finished())
-    }
 }
 
 /// False once the claim has ended. A failure is tried again at the next look.

@@ -46,6 +46,29 @@ fn a_claim_is_renewed_until_its_client_is_gone() {
 }
 
 #[test]
+fn a_client_that_has_lost_its_claim_is_fenced_and_none_holds_one_for_ever() {
+    let world = World::new();
+    world.card("t", &[]);
+    let mut client = world.mcp(&["--tools=all"]);
+    client.call("task_move", &json!({"taskId": "t", "column": "in_progress"}));
+    assert!(world.show("t")["claim"]["expires_at"].is_string());
+    for args in [&["cancel", "t"][..], &["retry", "t"], &["claim", "t", "another"]] {
+        world.run(args).succeeds();
+    }
+    client.is_refused("cancel_task", &json!({"task_id": "t"}), "fenced");
+}
+
+#[test]
+fn a_clients_idempotency_keys_are_its_own() {
+    let world = World::new();
+    world.card("t", &["--key=k"]);
+    let [a, b] = [(); 2].map(|()| {
+        world.mcp(&[]).call("submit_task", &json!({"prompt": "x", "key": "k"}))["id"].take()
+    });
+    assert!(a == b && a != "t");
+}
+
+#[test]
 fn a_set_offers_its_own_tools_and_no_others() {
     let world = World::new();
     let sizes = ["core", "tasksmith", "tasks", "read-only", "all"]

@@ -27,6 +27,7 @@ fn privileges_and_paths_are_refused_and_never_dropped() {
         (json!({"copy": ".env"}), "files to copy"),
         (json!({"worktree": false}), "your checkout"),
         (json!({"include_dirty": true}), "uncommitted"),
+        (json!({"base": "HEAD~1"}), "anything but a branch"),
         (json!({"project": "/tmp"}), "name a path"),
         (json!({"project": "${HOME}"}), "name a path"),
         (json!({"params": {"working_dir": "~"}}), "name a path"),
@@ -51,6 +52,7 @@ fn privileges_and_paths_are_refused_and_never_dropped() {
         ("claim", json!({"id": "t", "exec": "id"})),
         ("claim", json!({"id": "t", "wait": true})),
         ("output", json!({"id": "t", "follow": true})),
+        ("merge", json!({"ids": ["t"], "into": "main"})),
         ("edit", json!({"id": "t", "validate": ""})),
     ] {
         api.post(&format!("/verbs/{verb}"), &request).fails(400, "from outside cannot");
@@ -85,9 +87,7 @@ fn an_unlisted_command_runs_by_no_way_until_it_is_approved() {
     verb("move", json!({"id": "c", "column": "done"})).fails(409, "approval");
     verb("add-milestone", json!({"id": "c", "title": "x"})).fails(403, "needs approval");
     verb("duplicate", json!({"id": "c"})).fails(403, "needs approval");
-    for column in ["needs_changes", "triage"] {
-        verb("move", json!({"id": "c", "column": column})).ok();
-    }
+    verb("move", json!({"id": "c", "column": "needs_changes"})).fails(409, "approval");
     verb("cancel", json!({"id": "s"})).ok();
     assert_eq!(verb("retry", json!({"id": "s"})).ok()["status"], "awaiting_approval");
     assert_eq!(world.show("c")["status"], "awaiting_approval");
@@ -157,4 +157,49 @@ fn only_the_projects_visible_files_can_be_attached() {
             [0]["name"],
         "value"
     );
+}
+
+#[test]
+fn the_projects_gate_cannot_be_left_out_on_the_way_to_a_merge() {
+    let world = World::new();
+    world.configure(&format!("agents: {{mine: {{command: {FIX}}}}}\ntaskDefaults: {{agent: mine}}\nprojects: {{my app: {{validate: 'false'}}}}"));
+    world.submit("theirs", FIX, &["--validate", "false"]);
+    world.run(&["cancel", "theirs"]).succeeds();
+    let api = world.serve();
+    for (verb, request) in [
+        ("submit", json!({"prompt": "x", "no_validate": true})),
+        ("create", json!({"title": "x", "validate": ""})),
+        ("duplicate", json!({"id": "theirs"})),
+    ] {
+        assert_eq!(
+            api.post(&format!("/verbs/{verb}"), &request).ok()["status"],
+            "awaiting_approval",
+            "{verb}"
+        );
+    }
+    world.write("unfinished", "");
+    let review = api.post("/verbs/submit", &json!({"id": "r", "template": "code-review"})).ok();
+    assert_has(&review, &json!({"status": "todo", "base": {"dirty": null}}));
+    world.run(&["run", "--until-idle"]).succeeds();
+    api.post("/verbs/merge", &json!({"ids": ["r"]})).fails(400, "has not passed");
+
+    world.card("goal", &[]);
+    let plan = json!({"milestones": [{"title": "m", "slices": [{"title": "s", "features": [{"title": "f"}]}]}]});
+    api.post("/verbs/plan", &json!({"id": "goal", "hierarchy": plan})).ok();
+    let moved = api.post("/verbs/move", &json!({"id": "F-", "column": "in_progress"}));
+    assert_eq!(moved.ok()["validate"], "false");
+}
+
+#[test]
+fn the_engines_mode_and_the_approval_rules_hold_for_an_outsider() {
+    let world = World::new();
+    world.configure("agents: {mine: {command: 'true'}}\ntaskDefaults: {agent: mine}\nengine: {permissionMode: autonomous}");
+    let api = world.serve();
+    api.post("/verbs/submit", &json!({"id": "t", "prompt": "x", "mode": "autonomous"})).ok();
+    world.run(&["run", "--until-idle", "--mode=supervised"]).succeeds();
+    assert_contains(&world.show("t")["approval"]["reason"], "the engine's is supervised");
+
+    world.card("local", &[]);
+    world.configure("engine: {approvalGates: {requireApproval: [{source: rest_api}]}}");
+    api.post("/verbs/steer", &json!({"id": "local", "message": "x"})).fails(403, "needs approval");
 }
