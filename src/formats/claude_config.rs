@@ -15,6 +15,10 @@ const STOP: &str = "Stop";
 /// A validation may take long.
 const GUARD_SECONDS: u32 = 3600;
 
+/// JavaScript writes half a surrogate pair where it has cut a string, which the editor refuses.
+/// So the start of each such escape is hidden from it.
+const SURROGATE: (&str, &str) = ("\\ud", "\\/\u{10fffd}");
+
 pub struct Document {
     root: CstRootNode,
     top: CstObject,
@@ -26,8 +30,9 @@ impl Document {
         // The editor would take comments too, which Claude Code does not.
         let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
         values.try_for_each(|value| value.map(drop)).map_err(|cause| fault(cause.to_string()))?;
-        let root = CstRootNode::parse(text, &ParseOptions::default())
-            .map_err(|cause| fault(cause.to_string()))?;
+        let root =
+            CstRootNode::parse(&text.replace(SURROGATE.0, SURROGATE.1), &ParseOptions::default())
+                .map_err(|cause| fault(cause.to_string()))?;
         let top = root
             .object_value_or_create()
             .ok_or_else(|| Error::invalid("it is not a JSON object"))?;
@@ -35,7 +40,7 @@ impl Document {
     }
 
     pub fn text(&self) -> String {
-        self.root.to_string()
+        self.root.to_string().replace(SURROGATE.1, SURROGATE.0)
     }
 
     pub fn server(&self) -> Option<Value> {

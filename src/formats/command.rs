@@ -19,14 +19,14 @@ const RUNNERS: [Runner; 9] = [
         commands: "npm test, npm run test, npm run lint, npm run build, npm run typecheck, npm run check, \
                    pnpm test, pnpm run test, pnpm lint, pnpm build, yarn test, yarn lint, yarn build, \
                    bun test, node --test, jest, vitest, vitest run, mocha",
-        switches: "-- --ci --run --coverage --silent --verbose --bail --runInBand",
+        switches: "-- --ci --run --coverage --silent --verbose --bail --runInBand --watchAll=false",
         options: "-t -g --grep --testNamePattern --testPathPattern",
         takes_names: true,
     },
     Runner {
         commands: "pytest, python -m pytest, python3 -m pytest, uv run pytest, uv run python -m pytest, \
                    poetry run pytest, poetry run python -m pytest",
-        switches: "-q -qq -v -vv -x -s -ra -xvs --quiet --verbose --exitfirst --cov --strict-markers",
+        switches: "-q -qq -v -vv -x -s -ra -xvs --quiet --verbose --exitfirst --cov --cov=src --cov=. --strict-markers",
         options: "-k -m -n --maxfail --tb --durations --deselect --ignore",
         takes_names: true,
     },
@@ -37,7 +37,8 @@ const RUNNERS: [Runner; 9] = [
         takes_names: false,
     },
     Runner {
-        commands: "cargo test, cargo nextest run, cargo check, cargo build, cargo clippy, cargo fmt --check",
+        commands: "cargo test, cargo nextest run, cargo check, cargo build, cargo clippy, \
+                   cargo fmt --check, cargo fmt --all --check, cargo fmt --all -- --check",
         switches: "-- -q --quiet --all --workspace --release --lib --bins --tests --doc --all-targets \
                    --all-features --no-default-features --locked --offline --no-fail-fast --nocapture \
                    --exact --ignored --include-ignored",
@@ -80,7 +81,7 @@ const RUNNERS: [Runner; 9] = [
 /// An entry is a whole command, or the start of one and ` *`. Listed commands may be joined by `&&`.
 pub fn is_listed(command: &str, list: &[&str]) -> bool {
     let entries = || list.iter().map(|entry| entry.trim());
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || " _-./:=,@+'\"".contains(c);
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || " _-./:=,@+^'\"".contains(c);
     let is_allowed = |part: &str| {
         let words = shlex::split(part).filter(|_| part.chars().all(is_plain));
         words.is_some_and(|words| entries().any(|entry| allows(entry, &words)))
@@ -113,9 +114,10 @@ impl Runner {
         let mut words = words.iter().map(String::as_str);
         while let Some(word) = words.next() {
             let is_harmless = match word.split_once('=') {
+                _ if has(self.switches, word) => true,
                 Some((flag, value)) => has(self.options, flag) && is_name(value),
                 None if has(self.options, word) => words.next().is_some_and(is_name),
-                None => has(self.switches, word) || self.takes_names && is_name(word),
+                None => self.takes_names && is_name(word),
             };
             if !is_harmless {
                 return false;
@@ -141,7 +143,8 @@ mod tests {
     fn the_default_list_takes_test_runners_and_nothing_that_names_another_program() {
         let listed = "npm test|pytest -k auth|pytest -k 'a and not b' -x tests/test_a.py::test_b|cargo test|\
             cargo test -p core login -- --nocapture|go test ./... -run=TestLogin|npm test -- --grep auth|\
-            npm run lint && npm test|make test|./gradlew test --tests Login|cargo clippy -- -D warnings";
+            npm run lint && npm test|make test|./gradlew test --tests Login|cargo clippy -- -D warnings|\
+            go test -run ^TestA ./...|npm test -- --watchAll=false|cargo fmt --all --check";
         for command in listed.split('|') {
             assert!(is_listed(command, &[DEFAULTS]), "{command}");
         }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::catalog::{Effect, Tool};
-use super::results;
+use super::results::{self, PAGE};
 use crate::domain::caller::Caller;
 use crate::domain::error::Result;
 use crate::domain::id::TaskId;
@@ -21,8 +21,6 @@ use crate::workspace::renewal::Renewal;
 
 /// How long a claim outlasts its client.
 const TTL_SECONDS: u32 = 300;
-/// The most tasks in one result, whatever was asked for.
-const PAGE: u32 = 200;
 
 pub struct Client {
     pub dir: PathBuf,
@@ -53,6 +51,7 @@ impl Client {
         let page = Limit::deserialize(&request["limit"]).ok().map(|limit| limit.0.min(PAGE));
         match (tool.verb, page) {
             ("list", Some(page)) => request["limit"] = (page + 1).into(),
+            ("memory", Some(page)) => request["limit"] = page.into(),
             ("claim", _) if request["id"].is_null() => {
                 (request["next"], request["kind"]) = (true.into(), "afk".into());
             }

@@ -145,6 +145,9 @@ impl ServerHandler for Handler {
                 Ok(result) => CallToolResult::structured(result),
                 Err(error) => {
                     let hint = error.hint.as_ref().map(|hint| visit.reworded(tool, hint));
+                    // A flag that is left is one that the client cannot give.
+                    let hint =
+                        hint.filter(|hint| !hint.split(' ').any(|word| word.starts_with("--")));
                     CallToolResult::structured_error(json!({ "error": Error { hint, ..error } }))
                 }
             };

@@ -1,10 +1,13 @@
 //! A verb's reply as a tool's result: one object, without what would only cost tokens.
 
+use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use crate::verbs::remote::Answer;
 use crate::verbs::reply::{Reply, Tasks};
 
+/// The most items in one result, whatever was asked for.
+pub const PAGE: u32 = 200;
 /// What a list says of each task.
 const ROW: [&str; 13] = [
     "id",
@@ -40,10 +43,10 @@ pub fn of(answer: Answer, page: usize) -> Value {
         Reply::Changed(Tasks::Several(tasks)) | Reply::Merged(Tasks::Several(tasks)) => {
             json!({ "tasks": rows(tasks) })
         }
-        Reply::Notes(all) => json!({ "entries": all }),
+        Reply::Notes(all) => latest("entries", all),
         Reply::Memories(all) => json!({ "results": all }),
         Reply::Projects(all) => json!({ "projects": all }),
-        Reply::Graphs(all) => json!({ "dags": all }),
+        Reply::Graphs(all) => latest("dags", all),
         _ => json!(reply),
     };
     if let Some(tasks) = result.get_mut("tasks").and_then(Value::as_array_mut) {
@@ -57,8 +60,29 @@ pub fn of(answer: Answer, page: usize) -> Value {
     result
 }
 
+/// Of a list that has the oldest first.
+fn latest(name: &str, all: &[impl Serialize]) -> Value {
+    let earlier = all.len().saturating_sub(PAGE as usize);
+    let mut result = json!({ name: all[earlier..] });
+    if earlier > 0 {
+        result["earlier"] = earlier.into();
+    }
+    result
+}
+
 fn drop_blanks(task: &mut Map<String, Value>) {
     task.retain(|_, value| {
         !value.is_null() && value.as_array().is_none_or(|items| !items.is_empty())
     });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_list_keeps_its_latest_and_counts_the_rest() {
+        let result = latest("dags", &[7; PAGE as usize + 3]);
+        assert_eq!(result, json!({ "dags": vec![7; PAGE as usize], "earlier": 3 }));
+    }
 }

@@ -50,3 +50,15 @@ pub fn move_to(decision: &mut Decision, task: &Task, column: Column) -> Result<(
 pub fn sent_back() -> Event {
     Event::ReviewRequested { reason: "it was moved to needs_changes".into() }
 }
+
+/// What ends a claim so that the task stands as it did. One that had ended must not reach the queue.
+pub fn back_to(before: &Task) -> Event {
+    match (before.status, before.failure.clone(), before.note.clone()) {
+        (_, Some(failure), _) => Event::TaskFailed(failure),
+        (Status::Review, _, Some(reason)) => Event::ReviewRequested { reason },
+        (Status::Canceled, _, reason) => {
+            Event::TaskCanceled { reason, cause: before.canceled_by.clone() }
+        }
+        _ => Event::TaskReleased { unavailable: None, waits: None },
+    }
+}

@@ -126,7 +126,7 @@ impl Obstacle {
             Self::NeedsPerson => format!("`nightsmith claim {id}` takes it"),
             Self::NeedsRecovery => "`nightsmith run` sees to that".into(),
             Self::Status(Status::AwaitingApproval) => {
-                format!("`nightsmith approve {id}` lets it start")
+                format!("a person lets it start, with `nightsmith approve {id}`")
             }
             Self::OwnBudget { .. } => format!("`nightsmith edit {id} --max-cost USD` raises that"),
             Self::Limited { agent, .. } => {

@@ -138,6 +138,6 @@ fn content(schema: &Schema) -> Value {
 }
 
 fn key() -> Value {
-    let about = "Repeating a request with it gives the first answer again, and changes nothing";
+    let about = "Repeating a request with it answers with the same task, and changes nothing";
     json!({ "name": verbs::KEY_HEADER, "in": "header", "description": about, "schema": { "type": "string" } })
 }

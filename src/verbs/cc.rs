@@ -6,6 +6,7 @@ use std::{env, fs};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::Value;
 use strum::{Display, EnumString, VariantNames};
 
 use super::reply::{Registration, Reply};
@@ -92,9 +93,14 @@ impl Verb for Install {
                 shlex::try_join(words).map_err(|cause| Error::invalid(cause.to_string()))?;
             claude.settings.edit(|it| it.add_guard(&command))?;
         }
-        let old = claude.servers.document.server();
-        if !old.is_some_and(|it| it["command"] == program && it["args"] == serde_json::json!(args))
-        {
+        // Asking for the guard says nothing about the tools.
+        let keeps_tools = self.guard && self.tools.is_none();
+        let is_current = |old: Value| {
+            let old_args: Vec<_> = old["args"].as_array().into_iter().flatten().collect();
+            let compared = old_args.into_iter().take_while(|arg| !keeps_tools || *arg != "--tools");
+            old["command"] == program && compared.eq(&args)
+        };
+        if !claude.servers.document.server().is_some_and(is_current) {
             claude.servers.edit(|it| it.set_server(&program, &args))?;
         }
         claude.save(true)
@@ -164,13 +170,14 @@ impl Claude {
                 || Error::failed(format!("`claude mcp {}` failed: {}", args[0], said.trim()));
             output.status.success().then_some(()).ok_or_else(failure)
         };
-        if Document::parse(&self.servers.original)?.server().is_some() {
+        let add = |server: Option<Value>| {
+            server.map_or(Ok(()), |it| run(&["add-json", SERVER, &it.to_string()]))
+        };
+        let old = Document::parse(&self.servers.original)?.server();
+        if old.is_some() {
             run(&["remove", SERVER])?;
         }
-        self.servers
-            .document
-            .server()
-            .map_or(Ok(()), |server| run(&["add-json", SERVER, &server.to_string()]))
+        add(self.servers.document.server()).or_else(|error| add(old).and(Err(error)))
     }
 }
 

@@ -3,7 +3,7 @@ use serde::Deserialize;
 
 use super::fields::{self, Fields};
 use super::reply::Reply;
-use super::{Context, Verb, flags};
+use super::{Context, Verb, flags, submit};
 use crate::domain::caller::Access;
 use crate::domain::card::{self, Edit};
 use crate::domain::config::Config;
@@ -74,6 +74,7 @@ pub fn create(
         ..task
     }];
     context.vet(&mut tasks, config)?;
+    submit::note_if_used(context, key.map(|key| &*key.0))?;
     let task = context.transact(|decision| {
         let ids = lifecycle::submit(decision, &tasks, key.map(|key| &*key.0))?;
         decision.task(ids.first().ok_or_else(|| Error::refused("this key has been used"))?)

@@ -71,9 +71,9 @@ impl Verb for Move {
             }
             Column::Done | Column::ReadyToMerge if is_held => done::finish(context, name, &proof)?,
             Column::Done | Column::ReadyToMerge if task.status != Status::Done => {
-                let task = context
+                let held = context
                     .change(which, |it, task| columns::move_to(it, task, Column::InProgress))?;
-                finish_or_undo(context, &task)?
+                finish_or_undo(context, &held, &task)?
             }
             _ => {
                 let task = context.change(which, |it, task| columns::move_to(it, task, column))?;
@@ -89,10 +89,10 @@ impl Verb for Move {
 }
 
 /// The claim was made only to reach the gate.
-fn finish_or_undo(context: &mut Context, task: &Task) -> Result<Rc<Task>> {
+fn finish_or_undo(context: &mut Context, task: &Task, before: &Task) -> Result<Rc<Task>> {
     let (name, proof) = (task.id.as_str(), Proof::Token(task.token().unwrap_or_default()));
     done::finish(context, name, &proof).or_else(|error| {
-        release::give_back(context, name, &proof)?;
+        release::end_claim(context, name, &proof, |_| columns::back_to(before))?;
         Err(Error { hint: None, ..error })
     })
 }

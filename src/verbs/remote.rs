@@ -58,8 +58,19 @@ pub fn call(
     let notes = Notes::default();
     let hear = |notice: Notice| notes.hear(notice);
     let mut context = Context { own_claims, ..Context::remote(dir, caller, &hear) };
-    verb.call(&Request::Json(&request), &mut context)
-        .map(|reply| Answer { reply, notes: notes.take() })
+    let reply = verb.call(&Request::Json(&request), &mut context)?;
+    refuse_unmerged(&reply).map(|()| Answer { reply, notes: notes.take() })
+}
+
+/// Such a client has no exit code to tell it.
+fn refuse_unmerged(reply: &Reply) -> Result<()> {
+    let Reply::Merged(tasks) = reply else { return Ok(()) };
+    let Some(task) = tasks.all().iter().find(|task| !task.has_landed()) else { return Ok(()) };
+    let failure = task.failure.as_ref().map(|it| &it.reason);
+    let reason =
+        failure.or(task.merge.as_ref().and_then(|it| it.reason.as_ref())).or(task.note.as_ref());
+    let reason = reason.cloned().unwrap_or_else(|| format!("it is {}", task.status.spoken()));
+    Err(Error::refused(format!("{} was not merged: {reason}", task.id)))
 }
 
 /// Each name has idempotency keys of its own, wherever it calls from, so that none gets another's answer.

@@ -16,7 +16,6 @@ use super::health::Vitals;
 use super::info::Setup;
 use super::insights::Findings;
 use super::memory::{Hot, MemoryView};
-use super::merge::MergeState;
 use super::metrics::Figures;
 use super::notes::NoteView;
 use super::projects::ProjectView;
@@ -117,10 +116,7 @@ impl Reply {
     pub fn is_success(&self) -> bool {
         match self {
             Self::Worked(tasks) => tasks.all().iter().all(|task| task.status == Status::Done),
-            Self::Merged(tasks) => tasks.all().iter().all(|task| {
-                task.status == Status::Done
-                    && task.merge.as_ref().is_none_or(|it| it.state == MergeState::Merged)
-            }),
+            Self::Merged(tasks) => tasks.all().iter().all(TaskView::has_landed),
             Self::Planned(task) => task.status != Status::Failed,
             Self::Finished(task) => task.status == Status::Done,
             Self::Receipt(receipt) | Self::Markdown(receipt) => {

@@ -134,6 +134,16 @@ pub fn reply(context: &mut Context, ids: &[TaskId]) -> Result<Reply> {
     Ok(Reply::Changed(if is_graph { Tasks::Several(tasks) } else { tasks.into() }))
 }
 
+/// Whether a request with this idempotency key has been carried out.
+pub fn note_if_used(context: &mut Context, key: Option<&str>) -> Result<bool> {
+    let Some(key) = key else { return Ok(false) };
+    let is_used = context.workspace.store.read(|state| Ok(state.request(key).is_some()))?;
+    if is_used {
+        context.note(format!("the key {key:?} has been used, so nothing new is created"));
+    }
+    Ok(is_used)
+}
+
 pub fn warn_if_no_engine(context: &Context, tasks: &[TaskView]) {
     let is_waiting =
         tasks.iter().any(|task| task.status == Status::Todo && task.kind == Some(Kind::Afk));
@@ -179,10 +189,7 @@ impl Submit {
 
     /// None for a request that has been carried out before, whatever has changed since.
     pub fn tasks(&self, context: &mut Context, config: &Result<Config>) -> Result<Vec<NewTask>> {
-        if let Some(key) = self.key()
-            && context.workspace.store.read(|state| Ok(state.request(key).is_some()))?
-        {
-            context.note(format!("the key {key:?} has been used, so nothing new is created"));
+        if note_if_used(context, self.key())? {
             return Ok(Vec::new());
         }
         let drafts = match (&self.file, &self.task) {

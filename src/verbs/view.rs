@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::hierarchy::PartView;
-use super::merge::MergeView;
+use super::merge::{MergeState, MergeView};
 use super::notes::{self, AttachmentView, NoteView};
 use super::plan::InterviewView;
 use super::reply::Runner;
@@ -153,6 +153,12 @@ impl TaskView {
         let view =
             |id: &str| workspace.find(id).and_then(|task| Self::full(&workspace.store, &task));
         ids.iter().map(TaskId::as_str).map(view).collect()
+    }
+
+    /// Of one that was asked to merge. It may have had nothing to.
+    pub fn has_landed(&self) -> bool {
+        self.status == Status::Done
+            && self.merge.as_ref().is_none_or(|it| it.state == MergeState::Merged)
     }
 
     pub fn full(store: &Store, task: &Task) -> Result<Self> {

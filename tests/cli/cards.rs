@@ -162,6 +162,19 @@ fn a_move_is_the_verb_that_leads_to_that_column() {
 }
 
 #[test]
+fn a_move_that_the_gate_refuses_does_not_queue_a_task_that_had_ended() {
+    let world = World::new();
+    world.card("t", &["--validate", TEST]);
+    for (verb, status) in
+        [("move t needs_changes", "review"), ("reject t", "failed"), ("cancel t", "canceled")]
+    {
+        world.sh(&format!("nightsmith {verb}")).succeeds();
+        world.run(&["move", "t", "done"]).exits(1).says("is not done");
+        assert_eq!(world.show("t")["status"], status);
+    }
+}
+
+#[test]
 fn pause_stops_a_runner_and_unpause_resumes_it() {
     let world = World::new();
     let agent = format!("if [ -e half ]; then {FIX}; else touch half; {}; fi", pause("agent"));

@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 use crate::support::model::Model;
 use crate::support::{World, assert_has};
 
-const THEIRS: &str = "{\n\t\"cost\": 0.1234567890123456789,\n\t\"mcpServers\": {\n\t\t\"other\": {\"command\": \"x\"}\n\t}\n}\n";
+const THEIRS: &str = "{\n\t\"cost\": 0.1234567890123456789,\n\t\"mcpServers\": {\n\t\t\"other\": {\"command\": \"cut \\ud83d\"}\n\t}\n}\n";
 const SETTINGS: &str = "{\n  \"hooks\": {\n    \"Stop\": [\n      {\"hooks\": [{\"command\": \"say done\"}]}\n    ]\n  }\n}\n";
 
 fn read(world: &World, name: &str) -> Value {
-    serde_json::from_str(&world.noted(name)).unwrap()
+    serde_json::from_str(&world.noted(name).replace("\\ud83d", "")).unwrap()
 }
 
 #[test]
@@ -32,6 +32,7 @@ fn without_claude_it_edits_only_its_own_entries_and_twice_is_once() {
         &json!({"args": ["mcp", "--tools", "read_only"]}),
     );
     assert_eq!(read(&world, ".claude/settings.json")["hooks"]["Stop"].as_array().unwrap().len(), 2);
+    world.run(&["cc-install", "--guard"]).prints("installed already");
     world.run(&["cc-install"]).succeeds();
     assert_eq!(read(&world, ".claude.json")["mcpServers"]["nightsmith"]["args"], json!(["mcp"]));
 
@@ -65,6 +66,15 @@ fn a_projects_files_name_no_path_and_a_broken_one_is_left_alone() {
         read(&world, "../my app/.claude/settings.json")["hooks"]["Stop"][0]["hooks"][0]["command"],
         "nightsmith guard"
     );
+}
+
+#[test]
+fn an_entry_that_claude_will_not_replace_is_put_back() {
+    let world = World::new();
+    world.run(&["cc-install"]).succeeds();
+    world.install("claude", r#"case "$*" in *--tools*) exit 1;; esac; echo "$2" >> "$HOME/calls""#);
+    world.run(&["cc-install", "--tools=all"]).exits(1).says("add-json");
+    assert_eq!(world.noted("calls"), "remove\nadd-json\n");
 }
 
 #[test]

@@ -251,3 +251,14 @@ fn schemathesis_finds_no_server_error_and_no_answer_that_the_document_does_not_d
     Finished::of(&mut fuzzer).succeeds();
     world.run(&["verify"]).succeeds();
 }
+
+#[test]
+fn a_merge_that_does_not_land_is_an_error() {
+    let world = World::new();
+    world.work(FIX, &[]).succeeds();
+    world.write("value", "mine\n");
+    let api = world.serve();
+    api.post("/verbs/merge", &json!({"ids": ["t"]})).fails(409, "t was not merged: ");
+    world.git(&["checkout", "value"]);
+    assert_eq!(api.post("/verbs/merge", &json!({"ids": ["t"]})).ok()["merge"]["state"], "merged");
+}
