@@ -15,6 +15,7 @@ mod mcp;
 mod os;
 mod projections;
 mod prompt;
+mod render;
 mod rules;
 mod sandbox;
 mod server;

@@ -4,10 +4,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// From the top. `docs/architecture.md` explains each.
-const ROWS: [&[&str]; 15] = [
+const ROWS: [&[&str]; 16] = [
     &["cli"],
     &["server"],
     &["mcp"],
+    &["render"],
     &["verbs"],
     &["engine"],
     &["gate", "prompt"],

@@ -7,14 +7,14 @@ use std::process::{self, ExitCode};
 
 use serde::Serialize;
 
-use super::style::{self, Page, Span, Tone};
-use super::{render, story};
 use crate::domain::error::Error;
 use crate::domain::event::Record;
 use crate::domain::money::Spend;
 use crate::domain::text::printable;
 use crate::engine::notice::Notice;
 use crate::os::host;
+use crate::render::style::{self, Page, Span, Tone};
+use crate::render::{self, story};
 use crate::verbs::reply::{HookAnswer, Reply};
 
 const ERASE_LINE: &str = "\r\x1b[2K";
@@ -120,24 +120,18 @@ impl Console {
         let Some(columns) = host::terminal_columns() else {
             return self.say([style::fitted(&format!("    {cost}{doing}"), PIPED_COLUMNS).into()]);
         };
-        let mut page = page_for(&io::stderr());
-        page.line([
-            Tone::Faint.of(style::fitted(&format!("    {task}  {cost}{doing}"), columns - 1))
-        ]);
-        self.write_error(page.text.trim_end_matches('\n'));
+        let line =
+            Tone::Faint.of(style::fitted(&format!("    {task}  {cost}{doing}"), columns - 1));
+        self.write_error(text_for(&io::stderr(), |page| page.line([line])).trim_end_matches('\n'));
         self.has_live_line.set(true);
     }
 
     fn say(&self, spans: impl IntoIterator<Item = Span>) {
-        let mut page = page_for(&io::stderr());
-        page.line(spans);
-        self.write_error(&page.text);
+        self.write_error(&text_for(&io::stderr(), |page| page.line(spans)));
     }
 
     fn print(&self, fill: impl FnOnce(&mut Page)) {
-        let mut page = page_for(&io::stdout());
-        fill(&mut page);
-        self.write(page.text.as_bytes());
+        self.write(text_for(&io::stdout(), fill).as_bytes());
     }
 
     fn print_json(&self, value: &impl Serialize) {
@@ -169,7 +163,9 @@ impl Console {
     }
 }
 
-fn page_for(stream: &impl IsTerminal) -> Page {
+fn text_for(stream: &impl IsTerminal, fill: impl FnOnce(&mut Page)) -> String {
+    let mut page = Page::default();
+    fill(&mut page);
     let is_dumb = || host::variable("TERM").is_some_and(|term| term == "dumb");
-    Page::new(stream.is_terminal() && host::variable("NO_COLOR").is_none() && !is_dumb())
+    page.text(stream.is_terminal() && host::variable("NO_COLOR").is_none() && !is_dumb())
 }

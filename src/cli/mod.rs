@@ -1,19 +1,8 @@
 //! Arguments in, text out.
 
-mod card;
 mod console;
-mod context;
-mod graph;
 mod help;
-mod hierarchy;
-mod morning;
-mod receipt;
-mod render;
-mod replay;
 mod servers;
-mod setup;
-mod story;
-mod style;
 
 use std::ffi::OsString;
 use std::mem::ManuallyDrop;

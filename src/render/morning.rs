@@ -1,8 +1,7 @@
 //! The report and the figures, for a person.
 
-use super::render::{self, table};
 use super::style::{Page, Span, Tone, dollars};
-use super::{card, story};
+use super::{budget, card, spent, story, table};
 use crate::domain::task::Status;
 use crate::domain::text::{counted, one_line};
 use crate::domain::time::spoken;
@@ -29,7 +28,7 @@ fn facts(page: &mut Page, rows: impl IntoIterator<Item = (&'static str, String)>
 fn total(total: &Total) -> String {
     let unknown =
         (total.unknown_calls > 0).then(|| format!(", {} of unknown cost", total.unknown_calls));
-    let spent = render::spent(total.spend, total.cost_is_estimate);
+    let spent = spent(total.spend, total.cost_is_estimate);
     format!("{spent}, in {}{}", counted(total.calls, "agent call"), unknown.unwrap_or_default())
 }
 
@@ -88,7 +87,7 @@ pub fn report(page: &mut Page, morning: &Morning, program: &str) {
         page,
         [
             ("cost", total(&morning.cost)),
-            ("budget", lines(&morning.budgets, render::budget)),
+            ("budget", lines(&morning.budgets, budget)),
             ("queue", format!("{running} running, {todo} to do{engine}")),
             ("earlier", earlier.unwrap_or_default()),
             ("paused", lines(&morning.limits, story::paused)),
@@ -150,7 +149,7 @@ pub fn costs(page: &mut Page, costs: &Dashboard) {
                     dollars(costs.forecast_usd)
                 ),
             ),
-            ("budget", lines(&costs.budgets, render::budget)),
+            ("budget", lines(&costs.budgets, budget)),
         ],
     );
     let period = costs.period.to_string();

@@ -20,7 +20,13 @@ pub enum Tone {
 #[derive(Clone)]
 pub struct Span {
     text: String,
-    tone: Tone,
+    pub tone: Tone,
+}
+
+impl Span {
+    pub fn text(&self) -> &str {
+        &self.text
+    }
 }
 
 impl Tone {
@@ -35,25 +41,34 @@ impl<T: AsRef<str>> From<T> for Span {
     }
 }
 
-/// Lines of text, for a stream that may or may not take colour.
+#[derive(Default)]
 pub struct Page {
-    pub text: String,
-    colour: bool,
+    pub lines: Vec<Line>,
+}
+
+pub struct Line {
+    pub spans: Vec<Span>,
+    /// How far in it goes on, on a screen that it does not fit.
+    pub hang: usize,
 }
 
 impl Page {
-    pub fn new(colour: bool) -> Self {
-        Self { text: String::new(), colour }
+    pub fn text(&self, has_colour: bool) -> String {
+        let mut all = String::new();
+        for line in &self.lines {
+            for Span { text, tone } in &line.spans {
+                let _ = match tone {
+                    _ if !has_colour || *tone == Tone::Plain => write!(all, "{text}"),
+                    _ => write!(all, "\x1b[{}m{text}\x1b[0m", *tone as u8),
+                };
+            }
+            all.push('\n');
+        }
+        all
     }
 
     pub fn line(&mut self, spans: impl IntoIterator<Item = Span>) {
-        for Span { text, tone } in spans {
-            let _ = match tone {
-                _ if !self.colour || tone == Tone::Plain => write!(self.text, "{text}"),
-                _ => write!(self.text, "\x1b[{}m{text}\x1b[0m", tone as u8),
-            };
-        }
-        self.text.push('\n');
+        self.lines.push(Line { spans: spans.into_iter().collect(), hang: 0 });
     }
 
     pub fn plain(&mut self, text: impl AsRef<str>) {
@@ -72,7 +87,8 @@ impl Page {
                 cell.text += &" ".repeat(width - cell.text.width());
             }
             row[columns].text = row[columns].text.trim_end().replace('\n', &margin);
-            self.line([indent.into()].into_iter().chain(row));
+            row.insert(0, indent.into());
+            self.lines.push(Line { spans: row, hang: margin.len() - 1 });
         }
     }
 }

@@ -1,10 +1,10 @@
 //! Work meeting other work.
 
 use super::{quote, work};
-use crate::cli::style::Tone::{self, Caution, Faint, Good, Plain};
 use crate::domain::event::Event;
 use crate::domain::merge::Landing;
 use crate::domain::text::Text;
+use crate::render::style::Tone::{self, Caution, Faint, Good, Plain};
 
 pub(super) fn tell(event: &Event) -> Option<(Tone, String)> {
     Some(match event {

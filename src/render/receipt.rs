@@ -1,7 +1,7 @@
 //! A receipt, for a terminal or a pull request.
 
+use super::card;
 use super::style::{Page, Tone};
-use super::{card, render};
 use crate::domain::task::Verdict;
 use crate::domain::text::{counted, printable};
 use crate::verbs::receipt::{Receipt, Recheck, ValidationView};
@@ -29,7 +29,7 @@ pub fn text(page: &mut Page, receipt: &Receipt) {
     }
     if needs_a_look(receipt) {
         page.plain("\nIts changes to the tests and to how they are run:\n");
-        render::patch(page, &receipt.judge.patch);
+        super::patch(page, &receipt.judge.patch);
     }
 }
 

@@ -1,7 +1,7 @@
 //! The set-up of a workspace, for a person.
 
-use super::render::table;
 use super::style::{Page, Tone};
+use super::table;
 use crate::verbs::doctor::{Check, Health};
 use crate::verbs::health::Vitals;
 use crate::verbs::info::Setup;

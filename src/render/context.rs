@@ -1,8 +1,8 @@
 //! Prompts and memory, for a person.
 
-use super::render::table;
 use super::story;
 use super::style::{Page, Tone};
+use super::table;
 use crate::verbs::directives::Directive;
 use crate::verbs::memory::MemoryView;
 use crate::verbs::projects::ProjectView;

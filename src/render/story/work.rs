@@ -1,12 +1,12 @@
 //! The steps of a run.
 
 use super::quote;
-use crate::cli::style::Tone;
 use crate::domain::checks::{Validation, ValidationKind};
 use crate::domain::event::{AgentFinished, Event, RunStarted};
 use crate::domain::money::Spend;
 use crate::domain::run::{Outcome, Output, Protocol, Purpose, Ruling, StepKind};
 use crate::domain::time::spoken;
+use crate::render::style::Tone;
 
 pub(super) fn tell(event: &Event) -> Option<(Tone, String)> {
     use Tone::{Bad, Caution, Faint, Good, Plain, Strong};

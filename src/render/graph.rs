@@ -1,8 +1,8 @@
 //! Graphs, for a person.
 
-use super::render::{counts, table};
 use super::story;
 use super::style::{Page, Span, Tone};
+use super::{counts, table};
 use crate::domain::task::{Column, Status};
 use crate::domain::text::{headline, one_line};
 use crate::verbs::dag::{GraphView, StepView};

@@ -1,9 +1,19 @@
-//! Replies as text for people.
+//! Replies as words for people, which the command line, the board and the page share.
+
+pub mod card;
+mod context;
+pub mod graph;
+pub mod hierarchy;
+pub mod morning;
+pub mod receipt;
+pub mod replay;
+mod setup;
+pub mod story;
+pub mod style;
 
 use std::collections::BTreeMap;
 
-use super::style::{Page, Span, Tone, dollars};
-use super::{card, context, graph, morning, receipt, replay, setup, story};
+use self::style::{Page, Span, Tone, dollars};
 use crate::domain::budget::Period;
 use crate::domain::money::Spend;
 use crate::domain::task::Status;

@@ -1,8 +1,8 @@
 //! Making a plan, and checking what it has built.
 
 use super::{because, quote, work};
-use crate::cli::style::Tone::{self, Bad, Caution, Faint, Good, Plain, Strong};
 use crate::domain::event::Event;
+use crate::render::style::Tone::{self, Bad, Caution, Faint, Good, Plain, Strong};
 
 pub(super) fn tell(event: &Event) -> Option<(Tone, String)> {
     Some(match event {
