@@ -20,6 +20,7 @@ mod rules;
 mod sandbox;
 mod server;
 mod store;
+mod tui;
 mod verbs;
 mod workspace;
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 /// From the top. `docs/architecture.md` explains each.
 const ROWS: [&[&str]; 16] = [
     &["cli"],
-    &["server"],
+    &["server", "tui"],
     &["mcp"],
     &["render"],
     &["verbs"],

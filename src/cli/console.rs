@@ -10,7 +10,7 @@ use serde::Serialize;
 use crate::domain::error::Error;
 use crate::domain::event::Record;
 use crate::domain::money::Spend;
-use crate::domain::text::printable;
+use crate::domain::text::{is_unprintable, printable};
 use crate::engine::notice::Notice;
 use crate::os::host;
 use crate::render::style::{self, Page, Span, Tone};
@@ -55,7 +55,7 @@ impl Console {
                 self.print_json(&serde_json::json!({ "line": line }));
             }
             Notice::Output(line) => self.print(|page| page.plain(line)),
-            Notice::Event(line) if self.json => self.write(&[line.bytes(), b"\n"].concat()),
+            Notice::Event(line) if self.json => self.write_json(line.bytes()),
             Notice::Event(line) => self.print(|page| page.line(story::entry(line))),
         }
     }
@@ -81,7 +81,7 @@ impl Console {
 
     pub fn fail(&self, error: &Error) -> ExitCode {
         if self.json {
-            self.write_error(&format!("{}\n", serde_json::json!({ "error": error })));
+            self.write_error(&(escaped(&serde_json::json!({ "error": error }).to_string()) + "\n"));
         } else {
             self.say([Tone::Bad.of("error: "), (&error.message).into()]);
             error
@@ -136,9 +136,15 @@ impl Console {
 
     fn print_json(&self, value: &impl Serialize) {
         match serde_json::to_string(value) {
-            Ok(json) => self.write((json + "\n").as_bytes()),
+            Ok(json) => self.write_json(json.as_bytes()),
             Err(cause) => self.give_up(&cause.into()),
         }
+    }
+
+    /// A pipe gets the bytes as they are, which a line's hash covers.
+    fn write_json(&self, json: &[u8]) {
+        let escaped = io::stdout().is_terminal().then(|| escaped(&String::from_utf8_lossy(json)));
+        self.write(&[escaped.as_ref().map_or(json, String::as_bytes), b"\n"].concat());
     }
 
     pub fn write(&self, bytes: &[u8]) {
@@ -161,6 +167,13 @@ impl Console {
         let erase = if self.has_live_line.replace(false) { ERASE_LINE } else { "" };
         let _ = io::stderr().write_all([erase, text].concat().as_bytes());
     }
+}
+
+/// JSON may hold the 8-bit forms of escape sequences as they are, and some terminals obey those.
+fn escaped(json: &str) -> String {
+    let escape =
+        |c: char| if is_unprintable(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
+    json.chars().map(escape).collect()
 }
 
 fn text_for(stream: &impl IsTerminal, fill: impl FnOnce(&mut Page)) -> String {

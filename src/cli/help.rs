@@ -13,20 +13,19 @@ const EXAMPLE: &str =
     "For example:\n  nightsmith do \"Fix the JWT refresh race\" --validate \"npm test\"";
 
 /// `-h` leaves out the last group, and the `prefixes` that are no verbs.
-pub fn describe(top: Command, prefixes: &[&Command]) -> Command {
+pub fn describe(top: Command, web: &Command, prefixes: &[&Command]) -> Command {
     let header = *Styles::default().get_header();
     let row = |name: &str, about: &str| format!("  {name:<16}{about}\n");
-    let groups = GROUPS.each_ref().map(|group| {
+    let listed =
+        |it: &Command| row(it.get_name(), &it.get_about().cloned().unwrap_or_default().to_string());
+    let mut groups = GROUPS.each_ref().map(|group| {
         let rows: String = group.verbs.iter().map(|verb| row(verb.name, verb.about)).collect();
         format!("{header}{}:{header:#}\n{rows}", group.purpose)
     });
+    groups[0] += &listed(web);
     let mut long = groups.join("\n");
     let _ = write!(long, "\n{header}For agents and scripts:{header:#}\n");
-    long.extend(
-        prefixes
-            .iter()
-            .map(|it| row(it.get_name(), &it.get_about().cloned().unwrap_or_default().to_string())),
-    );
+    long.extend(prefixes.iter().copied().map(listed));
     top.version(env!("CARGO_PKG_VERSION"))
         .about(env!("CARGO_PKG_DESCRIPTION"))
         .help_template(TEMPLATE)

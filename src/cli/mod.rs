@@ -5,6 +5,7 @@ mod help;
 mod servers;
 
 use std::ffi::OsString;
+use std::io::{self, IsTerminal};
 use std::mem::ManuallyDrop;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -21,9 +22,11 @@ use crate::engine::notice::Notice;
 use crate::engine::{loan, spawn};
 use crate::os::host;
 use crate::sandbox::{step, warden};
+use crate::tui::{self, Filter};
 use crate::verbs::Context;
 use crate::verbs::reply::Reply;
 use crate::verbs::table::{self, Entry, Request};
+use crate::verbs::viewer::Viewer;
 use crate::workspace::{Workspace, locate};
 
 const CALL: &str = "call";
@@ -78,14 +81,10 @@ fn command(first_arg: Option<&OsString>) -> Command {
         .about("Print completions for a shell")
         .arg(Arg::new("shell").required(true).value_parser(clap::value_parser!(Shell)));
     let verbs = || table::all().map(subcommand);
-    let [mcp, serve] = servers::commands();
-    help::describe(top, &[&mcp, &serve, &tasks, &call, &completions]).subcommands(verbs().chain([
-        mcp,
-        serve,
-        tasks.subcommands(verbs()),
-        call,
-        completions,
-    ]))
+    let [web, mcp, serve] = servers::commands();
+    help::describe(top, &web, &[&mcp, &serve, &tasks, &call, &completions]).subcommands(
+        verbs().chain([web, mcp, serve, tasks.subcommands(verbs()), call, completions]),
+    )
 }
 
 fn subcommand(verb: &Entry) -> Command {
@@ -101,12 +100,12 @@ fn answer(matches: &ArgMatches) -> ExitCode {
         Console::new(false, None, false).write(&script);
         return ExitCode::SUCCESS;
     }
-    if [servers::MCP, servers::SERVE].contains(&first) {
+    if [servers::MCP, servers::SERVE, servers::WEB].contains(&first) {
         let console = Console::new(globals.json, globals.dir.as_deref(), false);
-        let served = if first == servers::MCP {
-            servers::mcp(rest, globals)
-        } else {
-            servers::serve(rest, &globals, &console)
+        let served = match first {
+            servers::MCP => servers::mcp(rest, globals),
+            servers::WEB => servers::web(rest, globals, &console),
+            _ => servers::serve(rest, &globals, &console),
         };
         return served.map_or_else(|error| console.fail(&error), |()| ExitCode::SUCCESS);
     }
@@ -122,6 +121,8 @@ fn answer(matches: &ArgMatches) -> ExitCode {
         let json = serde_json::from_str(word("request"))
             .map_err(|cause| Error::invalid(format!("bad request: {cause}")));
         json.and_then(|json| call(verb, &Request::Json(&json), globals, &console))
+    } else if first == "board" && !globals.json && is_watched(flags) {
+        watch(flags, globals)
     } else {
         call(verb, &Request::Flags(flags), globals, &console)
     };
@@ -135,8 +136,6 @@ fn answer(matches: &ArgMatches) -> ExitCode {
 
 fn call(verb: &str, request: &Request, globals: Globals, console: &Console) -> Result<Reply> {
     let entry = table::named(verb);
-    let is_agent = host::variable(step::MARK).or_else(conversation).is_some();
-    let rights = if is_agent { Access::Local } else { Access::Person };
     let own_claim = || {
         Some((
             host::variable(loan::TASK)?.parse().ok()?,
@@ -147,11 +146,7 @@ fn call(verb: &str, request: &Request, globals: Globals, console: &Console) -> R
     // Never freed, since the process ends with its answer.
     let mut context = ManuallyDrop::new(Context {
         workspace: Workspace::open(locate::workspace(globals.dir.as_deref())?),
-        caller: Caller {
-            actor: globals.actor.map_or_else(default_actor, Ok)?.0,
-            source: Source::Cli,
-            rights,
-        },
+        caller: user(globals.actor)?,
         notices: &notices,
         own_claims: Vec::from_iter(own_claim()),
         owns_stdin: matches!(request, Request::Flags(_)),
@@ -160,6 +155,33 @@ fn call(verb: &str, request: &Request, globals: Globals, console: &Console) -> R
         servers::serve_beside_engine(context.workspace.dir.clone(), console)?;
     }
     entry.call(request, &mut context)
+}
+
+fn user(actor: Option<Name>) -> Result<Caller> {
+    let is_agent = host::variable(step::MARK).or_else(conversation).is_some();
+    let rights = if is_agent { Access::Local } else { Access::Person };
+    Ok(Caller { actor: actor.map_or_else(default_actor, Ok)?.0, source: Source::Cli, rights })
+}
+
+/// Whether there is someone to keep it open for, who has asked for nothing that is printed once.
+fn is_watched(flags: &ArgMatches) -> bool {
+    let is_dumb = host::variable("TERM").is_some_and(|term| term == "dumb");
+    io::stdin().is_terminal()
+        && io::stdout().is_terminal()
+        && !is_dumb
+        && !["at", "limit"].iter().any(|it| flags.contains_id(it))
+}
+
+fn watch(flags: &ArgMatches, globals: Globals) -> Result<Reply> {
+    let word = |id| flags.get_one::<String>(id).cloned();
+    let filter = Filter {
+        project: word("project"),
+        any_project: flags.get_flag("any_project"),
+        text: word("text"),
+    };
+    let viewer =
+        Viewer { dir: locate::workspace(globals.dir.as_deref())?, caller: user(globals.actor)? };
+    tui::run(viewer, filter).map(|()| Reply::Streamed)
 }
 
 /// That of the agent which this process runs under.

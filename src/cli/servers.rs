@@ -1,4 +1,4 @@
-//! `mcp` and `serve`, which are no verbs but offer the verbs to others.
+//! `mcp`, `serve` and `web`, which are no verbs but offer the verbs to others.
 
 use std::path::PathBuf;
 use std::process;
@@ -6,20 +6,22 @@ use std::process;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 
 use super::console::Console;
-use super::{Globals, conversation, default_actor};
+use super::{Globals, conversation, default_actor, user};
 use crate::domain::caller::{Access, Caller};
 use crate::domain::error::{Error, ErrorKind, Result};
-use crate::domain::input::{Name, Word};
+use crate::domain::input::{Count, Name, Word};
 use crate::domain::task::Source;
 use crate::domain::tool_set::ToolSet;
 use crate::engine::notice::Notice;
 use crate::formats::rest_api::{self, Port, RestApi};
 use crate::mcp::{self, Visit};
+use crate::os::host;
 use crate::server::Server;
 use crate::workspace::{config, locate};
 
 pub const MCP: &str = "mcp";
 pub const SERVE: &str = "serve";
+pub const WEB: &str = "web";
 
 #[derive(Args)]
 struct Mcp {
@@ -38,8 +40,20 @@ struct Serve {
     host: Option<Name>,
 }
 
-pub fn commands() -> [Command; 2] {
+#[derive(Args)]
+struct Web {
+    /// [default: 8420 or the config's, and any free one where that is the engine's or is taken]
+    #[arg(long, value_name = "N")]
+    port: Option<Port>,
+    /// The address to listen on; 0.0.0.0 lets a phone in, with no encryption [default: 127.0.0.1]
+    #[arg(long, value_name = "ADDRESS")]
+    host: Option<Name>,
+}
+
+pub fn commands() -> [Command; 3] {
     [
+        Web::augment_args(Command::new(WEB))
+            .about("Serve the web page, and print a link that signs you in"),
         Mcp::augment_args(Command::new(MCP)).about("Serve MCP on standard input and output"),
         Serve::augment_args(Command::new(SERVE))
             .about("Serve REST and MCP over HTTP, with no engine"),
@@ -73,6 +87,34 @@ pub fn serve(flags: &ArgMatches, globals: &Globals, console: &Console) -> Result
     Ok(())
 }
 
+pub fn web(flags: &ArgMatches, globals: Globals, console: &Console) -> Result<()> {
+    let Web { port, host } = Web::from_arg_matches(flags).unwrap_or_else(|error| error.exit());
+    let (dir, user) = (locate::workspace(globals.dir.as_deref())?, user(globals.actor)?);
+    let config = config::load(&dir)?;
+    let (mut api, any) = (rest_api::read(&config)?, Some(Count(0)));
+    api.host = host;
+    api.port = port.or(if rest_api::is_enabled(&config)? { any } else { api.port });
+    let server = match Server::bind(dir.clone(), &api, Some(user.clone())) {
+        Err(error) if error.kind == ErrorKind::Refused && port.is_none() => {
+            api.port = any;
+            Server::bind(dir, &api, Some(user))
+        }
+        other => other,
+    }?;
+    let (address, key) = (server.address, server.key.as_deref().unwrap_or_default());
+    let site = if address.ip().is_unspecified() {
+        format!("{}:{}", host::name(), address.port())
+    } else {
+        address.to_string()
+    };
+    let link = format!("http://{site}/#key={key}");
+    console.notice(&Notice::Note("whoever opens this link acts as you, until Ctrl-C".into()));
+    let said = if globals.json { serde_json::json!({ "url": link }).to_string() } else { link };
+    console.write(format!("{said}\n").as_bytes());
+    server.run();
+    Ok(())
+}
+
 /// Where the config asks for it.
 pub fn serve_beside_engine(dir: PathBuf, console: &Console) -> Result<()> {
     let config = config::load(&dir)?;
@@ -91,7 +133,7 @@ pub fn serve_beside_engine(dir: PathBuf, console: &Console) -> Result<()> {
 }
 
 fn bind(dir: PathBuf, api: &RestApi, console: &Console) -> Result<Server> {
-    let server = Server::bind(dir, api)?;
+    let server = Server::bind(dir, api, None)?;
     let who = if server.has_tokens { "to those with a token" } else { "to anyone on this machine" };
     console.notice(&Notice::Note(format!("serving http://{} {who}", server.address)));
     Ok(server)

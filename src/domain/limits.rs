@@ -64,6 +64,8 @@ pub const RECENT_EVENTS: u64 = 2048;
 /// One event can change thousands of rows, as the end of a step with that many dependents does.
 pub const TAIL_ROWS: usize = 1024;
 pub const RECENT_ROWS: usize = 8192;
+/// The shortest stretch of the log that is kept as a layer, for looking back. Unit tests have short logs.
+pub const PAST_EVENTS: u64 = if cfg!(test) { 32 } else { 16_384 };
 /// Runners that may die in a row, with no step finished, before their task fails.
 pub const RUNNER_DEATHS: u32 = 20;
 

@@ -129,6 +129,7 @@ pub enum Verdict {
     JsonSchema,
     Display,
     EnumString,
+    strum::VariantArray,
     VariantNames,
 )]
 #[serde(rename_all = "snake_case")]
@@ -171,6 +172,7 @@ pub enum Source {
     GithubWebhook,
     SlackEvents,
     WatchedFolder,
+    Web,
 }
 
 impl Source {

@@ -151,13 +151,16 @@ pub fn printable(text: &str) -> String {
             }
             '\n' | '\t' => result.push(c),
             '\r' if chars.peek() != Some(&'\n') => result.push('\n'),
-            // The rest of these reorder the text around them.
-            '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {}
-            _ if c.is_control() => {}
+            _ if is_unprintable(c) => {}
             _ => result.push(c),
         }
     }
     result
+}
+
+/// A control character, or one that reorders the text around it.
+pub fn is_unprintable(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// One a line, after a dash. Of a long list, the first ones.

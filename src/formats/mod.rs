@@ -13,6 +13,7 @@ pub mod hook;
 pub mod items;
 pub mod manifest;
 pub mod params;
+pub mod patch;
 pub mod plan;
 pub mod rate_limit;
 pub mod rest_api;

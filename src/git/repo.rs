@@ -241,7 +241,9 @@ impl Repo {
     }
 
     pub fn patch(&self, from: &Commit, to: &Commit) -> Result<Vec<u8>> {
-        self.git().args(["diff-tree", "-p", "-M", "--binary", &from.0, &to.0]).bytes()
+        let patch =
+            ["-c", "core.quotePath=false", "diff-tree", "-p", "-M", "--binary", &from.0, &to.0];
+        self.git().args(patch).bytes()
     }
 
     /// The same without the content of binary files.

@@ -222,12 +222,13 @@ impl Drop for Fold<'_> {
         for (id, Changed { task, before }) in self.changed.drain() {
             let (status, entries) = before.map(|before| *before).unzip();
             self.state.count_step(&task, status);
-            let (State { tables, totals, .. }, entries) =
-                (&mut *self.state, entries.unwrap_or_default());
+            let (before, now) = (entries.unwrap_or_default(), keys::entries(&task));
+            self.state.count_card(before[0].as_ref(), now[0].as_ref());
+            let State { tables, totals, .. } = &mut *self.state;
             if !task.spec.is_outline() {
                 totals.recount(status, task.status);
             }
-            for (old, new) in entries.into_iter().zip(keys::entries(&task)) {
+            for (old, new) in before.into_iter().zip(now) {
                 let ended = task
                     .ended
                     .filter(|_| new.as_ref().is_some_and(|key| key.starts_with(keys::ENDINGS)));

@@ -23,6 +23,7 @@ pub const WORDS: &[u8] = b"n";
 pub const KEPT: &[u8] = b"o";
 pub const MERGES: &[u8] = b"u";
 pub const UNMERGED: &[u8] = b"v";
+pub const CARDS: &[u8] = b"x";
 
 fn key<const N: usize>(parts: [&[u8]; N]) -> Key {
     let mut key = Key::new();
@@ -104,10 +105,25 @@ pub fn queued_writers(priority: Priority) -> Key {
     key([b"w", &[priority as u8]])
 }
 
-/// A task's key in each index, where it is in that index.
-pub type Entries = [Option<Key>; 12];
+/// That of the count of some cards, from what their keys have after the table's name.
+pub fn pile(name: &[u8]) -> Key {
+    key([b"y", name])
+}
 
-/// Among equals, tasks are in the order of their age.
+pub fn cards(pile: &[u8]) -> Key {
+    key([CARDS, pile])
+}
+
+fn card(task: &Task) -> Key {
+    let scope = task.spec.root().map_or(0, scope).to_be_bytes();
+    // Six bytes hold any rank, and leave the key short enough to need no allocation.
+    key([CARDS, &[task.column() as u8], &scope, &task.place().0.to_be_bytes()[2..]])
+}
+
+/// A task's key in each index, where it is in that index.
+pub type Entries = [Option<Key>; 13];
+
+/// The first is its card. Among equals, tasks are in the order of their age.
 pub fn entries(task: &Task) -> Entries {
     if task.spec.is_outline() {
         return Entries::default();
@@ -119,6 +135,7 @@ pub fn entries(task: &Task) -> Entries {
     let queued = |scope| kind.map(|kind| key([&queue(scope, kind), &[priority as u8]]));
     let claim = task.claim.as_ref();
     let prefixes = [
+        Some(card(task)),
         Some(status(task.status)),
         queued(None),
         task.spec.root().and_then(|root| queued(Some(scope(root)))),

@@ -1,5 +1,6 @@
 //! Events folded into ordered tables. Nothing here reads a file, the config or the clock.
 
+mod board;
 pub mod conversation;
 pub mod ending;
 pub mod fold;

@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
+use super::board::Pile;
 use super::conversation::Conversation;
 use super::ending::Ending;
 use super::graph::Graph;
@@ -36,6 +37,7 @@ pub(super) enum Row {
     Words(Box<Words>),
     Rota(Box<Rota>),
     Graph(Box<Graph>),
+    Pile(Pile),
     /// Its key says it all.
     Present,
 }
@@ -81,6 +83,10 @@ impl Totals {
         if let Some(count) = before.map(|status| &mut self.tasks_by_status[status as usize]) {
             *count = count.saturating_sub(1);
         }
+    }
+
+    pub fn tasks(&self) -> u64 {
+        self.tasks_by_status.iter().sum()
     }
 
     pub fn count(&self, status: Status) -> u64 {
@@ -303,7 +309,7 @@ impl State {
 }
 
 /// Runs that are each in order, as one.
-fn interleaved<K: Ord>(
+pub(super) fn interleaved<K: Ord>(
     runs: Vec<impl Iterator<Item = Rc<Task>>>,
     order: fn(&Task) -> K,
 ) -> impl Iterator<Item = Rc<Task>> {

@@ -64,31 +64,43 @@ pub fn state(task: &TaskView) -> Span {
     }
 }
 
-pub fn heading(page: &mut Page, task: &TaskView) {
-    page.line([
+pub fn summary(task: &TaskView) -> Vec<Span> {
+    vec![
         Tone::Strong.of(task.id.as_str()),
         "  ".into(),
         state(task),
         "  ".into(),
         (&task.title).into(),
-    ]);
+    ]
 }
 
 /// What came of it. `in_full` adds what was asked.
 pub fn card(page: &mut Page, task: &TaskView, program: &str, in_full: bool) {
-    heading(page, task);
-    let mut rows = if in_full { request(task) } else { Vec::new() };
-    rows.extend(result(task));
-    rows.push(("next", Some(next(task, program).join("\n"))));
-    let rows = rows.into_iter().filter_map(|(name, value)| {
-        Some(vec![Tone::Faint.of(name), value.filter(|value| !value.is_empty())?.into()])
-    });
-    page.table("  ", rows.collect());
+    page.line(summary(task));
+    let mut rows = facts(task, in_full);
+    rows.extend(
+        Some(next(task, program)).filter(|it| !it.is_empty()).map(|it| ("next", it.join("\n"))),
+    );
+    table(page, "  ", rows);
     task.interview.iter().for_each(|interview| hierarchy::interview(page, interview));
     if let Some(parts) = &task.hierarchy {
         page.plain("");
         hierarchy::tree(page, parts, "  ");
     }
+}
+
+/// Each with its name.
+pub fn facts(task: &TaskView, in_full: bool) -> Vec<(&'static str, String)> {
+    let rows = if in_full { request(task) } else { Vec::new() }.into_iter().chain(result(task));
+    rows.filter_map(|(name, value)| Some((name, value.filter(|value| !value.is_empty())?)))
+        .collect()
+}
+
+pub fn table(page: &mut Page, indent: &str, facts: Vec<(&str, String)>) {
+    page.table(
+        indent,
+        facts.into_iter().map(|(name, value)| vec![Tone::Faint.of(name), value.into()]).collect(),
+    );
 }
 
 /// A line for one that has landed, and all of any other.

@@ -35,18 +35,10 @@ pub fn steps(page: &mut Page, graph: &GraphView) {
     let row = |step: &StepView| {
         let after: Vec<_> = step.depends_on.iter().map(|id| graph.name(id)).collect();
         let reason = step.reason.as_ref().map(|it| format!("\n{}", one_line(it, REASON_CHARS)));
-        let state = match step.verdict {
-            Some(verdict) if step.column == Column::ReadyToMerge => {
-                Tone::Good.of(format!("done, {verdict}, to merge"))
-            }
-            Some(verdict) => Tone::Good.of(format!("done, {verdict}")),
-            None if step.status == Status::Todo && !step.blocked_by.is_empty() => "blocked".into(),
-            None => status(step.status),
-        };
         let title = headline(&step.title, TITLE_CHARS) + &reason.unwrap_or_default();
         vec![
             step.id.as_str().into(),
-            state,
+            state(step),
             headline(&after.join(", "), TITLE_CHARS).into(),
             title.into(),
         ]
@@ -54,7 +46,18 @@ pub fn steps(page: &mut Page, graph: &GraphView) {
     table(page, &["ID", "STATE", "AFTER", "TITLE"], graph.steps.iter().map(row));
 }
 
-fn status(status: Status) -> Span {
+pub fn state(step: &StepView) -> Span {
+    match step.verdict {
+        Some(verdict) if step.column == Column::ReadyToMerge => {
+            Tone::Good.of(format!("done, {verdict}, to merge"))
+        }
+        Some(verdict) => Tone::Good.of(format!("done, {verdict}")),
+        None if step.status == Status::Todo && !step.blocked_by.is_empty() => "blocked".into(),
+        None => status(step.status),
+    }
+}
+
+pub fn status(status: Status) -> Span {
     match status {
         Status::Todo => "queued".into(),
         Status::InProgress => Tone::Strong.of("running"),

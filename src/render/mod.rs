@@ -1,7 +1,10 @@
 //! Replies as words for people, which the command line, the board and the page share.
 
+pub mod actions;
+pub mod board;
 pub mod card;
 mod context;
+pub mod diff;
 pub mod graph;
 pub mod hierarchy;
 pub mod morning;
@@ -20,7 +23,7 @@ use crate::domain::task::Status;
 use crate::domain::text::{counted, headline};
 use crate::store::Audit;
 use crate::verbs::budget::BudgetView;
-use crate::verbs::reply::{IterationOutput, Overview, Reply, Runner, Workers};
+use crate::verbs::reply::{IterationOutput, Overview, Reply, Runner, StepOutput, Workers};
 use crate::verbs::schedule::ScheduleView;
 use crate::verbs::view::TaskView;
 
@@ -46,6 +49,7 @@ pub fn reply(page: &mut Page, reply: &Reply, program: &str) {
             page.plain("no schedules; add them under `schedules:` in the config");
         }
         Reply::Schedules(all) => schedules(page, all),
+        Reply::Board(it) => board::text(page, it),
         Reply::Morning(it) => morning::report(page, it, program),
         Reply::Costs(it) => morning::costs(page, it),
         Reply::Metrics(it) => morning::metrics(page, it),
@@ -62,7 +66,7 @@ pub fn reply(page: &mut Page, reply: &Reply, program: &str) {
             let scope = memory.project.as_deref().unwrap_or("every project");
             page.plain(format!("{done} {}, for {scope}: {}", memory.id, memory.content));
         }
-        Reply::Changed(tasks) => tasks.all().iter().for_each(|task| card::heading(page, task)),
+        Reply::Changed(tasks) => tasks.all().iter().for_each(|task| page.line(card::summary(task))),
         Reply::Worked(tasks) => {
             for task in tasks.all() {
                 page.plain("");
@@ -253,23 +257,26 @@ pub fn patch(page: &mut Page, patch: &str) {
             [b'@', ..] => Tone::Faint,
             _ => Tone::Plain,
         };
-        page.line([tone.of(line)]);
+        page.line([tone.of(style::visible(line))]);
     }
 }
 
-fn output(page: &mut Page, output: &IterationOutput) {
+pub fn output(page: &mut Page, output: &IterationOutput) {
     for step in &output.steps {
-        let command = step.command.as_ref().map(|it| format!(" `{}`", headline(it, TITLE_CHARS)));
-        let ending = step.ending.map_or("is running".into(), |ending| ending.to_string());
-        let kind = step.validation.map_or(step.kind.to_string(), |kind| kind.to_string());
-        let (iteration, command) = (output.iteration, command.unwrap_or_default());
-        page.line([Tone::Strong.of(format!("== iteration {iteration}: {kind}{command} {ending}"))]);
-        step.lines
-            .iter()
-            .map(String::as_str)
-            .chain(step.stderr.lines())
-            .for_each(|line| page.plain(line));
+        page.line([Tone::Strong.of(format!(
+            "== iteration {}: {}",
+            output.iteration,
+            step_heading(step)
+        ))]);
+        step.said().for_each(|line| page.plain(line));
     }
+}
+
+pub fn step_heading(step: &StepOutput) -> String {
+    let command = step.command.as_ref().map(|it| format!(" `{}`", headline(it, TITLE_CHARS)));
+    let ending = step.ending.map_or("is running".into(), |ending| ending.to_string());
+    let kind = step.validation.map_or(step.kind.to_string(), |kind| kind.to_string());
+    format!("{kind}{} {ending}", command.unwrap_or_default())
 }
 
 fn verified(page: &mut Page, audit: &Audit) {

@@ -21,11 +21,10 @@ fn heading(page: &mut Page, text: impl AsRef<str>) {
 }
 
 fn facts(page: &mut Page, rows: impl IntoIterator<Item = (&'static str, String)>) {
-    let rows = rows.into_iter().filter(|(_, value)| !value.is_empty());
-    page.table("", rows.map(|(name, value)| vec![Tone::Faint.of(name), value.into()]).collect());
+    card::table(page, "", rows.into_iter().filter(|(_, value)| !value.is_empty()).collect());
 }
 
-fn total(total: &Total) -> String {
+pub fn total(total: &Total) -> String {
     let unknown =
         (total.unknown_calls > 0).then(|| format!(", {} of unknown cost", total.unknown_calls));
     let spent = spent(total.spend, total.cost_is_estimate);
@@ -97,7 +96,7 @@ pub fn report(page: &mut Page, morning: &Morning, program: &str) {
     );
 }
 
-fn detail(task: &TaskView, program: &str) -> String {
+pub fn detail(task: &TaskView, program: &str) -> String {
     let (changes, id) = (task.diff.filter(|diff| diff.files > 0), &task.id);
     match (task.status, &task.failure, &task.approval) {
         (_, Some(failure), _) => format!("{}: {}", failure.class, failure.reason),

@@ -18,11 +18,7 @@ type Row = (&'static str, Vec<Words>);
 
 pub fn text(page: &mut Page, receipt: &Receipt) {
     page.line([Tone::Strong.of(receipt.id.as_str()), "  ".into(), (&receipt.title).into()]);
-    let row = |(name, words): Row| {
-        let words: String = words.into_iter().map(|(Ours(text) | Theirs(text))| text).collect();
-        vec![Tone::Faint.of(name), words.into()]
-    };
-    page.table("  ", rows(receipt).into_iter().map(row).collect());
+    card::table(page, "  ", facts(receipt));
     if !receipt.caveats.is_empty() {
         page.plain("");
         receipt.caveats.iter().for_each(|caveat| page.line([Tone::Caution.of(caveat)]));
@@ -31,6 +27,12 @@ pub fn text(page: &mut Page, receipt: &Receipt) {
         page.plain("\nIts changes to the tests and to how they are run:\n");
         super::patch(page, &receipt.judge.patch);
     }
+}
+
+pub fn facts(receipt: &Receipt) -> Vec<(&'static str, String)> {
+    let joined =
+        |words: Vec<Words>| words.into_iter().map(|(Ours(text) | Theirs(text))| text).collect();
+    rows(receipt).into_iter().map(|(name, words)| (name, joined(words))).collect()
 }
 
 pub fn markdown(page: &mut Page, receipt: &Receipt) {

@@ -40,7 +40,7 @@ pub fn replay(page: &mut Page, story: &Story, program: &str) {
 }
 
 /// What the event's sentence leaves out.
-fn said(event: &Event) -> Vec<&Text> {
+pub fn said(event: &Event) -> Vec<&Text> {
     let is_long = |text: &&Text| text.inline().is_some_and(|text| text.trim().contains('\n'));
     match event {
         Event::SetupFinished { output, .. } => vec![&output.stdout, &output.stderr],

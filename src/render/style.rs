@@ -5,7 +5,7 @@ use std::fmt::Write;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::domain::money::MicroUsd;
-use crate::domain::text::printable;
+use crate::domain::text::{is_unprintable, printable};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Tone {
@@ -71,6 +71,11 @@ impl Page {
         self.lines.push(Line { spans: spans.into_iter().collect(), hang: 0 });
     }
 
+    /// Where it does not fit, `text` goes on under itself.
+    pub fn hanging(&mut self, margin: Span, text: Span) {
+        self.lines.push(Line { hang: margin.text.width(), spans: vec![margin, text] });
+    }
+
     pub fn plain(&mut self, text: impl AsRef<str>) {
         self.line([text.into()]);
     }
@@ -101,6 +106,11 @@ pub fn fitted(text: &str, columns: usize) -> String {
         used <= columns
     };
     printable(text).replace(['\n', '\t'], " ").chars().take_while(fits).collect()
+}
+
+/// Code for a reviewer, from whom nothing may be hidden: what cannot be printed is marked, and not dropped.
+pub fn visible(line: &str) -> String {
+    line.replace(|c| c != '\t' && is_unprintable(c), "\u{fffd}")
 }
 
 /// A word as a shell needs it.

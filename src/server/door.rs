@@ -13,6 +13,7 @@ use axum::response::{IntoResponse, Response};
 use tokio::time;
 
 use super::fault::Fault;
+use super::page;
 use super::rate::Rate;
 use crate::domain::caller::{Access, Caller};
 use crate::domain::error::{Error, Result};
@@ -26,17 +27,19 @@ pub const HEALTH: &str = "/health";
 pub struct Door {
     /// Each with its hash, whose comparison takes the same time wherever two differ.
     tokens: Vec<(blake3::Hash, Token)>,
+    /// Likewise the key in the page's link, and the user that it stands for.
+    key: Option<(blake3::Hash, Caller)>,
     /// Absent where any name will do, since the token is what counts.
     hosts: Option<Vec<String>>,
     rate: Option<Mutex<Rate>>,
 }
 
 impl Door {
-    pub fn new(api: &RestApi, address: IpAddr) -> Result<Self> {
+    pub fn new(api: &RestApi, address: IpAddr, key: Option<(&str, Caller)>) -> Result<Self> {
         let tokens: Vec<_> =
             api.tokens().into_iter().map(|it| (blake3::hash(it.secret.as_bytes()), it)).collect();
         let hosts = api.allowed_hosts.clone().map(|list| list.0).filter(|hosts| !hosts.is_empty());
-        if tokens.is_empty() && (!address.is_loopback() || hosts.is_some()) {
+        if tokens.is_empty() && key.is_none() && (!address.is_loopback() || hosts.is_some()) {
             let way =
                 if address.is_loopback() { "allowedHosts".into() } else { address.to_string() };
             let error = Error::invalid(format!(
@@ -47,13 +50,14 @@ impl Door {
         let limit = api.rate_limit.map(|amount| amount.0).filter(|limit| *limit > 0);
         Ok(Self {
             tokens,
+            key: key.map(|(secret, user)| (blake3::hash(secret.as_bytes()), user)),
             hosts: hosts.or(address.is_loopback().then(Vec::new)),
             rate: limit.map(|limit| Mutex::new(Rate::new(limit, Instant::now()))),
         })
     }
 
     pub fn has_tokens(&self) -> bool {
-        !self.tokens.is_empty()
+        !self.tokens.is_empty() || self.key.is_some()
     }
 
     /// A page can have its own name lead here, and can send a form anywhere. It cannot hide either.
@@ -93,7 +97,7 @@ impl Door {
         }
     }
 
-    /// Before the token is looked at, so that guesses count too.
+    /// Wrong tokens count too.
     fn count(&self, client: IpAddr, added: &mut HeaderMap) -> Result<(), Fault> {
         let Some(rate) = &self.rate else { return Ok(()) };
         let mut rate = rate.lock().unwrap_or_else(PoisonError::into_inner);
@@ -115,15 +119,17 @@ impl Door {
             source: Source::RestApi,
             rights,
         };
-        if self.tokens.is_empty() {
+        if !self.has_tokens() {
             return Some(caller("api", Access::Approve));
         }
         let (scheme, secret) = text(headers, &header::AUTHORIZATION)?.split_once(' ')?;
-        let hash = blake3::hash(secret.trim().as_bytes());
-        let (_, token) = self
-            .tokens
-            .iter()
-            .find(|(known, _)| *known == hash && scheme.eq_ignore_ascii_case("bearer"))?;
+        let hash = scheme
+            .eq_ignore_ascii_case("bearer")
+            .then(|| blake3::hash(secret.trim().as_bytes()))?;
+        if let Some((_, user)) = self.key.as_ref().filter(|(key, _)| *key == hash) {
+            return Some(Caller { source: Source::Web, ..user.clone() });
+        }
+        let (_, token) = self.tokens.iter().find(|(known, _)| *known == hash)?;
         Some(caller(&token.name.0, token.rights()))
     }
 
@@ -135,11 +141,15 @@ impl Door {
     ) -> Result<Request, Fault> {
         let (mut parts, body) = request.into_parts();
         self.refuse_web_pages(&parts.headers)?;
-        if parts.uri.path() == HEALTH {
+        if parts.uri.path() == HEALTH || page::is_asset(parts.uri.path()) {
             return Ok(Request::from_parts(parts, Body::empty()));
         }
-        self.count(client, added)?;
-        let Some(caller) = self.caller(&parts.headers, client) else {
+        let caller = self.caller(&parts.headers, client);
+        // A page that follows the log asks often, and its key is too long to guess.
+        if caller.as_ref().is_none_or(|caller| caller.source != Source::Web) {
+            self.count(client, added)?;
+        }
+        let Some(caller) = caller else {
             added.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
             return Err(Fault::new(
                 StatusCode::UNAUTHORIZED,
@@ -160,6 +170,7 @@ pub async fn admit(
 ) -> Response {
     let mut added = HeaderMap::new();
     added.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    added.insert(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static(page::POLICY));
     match door.vet(request, peer.ip().to_canonical(), &mut added).await {
         Ok(request) => (added, next.run(request).await).into_response(),
         Err(fault) => (added, fault).into_response(),

@@ -3,8 +3,6 @@
 use std::cell::RefCell;
 use std::convert::Infallible;
 use std::path::PathBuf;
-use std::thread;
-use std::time::Duration;
 
 use axum::Extension;
 use axum::extract::State;
@@ -23,14 +21,12 @@ use crate::domain::caller::Caller;
 use crate::domain::error::{Error, Result};
 use crate::engine::notice::Notice;
 use crate::verbs::table::Request;
-use crate::verbs::{Context, table};
+use crate::verbs::{Context, table, viewer};
 use crate::workspace::Workspace;
 
 pub const RESUME_HEADER: &str = "Last-Event-ID";
 /// Lines that a stream reads, and may hold, at once.
 const PAGE: u64 = 1024;
-/// Notifications can be lost.
-const LONGEST_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -46,14 +42,7 @@ pub struct Filter {
 
 pub fn watch_head(dir: PathBuf) -> watch::Receiver<u64> {
     let (sender, head) = watch::channel(0);
-    thread::spawn(move || {
-        let mut store = Workspace::open(dir).store;
-        while !sender.is_closed() {
-            let seq = store.acknowledged();
-            sender.send_if_modified(|known| std::mem::replace(known, seq) != seq);
-            store.wait(seq, LONGEST_WAIT);
-        }
-    });
+    viewer::follow_log(dir, move |seq| sender.send(seq).is_ok());
     head
 }
 

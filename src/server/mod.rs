@@ -1,10 +1,11 @@
-//! The verbs over HTTP: TaskSmith's routes, a route for each other verb, the log as a stream, and MCP.
+//! The verbs over HTTP: TaskSmith's routes, a route for each other verb, the log as a stream, MCP, and the page.
 
 mod door;
 mod events;
 mod fault;
 mod listener;
 pub mod openapi;
+mod page;
 mod rate;
 mod tasksmith;
 mod verbs;
@@ -46,6 +47,8 @@ const WORKERS: usize = 64;
 pub struct Server {
     pub address: SocketAddr,
     pub has_tokens: bool,
+    /// It signs a browser in, for as long as this server lives.
+    pub key: Option<String>,
     runtime: Runtime,
     listener: tokio::net::TcpListener,
     router: Router,
@@ -62,11 +65,12 @@ struct Shared {
 type App = State<Arc<Shared>>;
 
 impl Server {
-    /// A port that is taken is `Refused`.
-    pub fn bind(dir: PathBuf, api: &RestApi) -> Result<Self> {
+    /// A port that is taken is `Refused`. With a `user`, it has a key that stands for them.
+    pub fn bind(dir: PathBuf, api: &RestApi, user: Option<Caller>) -> Result<Self> {
         let port = api.port.and_then(|port| port.0.try_into().ok()).unwrap_or(PORT);
         let address = SocketAddr::new(api.address()?, port);
-        let door = Arc::new(Door::new(api, address.ip())?);
+        let key = user.as_ref().map(|_| new_key()).transpose()?;
+        let door = Arc::new(Door::new(api, address.ip(), key.as_deref().zip(user))?);
         let runtime = runtime::Builder::new_current_thread()
             .enable_all()
             .max_blocking_threads(WORKERS)
@@ -88,7 +92,7 @@ impl Server {
         };
         let (has_tokens, router) = (door.has_tokens(), routes().with_state(Arc::new(shared)));
         let router = router.layer(middleware::from_fn_with_state(door, door::admit));
-        Ok(Self { address, has_tokens, runtime, listener, router })
+        Ok(Self { address, has_tokens, key, runtime, listener, router })
     }
 
     /// Until Ctrl-C. Whatever it has answered for is in the log, so there is nothing to save.
@@ -108,11 +112,19 @@ impl Server {
     }
 }
 
+fn new_key() -> Result<String> {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes)
+        .map_err(|cause| Error::failed(format!("cannot make a key: {cause}")))?;
+    Ok(format!("{:032x}", u128::from_le_bytes(bytes)))
+}
+
 fn routes() -> Router<Arc<Shared>> {
     let unknown = || async {
         Fault::from(Error::not_found("there is no such route").hint("/openapi.json lists them"))
     };
     tasksmith::routes()
+        .merge(page::routes())
         .route("/verbs/{verb}", post(verbs::call))
         .route("/events", get(events::stream))
         .route("/openapi.json", get(|| async { Json(openapi::document()) }))

@@ -83,6 +83,7 @@ impl Store {
         let busy = || Error::new(ErrorKind::Busy, "another process is writing the snapshot");
         let _lock = Snapshot::lock(&self.folder, limits::LOCK_WAIT)?.ok_or_else(busy)?;
         self.snapshot.save(&self.folder, &mut self.state, &end)?;
+        self.forget_past()?;
         self.position = None;
         Ok(end.seq)
     }

@@ -4,7 +4,7 @@ use std::io;
 
 use super::Folder;
 use crate::domain::error::{Error, ErrorKind, Result};
-use crate::domain::text::Blob;
+use crate::domain::text::{Blob, Text};
 
 pub const FOLDER: &str = "blobs";
 
@@ -41,4 +41,11 @@ pub fn get(folder: &Folder, blob: &Blob) -> Result<Vec<u8>> {
         file.read(0, usize::try_from(file.stat()?.len).map_err(io::Error::other)?)
     })?;
     if name(&content) == *blob { Ok(content) } else { Err(damage("does not match its hash")) }
+}
+
+pub fn text(folder: &Folder, text: &Text) -> Result<String> {
+    match text {
+        Text::Inline(text) => Ok(text.clone()),
+        Text::Blob(blob) => Ok(String::from_utf8_lossy(&get(folder, blob)?).into()),
+    }
 }

@@ -10,6 +10,7 @@ mod file_log;
 mod head;
 pub mod line;
 mod log;
+mod past;
 mod scan;
 mod sentinels;
 mod snapshot;
@@ -149,20 +150,6 @@ impl Store {
         self.read(question)
     }
 
-    /// The state once the transaction that holds the line `seq` had been written.
-    pub fn state_at(&mut self, seq: u64) -> Result<State> {
-        let mut snapshot = Snapshot::open(&self.folder, &self.file);
-        snapshot.forget_after(seq);
-        loop {
-            let mut state = snapshot.state();
-            self.lines_between(snapshot.seq(), seq, &mut folding(&mut state))?;
-            if state.is_sound() {
-                return Ok(state);
-            }
-            snapshot = Snapshot::default();
-        }
-    }
-
     /// Passes on the lines after `seq`, in whole transactions, up to the end or the first damage.
     pub fn lines_after(&self, seq: u64, each: &mut dyn FnMut(Line)) -> Result<()> {
         self.lines_between(seq, u64::MAX, each)
@@ -220,12 +207,13 @@ impl Store {
     }
 
     pub fn text(&self, text: &Text) -> Result<String> {
-        match text {
-            Text::Inline(text) => Ok(text.clone()),
-            Text::Blob(blob) => {
-                Ok(String::from_utf8_lossy(&blobs::get(&self.folder, blob)?).into())
-            }
-        }
+        blobs::text(&self.folder, text)
+    }
+
+    /// The same, for use while a question is put to the state.
+    pub fn texts(&self) -> impl Fn(&Text) -> Result<String> + use<> {
+        let folder = self.folder.clone();
+        move |text| blobs::text(&folder, text)
     }
 
     /// Takes each out of its blob.

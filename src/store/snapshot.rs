@@ -33,7 +33,7 @@ struct Label {
 
 #[derive(Default)]
 pub struct Snapshot {
-    /// The main one, then the recent one, each with the position that it covers.
+    /// Oldest first, each with the position that it covers.
     layers: Vec<(Rc<Tree>, Position)>,
 }
 
@@ -41,18 +41,19 @@ impl Snapshot {
     /// Leaves out whatever does not match this program and this log.
     pub fn open(folder: &Folder, log: &FileLog) -> Self {
         let mut snapshot = Self::default();
-        for name in [FILE, RECENT_FILE] {
-            let opened = folder.open(name).ok().flatten().and_then(Tree::open::<Label>);
-            let Some((tree, label)) = opened else { break };
-            if label.projections != projections::VERSION
-                || label.after != snapshot.position()
-                || log.passes_through(&label.through) != Ok(true)
-            {
-                break;
-            }
-            snapshot.layers.push((Rc::new(tree), label.through));
-        }
+        let _ = snapshot.add(folder, log, FILE) && snapshot.add(folder, log, RECENT_FILE);
         snapshot
+    }
+
+    /// Lays the file `name` on top, if it goes on from here in this log and is this program's.
+    pub fn add(&mut self, folder: &Folder, log: &FileLog, name: &str) -> bool {
+        let opened = folder.open(name).ok().flatten().and_then(Tree::open::<Label>);
+        let fitting = opened.filter(|(_, label)| {
+            label.projections == projections::VERSION
+                && label.after == self.position()
+                && log.passes_through(&label.through) == Ok(true)
+        });
+        fitting.map(|(tree, label)| self.layers.push((Rc::new(tree), label.through))).is_some()
     }
 
     /// The right to save one. It is apart from the log's, so that no writer waits for a snapshot.
@@ -86,20 +87,44 @@ impl Snapshot {
 
     /// Stores `state`, which lies over this snapshot and has followed the log to `through`.
     pub fn save(&self, folder: &Folder, state: &mut State, through: &Position) -> Result<()> {
-        let main = self.layers.first().map(|(_, position)| position);
-        let main = main.filter(|main| {
+        let is_recent = self.layers.first().is_some_and(|(_, main)| {
             through.seq - main.seq <= limits::RECENT_EVENTS
                 && state.changed_rows() <= limits::RECENT_ROWS
         });
+        if is_recent {
+            return self.write(folder, RECENT_FILE, 1, state, through);
+        }
+        self.write(folder, FILE, 0, state, through).and_then(|()| folder.remove(RECENT_FILE))
+    }
+
+    /// The same, as a further layer.
+    pub fn save_over(
+        &self,
+        folder: &Folder,
+        name: &str,
+        state: &mut State,
+        through: &Position,
+    ) -> Result<()> {
+        self.write(folder, name, self.layers.len(), state, through)
+    }
+
+    /// The file is to lie over the oldest `kept` layers.
+    fn write(
+        &self,
+        folder: &Folder,
+        name: &str,
+        kept: usize,
+        state: &mut State,
+        through: &Position,
+    ) -> Result<()> {
         let label = Label {
             projections: projections::VERSION.into(),
-            after: main.cloned().unwrap_or_default(),
+            after: self.layers[..kept].last().map(|(_, end)| end.clone()).unwrap_or_default(),
             through: through.clone(),
         };
-        folder.publish(if main.is_some() { RECENT_FILE } else { FILE }, |file| {
-            btree::write(file, state.flatten(usize::from(main.is_some())), label)?;
+        folder.publish(name, |file| {
+            btree::write(file, state.flatten(kept), label)?;
             if state.is_sound() { Ok(()) } else { Err(io::ErrorKind::InvalidData.into()) }
-        })?;
-        if main.is_some() { Ok(()) } else { folder.remove(RECENT_FILE) }
+        })
     }
 }

@@ -8,7 +8,9 @@ use crate::domain::caller::Access;
 use crate::domain::error::{Error, Result};
 use crate::domain::task::Status;
 use crate::domain::text::Text;
+use crate::domain::time::Time;
 use crate::engine::lookout;
+use crate::projections::task::Task;
 use crate::rules::verdicts;
 
 #[derive(clap::Args, Default, Deserialize, JsonSchema)]
@@ -20,6 +22,9 @@ pub struct Approve {
     /// Why, for the log and the receipt
     #[arg(long, short = 'm', value_name = "TEXT", allow_hyphen_values = true)]
     reason: Option<String>,
+    /// Its `updated_at` when you looked; if it has changed since, nothing is decided
+    #[arg(skip)]
+    seen: Option<Time>,
 }
 
 #[derive(clap::Args, Deserialize, JsonSchema)]
@@ -35,6 +40,7 @@ impl Verb for Approve {
     fn run(self, context: &mut Context) -> Result<Reply> {
         let reason = self.reason(context)?;
         let task = context.change(&self.which, |it, task| {
+            self.refuse_unseen(task)?;
             if task.status == Status::Review && it.occasion.caller.rights != Access::Person {
                 let error = Error::forbidden(format!(
                     "{} is in review, so approving it would waive the gate",
@@ -60,13 +66,22 @@ impl Verb for Reject {
 
     fn run(self, context: &mut Context) -> Result<Reply> {
         let reason = self.decision.reason(context)?;
-        let task = context
-            .change(&self.decision.which, |it, task| verdicts::reject(it, task, reason.as_ref()))?;
+        let task = context.change(&self.decision.which, |it, task| {
+            self.decision.refuse_unseen(task)?;
+            verdicts::reject(it, task, reason.as_ref())
+        })?;
         context.changed(&task)
     }
 }
 
 impl Approve {
+    fn refuse_unseen(&self, task: &Task) -> Result<()> {
+        let error = || {
+            Error::refused(format!("{} has changed since you looked", task.id)).hint("look again")
+        };
+        self.seen.is_none_or(|seen| seen == task.updated).then_some(()).ok_or_else(error)
+    }
+
     fn reason(&self, context: &mut Context) -> Result<Option<Text>> {
         if context.caller.rights != Access::Approve || context.enclosing_task()?.is_some() {
             context.require_person("approve or reject a task")?;

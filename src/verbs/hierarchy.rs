@@ -13,7 +13,7 @@ use crate::projections::task::Task;
 use crate::store::Store;
 use crate::workspace::Workspace;
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Clone, Serialize, JsonSchema)]
 pub struct PartView {
     #[serde(flatten)]
     pub task: TaskView,
@@ -24,7 +24,7 @@ pub struct PartView {
     pub parts: Vec<Self>,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Clone, Serialize, JsonSchema)]
 pub struct RunView {
     pub iteration: u32,
     pub seq: u64,

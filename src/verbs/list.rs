@@ -13,11 +13,11 @@ use crate::domain::caller::Access;
 use crate::domain::error::Result;
 use crate::domain::input::{Clearable, Limit, Word};
 use crate::domain::task::{Column, Kind, Status};
+use crate::domain::text::Text;
 use crate::engine::lookout;
 use crate::projections::state::State;
 use crate::projections::task::Task;
 use crate::rules::scope::Scope;
-use crate::store::Store;
 use crate::workspace::Point;
 
 #[derive(clap::Args, Default, Deserialize, JsonSchema)]
@@ -144,7 +144,9 @@ impl Verb for List {
         let tasks: Vec<_> = workspace.read(|state| self.page(state, &scope, first))?;
         let mut views = Vec::new();
         for task in &tasks {
-            if views.len() < limit && self.mentions(&workspace.store, task)? {
+            if views.len() < limit
+                && mentions(task, self.text.as_deref(), |text| workspace.store.text(text))?
+            {
                 views.push(TaskView::brief(&workspace.store, task)?);
             }
         }
@@ -224,13 +226,18 @@ impl List {
             && self.kind().is_none_or(|kind| kind == task.spec.kind)
             && tags.all(|tag| task.spec.tags().contains(&tag.trim().to_lowercase()))
     }
+}
 
-    fn mentions(&self, store: &Store, task: &Task) -> Result<bool> {
-        let Some(words) = &self.text else { return Ok(true) };
-        let (spec, slug) = (&task.spec, task.spec.slug.as_deref().unwrap_or_default());
-        let text = [task.id.as_str(), slug, &store.text(&spec.title)?, &store.text(&spec.prompt)?]
-            .join("\n")
-            .to_lowercase();
-        Ok(words.to_lowercase().split_whitespace().all(|word| text.contains(word)))
-    }
+/// `read` takes a text out of its blob.
+pub fn mentions(
+    task: &Task,
+    words: Option<&str>,
+    read: impl Fn(&Text) -> Result<String>,
+) -> Result<bool> {
+    let Some(words) = words else { return Ok(true) };
+    let (spec, slug) = (&task.spec, task.spec.slug.as_deref().unwrap_or_default());
+    let text = [task.id.as_str(), slug, &read(&spec.title)?, &read(&spec.prompt)?]
+        .join("\n")
+        .to_lowercase();
+    Ok(words.to_lowercase().split_whitespace().all(|word| text.contains(word)))
 }

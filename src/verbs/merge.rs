@@ -47,7 +47,7 @@ pub struct Merge {
     branch: Option<String>,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Clone, Serialize, JsonSchema)]
 pub struct MergeView {
     pub target: String,
     pub state: MergeState,
@@ -119,7 +119,8 @@ impl Verb for Merge {
             it.landing.is_some()
                 && (into.is_some() && into != it.target() || !lookout::is_still_merged(it))
         });
-        let config = context.is_external().then(|| context.workspace.config()).transpose()?;
+        let is_outsider = context.is_external() && context.caller.rights < Access::Person;
+        let config = is_outsider.then(|| context.workspace.config()).transpose()?;
         let (ids, after_seq) = context.transact(|decision| {
             let after_seq = decision.state.seq;
             again.iter().try_for_each(|task| merges::request_again(decision, &task.id, into))?;

@@ -12,7 +12,7 @@ use crate::domain::time::Time;
 use crate::projections::task::Task;
 use crate::store::Store;
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Clone, Serialize, JsonSchema)]
 pub struct NoteView {
     pub seq: u64,
     pub ts: Time,
@@ -21,7 +21,7 @@ pub struct NoteView {
     pub message: String,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Clone, Serialize, JsonSchema)]
 pub struct AttachmentView {
     pub name: String,
     pub bytes: u64,

@@ -50,7 +50,7 @@ pub struct Plan {
     no_wait: bool,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Clone, Serialize, JsonSchema)]
 pub struct InterviewView {
     pub waits_for: Turn,
     pub questions: Vec<QuestionView>,
@@ -66,7 +66,7 @@ pub enum Turn {
     Consent,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Clone, Serialize, JsonSchema)]
 pub struct QuestionView {
     pub number: u32,
     pub question: String,
@@ -161,7 +161,7 @@ impl Plan {
     }
 
     fn ask_question(&self, context: &mut Context, view: &InterviewView) -> Result<bool> {
-        let Some(open) = view.questions.iter().find(|it| it.answer.is_none()) else {
+        let Some(open) = view.open_question() else {
             return Ok(false);
         };
         let question = format!("\n{open}\nA number, or your own answer:");
@@ -230,6 +230,10 @@ fn read(store: &Store, proposal: &Text) -> Result<plan::Plan> {
 }
 
 impl InterviewView {
+    pub fn open_question(&self) -> Option<&QuestionView> {
+        self.questions.iter().find(|it| it.answer.is_none())
+    }
+
     pub fn of(store: &Store, interview: &Interview) -> Result<Self> {
         let question = |((asked, answer), number): (&(Question, Option<Text>), u32)| {
             Ok(QuestionView {

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::ser::{Error, SerializeMap};
 use serde::{Serialize, Serializer};
 
+use super::board::BoardView;
 use super::budget::BudgetView;
 use super::costs::Dashboard;
 use super::dag::{Drawing, GraphView};
@@ -59,6 +60,7 @@ pub enum Reply {
     Health(Vitals),
     Registered(Registration),
     Schedules(Vec<ScheduleView>),
+    Board(BoardView),
     Morning(Box<Morning>),
     Costs(Box<Dashboard>),
     Metrics(Box<Figures>),
@@ -106,7 +108,7 @@ impl Reply {
     pub fn tasks(&self) -> &[TaskView] {
         match self {
             Self::Listed(tasks) => tasks,
-            Self::Changed(tasks) => tasks.all(),
+            Self::Changed(tasks) | Self::Merged(tasks) => tasks.all(),
             Self::Shown(task) | Self::Finished(task) => std::slice::from_ref(task),
             _ => &[],
         }
@@ -265,6 +267,8 @@ pub struct Diff {
     #[serde(flatten)]
     pub size: DiffSize,
     pub patch: String,
+    /// The paths in it that are tests or their configuration.
+    pub judge: Vec<String>,
     /// For `git apply`, where a file is not UTF-8.
     #[serde(skip)]
     pub exact_patch: Vec<u8>,
@@ -292,6 +296,13 @@ pub struct StepOutput {
     /// Its standard output, for a person.
     #[serde(skip)]
     pub lines: Vec<String>,
+}
+
+impl StepOutput {
+    /// Its lines for a person, and then its standard error.
+    pub fn said(&self) -> impl Iterator<Item = &str> {
+        self.lines.iter().map(String::as_str).chain(self.stderr.lines())
+    }
 }
 
 #[derive(Serialize, JsonSchema)]

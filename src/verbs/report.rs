@@ -158,16 +158,9 @@ impl Verb for Report {
 
 fn view(workspace: &mut Workspace, policy: &Policy, id: &TaskId) -> Result<TaskView> {
     let (task, now) = (workspace.task(id)?, workspace.now());
-    let (holdup, spend) = workspace
-        .read(|state| Ok((stuck(state, policy, now, &task), state.spend_with_parts(&task))))?;
-    let view = TaskView::brief(&workspace.store, &task)?;
-    Ok(TaskView {
-        note: holdup.map(|it| format!("it {it}")).or(view.note.clone()),
-        spend,
-        cost_usd: spend.usd(),
-        cost_is_exact: spend.is_exact(),
-        ..view
-    })
+    let holdup = workspace.read(|state| Ok(stuck(state, policy, now, &task)))?;
+    let view = TaskView::with_parts(workspace, &task)?;
+    Ok(TaskView { note: holdup.map(|it| format!("it {it}")).or(view.note.clone()), ..view })
 }
 
 /// Of a goal that is meant to be under way.

@@ -7,11 +7,12 @@ use serde_json::{Map, Value};
 
 use super::reply::Reply;
 use super::{
-    Context, Shape, Verb, add, answer, approve, archive, attach, autopilot, cancel, cc, claim,
-    costs, create, dag, delete, demo, diff, directives, do_, doctor, done, duplicate, edit, events,
-    guard, health, info, insights, list, logs, memory, merge, metrics, move_, next_id, note,
-    output, pause, plan, projects, prompt, rebuild, receipt, refresh, release, replay, report,
-    retry, run, schedule, service, setup, show, status, submit, verify, why, wontfix, workers,
+    Context, Shape, Verb, add, answer, approve, archive, attach, autopilot, board, cancel, cc,
+    claim, costs, create, dag, delete, demo, diff, directives, do_, doctor, done, duplicate, edit,
+    events, guard, health, info, insights, list, logs, memory, merge, metrics, move_, next_id,
+    note, output, pause, plan, projects, prompt, rebuild, receipt, refresh, release, replay,
+    report, retry, run, schedule, service, setup, show, status, submit, verify, why, wontfix,
+    workers,
 };
 use crate::domain::caller::Access;
 use crate::domain::error::{Error, Result};
@@ -37,6 +38,7 @@ pub static GROUPS: [Group; 9] = [
             entry::<submit::Submit>("submit", "Queue a task for the engine"),
             entry::<run::Run>("run", "Start the engine: work the queue and the inbox"),
             entry::<report::Report>("report", "Show the night on one page"),
+            entry::<board::Board>("board", "Show the board, and work from it"),
             entry::<merge::Merge>("merge", "Land done tasks on their branch, if they pass there"),
             entry::<list::List>("list", "List tasks"),
             entry::<show::Show>("show", "Show one task"),

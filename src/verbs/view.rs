@@ -31,7 +31,7 @@ use crate::workspace::Workspace;
 
 const RECENT_NOTES: u32 = 20;
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Clone, Serialize, JsonSchema)]
 pub struct TaskView {
     pub id: TaskId,
     pub title: String,
@@ -122,7 +122,7 @@ pub struct TaskView {
     pub is_goal: bool,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Clone, Serialize, JsonSchema)]
 pub struct ClaimView {
     pub holder: String,
     pub token: u64,
@@ -132,7 +132,7 @@ pub struct ClaimView {
     pub is_the_engines: bool,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Clone, Serialize, JsonSchema)]
 pub struct ApprovalView {
     pub reason: String,
     pub granted: bool,
@@ -140,7 +140,7 @@ pub struct ApprovalView {
     pub expires_at: Option<Time>,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Clone, Serialize, JsonSchema)]
 pub struct FailureView {
     pub class: FailureClass,
     pub reason: String,
@@ -153,6 +153,21 @@ impl TaskView {
         let view =
             |id: &str| workspace.find(id).and_then(|task| Self::full(&workspace.store, &task));
         ids.iter().map(TaskId::as_str).map(view).collect()
+    }
+
+    /// In brief, with the cost of its parts added to its own.
+    pub fn with_parts(workspace: &mut Workspace, task: &Task) -> Result<Self> {
+        let spend = if task.children.is_empty() {
+            task.spend
+        } else {
+            workspace.read(|state| Ok(state.spend_with_parts(task)))?
+        };
+        Ok(Self {
+            spend,
+            cost_usd: spend.usd(),
+            cost_is_exact: spend.is_exact(),
+            ..Self::brief(&workspace.store, task)?
+        })
     }
 
     /// Of one that was asked to merge. It may have had nothing to.

@@ -3,7 +3,7 @@
 mod calls;
 mod files;
 pub(super) mod pin;
-mod roles;
+pub mod roles;
 
 use self::pin::{Judge, Keep, Pinning};
 use super::case::Case;

@@ -1,0 +1,126 @@
+//! What was spent, against the budgets.
+
+use maud::{Markup, html};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{Visit, parts};
+use crate::domain::error::Result;
+use crate::domain::text::{counted, printable};
+use crate::render::style::{Tone, dollars};
+use crate::render::{morning, story};
+use crate::verbs::costs::{Dashboard, Share};
+
+/// Each with its name, what one bar stands for, and its days.
+const SPANS: [(&str, &str, u32); 3] =
+    [("By day", "day", 30), ("By week", "week", 182), ("By month", "month", 365)];
+/// A few bars would else be as wide as the chart.
+const FEWEST_SLOTS: u32 = 12;
+const SHARES: usize = 10;
+
+#[derive(Deserialize)]
+struct Query {
+    period: Option<String>,
+}
+
+pub fn view(visit: &Visit) -> Result<Markup> {
+    let asked = visit.query::<Query>()?.period;
+    let (_, period, days) =
+        SPANS.into_iter().find(|(_, it, _)| asked.as_deref() == Some(it)).unwrap_or(SPANS[0]);
+    let costs = visit.viewer.costs(json!({ "period": period, "days": days }))?;
+    Ok(html! {
+        header.top {
+            div { h1 { "Costs" } p.faint { "Since " (story::local(costs.since, "%F")) ": " (morning::total(&costs.total)) } }
+            (parts::tabs("Period", SPANS.map(|(name, it, _)| (name, format!("#/costs?period={it}"), it == period))))
+        }
+        div.tiles {
+            div.tile { span { "In " (counted(days, "day")) } b { (costs.total.spend) } }
+            div.tile { span { "Forecast for this month" } b { (dollars(costs.forecast_usd)) } }
+            div.tile {
+                span { "7 days, against the 7 before" }
+                b { (costs.trend_percent.map_or("–".into(), |percent| format!("{percent:+}%"))) }
+            }
+            div.tile {
+                span { "Budget" }
+                @for budget in &costs.budgets { (parts::budget(budget)) }
+                @if costs.budgets.is_empty() { span { (parts::prose("None is set; `nightsmith setup` asks for one.")) } }
+            }
+        }
+        @if costs.total.calls == 0 {
+            (parts::blank("No agent has been called in this time."))
+        } @else {
+            section.panel { h2 { "By " (period) } (chart(&costs)) }
+            div.shares {
+                (shares("By model", &costs.by_model, false))
+                (shares("By project", &costs.by_project, false))
+                (shares("Dearest tasks", &costs.by_task, true))
+            }
+        }
+    })
+}
+
+/// Lengths are shares of the chart, so that it fits any screen and its words keep their size.
+fn chart(costs: &Dashboard) -> Markup {
+    let limit = costs.budgets.iter().find(|it| it.period == costs.period).map(|it| it.limit_usd);
+    let top = round_up(
+        costs.by_period.iter().map(|it| it.total.cost_usd).chain(limit).fold(0.01, f64::max),
+    );
+    let count = u32::try_from(costs.by_period.len()).unwrap_or(u32::MAX);
+    let slots = count.max(FEWEST_SLOTS);
+    let (x, y) =
+        (|slot: f64| parts::percent(slot, slots.into()), |usd: f64| parts::percent(top - usd, top));
+    let label = costs
+        .by_period
+        .iter()
+        .map(|it| format!("{}: {}", it.name, it.total.spend))
+        .collect::<Vec<_>>()
+        .join(", ");
+    html! {
+        div.chart { svg role="img" aria-label=(label) {
+            @for usd in [0.0, top / 2.0, top] {
+                line.grid x1="0" x2="100%" y1=(y(usd)) y2=(y(usd)) {}
+                text x="-8" y=(y(usd)) dy="4" text-anchor="end" { (dollars(usd)) }
+            }
+            @for (Share { name, total }, slot) in costs.by_period.iter().zip(slots - count..) {
+                rect.over[limit.is_some_and(|limit| total.cost_usd > limit)] x=(x(f64::from(slot) + 0.15)) width=(x(0.7))
+                    y=(y(total.cost_usd)) height=(parts::percent(total.cost_usd, top)) rx="2" { title { (name) ": " (total.spend) } }
+                @if (slots - 1 - slot).is_multiple_of(slots.div_ceil(5)) {
+                    text x=(x(f64::from(slot) + 0.5)) y="100%" dy="18" text-anchor="middle" { (name.split_once('-').map_or("", |it| it.1)) }
+                }
+            }
+            @if let Some(limit) = limit {
+                line.limit x1="0" x2="100%" y1=(y(limit)) y2=(y(limit)) {}
+                text.limit x="4" y=(y(limit)) dy="-6" { "Budget, " (dollars(limit)) " a " (costs.period) }
+            }
+        } }
+    }
+}
+
+/// To a number that reads well on an axis, as does its half.
+fn round_up(usd: f64) -> f64 {
+    let unit = 10_f64.powf(usd.log10().floor());
+    [1.0, 1.5, 2.0, 3.0, 4.0, 6.0, 8.0]
+        .into_iter()
+        .map(|it| it * unit)
+        .find(|it| *it >= usd)
+        .unwrap_or(10.0 * unit)
+}
+
+fn shares(heading: &str, all: &[Share], are_tasks: bool) -> Markup {
+    let most = all.first().map_or(0.0, |it| it.total.cost_usd);
+    html! {
+        section.panel {
+            h2 { (heading) }
+            @for Share { name, total } in all.iter().take(SHARES) {
+                div.share {
+                    @match name.parse().ok().filter(|_| are_tasks) {
+                        Some(id) => a href=(parts::link(&id)) { (id) },
+                        None => span { (printable(name)) },
+                    }
+                    span.figures { (total.spend) }
+                    (parts::bar(total.cost_usd, most, Tone::Strong))
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! The page's forms, and what comes of sending them.
+
+use axum::Json;
+use axum::extract::rejection::JsonRejection;
+use maud::{Markup, html};
+use serde::{Deserialize, Serialize};
+use strum::{VariantArray, VariantNames};
+
+use super::{Visit, parts};
+use crate::domain::error::{Error, Result};
+use crate::domain::task::Priority;
+use crate::domain::text::printable;
+use crate::domain::time::Time;
+use crate::render::actions::{self, Action, Call, NewTask, TAKERS};
+use crate::render::card;
+use crate::server::fault::Fault;
+use crate::verbs::remote::aside;
+use crate::verbs::reply::Reply;
+use crate::verbs::view::TaskView;
+use crate::verbs::viewer::Viewer;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Pressed {
+    action: Action,
+    #[serde(default)]
+    words: String,
+    /// The task's `updated_at` on the page.
+    seen: Time,
+}
+
+#[derive(Serialize)]
+pub struct Outcome {
+    /// Where to go on to.
+    link: Option<String>,
+    news: String,
+}
+
+pub fn actions(task: &TaskView) -> Markup {
+    let offered: Vec<_> =
+        <Action as VariantArray>::VARIANTS.iter().filter(|it| it.suits(task)).collect();
+    let question = task
+        .interview
+        .as_ref()
+        .and_then(|it| it.open_question())
+        .filter(|_| Action::Answer.suits(task));
+    let prompt = if question.is_some() {
+        "The number of a choice, or your own answer"
+    } else {
+        "A comment for the agent, or your reason"
+    };
+    html! {
+        form #actions.actions.panel hidden[offered.is_empty()] data-post={ "/tasks/" (task.id) } {
+            input type="hidden" name="seen" value=(task.updated_at);
+            @if let Some(question) = question { p.question { (printable(&question.to_string())) } }
+            textarea #words name="words" rows="1" placeholder=(prompt) aria-label=(prompt) hidden[!offered.iter().any(|it| it.takes_words())] {}
+            div #buttons.buttons {
+                @for action in &offered {
+                    button.(look(**action)) id={ "action-" (action) } name="action" value=(action)
+                        data-confirm=[(**action == Action::Cancel).then_some("Stop this task for good? Its branch is kept.")] { (action.label()) }
+                }
+            }
+            @if let Some(stakes) = actions::stakes(task) { p.faint { (stakes) } }
+        }
+    }
+}
+
+fn look(action: Action) -> &'static str {
+    match action {
+        Action::Approve | Action::Merge | Action::Start | Action::Answer | Action::Accept => {
+            "primary"
+        }
+        Action::Reject | Action::Discard | Action::Cancel => "danger",
+        Action::Revise | Action::Steer | Action::SendBack | Action::Retry => "usual",
+    }
+}
+
+pub fn new_task(visit: &Visit) -> Result<Markup> {
+    let projects = visit.viewer.projects()?;
+    Ok(html! {
+        header.top { h1 { "New task" } }
+        form.new.panel data-post="/new" {
+            label { "Title" input name="title" required autocomplete="off" placeholder="Fix the JWT refresh race"; }
+            label { "Description" textarea name="description" rows="6" placeholder="What is to be done, and how you will know that it is" {} }
+            label {
+                "Validation"
+                input.mono name="validate" autocomplete="off" autocapitalize="off" spellcheck="false" placeholder="The project's usual test command";
+            }
+            div.choices {
+                label { "For" select name="kind" { @for (name, kind) in TAKERS { option value=(kind) { (name) } } } }
+                label {
+                    "Priority"
+                    select name="priority" { option value="" { "usual" } @for it in <Priority as VariantNames>::VARIANTS { option { (it) } } }
+                }
+                label {
+                    "Project"
+                    select name="project" {
+                        option value="" { "where the server runs" }
+                        @for it in &projects { option value=(it.name) { (printable(&it.name)) } }
+                    }
+                }
+            }
+            div.buttons { button.primary { "Create" } }
+        }
+    })
+}
+
+pub async fn create(
+    visit: Visit,
+    form: Result<Json<NewTask>, JsonRejection>,
+) -> Result<Json<Outcome>, Fault> {
+    let call = read(form)?.call();
+    Ok(Json(aside(move || carry_out(&visit.viewer, call, true)).await?))
+}
+
+pub async fn act(
+    visit: Visit,
+    form: Result<Json<Pressed>, JsonRejection>,
+) -> Result<Json<Outcome>, Fault> {
+    let Pressed { action, words, seen } = read(form)?;
+    let act = move || {
+        let task = TaskView { updated_at: seen, ..visit.viewer.show(&visit.id)? };
+        let outcome = carry_out(&visit.viewer, action.call(&task, &words)?, false)?;
+        if !action.takes_words() && !words.trim().is_empty() {
+            visit.viewer.call("comment", serde_json::json!({ "id": task.id, "message": words }))?;
+        }
+        Ok(outcome)
+    };
+    Ok(Json(aside(act).await?))
+}
+
+fn read<T>(form: Result<Json<T>, JsonRejection>) -> Result<T> {
+    form.map(|json| json.0).map_err(|cause| Error::invalid(cause.body_text()))
+}
+
+fn carry_out(viewer: &Viewer, (verb, request): Call, is_new: bool) -> Result<Outcome> {
+    let answer = viewer.call(verb, request)?;
+    let task = if let Reply::Planned(task) = &answer.reply {
+        Some(&**task)
+    } else {
+        answer.reply.tasks().last()
+    };
+    let state = task.map(|task| format!("{}: {}", task.id, card::state(task).text()));
+    let news = state.into_iter().chain(answer.notes.iter().cloned()).collect::<Vec<_>>().join("; ");
+    Ok(Outcome { link: task.filter(|_| is_new).map(|task| parts::link(&task.id)), news })
+}

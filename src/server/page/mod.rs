@@ -1,0 +1,106 @@
+//! The web page. Its views are made here, by templates that escape every text, and its script only fetches
+//! and shows them. The routes under `/page` are its own, and no contract.
+
+mod board;
+mod costs;
+mod diff;
+mod forms;
+mod graphs;
+mod layout;
+mod morning;
+mod parts;
+mod task;
+mod timeline;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{FromRequestParts, Path};
+use axum::http::request::Parts;
+use axum::http::{Uri, header};
+use axum::response::{Html, IntoResponse};
+use axum::routing::{MethodRouter, get, post};
+use maud::{Markup, html};
+use serde::de::DeserializeOwned;
+
+use super::fault::Fault;
+use super::{Shared, aside, query};
+use crate::domain::error::{Error, Result};
+use crate::render::board::holdups;
+use crate::verbs::viewer::Viewer;
+
+/// Even markup that got in could run nothing, load nothing and send nothing.
+pub const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+    connect-src 'self'; form-action 'none'; base-uri 'none'; frame-ancestors 'none'";
+
+/// Each with its path and its type. They hold nothing of the user's, and so need no token.
+const ASSETS: [(&str, &str, &str); 4] = [
+    ("/", "text/html; charset=utf-8", include_str!("assets/index.html")),
+    ("/page.js", "text/javascript; charset=utf-8", include_str!("assets/page.js")),
+    ("/page.css", "text/css; charset=utf-8", include_str!("assets/page.css")),
+    ("/icon.svg", "image/svg+xml", include_str!("assets/icon.svg")),
+];
+
+pub fn is_asset(path: &str) -> bool {
+    ASSETS.iter().any(|(own, ..)| *own == path)
+}
+
+pub fn routes() -> Router<Arc<Shared>> {
+    let assets = ASSETS.into_iter().fold(Router::new(), |router, (path, kind, content)| {
+        let headers = [(header::CONTENT_TYPE, kind), (header::CACHE_CONTROL, "no-cache")];
+        router.route(path, get(move || async move { (headers, content) }))
+    });
+    assets
+        .route("/page/morning", view(morning::view))
+        .route("/page/board", view(board::view))
+        .route("/page/costs", view(costs::view))
+        .route("/page/graphs", view(graphs::list))
+        .route("/page/graphs/{id}", view(graphs::view))
+        .route("/page/new", view(forms::new_task).merge(post(forms::create)))
+        .route("/page/tasks/{id}", view(task::view).merge(post(forms::act)))
+}
+
+/// All that a view is given.
+struct Visit {
+    viewer: Viewer,
+    /// The part of the path that varies, if one does.
+    id: String,
+    uri: Uri,
+}
+
+impl FromRequestParts<Arc<Shared>> for Visit {
+    type Rejection = Fault;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<Shared>) -> Result<Self, Fault> {
+        let id = Path::<String>::from_request_parts(parts, app)
+            .await
+            .map(|path| path.0)
+            .unwrap_or_default();
+        let caller = parts
+            .extensions
+            .get()
+            .cloned()
+            .ok_or_else(|| Error::forbidden("no caller is known"))?;
+        Ok(Self { viewer: Viewer { dir: app.dir.clone(), caller }, id, uri: parts.uri.clone() })
+    }
+}
+
+impl Visit {
+    fn query<T: DeserializeOwned>(&self) -> Result<T> {
+        query(&self.uri)
+    }
+}
+
+fn view(make: fn(&Visit) -> Result<Markup>) -> MethodRouter<Arc<Shared>> {
+    get(move |visit: Visit| async move {
+        let page = aside(move || {
+            let (view, overview) = (make(&visit)?, visit.viewer.status()?);
+            Ok(html! {
+                div #holdups { @for holdup in holdups(&overview) { p.holdup { (parts::prose(&holdup)) } } }
+                div #view { (view) }
+            })
+        });
+        let page = Html(page.await?.into_string());
+        Ok::<_, Fault>(([(header::CACHE_CONTROL, "no-store")], page).into_response())
+    })
+}

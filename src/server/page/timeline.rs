@@ -1,0 +1,92 @@
+//! A task's events, by iteration.
+
+use maud::{Markup, html};
+
+use super::parts;
+use crate::domain::event::{Cost, Event};
+use crate::domain::run::Ruling;
+use crate::domain::text::{counted, printable};
+use crate::render::style::Tone;
+use crate::render::{replay, story};
+use crate::verbs::reply::Chapter;
+
+const MOST_EVENTS: usize = 600;
+const QUOTED_LINES: usize = 40;
+
+pub fn view(chapters: &[Chapter]) -> Markup {
+    let told: Vec<_> = chapters.iter().filter(|it| !is_bookkeeping(&it.event)).collect();
+    let skipped = told.len().saturating_sub(MOST_EVENTS);
+    let stages = told[skipped..]
+        .chunk_by(|last, next| iteration(&next.event).is_none() && ruling(&last.event).is_none());
+    html! {
+        ol #timeline.timeline {
+            @if skipped > 0 { li.faint { (counted(skipped, "earlier event")) " left out" } }
+            @for chapters in stages { (stage(chapters)) }
+        }
+    }
+}
+
+fn is_bookkeeping(event: &Event) -> bool {
+    matches!(
+        event,
+        Event::StepStarted(_)
+            | Event::SpendReserved { .. }
+            | Event::CostRecorded(Cost { micro_usd: None, .. })
+            | Event::TaskClaimed { dispatcher: Some(_), .. }
+            | Event::ClaimRefreshed { .. }
+            | Event::WorktreeAssigned { .. }
+            | Event::WorktreeRemoved { .. }
+            | Event::MergePrepared(_)
+    )
+}
+
+/// The one that it begins.
+fn iteration(event: &Event) -> Option<u32> {
+    match event {
+        Event::IterationStarted { iteration, .. }
+        | Event::WorkSubmitted { iteration, .. }
+        | Event::PartsGathered { iteration, .. } => Some(*iteration),
+        _ => None,
+    }
+}
+
+fn ruling(event: &Event) -> Option<&Ruling> {
+    if let Event::IterationFinished { ruling, .. } = event { Some(ruling) } else { None }
+}
+
+fn stage(chapters: &[&Chapter]) -> Markup {
+    let number = iteration(&chapters[0].event);
+    let state = match chapters.last().and_then(|last| ruling(&last.event)) {
+        Some(Ruling::Pass { .. }) => Tone::Good.of("passed"),
+        Some(Ruling::Retry { .. }) => Tone::Bad.of("failed"),
+        Some(Ruling::NeedsPerson { .. }) => Tone::Caution.of("needs a person"),
+        Some(Ruling::Void) => Tone::Plain.of("does not count"),
+        None => Tone::Strong.of("open"),
+    };
+    html! {
+        li.stage.(number.map_or("between", |_| parts::class(state.tone))) id={ "stage-" (chapters[0].seq) } {
+            @if let Some(number) = number { h2 { "Iteration " (number) (parts::pill(&state)) } }
+            ol { @for chapter in chapters { (entry(chapter)) } }
+        }
+    }
+}
+
+fn entry(Chapter { ts, actor, event, .. }: &Chapter) -> Markup {
+    let (tone, sentence) = story::tell(event);
+    let said = replay::said(event);
+    let mut lines = said.iter().filter_map(|text| text.inline()).flat_map(str::lines).peekable();
+    let sentence = html! {
+        span.(parts::class(tone)) { (parts::prose(&sentence)) }
+        @if story::is_asked_for(event) { span.faint { " · " (printable(actor)) } }
+    };
+    html! {
+        li {
+            time datetime=(ts) title=(story::moment(*ts)) { (story::local(*ts, "%H:%M:%S")) }
+            @if lines.peek().is_some() {
+                details { summary { (sentence) } (parts::output(lines, QUOTED_LINES)) }
+            } @else {
+                div { (sentence) }
+            }
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! The form behind each key.
+
+use serde_json::json;
+use strum::{VariantArray, VariantNames};
+
+use super::field::Field;
+use super::form::Form;
+use crate::domain::task::{Column, Priority};
+use crate::domain::text::one_line;
+use crate::render::actions::{self, Action, NewTask, TAKERS};
+use crate::render::style::Tone;
+use crate::render::{board, card};
+use crate::verbs::plan::Turn;
+use crate::verbs::view::TaskView;
+
+/// The config's priority.
+const USUAL: &str = "usual";
+const CAUSE_CHARS: usize = 400;
+
+pub fn create(project: Option<String>) -> Form {
+    let priorities: Vec<_> =
+        [USUAL].iter().chain(<Priority as VariantNames>::VARIANTS).copied().collect();
+    let fields = vec![
+        Field::text("Title"),
+        Field::text("Description"),
+        Field::text("Validation"),
+        Field::Toggle("For", TAKERS.map(|(name, _)| name).into(), 0),
+        Field::Toggle("Priority", priorities.clone(), 0),
+    ];
+    Form::new("New task".into(), fields, move |fields| {
+        let task = NewTask {
+            title: fields[0].words().into(),
+            description: fields[1].words().into(),
+            validate: fields[2].words().into(),
+            kind: TAKERS[fields[3].choice()].1.into(),
+            priority: priorities[fields[4].choice()].replace(USUAL, ""),
+            project: project.clone().unwrap_or_default(),
+        };
+        Ok(task.call())
+    })
+}
+
+pub fn move_(task: &TaskView) -> Form {
+    let is_choice = |column: &Column| ![task.column, Column::CleanupBlocked].contains(column);
+    let (id, columns): (_, Vec<_>) = (
+        task.id.clone(),
+        <Column as VariantArray>::VARIANTS.iter().copied().filter(is_choice).collect(),
+    );
+    let choice = |column: &Column| {
+        let effect = match column {
+            Column::InProgress => ": you hold it",
+            Column::ReadyToMerge | Column::Done => ", if it passes the gate",
+            Column::Removed => ": it is canceled",
+            _ => "",
+        };
+        format!("{}{effect}", board::name(*column))
+    };
+    Form::new(
+        format!("Move {id}"),
+        vec![Field::Menu(columns.iter().map(choice).collect(), 0)],
+        move |fields| {
+            Ok(("move", json!({ "id": id, "column": columns[fields[0].choice()], "force": true })))
+        },
+    )
+    .saying([(&task.title).into()])
+}
+
+pub fn act(action: Action, task: TaskView) -> Form {
+    let label =
+        if matches!(action, Action::Approve | Action::Reject) { "Reason" } else { "Message" };
+    let fields = Vec::from_iter(action.takes_words().then(|| Field::text(label)));
+    let mut about = vec![(&task.title).into()];
+    if action == Action::Approve {
+        let cause = task
+            .approval
+            .as_ref()
+            .filter(|it| !it.granted)
+            .map(card::approval)
+            .or(task.note.clone());
+        about.extend(cause.map(|it| Tone::Faint.of(one_line(&it, CAUSE_CHARS))));
+        about.extend(actions::stakes(&task).map(|it| Tone::Caution.of(it)));
+    }
+    let title = format!("{} {}", action.label(), task.id);
+    Form::new(title, fields, move |fields| {
+        action.call(&task, fields.first().map_or("", Field::words))
+    })
+    .saying(about)
+}
+
+/// Nothing unless it is the person's turn.
+pub fn interview(task: TaskView) -> Option<Form> {
+    let interview = task.interview.as_ref()?;
+    match interview.waits_for {
+        Turn::Planner => None,
+        Turn::Answers => {
+            let open = interview.open_question()?;
+            let title = format!("Question {} of {}", open.number, interview.questions.len());
+            let (question, fields) = (
+                (&open.question).into(),
+                vec![Field::Menu(open.choices.clone(), 0), Field::text("Or your own")],
+            );
+            let finish = move |fields: &[Field]| match fields[1].words().trim() {
+                "" => Action::Answer.call(&task, &(fields[0].choice() + 1).to_string()),
+                own => Action::Answer.call(&task, own),
+            };
+            Some(Form::new(title, fields, finish).saying([question]))
+        }
+        Turn::Consent => {
+            let choices = [Action::Accept, Action::Discard];
+            let fields = vec![
+                Field::Menu(choices.map(|it| it.label().into()).into(), 0),
+                Field::text("Or change"),
+            ];
+            Some(Form::new(format!("The plan for {}", task.id), fields, move |fields| match fields
+                [1]
+            .words()
+            .trim()
+            {
+                "" => choices[fields[0].choice()].call(&task, ""),
+                remark => Action::Revise.call(&task, remark),
+            }))
+        }
+    }
+}
