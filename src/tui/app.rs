@@ -235,7 +235,9 @@ impl App {
             Some(Turn::Planner) if self.quits == 0 && task.status == Status::Todo => {
                 self.plan(&task.id);
             }
-            Some(_) if is_open && self.form.is_none() => self.form = forms::interview(task),
+            Some(_) if is_open && self.form.is_none() => {
+                (self.form, self.news) = (forms::interview(task), Vec::new());
+            }
             _ => {}
         }
     }

@@ -197,7 +197,7 @@ fn folded(view: &ColumnView) -> Vec<Row> {
 
 /// It ends in a blank row.
 fn card(task: &TaskView, width: usize, is_chosen: bool) -> Vec<Row> {
-    let (width, mark) = (width.saturating_sub(1), board::fold_mark(task));
+    let (width, mark) = (width.saturating_sub(2), board::fold_mark(task));
     let tone = if is_chosen { Tone::Strong } else { Tone::Plain };
     let title = tone.of(one_line(&task.title, TITLE_CHARS));
     let mut rows = text::cut([title], width.saturating_sub(mark.chars().count()), TITLE_ROWS);

@@ -60,7 +60,7 @@ fn heading(app: &App) -> Vec<Span> {
     let spent = overview
         .budgets
         .first()
-        .map_or_else(|| format!("{} spent", overview.spend), render::budget);
+        .map_or_else(|| format!("cost {}", overview.spend), render::budget);
     vec![Tone::Strong.of(" Nightsmith"), Tone::Faint.of(format!("  {tasks}  ·  {spent}"))]
 }
 

@@ -27,7 +27,7 @@ fn words(rng: &mut fastrand::Rng, count: usize) -> String {
     (0..count).map(word).collect::<Vec<_>>().join(" ")
 }
 
-fn seed(home: &Home) {
+pub fn seed(home: &Home) {
     let (mut log, mut rng, mut sql) =
         (Log::create(home), fastrand::Rng::with_seed(3), format!("BEGIN; {SCHEMA}"));
     log.time = Timestamp::now() - Duration::from_hours(23);

@@ -56,6 +56,16 @@ pub fn board(home: &Home, tasks: u32) -> Vec<String> {
     ids
 }
 
+/// The task `long` adds 20,000 lines.
+pub fn long_diff(home: &Home) {
+    home.time(
+        "git",
+        &["-c", "user.name=A", "-c", "user.email=a@localhost", "commit", "-qm.", "--allow-empty"],
+    );
+    let agent = "seq -f 'let line_%g = compute(first_argument, second_argument);' 20000 > long.rs";
+    home.time(NIGHTSMITH, &["do", "Long", "--id=long", "--no-validate", "--agent-command", agent]);
+}
+
 fn story(home: &Home, ids: &[String], at: usize) -> Vec<(&'static str, Value)> {
     let number = at + 1;
     let priority = ["high", "normal", "low"][number % 3];
@@ -91,6 +101,11 @@ fn story(home: &Home, ids: &[String], at: usize) -> Vec<(&'static str, Value)> {
         last,
     ]
 }
+
+/// What sqlite3 is asked in place of a board.
+pub const BOARD_QUERY: &str = "SELECT status, count(*) FROM t GROUP BY 1;
+    SELECT * FROM t WHERE status = 'ready' ORDER BY pri, id LIMIT 40;
+    SELECT * FROM t WHERE status = 'done' ORDER BY pri, id LIMIT 40;";
 
 pub struct Log {
     pub time: Timestamp,

@@ -1,10 +1,12 @@
 //! Whole processes, timed in turn with a peer that does the same work. `docs/performance.md` has
 //! the method and the figures. `cargo bench -- WORD` runs the parts whose names hold the word.
 
+mod board;
 mod engine;
 mod graph;
 mod guard;
 mod morning;
+mod page;
 mod rest;
 mod seed;
 mod store;
@@ -12,7 +14,7 @@ mod support;
 
 fn main() {
     let words: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
-    let parts: [(&str, fn()); 8] = [
+    let parts: [(&str, fn()); 10] = [
         ("verbs", store::verbs),
         ("race", store::race),
         ("start", engine::start),
@@ -20,6 +22,8 @@ fn main() {
         ("graph", graph::steps),
         ("rest", rest::submit),
         ("morning", morning::verbs),
+        ("board", board::terminal),
+        ("page", page::views),
         ("guard", guard::stop),
     ];
     for (name, run) in parts {

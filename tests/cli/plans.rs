@@ -4,12 +4,12 @@ use serde_json::{Value, json};
 
 use crate::support::{World, assert_contains, assert_has, pause};
 
-const QUESTIONS: &str = r#"{"questions": [{"question": "Which store?\u001b[2J", "choices": ["Files", "SQL"]},
+pub const QUESTIONS: &str = r#"{"questions": [{"question": "Which store?\u001b[2J", "choices": ["Files", "SQL"]},
     {"question": "Which port?", "choices": ["80", "8080"]}]}"#;
-const PLAN: &str = r#"{"plan": {"milestones": [{"title": "Core", "slices": [{"title": "Base", "features": [{"title": "Store"}]}]}]}}"#;
+pub const PLAN: &str = r#"{"plan": {"milestones": [{"title": "Core", "slices": [{"title": "Base", "features": [{"title": "Store"}]}]}]}}"#;
 
 /// The card `goal`, whose planner gives these answers in turn, and repeats the last.
-fn with_planner(first: &str, answers: &[&str]) -> World {
+pub fn with_planner(first: &str, answers: &[&str]) -> World {
     let world = World::new();
     for (answer, number) in answers.iter().zip(1..) {
         world.file(&format!("answer-{number}"), answer);

@@ -33,11 +33,18 @@ use crate::verbs::viewer::Viewer;
 pub const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; form-action 'none'; base-uri 'none'; frame-ancestors 'none'";
 
+const STYLE: &str = concat!(
+    include_str!("assets/base.css"),
+    include_str!("assets/overviews.css"),
+    include_str!("assets/task.css"),
+    include_str!("assets/phone.css"),
+);
+
 /// Each with its path and its type. They hold nothing of the user's, and so need no token.
 const ASSETS: [(&str, &str, &str); 4] = [
     ("/", "text/html; charset=utf-8", include_str!("assets/index.html")),
     ("/page.js", "text/javascript; charset=utf-8", include_str!("assets/page.js")),
-    ("/page.css", "text/css; charset=utf-8", include_str!("assets/page.css")),
+    ("/page.css", "text/css; charset=utf-8", STYLE),
     ("/icon.svg", "image/svg+xml", include_str!("assets/icon.svg")),
 ];
 

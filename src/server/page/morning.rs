@@ -11,6 +11,9 @@ use crate::render::{board, card, morning, story};
 use crate::verbs::view::TaskView;
 
 const SPANS: [(&str, &str); 3] = [("Last 24 hours", "24h"), ("3 days", "3d"), ("7 days", "7d")];
+/// Under the counts of the first sections.
+const CAPTIONS: [&str; 3] =
+    ["Done, each on a branch", "To approve, review or answer", "To retry or drop"];
 const SHOWN: u32 = 25;
 const DETAIL_CHARS: usize = 240;
 
@@ -38,8 +41,12 @@ pub fn view(visit: &Visit) -> Result<Markup> {
             (parts::tabs("Since", SPANS.map(|(name, span)| (name, format!("#/morning?since={span}"), span == since))))
         }
         div.tiles {
-            @for (name, tone, _, count) in &sections[..3] {
-                div.tile { span { (name) } b.(if *count > 0 { *tone } else { "faint" }) { (count) } }
+            @for ((name, tone, _, count), caption) in sections.iter().zip(CAPTIONS) {
+                div.tile {
+                    span { (name) }
+                    b.(if *count > 0 { *tone } else { "faint" }) { (count) }
+                    span { (caption) }
+                }
             }
             div.tile {
                 span { @if report.cost.cost_is_estimate { "Cost, as an estimate" } @else { "Cost" } }

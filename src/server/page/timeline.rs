@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use super::parts;
 use crate::domain::event::{Cost, Event};
-use crate::domain::run::Ruling;
+use crate::domain::run::{Protocol, Ruling};
 use crate::domain::text::{counted, printable};
 use crate::render::style::Tone;
 use crate::render::{replay, story};
@@ -72,7 +72,14 @@ fn stage(chapters: &[&Chapter]) -> Markup {
 }
 
 fn entry(Chapter { ts, actor, event, .. }: &Chapter) -> Markup {
-    let (tone, sentence) = story::tell(event);
+    let (tone, sentence) = match event {
+        // The heading has its number.
+        Event::IterationStarted { protocol: Protocol::Command, .. } => {
+            (Tone::Plain, "started".into())
+        }
+        Event::IterationStarted { model, .. } => (Tone::Plain, format!("started, with {model}")),
+        _ => story::tell(event),
+    };
     let said = replay::said(event);
     let mut lines = said.iter().filter_map(|text| text.inline()).flat_map(str::lines).peekable();
     let sentence = html! {

@@ -174,6 +174,30 @@ fn a_snapshot_of_another_history_is_discarded() {
 }
 
 #[test]
+fn a_look_at_the_past_is_a_replay_whatever_became_of_its_layers() {
+    let (disk, mut history) = (new_disk(), Vec::new());
+    for seed in 0..200 {
+        let _ = write(&disk, |it| commands::decide(it, seed));
+        history.push((open(&disk).acknowledged(), replayed(&disk)));
+    }
+    let look = |disk: &FakeDisk| {
+        for (seq, expected) in history.iter().rev().filter(|(seq, _)| *seq > 0) {
+            assert!(open(disk).state_at(*seq).unwrap().flatten(0).eq(expected.clone()), "{seq}");
+        }
+    };
+    look(&disk);
+    let (first, other) = (path("past/0"), new_disk());
+    submit(&other, 0..40).and_then(|()| submit(&other, 40..3000)).unwrap();
+    open(&other).state_at(41).unwrap();
+    let mut damaged = disk.content(&first);
+    damaged[100] ^= 1;
+    for bytes in [damaged, Vec::new(), other.content(&first)] {
+        disk.replace(&first, &bytes);
+        look(&disk);
+    }
+}
+
+#[test]
 fn finding_one_task_reads_about_as_much_of_a_large_store_as_of_a_small_one() {
     let [small, large] = [100, 10_000].map(|count| {
         let disk = new_disk();

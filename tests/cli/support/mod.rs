@@ -4,6 +4,8 @@ pub mod http;
 pub mod mcp;
 pub mod model;
 mod process;
+pub mod scene;
+pub mod terminal;
 
 use std::ffi::OsStr;
 use std::os::unix::fs::{PermissionsExt, symlink};

@@ -1,0 +1,66 @@
+//! How long the server takes over each view of the page, at 100,000 tasks.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::process::Stdio;
+use std::time::Instant;
+
+use crate::support::{Home, NIGHTSMITH, Server, median, millis};
+use crate::{morning, seed};
+
+const ROUNDS: u32 = 21;
+
+/// `#` in a path stands for another event of the first 800,000 each time.
+fn time(home: &Home, paths: &[&str]) {
+    let mut server = home.command(NIGHTSMITH, &["web", "--port=0"]);
+    let mut server = Server(server.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
+    let link = BufReader::new(server.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let (address, key) = link.strip_prefix("http://").unwrap().split_once("/#key=").unwrap();
+    for path in paths {
+        let get = |round: u32| {
+            let path = path.replace('#', &(800_000 - 37_501 * round).to_string());
+            let request = format!(
+                "GET /page/{path} HTTP/1.0\r\nHost: {address}\r\nAuthorization: Bearer {key}\r\n\r\n"
+            );
+            let (start, mut answer) = (Instant::now(), String::new());
+            let mut stream = TcpStream::connect(address).unwrap();
+            stream
+                .write_all(request.as_bytes())
+                .and_then(|()| stream.read_to_string(&mut answer))
+                .unwrap();
+            assert!(answer.starts_with("HTTP/1.0 200"), "{answer}");
+            millis(start.elapsed())
+        };
+        let times: Vec<_> = (0..ROUNDS).map(get).collect();
+        println!("| {path} | {:.0} | {:.0} |", median(&times), times[0]);
+    }
+}
+
+pub fn views() {
+    println!("\n| View | Median, ms | The first time |\n|---|---|---|");
+    let home = Home::new();
+    let task = format!("tasks/{}", seed::board(&home, 100_000)[777]);
+    seed::long_diff(&home);
+    time(
+        &home,
+        &[
+            "board",
+            &task,
+            "tasks/long?tab=Diff",
+            "board?text=task+777",
+            "board?at=#",
+            "morning",
+            "graphs",
+            "new",
+        ],
+    );
+    let peer: Vec<_> =
+        (0..ROUNDS).map(|_| home.time("sqlite3", &["t.db", seed::BOARD_QUERY]).1).collect();
+    println!(
+        "| sqlite3's board | {:.0} | |\n| Where all ended in the last day: | | |",
+        median(&peer)
+    );
+    let home = Home::new();
+    morning::seed(&home);
+    time(&home, &["morning", "costs", "board"]);
+}

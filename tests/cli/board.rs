@@ -1,0 +1,166 @@
+//! `board`: printed once, and in a terminal.
+
+use serde_json::{Value, json};
+
+use crate::plans::{PLAN, QUESTIONS, with_planner};
+use crate::support::terminal::PROMPT;
+use crate::support::{FIX, World, assert_contains, assert_has, wait_for};
+
+const BOARD: &str = "nightsmith board";
+
+/// Of each column that has cards: its name, its count and the ids shown.
+fn columns(board: &Value) -> Vec<String> {
+    let filled = board["columns"].as_array().unwrap().iter().filter(|it| it["count"] != 0);
+    let line = |it: &Value| {
+        let ids: Vec<_> =
+            it["tasks"].as_array().unwrap().iter().map(|it| it["id"].as_str().unwrap()).collect();
+        format!("{} {} {}", it["column"].as_str().unwrap(), it["count"], ids.join(","))
+    };
+    filled.map(line).collect()
+}
+
+#[test]
+fn a_column_has_its_whole_count_and_its_first_cards_now_and_as_it_was() {
+    let world = World::new();
+    for (id, priority) in [("a-1", "low"), ("a-2", "normal"), ("a-3", "high"), ("a-4", "normal")] {
+        world.card(id, &["--priority", priority]);
+    }
+    let before = world.json(&["board"]);
+    world.submit("a-5", FIX, &[]);
+    world.run(&["claim", "a-2"]).succeeds();
+    for id in ["a-4", "a-5"] {
+        world.run(&["cancel", id]).succeeds();
+    }
+    let expected = ["triage 2 a-3,a-1", "in_progress 1 a-2", "removed 2 a-5,a-4"];
+    for flags in [&[][..], &["--any-project"], &["--text=A-"]] {
+        assert_eq!(columns(&world.json(&[&["board"], flags].concat())), expected, "{flags:?}");
+    }
+    assert_eq!(columns(&world.json(&["board", "--limit=1"]))[0], "triage 2 a-3");
+    assert_has(&world.json(&["board", "--text=a-2"]), &json!({ "others": 4 }));
+    let past = world.json(&["board", "--at", &before["seq"].to_string()]);
+    assert_eq!(columns(&past), ["triage 4 a-3,a-2,a-4,a-1"]);
+    world.run(&["board"]).succeeds().prints("In progress (1)\n  [m] a-2");
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn a_task_is_created_watched_reviewed_approved_and_merged() {
+    let world = World::with_slow_agent();
+    let board = world.terminal(BOARD);
+    board.shows("No engine is running").press("c").shows("New task").enter("Fix the value");
+    board.shows("Triage 1").shows("queued");
+    let _engine = world.start(&["run"]);
+    board.shows("In progress 1").shows("[w] T-").press("Enter").shows("Reading the tests");
+    board.press("s").shows("Message").enter("Mind the gap").hides("Message");
+    wait_for("the steer", || world.log().contains("Mind the gap"));
+    world.resume("agent");
+
+    board.shows("review").press("3").shows("ok 1 - a");
+    assert_contains(&world.noted("prompt"), "Mind the gap");
+    board.press("4").shows("Changes to the tests").shows("+mended");
+    board.press("Escape").shows("Needs changes 1").shows("normal #3 $0.75");
+    board.press("M").shows("Merge is not for a task that is review");
+    board
+        .press("a")
+        .shows("overrides the gate")
+        .enter("The test was wrong")
+        .shows("Ready to merge 1");
+    board.press("Enter 5").shows("The test was wrong");
+    board.press("Escape").shows("Ready to merge 1").press("M").shows("Merge T-").press("Enter");
+    board.shows("merged, waived").press("q").shows(PROMPT);
+    assert_eq!(world.git(&["show", "main:value"]), "mended");
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn an_interview_runs_in_the_board_and_leaves_a_tree() {
+    let world = with_planner("", &[QUESTIONS, PLAN]);
+    let board = world.terminal(BOARD);
+    board.shows("Build a shop").press("p").shows("Question 1 of 2").press("Down Enter");
+    board.shows("Question 2 of 2").enter("Any free one");
+    board.shows("Store the plan").press("Enter").shows("└─ feature F-");
+    board.press("Escape").shows("Build a shop ▾");
+    assert_contains(&world.noted("prompt-2"), "Answer: SQL");
+    assert_contains(&world.noted("prompt-2"), "Answer: Any free one");
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn cards_are_found_moved_retried_and_rejected() {
+    let world = World::new();
+    world.card("apple", &[]);
+    world.card("pear", &[]);
+    world.run(&["attach", "pear", &world.file("sketch.txt", "round")]).succeeds();
+    world.work("true", &["--iterations=1"]).exits(1);
+    let board = world.terminal(BOARD);
+    board.shows("3 tasks").press("/").enter("pea").shows("1 task with “pea”").hides("apple");
+    board.press("Enter 6").shows("sketch.txt  5 bytes").press("Escape").shows("Triage 1");
+    board.press("m").shows("Move pear").press("Enter").shows("In progress 1");
+    board.press("Escape").shows("3 tasks").press("?").shows("Steer its agent").press("Escape");
+    board.shows("Triage").press("Right r").shows("Retry t");
+    board.enter("Once more").hides("Retry t").hides("failed");
+    world.configure("engine: {approvalGates: {requireApproval: [{source: cli}]}}");
+    world.submit("parked", FIX, &["--priority=urgent"]);
+    board.press("/").enter("parked").shows("1 task with").shows("awaiting");
+    board.press("x").shows("Reject parked").enter("Not now");
+    world.await_status("parked", "failed");
+    assert_contains(&world.log(), "Once more");
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn wide_characters_keep_to_their_column_at_any_size() {
+    let world = World::new();
+    world.run(&["create", &"日本語の題名👍".repeat(9)]).succeeds();
+    world.card("held", &[]);
+    world.run(&["claim", "held"]).succeeds();
+    let board = world.terminal(BOARD);
+    let borders = |row: &str| {
+        let cells =
+            row.match_indices('│').map(|(at, _)| unicode_width::UnicodeWidthStr::width(&row[..at]));
+        cells.collect::<Vec<_>>()
+    };
+    board.shows("日本語").hides("Cleanup blocked");
+    for (columns, rows, words) in
+        [("1", "1", ""), ("9", "3", ""), ("200", "50", "Cleanup blocked 0")]
+    {
+        board.tmux(&["resize-window", "-x", columns, "-y", rows]);
+        board.press("Right Left").shows(words);
+    }
+    board.tmux(&["resize-window", "-x80", "-y24"]);
+    wait_for("straight borders", || {
+        let rows: Vec<_> = board.screen().lines().skip(1).take(20).map(borders).collect();
+        rows[0].len() == 7 && rows.iter().all(|row| *row == rows[0])
+    });
+    board.shows("日本語");
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn the_terminal_is_left_as_it_was_however_the_board_ends() {
+    let world = World::new();
+    let terminal = world.terminal("stty -g > ~/before");
+    for ending in ["q", "C-c", "C-z", "-TERM", "-INT", "-HUP", "-QUIT"] {
+        terminal.enter(&format!("clear; sh -c 'echo $$ > ~/pid; exec {BOARD}'")).shows("0 tasks");
+        if ending.starts_with('-') {
+            world.sh(&format!("kill {ending} $(cat ~/pid)")).succeeds();
+        } else {
+            terminal.press(ending);
+        }
+        terminal.shows(PROMPT).enter(&format!("stty -g | cmp - ~/before && echo same {ending} $?"));
+        terminal.shows(&format!("same {ending} 0"));
+        assert_eq!(terminal.tmux(&["display", "-p", "#{alternate_on} #{cursor_flag}"]), "0 1\n");
+        if ending == "C-z" {
+            terminal.enter("fg").shows("0 tasks").press("q").shows(PROMPT);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn a_diff_of_20_000_lines_is_read_to_its_end() {
+    let world = World::with_long_diff();
+    let board = world.terminal(BOARD);
+    board.shows("Ready to merge 1").press("Enter 4").shows("+line 1 of many");
+    board.press("G").shows("+line 20000 of many");
+}

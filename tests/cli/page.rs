@@ -1,0 +1,130 @@
+//! The web page. `page.mjs` has what the browser does; `NIGHTSMITH_TEST_MODULES` names the folder with Playwright and axe.
+
+use std::env;
+
+use serde_json::json;
+
+use crate::gate::{CHEAT, SUITE, with_suite};
+use crate::plans::{PLAN, QUESTIONS, with_planner};
+use crate::support::http::{Api, JSON};
+use crate::support::{FIX, Finished, World, assert_contains, assert_has};
+
+/// The server, and the link that it printed.
+fn web(world: &World) -> (Api, String) {
+    let process = world.start(&["web", "--port=0"]);
+    process.await_words("#key=");
+    let link = process.printed().trim().to_owned();
+    (Api { address: link.split('/').nth(2).unwrap().into(), process }, link)
+}
+
+fn bearer(link: &str) -> String {
+    format!("Authorization: Bearer {}", link.split_once("#key=").unwrap().1)
+}
+
+fn browse(world: &World, story: &str) {
+    world.lend_all(&["node", "chromium"]);
+    let (_server, link) = web(world);
+    let mut node = world.command("node");
+    node.env(
+        "NODE_PATH",
+        env::var("NIGHTSMITH_TEST_MODULES").expect("the folder that .ci/run fills"),
+    );
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/page.mjs");
+    print!("{}", Finished::of(node.args([script, story, &link])).succeeds().stdout);
+}
+
+#[test]
+fn only_the_key_in_the_link_gets_more_than_the_empty_page() {
+    let world = World::new();
+    let ((api, link), (_other, others)) = (web(&world), web(&world));
+    assert_contains(&api.send("GET /", &[], "").head, "default-src 'none'; script-src 'self'");
+    for line in ["GET /page/board", "GET /tasks", "GET /events", "POST /page/new", "POST /mcp"] {
+        api.send(line, &[], "").fails(401, "token");
+        api.send(line, &[&bearer(&others)], "").fails(401, "token");
+    }
+    let key = bearer(&link);
+    api.send("GET /page/board", &[&key], "").ok();
+    api.send("GET /page/board", &[&key, "Origin: http://localhost:1"], "")
+        .fails(403, "another site");
+    api.send("GET /page/board", &[&key, "Host: tasks.example"], "").fails(403, "host");
+
+    let form = json!({ "title": "Fix it", "kind": "afk", "validate": "./own.sh" });
+    api.send("POST /page/new", &[&key, JSON], &form.to_string()).ok();
+    assert_has(
+        &world.json(&["list"])[0],
+        &json!({ "source": "web", "status": "awaiting_approval" }),
+    );
+    assert!(!world.log().contains(key.rsplit(' ').next().unwrap()));
+}
+
+#[test]
+fn a_token_has_no_more_rights_on_the_page_than_elsewhere() {
+    let world = with_suite();
+    world.configure_api("authToken: full, tokens: [{name: wall, token: reader, access: read}]", "");
+    let seen = world.work(CHEAT, &["--validate", SUITE]).exits(1).json()["updated_at"].clone();
+    let api = world.serve();
+    api.send("GET /page/tasks/t", &["Authorization: Bearer reader"], "").ok();
+    for token in ["reader", "full"] {
+        let form = json!({ "action": "approve", "seen": seen }).to_string();
+        let answer = api.send(
+            "POST /page/tasks/t",
+            &[&format!("Authorization: Bearer {token}"), JSON],
+            &form,
+        );
+        assert_eq!(answer.status, 403);
+    }
+    assert_eq!(world.show("t")["status"], "review");
+}
+
+#[test]
+fn work_that_changed_since_it_was_looked_at_is_not_approved() {
+    let world = with_suite();
+    let seen = world.work(CHEAT, &["--validate", SUITE]).exits(1).json()["updated_at"].clone();
+    world.run(&["retry", "t"]).succeeds();
+    world.run(&["run", "--until-idle"]);
+    let (api, link) = web(&world);
+    let approve = |seen| {
+        let form = json!({ "action": "approve", "seen": seen }).to_string();
+        api.send("POST /page/tasks/t", &[&bearer(&link), JSON], &form)
+    };
+    approve(seen).fails(409, "has changed since you looked");
+    approve(world.show("t")["updated_at"].clone()).ok();
+    assert_eq!(world.show("t")["verdict"], "waived");
+}
+
+#[test]
+#[ignore = "needs Chromium and Playwright"]
+fn a_task_is_created_watched_reviewed_approved_and_merged() {
+    let world = World::with_slow_agent();
+    let _engine = world.start(&["run"]);
+    browse(&world, "story");
+    assert_contains(&world.noted("prompt"), "Leave the tests alone");
+    assert_eq!(world.git(&["show", "main:value"]), "mended");
+}
+
+#[test]
+#[ignore = "needs Chromium and Playwright"]
+fn every_view_is_accessible_fits_a_phone_and_runs_no_markup() {
+    let world = World::with_hostile_text();
+    world.configure("taskDefaults: {budget: {dailyUsd: 10}}");
+    let agent = format!(r#"echo '{{"cost_usd": 4}}' > "$NIGHTSMITH_REPORT"; {FIX}"#);
+    world.submit("paid", &agent, &[]);
+    world.run(&["pause", "c"]).succeeds();
+    world.run(&["run", "--until-idle"]);
+    browse(&world, "views");
+}
+
+#[test]
+#[ignore = "needs Chromium and Playwright"]
+fn an_interview_is_answered_by_keyboard_alone() {
+    let world = with_planner("", &[QUESTIONS, PLAN]);
+    world.run(&["plan", "goal"]).succeeds();
+    browse(&world, "keyboard");
+    assert_eq!(world.show("goal")["interview"]["questions"][0]["answer"], "SQL");
+}
+
+#[test]
+#[ignore = "needs Chromium and Playwright"]
+fn a_diff_of_20_000_lines_is_read_to_its_end() {
+    browse(&World::with_long_diff(), "diff");
+}

@@ -1,0 +1,68 @@
+//! Worlds that both the board and the page are shown in.
+
+use super::{FIX, World, pause};
+
+/// Would run in a page, and would clear, rename and answer for a terminal.
+pub const HOSTILE: &str = "<img src=x onerror=\"window.ran=1\"></pre><script>window.ran=1</script>\
+    \x1b]0;taken\x07\x1b[9J\u{9b}9J\x1b]52;c;eA==\x07";
+
+impl World {
+    /// Its usual agent waits at the pause `agent`, and fixes the value at the second try. `sh check.sh` is its test.
+    pub fn with_slow_agent() -> Self {
+        let world = Self::new();
+        world.commit(&[
+            ("check.sh", "grep -qxf tests/a value && echo 'ok 1 - a'\n"),
+            ("tests/a", "fixed\n"),
+        ]);
+        let agent = format!(
+            r#"cat > "$HOME/prompt"; echo '{{"cost_usd": 0.25}}' > "$NIGHTSMITH_REPORT"; echo Reading the tests; {}
+            if [ $NIGHTSMITH_ITERATION = 1 ]; then echo nearly > value; else echo mended | tee value > tests/a; fi"#,
+            pause("agent")
+        );
+        world.install("agent", &agent);
+        world.configure(
+            "agents: {own: {command: agent}}\ntaskDefaults: {agent: own, cooldownSeconds: 0, budget: {dailyUsd: 10}}\n\
+             projects: {my app: {validate: sh check.sh}}",
+        );
+        world
+    }
+
+    /// The task `t` is done, and adds 20,000 lines.
+    pub fn with_long_diff() -> Self {
+        let world = Self::new();
+        world.work(&format!("{FIX}; seq -f 'line %g of many' 20000 > zoo"), &[]).succeeds();
+        world
+    }
+
+    /// `HOSTILE` is in all that a user or an agent wrote of the task `t`, the card `c` and the graph `g`.
+    pub fn with_hostile_text() -> Self {
+        let world = Self::new();
+        world.file("hostile", HOSTILE);
+        let say = r#"cat "$HOME/hostile""#;
+        let agent = format!(r#"{say}; {say} >&2; {say} > "$({say} | tr -d /)"; {FIX}"#);
+        let validate = format!("{say}; grep -q fixed value # {HOSTILE}");
+        world
+            .run(&["do", HOSTILE, "--id=t", "--agent-command", &agent, "--validate", &validate])
+            .succeeds();
+        world
+            .run(&["create", HOSTILE, "--id=c", "--kind=afk", "--description", HOSTILE])
+            .succeeds();
+        world.run(&["comment", "c", HOSTILE]).succeeds();
+        world.run(&["memory", "--store", HOSTILE]).succeeds();
+        world
+            .run(&[
+                "do",
+                HOSTILE,
+                "--id=f",
+                "--agent-command",
+                say,
+                "--validate",
+                &format!("{say}; false"),
+            ])
+            .exits(1);
+        let graph =
+            serde_json::json!({ "dag_id": "g", "tasks": [{ "id": "a", "prompt": HOSTILE }] });
+        world.run(&["dag", "-f", &world.file("graph.json", &graph.to_string())]).succeeds();
+        world
+    }
+}
