@@ -7,7 +7,7 @@ use std::process::{self, ExitCode};
 
 use serde::Serialize;
 
-use crate::domain::error::Error;
+use crate::domain::error::{Error, ErrorKind};
 use crate::domain::event::Record;
 use crate::domain::money::Spend;
 use crate::domain::text::{is_unprintable, printable};
@@ -90,6 +90,15 @@ impl Console {
                 .for_each(|hint| self.say([Tone::Faint.of("hint: "), self.advice(hint)]));
         }
         ExitCode::from(error.kind.exit_code())
+    }
+
+    /// Clap quotes a bad argument as it is. Its help is such an error too.
+    pub fn misuse(&self, error: &clap::Error) -> ExitCode {
+        if !error.use_stderr() {
+            error.exit();
+        }
+        self.write_error(&printable(&error.to_string()));
+        ExitCode::from(ErrorKind::Invalid.exit_code())
     }
 
     pub fn let_through(&self, fault: &Error) -> ExitCode {

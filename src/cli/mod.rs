@@ -54,7 +54,13 @@ pub fn main(args: &[OsString]) -> ExitCode {
         [_, verb, args @ ..] if verb == warden::VERB => {
             warden::main(args).map_err(|cause| Error::failed(cause.to_string()))
         }
-        _ => return answer(&command(args.get(1)).get_matches_from(args)),
+        _ => {
+            let matches = command(args.get(1)).try_get_matches_from(args);
+            return matches.map_or_else(
+                |error| Console::new(false, None, false).misuse(&error),
+                |it| answer(&it),
+            );
+        }
     };
     own.map_or_else(|error| Console::new(false, None, false).fail(&error), |()| ExitCode::SUCCESS)
 }

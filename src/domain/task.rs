@@ -183,7 +183,7 @@ impl Source {
 
     /// That of something which is added on behalf of a task from `parent`: no more trusted than either.
     pub fn under(self, parent: Self) -> Self {
-        if self.is_external() { self } else { parent }
+        if self.is_external() && !parent.is_external() { self } else { parent }
     }
 }
 

@@ -1,8 +1,10 @@
 //! What `git diff` prints, by file and by line.
 
 pub struct File<'a> {
-    /// After the change. It is as git quotes it, where it holds a quote or a control character.
-    pub path: &'a str,
+    /// After the change.
+    pub path: String,
+    /// Before it, if it was renamed.
+    pub old_path: Option<String>,
     pub lines: Vec<Line<'a>>,
 }
 
@@ -25,18 +27,16 @@ pub enum Kind {
 
 const BINARY: &str = "GIT binary patch";
 /// They say nothing that the path does not.
-const UNSHOWN: [&str; 5] = ["index ", "--- ", "+++ ", "similarity ", "rename to "];
+const UNSHOWN: [&str; 4] = ["index ", "--- ", "+++ ", "similarity "];
 
-pub fn files(patch: &str) -> Vec<File<'_>> {
+pub fn files(diff: &str) -> Vec<File<'_>> {
     let (mut files, mut numbers, mut is_binary) = (Vec::new(), None, false);
-    for text in patch.lines() {
+    for text in diff.split_terminator('\n') {
         if let Some(both) = text.strip_prefix("diff --git ") {
             // The two names are of one length, unless a later line tells of a renaming.
-            let second = both.get(both.len() / 2 + 1..).unwrap_or(both).trim_matches('"');
-            files.push(File {
-                path: second.strip_prefix("b/").unwrap_or(second),
-                lines: Vec::new(),
-            });
+            let second = unquoted(both.get(both.len() / 2 + 1..).unwrap_or(both));
+            let path = second.strip_prefix("b/").unwrap_or(&second).into();
+            files.push(File { path, old_path: None, lines: Vec::new() });
             (numbers, is_binary) = (None, false);
             continue;
         }
@@ -49,9 +49,14 @@ pub fn files(patch: &str) -> Vec<File<'_>> {
             (Some(b'+'), Some((_, new))) => (Kind::Added, next(new)),
             (Some(b'-'), Some((old, _))) => (Kind::Removed, next(old)),
             (Some(b' ') | None, Some((old, new))) => (Kind::Same, next(old).and(next(new))),
-            _ if UNSHOWN.iter().any(|start| text.starts_with(start)) => {
-                file.path = text.strip_prefix("rename to ").unwrap_or(file.path);
+            _ if UNSHOWN.iter().any(|start| text.starts_with(start)) => continue,
+            _ if let Some(path) = text.strip_prefix("rename to ") => {
+                file.path = unquoted(path);
                 continue;
+            }
+            _ if let Some(path) = text.strip_prefix("rename from ") => {
+                file.old_path = Some(unquoted(path));
+                (Kind::Remark, None)
             }
             _ => (Kind::Remark, None),
         };
@@ -63,6 +68,11 @@ pub fn files(patch: &str) -> Vec<File<'_>> {
         });
     }
     files
+}
+
+/// Git quotes a name as C does. JSON reads that, but for the rarer control characters, whose escapes then stay.
+fn unquoted(name: &str) -> String {
+    serde_json::from_str(name).unwrap_or_else(|_| name.trim_matches('"').into())
 }
 
 /// The first number of one side, from a hunk's head.
@@ -91,7 +101,7 @@ mod tests {
         let lines =
             |file: &File| file.lines.iter().map(|it| (it.kind, it.number)).collect::<Vec<_>>();
         assert_eq!(
-            files.iter().map(|file| file.path).collect::<Vec<_>>(),
+            files.iter().map(|file| &file.path).collect::<Vec<_>>(),
             ["a b/c", "longer", "p.png"]
         );
         let remark = (Kind::Remark, None);

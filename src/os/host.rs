@@ -2,8 +2,11 @@
 
 use std::env;
 use std::ffi::OsStr;
+use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
+
+use rustix::event::{PollFd, PollFlags};
 
 pub fn name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
@@ -34,4 +37,12 @@ pub fn find_program(name: &str, path: &OsStr) -> Option<PathBuf> {
 pub fn terminal_columns() -> Option<usize> {
     let size = rustix::termios::tcgetwinsize(std::io::stderr()).ok()?;
     Some(usize::from(size.ws_col)).filter(|columns| *columns > 0)
+}
+
+/// Until the terminal on standard input is gone. False where the system cannot tell.
+pub fn await_hangup() -> bool {
+    let input = io::stdin();
+    let mut watched = [PollFd::new(&input, PollFlags::HUP)];
+    let _ = rustix::io::retry_on_intr(|| rustix::event::poll(&mut watched, None));
+    watched[0].revents().contains(PollFlags::HUP)
 }

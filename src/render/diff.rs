@@ -16,7 +16,7 @@ pub struct Part<'a> {
 pub fn parts(diff: &Diff) -> impl Iterator<Item = Part<'_>> {
     let judge: HashSet<_> = diff.judge.iter().map(String::as_str).collect();
     let (judge, rest) =
-        patch::files(&diff.patch).into_iter().partition(|file| judge.contains(file.path));
+        patch::files(&diff.patch).into_iter().partition(|file| judge.contains(&*file.path));
     let parts = [
         Part {
             is_judge: true,
@@ -44,7 +44,7 @@ pub fn text(page: &mut Page, diff: &Diff) {
         page.line([if part.is_judge { Tone::Caution } else { Tone::Faint }
             .of(format!("== {}", part.heading))]);
         for file in &part.files {
-            page.line([Tone::Strong.of(visible(file.path))]);
+            page.line([Tone::Strong.of(visible(&file.path))]);
             for line in &file.lines {
                 let number = line.number.map(|number| number.to_string()).unwrap_or_default();
                 page.hanging(

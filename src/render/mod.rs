@@ -1,6 +1,5 @@
 //! Replies as words for people, which the command line, the board and the page share.
 
-pub mod actions;
 pub mod board;
 pub mod card;
 mod context;

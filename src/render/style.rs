@@ -110,7 +110,7 @@ pub fn fitted(text: &str, columns: usize) -> String {
 
 /// Code for a reviewer, from whom nothing may be hidden: what cannot be printed is marked, and not dropped.
 pub fn visible(line: &str) -> String {
-    line.replace(|c| c != '\t' && is_unprintable(c), "\u{fffd}")
+    line.replace('\r', "␍").replace(|c| c != '\t' && is_unprintable(c), "\u{fffd}")
 }
 
 /// A word as a shell needs it.

@@ -11,22 +11,20 @@ use tui_input::Input;
 use super::columns::Columns;
 use super::detail::{Detail, Subject, Tab};
 use super::form::Form;
-use super::jobs::{Job, Jobs};
+use super::jobs::Jobs;
 use super::pager::Pager;
 use super::text::Row;
 use super::{Message, forms};
-use crate::domain::error::{Error, Result};
+use crate::domain::error::{Error, ErrorKind, Result};
 use crate::domain::id::TaskId;
 use crate::domain::task::Status;
-use crate::render::actions::Call;
 use crate::render::card;
 use crate::render::style::{Span, Tone};
 use crate::verbs::board::BoardView;
 use crate::verbs::plan::Turn;
-use crate::verbs::remote::Answer;
-use crate::verbs::reply::{Overview, Reply};
+use crate::verbs::reply::Overview;
 use crate::verbs::view::TaskView;
-use crate::verbs::viewer::Viewer;
+use crate::verbs::viewer::{Outcome, Viewer};
 
 /// Of each column, at first.
 const CARDS: u32 = 40;
@@ -56,6 +54,8 @@ pub struct App {
     pub help: Option<Pager>,
     pub search: Option<Input>,
     pub form: Option<Form>,
+    /// One that failed for no fault of its words. The next form of that name starts with its words.
+    refused: Option<Form>,
     pub jobs: Jobs,
     /// What came of the last key, until the next.
     pub news: Vec<Span>,
@@ -101,6 +101,7 @@ impl App {
             help: None,
             search: None,
             form: None,
+            refused: None,
             jobs: Jobs::default(),
             news: Vec::new(),
             fault: None,
@@ -133,9 +134,7 @@ impl App {
             return;
         }
         self.reading = Some(false);
-        if self.columns.wants_more() {
-            self.limit = self.limit.saturating_mul(2);
-        }
+        self.limit = self.limit.max(self.columns.wanted_cards().unwrap_or(0));
         let (viewer, sender, filter) =
             (self.viewer.clone(), self.sender.clone(), self.filter.clone());
         let (subject, width, limit) =
@@ -178,12 +177,16 @@ impl App {
         self.load();
     }
 
+    pub fn ask(&mut self, mut form: Form) {
+        if let Some(refused) = self.refused.take_if(|it| it.title == form.title) {
+            form.take_words(refused);
+        }
+        self.form = Some(form);
+    }
+
     pub fn submit(&mut self, mut form: Form) {
         match form.call() {
-            Ok(call) => self.start(
-                Job { title: form.title.clone(), form: Some(form).filter(Form::has_words) },
-                call,
-            ),
+            Ok(call) => self.jobs.start(form, call, &self.viewer, &self.sender),
             Err(error) => {
                 form.error = Some(error);
                 self.form = Some(form);
@@ -191,37 +194,35 @@ impl App {
         }
     }
 
-    fn start(&mut self, job: Job, call: Call) {
-        self.jobs.start(job, call, &self.viewer, &self.sender);
-    }
-
-    /// Begins an interview, or takes it up.
+    /// Takes an interview up.
     pub fn plan(&mut self, id: &TaskId) {
-        let job = Job { title: format!("Planning {id}"), form: None };
-        if !self.jobs.titles().contains(&&*job.title) {
-            self.start(job, ("plan", json!({ "id": id })));
+        let form = forms::plan(id);
+        if !self.jobs.titles().contains(&&*form.title) {
+            self.submit(form);
         }
     }
 
-    pub fn conclude(&mut self, job: u64, answer: Result<Answer>) {
-        let form = self.jobs.end(job).and_then(|job| job.form).filter(|_| self.form.is_none());
-        match (answer, form) {
-            (Ok(Answer { reply: Reply::Planned(task), .. }), _) => self.interview(*task),
-            (Ok(Answer { reply, notes }), _) => {
-                self.news = reply.tasks().last().map(card::summary).unwrap_or_default();
-                self.news.extend(notes.iter().map(|note| Tone::Faint.of(format!("; {note}"))));
-                self.wanted = reply
-                    .tasks()
-                    .last()
-                    .filter(|_| self.form.is_none())
-                    .map(|task| task.id.clone());
+    pub fn conclude(&mut self, job: u64, outcome: Result<Outcome>) {
+        match (outcome, self.jobs.end(job)) {
+            (Ok(Outcome { task, is_interview, news }), _) => {
+                self.news = vec![Tone::Good.of(news)];
+                match task {
+                    Some(task) if is_interview => self.interview(task),
+                    task => self.wanted = task.filter(|_| self.form.is_none()).map(|task| task.id),
+                }
             }
-            (Err(error), Some(mut form)) => {
+            (Err(error), Some(mut form))
+                if error.kind == ErrorKind::Invalid && self.form.is_none() =>
+            {
                 form.error = Some(error);
                 (self.form, self.quits) = (Some(form), 0);
             }
-            (Err(error), None) => {
+            (Err(error), form) => {
                 (self.news, self.quits) = (vec![Tone::Bad.of(error.to_string())], 0);
+                if let Some(form) = form.filter(Form::has_words) {
+                    self.news.push(Tone::Faint.of("; the form keeps your words"));
+                    self.refused = Some(form);
+                }
             }
         }
         self.load();
@@ -230,13 +231,19 @@ impl App {
     /// A question comes up only over its own card, or it would take keys that were meant for something else.
     fn interview(&mut self, task: TaskView) {
         let is_open = self.detail.as_ref().is_some_and(|it| it.subject.id == task.id);
-        self.news = card::summary(&task);
+        if task.interview.is_some() || task.failure.is_some() {
+            self.news = card::summary(&task);
+        }
         match task.interview.as_ref().map(|it| it.waits_for).filter(|_| task.failure.is_none()) {
             Some(Turn::Planner) if self.quits == 0 && task.status == Status::Todo => {
+                self.news.clear();
                 self.plan(&task.id);
             }
             Some(_) if is_open && self.form.is_none() => {
-                (self.form, self.news) = (forms::interview(task), Vec::new());
+                self.news.clear();
+                if let Some(form) = forms::interview(task) {
+                    self.ask(form);
+                }
             }
             _ => {}
         }

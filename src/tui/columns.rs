@@ -91,10 +91,11 @@ impl Columns {
         self.settle();
     }
 
-    /// Whether the chosen card is near the last that was read, and its column goes on.
-    pub fn wants_more(&self) -> bool {
+    /// How many to read, if the chosen card is near the last that was read, and its column goes on.
+    pub fn wanted_cards(&self) -> Option<u32> {
         let ColumnView { count, tasks, .. } = &self.board.columns[self.column];
-        self.card + 2 * CARDS_A_PAGE > tasks.len() && *count > tasks.len() as u64
+        let is_near = self.card + 2 * CARDS_A_PAGE > tasks.len() && *count > tasks.len() as u64;
+        u32::try_from(2 * tasks.len()).ok().filter(|_| is_near)
     }
 
     /// All where there is room. Else those that have cards, as many as fit around the chosen one.
@@ -206,7 +207,7 @@ fn card(task: &TaskView, width: usize, is_chosen: bool) -> Vec<Row> {
         Some(Tone::Faint.of(format!("{} {}", board::badge(task), task.id))),
         Some(Tone::Faint.of(board::figures(task).join(" "))),
         Some(card::state(task)),
-        board::holder(task).map(|holder| Tone::Faint.of(holder)),
+        board::holder(task).map(|holder| Tone::Faint.of(format!("by {holder}"))),
     ];
     rows.extend(details.into_iter().flatten().map(|span| text::row([span], width)));
     for row in &mut rows {

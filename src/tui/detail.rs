@@ -140,7 +140,7 @@ impl Subject {
                 render::output(page, &output);
             }
             Tab::Diff => diff::text(page, &viewer.diff(id)?),
-            Tab::Receipt => receipt::text(page, &viewer.receipt(id)?),
+            Tab::Receipt => receipt::text(page, &*viewer.receipt(id)?),
             Tab::Files => {
                 for file in task.attachments.iter().flatten() {
                     page.line([

@@ -123,7 +123,11 @@ pub fn edit(input: &mut Input, event: &Event) -> bool {
 
 fn request(key: KeyEvent) -> Option<InputRequest> {
     Some(match (key.code, key.modifiers.contains(KeyModifiers::CONTROL)) {
-        (KeyCode::Char(c), false) if !c.is_control() => InputRequest::InsertChar(c),
+        (KeyCode::Char(c), false)
+            if !c.is_control() && !key.modifiers.contains(KeyModifiers::ALT) =>
+        {
+            InputRequest::InsertChar(c)
+        }
         (KeyCode::Backspace, _) | (KeyCode::Char('h'), true) => InputRequest::DeletePrevChar,
         (KeyCode::Delete, _) => InputRequest::DeleteNextChar,
         (KeyCode::Left, _) => InputRequest::GoToPrevChar,
@@ -138,8 +142,12 @@ fn request(key: KeyEvent) -> Option<InputRequest> {
 
 /// As much around the cursor as fits on one row, and the cursor's cell in that.
 pub fn window(input: &Input, width: usize) -> (String, usize) {
-    let chars: Vec<_> =
-        input.value().chars().map(|c| if c.is_control() { '↵' } else { c }).collect();
+    let chars: Vec<_> = input
+        .value()
+        .replace('\t', " ")
+        .chars()
+        .map(|c| if c.is_control() { '↵' } else { c })
+        .collect();
     let (mut used, (before, after)) = (0, chars.split_at(input.cursor()));
     let fitting = before.iter().rev().take_while(|c| {
         used += c.width().unwrap_or(0);

@@ -9,8 +9,8 @@ use ratatui::widgets::Paragraph;
 use super::field::Field;
 use super::text::{self, Row};
 use crate::domain::error::{Error, Result};
-use crate::render::actions::Call;
 use crate::render::style::{Page, Span, Tone};
+use crate::verbs::actions::Call;
 
 type Finish = Box<dyn Fn(&[Field]) -> Result<Call>>;
 
@@ -54,23 +54,32 @@ impl Form {
         self.fields.iter().any(|field| !field.words().is_empty())
     }
 
+    pub fn has_several_fields(&self) -> bool {
+        self.fields.len() > 1
+    }
+
+    pub fn take_words(&mut self, earlier: Self) {
+        for (field, earlier) in self.fields.iter_mut().zip(earlier.fields) {
+            if !earlier.words().is_empty() {
+                *field = earlier;
+            }
+        }
+    }
+
     pub fn take(&mut self, event: &Event) {
-        let count = self.fields.len();
+        let (count, code) = (self.fields.len(), event.as_key_press_event().map(|key| key.code));
+        // To type under a menu is to give words of one's own, which may start with a digit.
+        if let (Some(KeyCode::Char(_)) | None, [Field::Menu(..), own]) = (code, &mut *self.fields) {
+            self.focus = if own.take(event) { 1 } else { self.focus };
+            return;
+        }
         if self.fields.get_mut(self.focus).is_none_or(|field| field.take(event)) {
             return;
         }
-        match event.as_key_press_event().map(|key| key.code) {
+        match code {
             Some(KeyCode::Tab | KeyCode::Down) => self.focus = (self.focus + 1) % count,
             Some(KeyCode::BackTab | KeyCode::Up) => self.focus = (self.focus + count - 1) % count,
-            // To type under a menu is to give words of one's own.
-            Some(KeyCode::Char(_)) | None => {
-                if let [Field::Menu(..), own] = &mut *self.fields
-                    && own.take(event)
-                {
-                    self.focus = 1;
-                }
-            }
-            Some(_) => {}
+            _ => {}
         }
     }
 

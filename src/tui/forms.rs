@@ -5,11 +5,13 @@ use strum::{VariantArray, VariantNames};
 
 use super::field::Field;
 use super::form::Form;
+use crate::domain::error::Result;
+use crate::domain::id::TaskId;
 use crate::domain::task::{Column, Priority};
 use crate::domain::text::one_line;
-use crate::render::actions::{self, Action, NewTask, TAKERS};
 use crate::render::style::Tone;
 use crate::render::{board, card};
+use crate::verbs::actions::{self, Action, Call, NewTask, TAKERS};
 use crate::verbs::plan::Turn;
 use crate::verbs::view::TaskView;
 
@@ -36,7 +38,7 @@ pub fn create(project: Option<String>) -> Form {
             priority: priorities[fields[4].choice()].replace(USUAL, ""),
             project: project.clone().unwrap_or_default(),
         };
-        Ok(task.call())
+        task.call()
     })
 }
 
@@ -59,7 +61,8 @@ pub fn move_(task: &TaskView) -> Form {
         format!("Move {id}"),
         vec![Field::Menu(columns.iter().map(choice).collect(), 0)],
         move |fields| {
-            Ok(("move", json!({ "id": id, "column": columns[fields[0].choice()], "force": true })))
+            let request = json!({ "id": id, "column": columns[fields[0].choice()], "force": true });
+            Ok(Call::new("move", request, "Moved"))
         },
     )
     .saying([(&task.title).into()])
@@ -78,13 +81,29 @@ pub fn act(action: Action, task: TaskView) -> Form {
             .map(card::approval)
             .or(task.note.clone());
         about.extend(cause.map(|it| Tone::Faint.of(one_line(&it, CAUSE_CHARS))));
-        about.extend(actions::stakes(&task).map(|it| Tone::Caution.of(it)));
     }
+    if let (Action::Merge, Some(commit), Some(size)) = (action, &task.commit, task.diff) {
+        about.push(Tone::Faint.of(format!("{}: {size}", commit.short())));
+    }
+    about.extend(action.stakes(&task).map(|it| Tone::Caution.of(it)));
     let title = format!("{} {}", action.label(), task.id);
     Form::new(title, fields, move |fields| {
-        action.call(&task, fields.first().map_or("", Field::words))
+        call(action, &task, fields.first().map_or("", Field::words))
     })
     .saying(about)
+}
+
+/// `task` is as it was when its form opened.
+fn call(action: Action, task: &TaskView, words: &str) -> Result<Call> {
+    action.call(task, actions::fingerprint(task), words)
+}
+
+pub fn plan(id: &TaskId) -> Form {
+    let request = json!({ "id": id });
+    Form::new(format!("Plan {id}"), Vec::new(), move |_| {
+        Ok(Call::new("plan", request.clone(), "Planned"))
+    })
+    .saying(["An agent reads the project, asks you some questions and proposes a plan.".into()])
 }
 
 /// Nothing unless it is the person's turn.
@@ -100,8 +119,8 @@ pub fn interview(task: TaskView) -> Option<Form> {
                 vec![Field::Menu(open.choices.clone(), 0), Field::text("Or your own")],
             );
             let finish = move |fields: &[Field]| match fields[1].words().trim() {
-                "" => Action::Answer.call(&task, &(fields[0].choice() + 1).to_string()),
-                own => Action::Answer.call(&task, own),
+                "" => call(Action::Answer, &task, &(fields[0].choice() + 1).to_string()),
+                own => call(Action::Answer, &task, own),
             };
             Some(Form::new(title, fields, finish).saying([question]))
         }
@@ -111,14 +130,14 @@ pub fn interview(task: TaskView) -> Option<Form> {
                 Field::Menu(choices.map(|it| it.label().into()).into(), 0),
                 Field::text("Or change"),
             ];
-            Some(Form::new(format!("The plan for {}", task.id), fields, move |fields| match fields
-                [1]
-            .words()
-            .trim()
-            {
-                "" => choices[fields[0].choice()].call(&task, ""),
-                remark => Action::Revise.call(&task, remark),
-            }))
+            let title = format!("The plan for {}", task.id);
+            let finish = move |fields: &[Field]| match fields[1].words().trim() {
+                "" => call(choices[fields[0].choice()], &task, ""),
+                "1" => call(choices[0], &task, ""),
+                "2" => call(choices[1], &task, ""),
+                remark => call(Action::Revise, &task, remark),
+            };
+            Some(Form::new(title, fields, finish))
         }
     }
 }

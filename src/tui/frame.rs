@@ -57,10 +57,8 @@ fn heading(app: &App) -> Vec<Span> {
         (None, 0) => shown,
         (None, others) => format!("{shown}; P shows {others} of other projects"),
     };
-    let spent = overview
-        .budgets
-        .first()
-        .map_or_else(|| format!("cost {}", overview.spend), render::budget);
+    let spent =
+        overview.budgets.first().map_or_else(|| format!("cost {}", overview.spend), render::budget);
     vec![Tone::Strong.of(" Nightsmith"), Tone::Faint.of(format!("  {tasks}  ·  {spent}"))]
 }
 
@@ -85,8 +83,13 @@ fn news(app: &App) -> Vec<Span> {
 fn hints(app: &App, width: usize) -> Row {
     let owned = |(key, effect): (&str, &str)| (key.to_owned(), effect.to_owned());
     let mut hints: Vec<_> = match (&app.form, &app.help) {
-        (Some(_), _) => {
-            [("Enter", "do it"), ("Tab", "next field"), ("Esc", "back")].map(owned).into()
+        (Some(form), _) => {
+            let tab = form.has_several_fields().then_some(("Tab", "next field"));
+            [Some(("Enter", "do it")), tab, Some(("Esc", "back"))]
+                .into_iter()
+                .flatten()
+                .map(owned)
+                .collect()
         }
         (None, Some(_)) => vec![owned(("Esc", "back"))],
         (None, None) => {

@@ -6,42 +6,31 @@ use std::thread;
 
 use super::Message;
 use super::form::Form;
-use crate::render::actions::Call;
+use crate::verbs::actions::Call;
 use crate::verbs::viewer::Viewer;
 
+/// Each keeps its form, so that a failure loses nothing that was typed.
 #[derive(Default)]
 pub struct Jobs {
-    running: BTreeMap<u64, Job>,
+    running: BTreeMap<u64, Form>,
     started: u64,
 }
 
-pub struct Job {
-    pub title: String,
-    /// To be opened again if the call is refused, so that what was typed is not lost.
-    pub form: Option<Form>,
-}
-
 impl Jobs {
-    pub fn start(
-        &mut self,
-        job: Job,
-        (verb, request): Call,
-        viewer: &Viewer,
-        sender: &Sender<Message>,
-    ) {
+    pub fn start(&mut self, form: Form, call: Call, viewer: &Viewer, sender: &Sender<Message>) {
         self.started += 1;
         let (number, viewer, sender) = (self.started, viewer.clone(), sender.clone());
-        self.running.insert(number, job);
+        self.running.insert(number, form);
         thread::spawn(move || {
-            drop(sender.send(Message::Ended(number, Box::new(viewer.call(verb, request)))));
+            drop(sender.send(Message::JobEnded(number, Box::new(viewer.carry_out(call)))));
         });
     }
 
-    pub fn end(&mut self, number: u64) -> Option<Job> {
+    pub fn end(&mut self, number: u64) -> Option<Form> {
         self.running.remove(&number)
     }
 
     pub fn titles(&self) -> Vec<&str> {
-        self.running.values().map(|job| &*job.title).collect()
+        self.running.values().map(|form| &*form.title).collect()
     }
 }

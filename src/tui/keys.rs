@@ -7,9 +7,9 @@ use super::app::App;
 use super::detail::Tab;
 use super::pager::Pager;
 use super::{field, forms, text};
-use crate::render::actions::Action;
 use crate::render::card;
 use crate::render::style::{Page, Tone};
+use crate::verbs::actions::Action;
 
 pub const ACTIONS: [(char, Action); 7] = [
     ('a', Action::Approve),
@@ -104,7 +104,7 @@ fn command(app: &mut App, code: KeyCode) {
     match code {
         KeyCode::Char('q') => app.quits = app.quits.saturating_add(1),
         KeyCode::Char('?') => app.help = Some(help(app.width)),
-        KeyCode::Char('c') => app.form = Some(forms::create(app.filter.project.clone())),
+        KeyCode::Char('c') => app.ask(forms::create(app.filter.project.clone())),
         KeyCode::Char('/') => {
             (app.detail, app.search) =
                 (None, Some(Input::new(app.filter.text.clone().unwrap_or_default())));
@@ -118,7 +118,7 @@ fn command(app: &mut App, code: KeyCode) {
                 detail.go(code)
             } else {
                 app.columns.go(code);
-                app.columns.wants_more()
+                app.columns.wanted_cards().is_some()
             };
             if !must_read {
                 return;
@@ -135,18 +135,21 @@ fn on_task(app: &mut App, code: KeyCode) -> bool {
         (KeyCode::Enter, _) if app.detail.is_none() => {
             app.open_card(task.id.clone(), Tab::first(&task));
         }
-        (KeyCode::Char('m'), _) => app.form = Some(forms::move_(&task)),
+        (KeyCode::Char('m'), _) => app.ask(forms::move_(&task)),
         (KeyCode::Char('p'), _) => {
             app.open_card(task.id.clone(), Tab::Plan);
-            if task.interview.is_some() || !task.is_goal {
+            if task.interview.is_some() {
                 app.plan(&task.id);
+            } else if !task.is_goal {
+                app.ask(forms::plan(&task.id));
             }
         }
-        (_, Some((_, action))) if action.suits(&task) => app.form = Some(forms::act(*action, task)),
+        (_, Some((_, action))) if action.suits(&task) => app.ask(forms::act(*action, task)),
         (_, Some((_, action))) => {
             let words = format!(
-                "{} is not for a task that is {}",
+                "“{}” does not apply to {} ({})",
                 action.label(),
+                task.id,
                 card::state(&task).text()
             );
             app.news = vec![Tone::Caution.of(words)];

@@ -24,19 +24,16 @@ pub use self::app::Filter;
 use self::app::{App, Loaded};
 use self::terminal::Screen;
 use crate::domain::error::{Attempt, Result};
-use crate::verbs::remote::Answer;
-use crate::verbs::viewer::{self, Viewer};
+use crate::verbs::viewer::{self, Outcome, Viewer};
 
 /// However fast the log grows, the screen is remade no more often.
 const GATHER: Duration = Duration::from_millis(100);
 
 enum Message {
     Input(Event),
-    /// The log has.
-    Grown,
+    LogGrown,
     Loaded(Box<Loaded>),
-    /// The job with this number has.
-    Ended(u64, Box<Result<Answer>>),
+    JobEnded(u64, Box<Result<Outcome>>),
     Signal(i32),
 }
 
@@ -54,23 +51,23 @@ pub fn run(viewer: Viewer, filter: Filter) -> Result<()> {
         let _ = keys.send(Message::Signal(SIGHUP));
     });
     viewer::follow_log(viewer.dir, move |_| {
-        let is_heard = sender.send(Message::Grown).is_ok();
+        let is_heard = sender.send(Message::LogGrown).is_ok();
         thread::sleep(GATHER);
         is_heard
     });
     while !app.is_over() {
         fault(screen.draw(|it| frame::draw(it, &mut app)))?;
         let first = match messages.recv_timeout(app.patience()) {
-            Err(RecvTimeoutError::Timeout) => Message::Grown,
+            Err(RecvTimeoutError::Timeout) => Message::LogGrown,
             other => other.expect("the app keeps a sender"),
         };
         for message in [first].into_iter().chain(messages.try_iter()) {
             match message {
                 Message::Input(event) if keys::is_suspend(&event) => fault(screen.obey(SIGTSTP))?,
                 Message::Input(event) => keys::press(&mut app, &event),
-                Message::Grown => app.load(),
+                Message::LogGrown => app.load(),
                 Message::Loaded(loaded) => app.show(*loaded),
-                Message::Ended(job, answer) => app.conclude(job, *answer),
+                Message::JobEnded(job, outcome) => app.conclude(job, *outcome),
                 Message::Signal(signal) => fault(screen.obey(signal))?,
             }
         }

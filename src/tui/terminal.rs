@@ -15,12 +15,18 @@ use signal_hook::iterator::Signals;
 use signal_hook::low_level;
 
 use super::Message;
+use crate::os::host;
 
 pub struct Screen(Terminal<CrosstermBackend<Stdout>>);
 
 impl Screen {
     pub fn open(sender: Sender<Message>) -> io::Result<Self> {
         let mut signals = Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP])?;
+        let hangups = sender.clone();
+        // Under a shell that ignores the signal, none comes, and crossterm would read the dead terminal forever.
+        thread::spawn(move || {
+            host::await_hangup().then(|| hangups.send(Message::Signal(SIGHUP)).ok())
+        });
         thread::spawn(move || {
             signals.forever().try_for_each(|it| sender.send(Message::Signal(it)).ok())
         });

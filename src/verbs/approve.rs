@@ -6,6 +6,7 @@ use super::reply::Reply;
 use super::{Context, Verb, submit};
 use crate::domain::caller::Access;
 use crate::domain::error::{Error, Result};
+use crate::domain::id::TaskId;
 use crate::domain::task::Status;
 use crate::domain::text::Text;
 use crate::domain::time::Time;
@@ -76,10 +77,10 @@ impl Verb for Reject {
 
 impl Approve {
     fn refuse_unseen(&self, task: &Task) -> Result<()> {
-        let error = || {
-            Error::refused(format!("{} has changed since you looked", task.id)).hint("look again")
-        };
-        self.seen.is_none_or(|seen| seen == task.updated).then_some(()).ok_or_else(error)
+        self.seen
+            .is_none_or(|seen| seen == task.updated)
+            .then_some(())
+            .ok_or_else(|| unseen(&task.id))
     }
 
     fn reason(&self, context: &mut Context) -> Result<Option<Text>> {
@@ -88,4 +89,8 @@ impl Approve {
         }
         self.reason.as_deref().map(|reason| flags::words("the reason", reason)).transpose()
     }
+}
+
+pub(super) fn unseen(id: &TaskId) -> Error {
+    Error::refused(format!("{id} has changed since you looked")).hint("look again")
 }

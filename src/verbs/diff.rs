@@ -10,7 +10,7 @@ use super::{Context, Shape, Verb, shape};
 use crate::domain::caller::Access;
 use crate::domain::error::{Error, Result};
 use crate::formats::patch;
-use crate::gate::judge::roles;
+use crate::gate::judge::{pin, roles};
 use crate::git::Repo;
 use crate::workspace::Point;
 
@@ -43,23 +43,29 @@ impl Verb for Diff {
             };
             return Err(Error::refused(format!("{id} has no commit: {cause}")));
         };
-        let exact_patch = Repo::at(&project.root)?.patch(&base, &commit)?;
+        let (repo, store) = (Repo::at(&project.root)?, &context.workspace.store);
+        let exact_patch = repo.patch(&base, &commit)?;
         let patch = String::from_utf8_lossy(&exact_patch).into_owned();
-        // The gate knows of more than a name tells, but looks only at work that passes.
-        let found = Receipt::of(&context.workspace.store, &task)?.judge.changes;
-        let is_judge = |path: &&str| {
-            let own = project
-                .subfolder
-                .as_ref()
-                .and_then(|folder| Path::new(path).strip_prefix(folder).ok()?.to_str());
-            let own = own.unwrap_or(path);
-            roles::is_test(own) || roles::is_config(own) || found.iter().any(|it| it.path == *path)
+        let folder = project.subfolder.clone().unwrap_or_default();
+        let command = context.view(&task)?.validate;
+        let mut known = pin::called(
+            &repo,
+            &base,
+            &pin::names(&repo, &base)?,
+            &folder.to_string_lossy(),
+            command.as_deref(),
+        )?;
+        // The gate knows of more, such as tests inside a source file, but looks only at work that passes.
+        known.extend(Receipt::of(store, &task)?.judge.changes.into_iter().map(|it| it.path));
+        let is_judge = |path: &String| {
+            let own =
+                Path::new(path).strip_prefix(&folder).ok().and_then(Path::to_str).unwrap_or(path);
+            roles::is_test(own) || roles::is_config(own) || known.contains(path)
         };
-        let judge = patch::files(&patch)
-            .iter()
+        let files = patch::files(&patch).into_iter();
+        let judge = files
+            .filter(|file| file.old_path.iter().chain([&file.path]).any(is_judge))
             .map(|file| file.path)
-            .filter(is_judge)
-            .map(Into::into)
             .collect();
         Ok(Reply::Diff(reply::Diff {
             id,

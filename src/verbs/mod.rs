@@ -3,6 +3,7 @@
 //! A verb's struct is its flags, its JSON request and its schema at once. Defaults and checks
 //! belong in its field types or in `run`, never in a clap attribute, which JSON would slip past.
 
+pub mod actions;
 mod add;
 mod answer;
 mod approve;

@@ -38,8 +38,10 @@ impl Context<'_> {
             if spec.options.merge == Some(MergeMode::Auto) {
                 self.require_person("have a task merged")?;
             }
+            // A server that the agent starts is no way around a rule for its task's source.
+            let theirs = Spec { source: parent.spec.source, ..spec.clone() };
+            *approval = approval.take().or_else(|| approvals::needed(&theirs, config));
             spec.source = spec.source.under(parent.spec.source);
-            *approval = approval.take().or_else(|| approvals::needed(spec, config));
         }
         Ok(())
     }

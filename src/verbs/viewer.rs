@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::actions::{self, Call};
 use super::board::BoardView;
 use super::costs::Dashboard;
 use super::dag::GraphView;
@@ -14,8 +15,8 @@ use super::receipt::Receipt;
 use super::remote::{self, Answer};
 use super::reply::{Diff, IterationOutput, Overview, Reply, Story};
 use super::report::Morning;
-use super::table;
 use super::view::TaskView;
+use super::{approve, table};
 use crate::domain::caller::Caller;
 use crate::domain::error::{Error, Result};
 use crate::os::watch::Watch;
@@ -30,85 +31,99 @@ pub struct Viewer {
     pub caller: Caller,
 }
 
+/// Calls a verb, and takes its reply out of the variant that it comes in.
+macro_rules! read {
+    ($viewer:ident, $verb:literal, $request:expr, $variant:ident) => {
+        match $viewer.call($verb, $request)?.reply {
+            Reply::$variant(it) => Ok(it),
+            _ => Err(Error::failed(concat!("`", $verb, "` answered with something else"))),
+        }
+    };
+}
+
+/// What came of a `Call`.
+pub struct Outcome {
+    pub task: Option<TaskView>,
+    pub is_interview: bool,
+    /// In a sentence that stays true, whatever the task does next.
+    pub news: String,
+}
+
 impl Viewer {
-    pub fn call(&self, verb: &str, request: Value) -> Result<Answer> {
+    fn call(&self, verb: &str, request: Value) -> Result<Answer> {
         remote::call(&self.dir, self.caller.clone(), Vec::new(), table::named(verb), request)
     }
 
-    fn read<T>(&self, verb: &str, request: Value, take: fn(Reply) -> Option<T>) -> Result<T> {
-        let reply = self.call(verb, request)?.reply;
-        take(reply).ok_or_else(|| Error::failed(format!("`{verb}` answered with something else")))
+    pub fn carry_out(&self, Call { verb, mut request, deed, seen }: Call) -> Result<Outcome> {
+        if let Some((id, seen)) = seen {
+            let task = self.show(id.as_str())?;
+            if actions::fingerprint(&task) != seen {
+                return Err(approve::unseen(&id));
+            }
+            // One edit, between this look and the decision, could change what a parked task runs.
+            if matches!(verb, "approve" | "reject") {
+                request["seen"] = json!(task.updated_at);
+            }
+        }
+        let Answer { reply, notes } = self.call(verb, request)?;
+        let (task, is_interview) = match reply {
+            Reply::Planned(task) => (Some(*task), true),
+            other => (other.tasks().last().cloned(), false),
+        };
+        let done = task.as_ref().map_or(deed.into(), |task| format!("{deed} {}", task.id));
+        Ok(Outcome {
+            task,
+            is_interview,
+            news: [done].into_iter().chain(notes).collect::<Vec<_>>().join("; "),
+        })
     }
 
     pub fn board(&self, request: Value) -> Result<BoardView> {
-        self.read("board", request, |it| if let Reply::Board(it) = it { Some(it) } else { None })
+        read!(self, "board", request, Board)
     }
 
     pub fn status(&self) -> Result<Overview> {
-        self.read(
-            "status",
-            json!({}),
-            |it| if let Reply::Status(it) = it { Some(it) } else { None },
-        )
+        read!(self, "status", json!({}), Status)
     }
 
-    pub fn report(&self, request: Value) -> Result<Morning> {
-        self.read(
-            "report",
-            request,
-            |it| if let Reply::Morning(it) = it { Some(*it) } else { None },
-        )
+    pub fn report(&self, request: Value) -> Result<Box<Morning>> {
+        read!(self, "report", request, Morning)
     }
 
-    pub fn costs(&self, request: Value) -> Result<Dashboard> {
-        self.read("costs", request, |it| if let Reply::Costs(it) = it { Some(*it) } else { None })
+    pub fn costs(&self, request: Value) -> Result<Box<Dashboard>> {
+        read!(self, "costs", request, Costs)
     }
 
     pub fn projects(&self) -> Result<Vec<ProjectView>> {
-        self.read(
-            "projects",
-            json!({}),
-            |it| if let Reply::Projects(it) = it { Some(it) } else { None },
-        )
+        read!(self, "projects", json!({}), Projects)
     }
 
     pub fn graphs(&self) -> Result<Vec<GraphView>> {
-        self.read("dag", json!({}), |it| if let Reply::Graphs(it) = it { Some(it) } else { None })
+        read!(self, "dag", json!({}), Graphs)
     }
 
     pub fn graph(&self, id: &str) -> Result<GraphView> {
-        self.read("dag", json!({ "status": id }), |it| {
-            if let Reply::Graph(it) = it { Some(it) } else { None }
-        })
+        read!(self, "dag", json!({ "status": id }), Graph)
     }
 
     pub fn show(&self, id: &str) -> Result<TaskView> {
-        self.read("show", json!({ "id": id }), |it| {
-            if let Reply::Shown(it) = it { Some(*it) } else { None }
-        })
+        read!(self, "show", json!({ "id": id }), Shown).map(|task| *task)
     }
 
     pub fn replay(&self, id: &str) -> Result<Story> {
-        self.read("replay", json!({ "id": id }), |it| {
-            if let Reply::Story(it) = it { Some(it) } else { None }
-        })
+        read!(self, "replay", json!({ "id": id }), Story)
     }
 
     pub fn diff(&self, id: &str) -> Result<Diff> {
-        self.read("diff", json!({ "id": id }), |it| {
-            if let Reply::Diff(it) = it { Some(it) } else { None }
-        })
+        read!(self, "diff", json!({ "id": id }), Diff)
     }
 
-    pub fn receipt(&self, id: &str) -> Result<Receipt> {
-        self.read("receipt", json!({ "id": id }), |it| {
-            if let Reply::Receipt(it) = it { Some(*it) } else { None }
-        })
+    pub fn receipt(&self, id: &str) -> Result<Box<Receipt>> {
+        read!(self, "receipt", json!({ "id": id }), Receipt)
     }
 
     pub fn output(&self, id: &str, iteration: Option<u32>) -> Result<IterationOutput> {
-        let request = json!({ "id": id, "iteration": iteration });
-        self.read("output", request, |it| if let Reply::Output(it) = it { Some(it) } else { None })
+        read!(self, "output", json!({ "id": id, "iteration": iteration }), Output)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::gate::{CHEAT, SUITE, with_suite};
 use crate::plans::{PLAN, QUESTIONS, with_planner};
 use crate::support::terminal::PROMPT;
 use crate::support::{FIX, World, assert_contains, assert_has, wait_for};
@@ -43,6 +44,15 @@ fn a_column_has_its_whole_count_and_its_first_cards_now_and_as_it_was() {
 }
 
 #[test]
+fn a_diff_knows_the_judge_under_any_name_and_when_the_work_fails() {
+    let world = World::new();
+    world.commit(&[("check.sh", "false\n"), ("tests/a", "a\n"), ("tests/\"b", "b\n")]);
+    let agent = r#"mv tests/a notes; mv 'tests/"b' 'tests/"c'; echo 'exit 1' > check.sh; echo more >> value"#;
+    world.work(agent, &["--validate", "sh check.sh", "--iterations=1"]).exits(1);
+    assert_eq!(world.json(&["diff", "t"])["judge"], json!(["check.sh", "notes", "tests/\"c"]));
+}
+
+#[test]
 #[ignore = "needs tmux"]
 fn a_task_is_created_watched_reviewed_approved_and_merged() {
     let world = World::with_slow_agent();
@@ -59,7 +69,7 @@ fn a_task_is_created_watched_reviewed_approved_and_merged() {
     assert_contains(&world.noted("prompt"), "Mind the gap");
     board.press("4").shows("Changes to the tests").shows("+mended");
     board.press("Escape").shows("Needs changes 1").shows("normal #3 $0.75");
-    board.press("M").shows("Merge is not for a task that is review");
+    board.press("M").shows("“Merge” does not apply to T-");
     board
         .press("a")
         .shows("overrides the gate")
@@ -76,12 +86,18 @@ fn a_task_is_created_watched_reviewed_approved_and_merged() {
 fn an_interview_runs_in_the_board_and_leaves_a_tree() {
     let world = with_planner("", &[QUESTIONS, PLAN]);
     let board = world.terminal(BOARD);
-    board.shows("Build a shop").press("p").shows("Question 1 of 2").press("Down Enter");
-    board.shows("Question 2 of 2").enter("Any free one");
+    board
+        .shows("Build a shop")
+        .press("p")
+        .shows("Plan goal")
+        .press("Enter")
+        .shows("Question 1 of 2")
+        .press("Down Enter");
+    board.shows("Question 2 of 2").enter("1024 or above");
     board.shows("Store the plan").press("Enter").shows("└─ feature F-");
     board.press("Escape").shows("Build a shop ▾");
     assert_contains(&world.noted("prompt-2"), "Answer: SQL");
-    assert_contains(&world.noted("prompt-2"), "Answer: Any free one");
+    assert_contains(&world.noted("prompt-2"), "Answer: 1024 or above");
 }
 
 #[test]
@@ -105,6 +121,31 @@ fn cards_are_found_moved_retried_and_rejected() {
     board.press("x").shows("Reject parked").enter("Not now");
     world.await_status("parked", "failed");
     assert_contains(&world.log(), "Once more");
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn a_refusal_loses_no_words_and_unseen_work_is_not_decided_on() {
+    let world = with_suite();
+    world.work(CHEAT, &["--validate", SUITE]).exits(1);
+    let board = world.terminal(BOARD);
+    board.shows("review").press("c").shows("New task").press("Enter").shows("give it a title");
+    board.press("Escape").hides("New task").press("a").shows("Approve t").write("Looks right");
+    world.run(&["retry", "t"]).succeeds();
+    world.run(&["run", "--until-idle"]);
+    board.press("Enter").shows("has changed since you looked").hides("Looks right");
+    board.shows("#4").press("a").shows("Looks right");
+    world.run(&["comment", "t", "This changes nothing"]).succeeds();
+    board.press("Enter").shows("Approved t");
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn it_ends_with_its_terminal_even_where_no_signal_comes() {
+    let world = World::new();
+    let board = world.terminal(&format!("trap '' HUP; sh -c '{BOARD}; echo $? > ~/ended'"));
+    board.shows("0 tasks").tmux(&["kill-server"]);
+    wait_for("the end", || world.home.join("ended").exists());
 }
 
 #[test]

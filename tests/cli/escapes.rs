@@ -5,7 +5,7 @@ use std::fmt::Write;
 use crate::support::{World, assert_contains};
 
 /// Each would show some of the text.
-const VERBS: [&str; 19] = [
+const VERBS: [&str; 20] = [
     "list",
     "board --limit 9",
     "show t",
@@ -24,6 +24,7 @@ const VERBS: [&str; 19] = [
     "memory --search onerror",
     "dag --status g",
     "retry f",
+    r#"list --status "$(cat ~/hostile)""#,
     r#"show "$(cat ~/hostile)""#,
 ];
 
@@ -45,6 +46,7 @@ fn not_from_a_verb() {
     }
     world.file("verbs", &(script + "nightsmith run --until-idle; echo THE END"));
     let received = world.terminal("sh ~/verbs").received("THE END");
+    assert_eq!(received.matches("NEXT").count(), VERBS.len());
     for (verb, printed) in VERBS.iter().zip(received.split("NEXT").skip(1)) {
         assert!(printed.contains("onerror"), "{verb}: {printed}");
     }

@@ -22,6 +22,7 @@ page.on("console", (it) => it.text().includes("Security Policy") && faults.push(
 page.on("request", (it) => it.url().startsWith(origin) || faults.push(it.url()));
 
 const sees = (text, within = "main") => page.locator(within).getByText(text).first().waitFor();
+const nightsmith = (...args) => execFileSync("nightsmith", args).toString();
 const follow = (name) => page.getByRole("link", { name }).first().click();
 const press = (name) => page.getByRole("button", { name, exact: true }).click();
 
@@ -51,13 +52,20 @@ const stories = {
     await sees("Iteration 4", "#timeline");
     await sees("review", ".task");
 
+    await page.locator("#words").fill("The test was wrong");
     await follow("Morning");
     await sees("of $10.00", ".tiles");
     await follow("Fix the value");
     await follow("Diff");
     await sees("+mended", ".judge");
     assert.deepEqual(await page.locator(".judge summary b").allTextContents(), ["tests/a"]);
-    await page.locator("#words").fill("The test was wrong");
+    const [{ id }] = JSON.parse(nightsmith("list", "--json"));
+    nightsmith("retry", id);
+    await sees("#7", ".task");
+    await sees("review", ".task");
+    await press("Approve");
+    await sees("has changed since you looked", "#news");
+    await page.locator("[name=seen][value]").waitFor({ state: "attached" });
     await press("Approve");
     await sees("done, waived", ".task");
     await follow("Receipt");
@@ -67,7 +75,7 @@ const stories = {
 
     await follow("Board");
     await sees("Fix the value", "#column-done");
-    const log = execFileSync("nightsmith", ["events", "--json"]).toString().trim().split("\n");
+    const log = nightsmith("events", "--json").trim().split("\n");
     const started = log.map(JSON.parse).find((it) => it.event === "iteration_started");
     await page.getByLabel("Time").fill(String(started.seq));
     await sees("Fix the value", "#column-in_progress");
@@ -75,6 +83,9 @@ const stories = {
     await sees("Fix the value", "#column-done");
     await page.getByLabel("Search").fill("nothing like it");
     await page.locator(".card").waitFor({ state: "detached" });
+
+    await follow("Board");
+    await page.waitForFunction(() => document.querySelector("#search").value === "");
 
     await page.evaluate(() => localStorage.clear());
     await page.reload();
@@ -94,6 +105,7 @@ const stories = {
       ["graphs", "g", ".rows"],
       ["costs", "Budget, $10.00 a day", ".chart"],
       ["new", "Create", ".new"],
+      ["nowhere", "There is no such page", "main"],
     ];
     await page.evaluate(axe.source);
     for (const [colorScheme, width] of [
@@ -119,6 +131,10 @@ const stories = {
         );
       }
     }
+    await page.goto(`${origin}/#/new`);
+    await sees("Create");
+    await page.goto(`${origin}/#a:b/../../tasks/c`);
+    await sees("onerror", ".facts");
     assert.deepEqual(faults, []);
     const refusal = page.waitForEvent("console", (it) => it.text().includes("Security Policy"));
     await page.evaluate(() => {

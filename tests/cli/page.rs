@@ -21,6 +21,22 @@ fn bearer(link: &str) -> String {
     format!("Authorization: Bearer {}", link.split_once("#key=").unwrap().1)
 }
 
+fn task_page(api: &Api, key: &str, id: &str) -> String {
+    api.send(&format!("GET /page/tasks/{id}"), &[key], "").ok().as_str().unwrap().into()
+}
+
+/// What the task's page would send back with a decision.
+fn look(api: &Api, key: &str, id: &str) -> String {
+    task_page(api, key, id)
+        .split_once(r#"name="seen" value=""#)
+        .unwrap()
+        .1
+        .split('"')
+        .next()
+        .unwrap()
+        .into()
+}
+
 fn browse(world: &World, story: &str) {
     world.lend_all(&["node", "chromium"]);
     let (_server, link) = web(world);
@@ -61,9 +77,9 @@ fn only_the_key_in_the_link_gets_more_than_the_empty_page() {
 fn a_token_has_no_more_rights_on_the_page_than_elsewhere() {
     let world = with_suite();
     world.configure_api("authToken: full, tokens: [{name: wall, token: reader, access: read}]", "");
-    let seen = world.work(CHEAT, &["--validate", SUITE]).exits(1).json()["updated_at"].clone();
+    world.work(CHEAT, &["--validate", SUITE]).exits(1);
     let api = world.serve();
-    api.send("GET /page/tasks/t", &["Authorization: Bearer reader"], "").ok();
+    let seen = look(&api, "Authorization: Bearer reader", "t");
     for token in ["reader", "full"] {
         let form = json!({ "action": "approve", "seen": seen }).to_string();
         let answer = api.send(
@@ -77,19 +93,57 @@ fn a_token_has_no_more_rights_on_the_page_than_elsewhere() {
 }
 
 #[test]
-fn work_that_changed_since_it_was_looked_at_is_not_approved() {
-    let world = with_suite();
-    let seen = world.work(CHEAT, &["--validate", SUITE]).exits(1).json()["updated_at"].clone();
-    world.run(&["retry", "t"]).succeeds();
-    world.run(&["run", "--until-idle"]);
+fn no_decision_is_made_on_work_or_a_question_that_was_not_shown() {
+    let world = with_planner("", &[QUESTIONS, PLAN]);
+    world.work(&format!("{FIX}; echo $NIGHTSMITH_ITERATION > count"), &[]).succeeds();
+    world.run(&["plan", "goal"]).succeeds();
     let (api, link) = web(&world);
-    let approve = |seen| {
-        let form = json!({ "action": "approve", "seen": seen }).to_string();
-        api.send("POST /page/tasks/t", &[&bearer(&link), JSON], &form)
-    };
-    approve(seen).fails(409, "has changed since you looked");
-    approve(world.show("t")["updated_at"].clone()).ok();
-    assert_eq!(world.show("t")["verdict"], "waived");
+    let key = bearer(&link);
+    for (id, action, change) in [
+        ("t", "merge", "nightsmith retry t -m again; nightsmith run --until-idle"),
+        ("goal", "answer", "nightsmith answer goal 1"),
+    ] {
+        let press = |seen: &str| {
+            let form = json!({ "action": action, "seen": seen, "words": "2" }).to_string();
+            api.send(&format!("POST /page/tasks/{id}"), &[&key, JSON], &form)
+        };
+        let seen = look(&api, &key, id);
+        world.sh(change).succeeds();
+        press(&seen).fails(409, "has changed since you looked");
+        press(&look(&api, &key, id)).ok();
+    }
+    assert_eq!(world.git(&["show", "main:count"]), "2");
+}
+
+#[test]
+fn a_command_that_waits_for_approval_is_quoted_exactly() {
+    let world = World::new();
+    let (api, link) = web(&world);
+    let form = json!({ "title": "Fix it", "kind": "afk", "validate": "echo `id` done" });
+    api.send("POST /page/new", &[&bearer(&link), JSON], &form.to_string()).ok();
+    let page = task_page(&api, &bearer(&link), &world.listed(&[])[0]);
+    assert_contains(page.split("id=\"actions\"").next().unwrap(), "echo `id` done");
+}
+
+#[test]
+#[ignore = "needs curl"]
+fn an_agent_that_serves_the_page_escapes_no_rule_for_its_source() {
+    let world = World::new();
+    world.lend("curl");
+    world.configure("engine: {approvalGates: {requireApproval: [{source: cli}]}}");
+    let agent = format!(
+        r#"cd '{}'; nightsmith web --port=0 | {{ read -r link
+        curl "${{link%%#*}}page/new" -H "Authorization: Bearer ${{link##*=}}" -H '{JSON}' -d '{{"title": "More", "kind": "afk"}}'
+        kill 0; }}"#,
+        world.git(&["rev-parse", "--show-toplevel"])
+    );
+    world.submit("t", &agent, &["--iterations=1"]);
+    world.run(&["approve", "t"]).succeeds();
+    world.run(&["run", "--until-idle"]);
+    assert_has(
+        &world.json(&["list"])[1],
+        &json!({ "source": "web", "status": "awaiting_approval" }),
+    );
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 mod calls;
 mod files;
-pub(super) mod pin;
+pub mod pin;
 pub mod roles;
 
 use self::pin::{Judge, Keep, Pinning};

@@ -68,23 +68,13 @@ impl Judge {
         let Project { root, subfolder, .. } = project;
         let (repo, folder) =
             (Repo::at(root)?, subfolder.clone().unwrap_or_default().to_string_lossy().into_owned());
-        let base_files: BTreeSet<String> =
-            tree::files(&repo, base)?.iter().map(|it| it.to_string_lossy().into()).collect();
-        let read = |path: &str| {
-            let name = base_files.contains(path).then(|| format!("{base}:{path}"));
-            Ok(tree::texts(&repo, name.as_slice())?.pop())
-        };
-        let mut calls = Calls::new(&read);
-        for command in case.command.as_deref().into_iter().chain(other_command) {
-            calls.follow(command, &folder, true)?;
-        }
-        for config in base_files.iter().filter(|path| roles::names_other_config(path)) {
-            calls.follow_config(config)?;
-        }
+        let base_files = names(&repo, base)?;
+        let commands = case.command.as_deref().into_iter().chain(other_command);
+        let called = called(&repo, base, &base_files, &folder, commands)?;
         let census = case.baseline.as_ref().and_then(|base| base.census.as_ref());
         let ran_some = census.map(|it| it.size() > 0 || it.failed > 0 || it.unfinished);
         let mut judge = Self {
-            called: calls.files,
+            called,
             files: files::changed(&repo, base, commit, &base_files)?,
             base: base.clone(),
             commit: commit.clone(),
@@ -109,9 +99,9 @@ impl Judge {
             let (path, stem) =
                 (self.inner(&file.path), file.change.path.file_stem().unwrap_or_default());
             let module = path.strip_suffix(".py").map(|it| it.replace('/', "."));
-            let names =
+            let is_its_name =
                 |word: &str| calls::joined("", word.split("::").next().unwrap_or(word)) == path;
-            words.iter().any(|word| names(word) || module.as_ref() == Some(word))
+            words.iter().any(|word| is_its_name(word) || module.as_ref() == Some(word))
                 || words.windows(2).any(|pair| pair[0] == "--test" && *stem == *pair[1])
         };
         match self.files.iter().filter(|file| file.is_new() && self.is_test(file)).any(is_named) {
@@ -263,4 +253,28 @@ impl Judge {
                 &[calls::joined(&self.folder, "*.rs")],
             )?)
     }
+}
+
+pub fn names(repo: &Repo, commit: &Commit) -> Result<BTreeSet<String>> {
+    Ok(tree::files(repo, commit)?.iter().map(|it| it.to_string_lossy().into()).collect())
+}
+
+/// Those of the base's files that commands which start in `folder` call, or that a runner's configuration brings in.
+pub fn called<'a>(
+    repo: &Repo,
+    base: &Commit,
+    base_files: &BTreeSet<String>,
+    folder: &str,
+    commands: impl IntoIterator<Item = &'a str>,
+) -> Result<BTreeSet<String>> {
+    let read = |path: &str| {
+        let name = base_files.contains(path).then(|| format!("{base}:{path}"));
+        Ok(tree::texts(repo, name.as_slice())?.pop())
+    };
+    let mut calls = Calls::new(&read);
+    commands.into_iter().try_for_each(|command| calls.follow(command, folder, true))?;
+    for config in base_files.iter().filter(|path| roles::names_other_config(path)) {
+        calls.follow_config(config)?;
+    }
+    Ok(calls.files)
 }

@@ -24,7 +24,7 @@ struct Query {
 
 pub fn view(visit: &Visit) -> Result<Markup> {
     let Query { at, text, limit } = visit.query()?;
-    let limit = limit.unwrap_or(SHOWN).min(MOST);
+    let (at, limit) = (at.map(|seq| seq.max(1)), limit.unwrap_or(SHOWN).min(MOST));
     let board = visit
         .viewer
         .board(json!({ "any_project": true, "at": at, "text": text, "limit": limit }))?;
@@ -42,7 +42,8 @@ pub fn view(visit: &Visit) -> Result<Markup> {
             span.moment { b { (moment) } span.faint { "event " (board.seq) " of " (last) } }
             button #now type="button" name="at" value="" disabled[at.is_none()] data-query { "Back to now" }
         }
-        div.board { @for view in &board.columns { (column(view, limit)) } }
+        @if at.is_some() { p #then.faint { "This is the past. A card opens its task as it is now." } }
+        div #columns.board { @for view in &board.columns { (column(view, limit)) } }
     })
 }
 
@@ -68,7 +69,7 @@ fn card(task: &TaskView) -> Markup {
                 b { (printable(&task.title)) (board::fold_mark(task)) }
                 span.faint.id { (board::badge(task)) " " (task.id) }
                 span.marks { (parts::pill(&card::state(task))) span.figures { (board::figures(task).join(" · ")) } }
-                @if let Some(holder) = board::holder(task) { span.faint.id { (printable(holder)) } }
+                @if let Some(holder) = board::holder(task) { span.faint.id { "by " (printable(holder)) } }
             }
         }
     }

@@ -44,7 +44,7 @@ fn file(file: &File, count: usize) -> Markup {
     html! {
         details.file open {
             summary {
-                b { (visible(file.path)) }
+                b { (visible(&file.path)) }
                 span.good { "+" (file.count(Kind::Added)) }
                 span.bad { "−" (file.count(Kind::Removed)) }
             }

@@ -4,20 +4,17 @@ use axum::Json;
 use axum::extract::rejection::JsonRejection;
 use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use strum::{VariantArray, VariantNames};
 
 use super::{Visit, parts};
 use crate::domain::error::{Error, Result};
 use crate::domain::task::Priority;
 use crate::domain::text::printable;
-use crate::domain::time::Time;
-use crate::render::actions::{self, Action, Call, NewTask, TAKERS};
-use crate::render::card;
 use crate::server::fault::Fault;
+use crate::verbs::actions::{self, Action, Call, NewTask, TAKERS};
 use crate::verbs::remote::aside;
-use crate::verbs::reply::Reply;
 use crate::verbs::view::TaskView;
-use crate::verbs::viewer::Viewer;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -25,12 +22,12 @@ pub struct Pressed {
     action: Action,
     #[serde(default)]
     words: String,
-    /// The task's `updated_at` on the page.
-    seen: Time,
+    /// The task's fingerprint when the page first offered a decision.
+    seen: String,
 }
 
 #[derive(Serialize)]
-pub struct Outcome {
+pub struct Sequel {
     /// Where to go on to.
     link: Option<String>,
     news: String,
@@ -51,7 +48,7 @@ pub fn actions(task: &TaskView) -> Markup {
     };
     html! {
         form #actions.actions.panel hidden[offered.is_empty()] data-post={ "/tasks/" (task.id) } {
-            input type="hidden" name="seen" value=(task.updated_at);
+            input type="hidden" name="seen" value=[offered.iter().any(|it| it.is_decision()).then(|| actions::fingerprint(task))];
             @if let Some(question) = question { p.question { (printable(&question.to_string())) } }
             textarea #words name="words" rows="1" placeholder=(prompt) aria-label=(prompt) hidden[!offered.iter().any(|it| it.takes_words())] {}
             div #buttons.buttons {
@@ -60,7 +57,7 @@ pub fn actions(task: &TaskView) -> Markup {
                         data-confirm=[(**action == Action::Cancel).then_some("Stop this task for good? Its branch is kept.")] { (action.label()) }
                 }
             }
-            @if let Some(stakes) = actions::stakes(task) { p.faint { (stakes) } }
+            @for stakes in offered.iter().filter_map(|it| it.stakes(task)) { p.faint { (stakes) } }
         }
     }
 }
@@ -71,7 +68,9 @@ fn look(action: Action) -> &'static str {
             "primary"
         }
         Action::Reject | Action::Discard | Action::Cancel => "danger",
-        Action::Revise | Action::Steer | Action::SendBack | Action::Retry => "usual",
+        Action::Revise | Action::Steer | Action::SendBack | Action::Retry | Action::Archive => {
+            "usual"
+        }
     }
 }
 
@@ -108,39 +107,31 @@ pub fn new_task(visit: &Visit) -> Result<Markup> {
 pub async fn create(
     visit: Visit,
     form: Result<Json<NewTask>, JsonRejection>,
-) -> Result<Json<Outcome>, Fault> {
-    let call = read(form)?.call();
-    Ok(Json(aside(move || carry_out(&visit.viewer, call, true)).await?))
+) -> Result<Json<Sequel>, Fault> {
+    let call = read(form)?.call()?;
+    let outcome = aside(move || visit.viewer.carry_out(call)).await?;
+    Ok(Json(Sequel { link: outcome.task.map(|task| parts::link(&task.id)), news: outcome.news }))
 }
 
 pub async fn act(
     visit: Visit,
     form: Result<Json<Pressed>, JsonRejection>,
-) -> Result<Json<Outcome>, Fault> {
+) -> Result<Json<Sequel>, Fault> {
     let Pressed { action, words, seen } = read(form)?;
     let act = move || {
-        let task = TaskView { updated_at: seen, ..visit.viewer.show(&visit.id)? };
-        let outcome = carry_out(&visit.viewer, action.call(&task, &words)?, false)?;
+        let (viewer, task) = (&visit.viewer, visit.viewer.show(&visit.id)?);
+        let mut news = viewer.carry_out(action.call(&task, seen, &words)?)?.news;
         if !action.takes_words() && !words.trim().is_empty() {
-            visit.viewer.call("comment", serde_json::json!({ "id": task.id, "message": words }))?;
+            let comment = Call::new("comment", json!({ "id": task.id, "message": words }), "");
+            if let Err(error) = viewer.carry_out(comment) {
+                news = format!("{news}, but without your comment: {error}");
+            }
         }
-        Ok(outcome)
+        Ok(Sequel { link: None, news })
     };
     Ok(Json(aside(act).await?))
 }
 
 fn read<T>(form: Result<Json<T>, JsonRejection>) -> Result<T> {
     form.map(|json| json.0).map_err(|cause| Error::invalid(cause.body_text()))
-}
-
-fn carry_out(viewer: &Viewer, (verb, request): Call, is_new: bool) -> Result<Outcome> {
-    let answer = viewer.call(verb, request)?;
-    let task = if let Reply::Planned(task) = &answer.reply {
-        Some(&**task)
-    } else {
-        answer.reply.tasks().last()
-    };
-    let state = task.map(|task| format!("{}: {}", task.id, card::state(task).text()));
-    let news = state.into_iter().chain(answer.notes.iter().cloned()).collect::<Vec<_>>().join("; ");
-    Ok(Outcome { link: task.filter(|_| is_new).map(|task| parts::link(&task.id)), news })
 }

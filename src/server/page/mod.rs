@@ -65,6 +65,7 @@ pub fn routes() -> Router<Arc<Shared>> {
         .route("/page/graphs/{id}", view(graphs::view))
         .route("/page/new", view(forms::new_task).merge(post(forms::create)))
         .route("/page/tasks/{id}", view(task::view).merge(post(forms::act)))
+        .route("/page/{*rest}", view(|_| Err(Error::not_found("There is no such page"))))
 }
 
 /// All that a view is given.

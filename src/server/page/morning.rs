@@ -13,7 +13,7 @@ use crate::verbs::view::TaskView;
 const SPANS: [(&str, &str); 3] = [("Last 24 hours", "24h"), ("3 days", "3d"), ("7 days", "7d")];
 /// Under the counts of the first sections.
 const CAPTIONS: [&str; 3] =
-    ["Done, each on a branch", "To approve, review or answer", "To retry or drop"];
+    ["Done, each on a branch", "To approve, review or answer", "To retry or archive"];
 const SHOWN: u32 = 25;
 const DETAIL_CHARS: usize = 240;
 

@@ -26,12 +26,13 @@ pub fn pill(state: &Span) -> Markup {
     html! { span.pill.(class(state.tone)) { (state.text()) } }
 }
 
-/// One of our sentences, whose commands stand between backticks.
+/// One of our sentences, with a command between backticks. Any more of those may be the command's own, so all stay.
 pub fn prose(text: &str) -> Markup {
-    let (text, is_paired) = (printable(text), text.matches('`').count().is_multiple_of(2));
-    let parts =
-        if is_paired && !text.contains("``") { text.split('`').collect() } else { vec![&*text] };
-    html! { @for (at, part) in parts.iter().enumerate() { @if at % 2 == 1 { code { (part) } } @else { (part) } } }
+    let text = printable(text);
+    html! {
+        @if let [before, command, after] = text.split('`').collect::<Vec<_>>()[..] { (before) code { (command) } (after) }
+        @else { (text) }
+    }
 }
 
 /// An id holds nothing that a link must encode.

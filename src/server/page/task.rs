@@ -41,7 +41,7 @@ pub fn view(visit: &Visit) -> Result<Markup> {
     let side = match tab {
         Tab::Timeline => story(visit, &task, &facts),
         Tab::Diff => visit.viewer.diff(&visit.id).map(|it| diff::view(&it)),
-        Tab::Receipt => proof(visit),
+        Tab::Receipt => proof(visit, &task),
         Tab::Output => Ok(output(visit, &task, iteration)),
         Tab::Plan => Ok(plan(&task)),
     };
@@ -96,10 +96,11 @@ fn story(visit: &Visit, task: &TaskView, facts: &[(&str, String)]) -> Result<Mar
     })
 }
 
-fn proof(visit: &Visit) -> Result<Markup> {
+/// The task's own caveats are at the top already.
+fn proof(visit: &Visit, task: &TaskView) -> Result<Markup> {
     let receipt = visit.viewer.receipt(&visit.id)?;
     Ok(html! {
-        @for caveat in &receipt.caveats { p.reason.caution { (caveat) } }
+        @for caveat in receipt.caveats.iter().filter(|it| !task.caveats.contains(it)) { p.reason.caution { (caveat) } }
         section.panel { (parts::facts(&receipt::facts(&receipt))) }
     })
 }

@@ -174,26 +174,32 @@ fn a_snapshot_of_another_history_is_discarded() {
 }
 
 #[test]
-fn a_look_at_the_past_is_a_replay_whatever_became_of_its_layers() {
+fn a_look_at_the_past_is_never_wrong_whatever_became_of_its_layers() {
     let (disk, mut history) = (new_disk(), Vec::new());
     for seed in 0..200 {
         let _ = write(&disk, |it| commands::decide(it, seed));
         history.push((open(&disk).acknowledged(), replayed(&disk)));
     }
-    let look = |disk: &FakeDisk| {
-        for (seq, expected) in history.iter().rev().filter(|(seq, _)| *seq > 0) {
-            assert!(open(disk).state_at(*seq).unwrap().flatten(0).eq(expected.clone()), "{seq}");
+    // This moves the snapshot on, past all of that.
+    submit(&disk, 1000..4000).unwrap();
+    let look = |may_notice_damage: bool| {
+        for (seq, expected) in history.iter().rev().step_by(5).filter(|(seq, _)| *seq > 0) {
+            let mut state = open(&disk).state_at(*seq).unwrap();
+            let is_right = state.flatten(0).eq(expected.clone());
+            assert!(is_right || may_notice_damage && !state.is_sound(), "{seq}");
         }
     };
-    look(&disk);
+    look(false);
     let (first, other) = (path("past/0"), new_disk());
     submit(&other, 0..40).and_then(|()| submit(&other, 40..3000)).unwrap();
     open(&other).state_at(41).unwrap();
     let mut damaged = disk.content(&first);
     damaged[100] ^= 1;
-    for bytes in [damaged, Vec::new(), other.content(&first)] {
+    for (bytes, is_damaged) in
+        [(Vec::new(), false), (other.content(&first), false), (damaged, true)]
+    {
         disk.replace(&first, &bytes);
-        look(&disk);
+        look(is_damaged);
     }
 }
 

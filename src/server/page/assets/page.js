@@ -13,8 +13,10 @@ const main = element("main");
 const news = element("news");
 const link = element("link");
 
-/** What is on the screen, and the number of the request that brought it. */
-const shown = { path: "", html: "", request: 0 };
+/** What is on the screen, whether it has been changed here, and the number of the request that brought it. */
+const shown = { path: "", html: "", isTouched: false, request: 0 };
+/** @type {Map<string, FormData>} What was typed into the form of each view, and not sent. */
+const drafts = new Map();
 let requests = 0;
 let isRefreshing = false;
 let isStale = false;
@@ -29,7 +31,7 @@ function element(id) {
 
 /** The view's path and its query. It cannot lead out of `/page`. */
 function route() {
-  return new URL(location.hash.slice(1) || "/morning", location.origin);
+  return new URL(`${location.origin}/${location.hash.replace(/^#\/*/, "") || "morning"}`);
 }
 
 /**
@@ -88,6 +90,8 @@ function update(old, fresh) {
     old.nodeValue = fresh.nodeValue;
     return;
   }
+  // A decision is about what was first offered, however the page has changed since.
+  if (old.matches("[name=seen][value]")) return;
   // The server knows neither which parts are folded nor which form is on its way.
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
@@ -111,6 +115,7 @@ function show(path, html) {
   const fresh = new DOMParser().parseFromString(html, "text/html").body;
   if (isNew) main.replaceChildren(...fresh.childNodes);
   else morph(main, fresh);
+  if (isNew) restore(drafts.get(path));
   for (const it of main.querySelectorAll(".output")) {
     if (!scrolledUp.includes(it)) it.scrollTop = it.scrollHeight;
   }
@@ -120,8 +125,19 @@ function show(path, html) {
   }
   if (isNew) scrollTo(0, 0);
   if (isNew && shown.path) main.focus({ preventScroll: true });
-  else if (focused) (document.getElementById(focused) ?? main).focus({ preventScroll: true });
-  Object.assign(shown, { path, html });
+  else if (focused) {
+    const kept = document.getElementById(focused);
+    (kept?.matches(":not(:disabled)") ? kept : main).focus({ preventScroll: true });
+  }
+  Object.assign(shown, { path, html, isTouched: false });
+}
+
+/** @param {FormData} [draft] */
+function restore(draft) {
+  for (const [name, value] of draft ?? []) {
+    const field = main.querySelector(`form [name=${name}]:not([type=hidden])`);
+    if (field) Object.assign(field, { value });
+  }
 }
 
 async function load() {
@@ -131,11 +147,10 @@ async function load() {
   try {
     const html = await (await ask(`/page${pathname}${search}`)).text();
     if (!isWanted()) return;
-    if (html !== shown.html || pathname !== shown.path) show(pathname, html);
-    // Unless it has been moved on meanwhile, the slider goes where the view says.
-    const slider = main.querySelector("input[type=range]");
-    if (slider instanceof HTMLInputElement && search === route().search) {
-      slider.value = slider.defaultValue;
+    if (html !== shown.html || pathname !== shown.path || shown.isTouched) show(pathname, html);
+    // Unless they have been changed meanwhile, the slider and the search say what the view does.
+    for (const it of main.querySelectorAll("input")) {
+      if ("query" in it.dataset && search === route().search) it.value = it.defaultValue;
     }
     link.textContent = "";
   } catch (error) {
@@ -147,6 +162,7 @@ async function load() {
       heading.className = "blank";
       heading.textContent = cause(error);
       main.replaceChildren(heading);
+      document.title = "Nightsmith";
       Object.assign(shown, { path: "", html: "" });
     }
   }
@@ -209,18 +225,22 @@ async function send(event) {
   if (!(form instanceof HTMLFormElement) || form.inert) return;
   if (submitter?.dataset.confirm && !confirm(submitter.dataset.confirm)) return;
   const body = JSON.stringify(Object.fromEntries(new FormData(form, submitter)));
+  const { path } = shown;
   form.inert = true;
   tell(`${submitter?.textContent}…`, "busy");
   try {
     /** @type {{ link: string | null, news: string }} */
     const outcome = await (await ask(`/page${form.dataset.post}`, { method: "POST", body })).json();
     form.reset();
+    drafts.delete(path);
     tell(outcome.news, "");
     if (outcome.link) location.hash = outcome.link;
   } catch (error) {
     tell(cause(error), "bad");
   }
   form.inert = false;
+  form.querySelector("[name=seen]")?.removeAttribute("value");
+  shown.isTouched = true;
   (submitter?.isConnected ? submitter : main).focus({ preventScroll: true });
   await load();
 }
@@ -253,6 +273,10 @@ function arrive() {
 addEventListener("hashchange", arrive);
 addEventListener("submit", send);
 addEventListener("input", narrow);
+addEventListener("input", ({ target }) => {
+  const form = target instanceof Element && target.closest("form");
+  if (form) drafts.set(shown.path, new FormData(form));
+});
 addEventListener("click", narrow);
 document.addEventListener("visibilitychange", follow);
 arrive();

@@ -4,13 +4,26 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use strum::{Display, VariantArray};
 
+use super::plan::Turn;
+use super::view::TaskView;
 use crate::domain::error::{Error, Result};
+use crate::domain::id::TaskId;
 use crate::domain::task::{Column, Status};
-use crate::verbs::plan::Turn;
-use crate::verbs::view::TaskView;
 
-/// A verb's name, and its request.
-pub type Call = (&'static str, Value);
+pub struct Call {
+    pub verb: &'static str,
+    pub request: Value,
+    /// What has been done once it succeeds, such as "Merged".
+    pub deed: &'static str,
+    /// For a decision: its task, and that task's `fingerprint` as the person saw it.
+    pub seen: Option<(TaskId, String)>,
+}
+
+impl Call {
+    pub fn new(verb: &'static str, request: Value, deed: &'static str) -> Self {
+        Self { verb, request, deed, seen: None }
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Display, VariantArray)]
 #[serde(rename_all = "snake_case")]
@@ -27,6 +40,7 @@ pub enum Action {
     Retry,
     Reject,
     Discard,
+    Archive,
     Cancel,
 }
 
@@ -44,6 +58,7 @@ impl Action {
             Self::Retry => "Retry",
             Self::Reject => "Reject",
             Self::Discard => "Discard the plan",
+            Self::Archive => "Archive",
             Self::Cancel => "Cancel the task",
         }
     }
@@ -69,6 +84,7 @@ impl Action {
             Self::Steer => matches!(status, Status::Todo | Status::InProgress) && turn.is_none(),
             Self::SendBack => matches!(status, Status::Review | Status::Failed) || is_to_merge,
             Self::Retry => matches!(status, Status::Review | Status::Failed | Status::Canceled),
+            Self::Archive => matches!(status, Status::Failed | Status::Canceled | Status::Done),
             Self::Cancel => matches!(status, Status::Todo | Status::InProgress),
         };
         suits && !task.archived && !task.deleted
@@ -83,41 +99,67 @@ impl Action {
         self.needs_words() || matches!(self, Self::Approve | Self::Reject | Self::Retry)
     }
 
-    /// `task` is as the person saw it.
-    pub fn call(self, task: &TaskView, words: &str) -> Result<Call> {
+    /// Whether it is about certain work, a certain question or a certain plan.
+    pub fn is_decision(self) -> bool {
+        matches!(
+            self,
+            Self::Approve
+                | Self::Reject
+                | Self::Merge
+                | Self::Answer
+                | Self::Accept
+                | Self::Discard
+        )
+    }
+
+    /// `seen` is the task's `fingerprint` when the person looked.
+    pub fn call(self, task: &TaskView, seen: String, words: &str) -> Result<Call> {
         let (id, words) = (&task.id, given(words));
         if self.needs_words() && words.is_none() {
             return Err(Error::invalid(format!("{}: write something first", self.label())));
         }
-        let decision = json!({ "id": id, "reason": words, "seen": task.updated_at });
-        Ok(match self {
-            Self::Approve => ("approve", decision),
-            Self::Reject => ("reject", decision),
-            Self::Merge => ("merge", json!({ "ids": [id] })),
-            Self::Start if task.paused => ("unpause", json!({ "id": id })),
-            Self::Start if task.is_goal => ("autopilot", json!({ "id": id, "enabled": true })),
-            Self::Start => ("edit", json!({ "id": id, "kind": "afk" })),
+        let open = task.interview.as_ref().and_then(|it| it.open_question()).map(|it| it.number);
+        let (verb, mut request, deed) = match self {
+            Self::Approve => ("approve", json!({ "reason": words }), "Approved"),
+            Self::Reject => ("reject", json!({ "reason": words }), "Rejected"),
+            Self::Merge => ("merge", json!({}), "Merged"),
+            Self::Start if task.paused => ("unpause", json!({}), "Unpaused"),
+            Self::Start if task.is_goal => ("autopilot", json!({ "enabled": true }), "Started"),
+            Self::Start => ("edit", json!({ "kind": "afk" }), "Queued"),
             Self::Answer => {
-                let open = task.interview.as_ref().and_then(|it| it.open_question());
-                (
-                    "answer",
-                    json!({ "id": id, "question": open.map(|it| it.number), "answer": words }),
-                )
+                ("answer", json!({ "question": open, "answer": words }), "Answered for")
             }
-            Self::Accept => ("plan", json!({ "id": id, "accept": true })),
-            Self::Revise => ("plan", json!({ "id": id, "revise": words })),
-            Self::Discard => ("plan", json!({ "id": id, "discard": true })),
-            Self::Steer => ("steer", json!({ "id": id, "message": words })),
-            Self::SendBack | Self::Retry => ("retry", json!({ "id": id, "message": words })),
-            Self::Cancel => ("cancel", json!({ "id": id })),
-        })
+            Self::Accept => ("plan", json!({ "accept": true }), "Stored the plan for"),
+            Self::Revise => ("plan", json!({ "revise": words }), "Asked for changes to"),
+            Self::Discard => ("plan", json!({ "discard": true }), "Discarded the plan for"),
+            Self::Steer => ("steer", json!({ "message": words }), "Steered"),
+            Self::SendBack | Self::Retry => ("retry", json!({ "message": words }), "Reopened"),
+            Self::Archive => ("archive", json!({}), "Archived"),
+            Self::Cancel => ("cancel", json!({}), "Canceled"),
+        };
+        request["task"] = id.as_str().into();
+        Ok(Call { verb, request, deed, seen: self.is_decision().then(|| (id.clone(), seen)) })
+    }
+
+    /// What a person must know first.
+    pub fn stakes(self, task: &TaskView) -> Option<&'static str> {
+        match self {
+            Self::Approve if task.status == Status::Review => {
+                Some("Approving overrides the gate, and the verdict is then waived.")
+            }
+            Self::Start if task.is_goal && !task.paused => {
+                Some("Starting has agents build the whole plan.")
+            }
+            _ => None,
+        }
     }
 }
 
-/// What a person must know before they approve.
-pub fn stakes(task: &TaskView) -> Option<&'static str> {
-    (task.status == Status::Review)
-        .then_some("Approving overrides the gate, and the verdict is then waived.")
+/// It changes with what a decision would be about, and not with a comment or the removal of a worktree.
+pub fn fingerprint(task: &TaskView) -> String {
+    let parked = (task.status == Status::AwaitingApproval).then_some(task.updated_at);
+    let matter = json!([task.status, task.iterations, task.commit, task.interview, parked]);
+    blake3::hash(matter.to_string().as_bytes()).to_string()
 }
 
 /// Who a new task is for, each with its `kind`.
@@ -137,20 +179,25 @@ pub struct NewTask {
 }
 
 impl NewTask {
-    pub fn call(&self) -> Call {
-        let (title, description) = (given(&self.title), given(&self.description));
+    pub fn call(&self) -> Result<Call> {
+        let title = given(&self.title).ok_or_else(|| Error::invalid("give it a title"))?;
+        let description = given(&self.description);
         let mut request = json!({
             "validate": given(&self.validate), "priority": given(&self.priority), "project": given(&self.project),
         });
         if self.kind == TAKERS[0].1 {
-            request["prompt"] =
-                [title, description].into_iter().flatten().collect::<Vec<_>>().join("\n\n").into();
+            request["prompt"] = [Some(title), description]
+                .into_iter()
+                .flatten()
+                .collect::<Vec<_>>()
+                .join("\n\n")
+                .into();
             request["task"] = json!({ "title": title });
-            return ("submit", request);
+            return Ok(Call::new("submit", request, "Created"));
         }
         (request["title"], request["description"]) = (title.into(), description.into());
         request["kind"] = given(&self.kind).into();
-        ("create", request)
+        Ok(Call::new("create", request, "Created"))
     }
 }
 
