@@ -7,9 +7,16 @@ use crate::domain::task::Status;
 use crate::domain::text::one_line;
 use crate::verbs::hierarchy::{PartView, RunView};
 use crate::verbs::plan::{InterviewView, Turn};
+use crate::verbs::view::TaskView;
 
 const TITLE_CHARS: usize = 70;
 const REASON_CHARS: usize = 200;
+
+/// As much as there is of a task's interview and its parts.
+pub fn plan(page: &mut Page, task: &TaskView) {
+    task.interview.iter().for_each(|it| interview(page, it));
+    task.hierarchy.iter().for_each(|parts| tree(page, parts, ""));
+}
 
 pub fn tree(page: &mut Page, parts: &[PartView], margin: &str) {
     for (part, number) in parts.iter().zip(1..) {

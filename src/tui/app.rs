@@ -231,9 +231,6 @@ impl App {
     /// A question comes up only over its own card, or it would take keys that were meant for something else.
     fn interview(&mut self, task: TaskView) {
         let is_open = self.detail.as_ref().is_some_and(|it| it.subject.id == task.id);
-        if task.interview.is_some() || task.failure.is_some() {
-            self.news = card::summary(&task);
-        }
         match task.interview.as_ref().map(|it| it.waits_for).filter(|_| task.failure.is_none()) {
             Some(Turn::Planner) if self.quits == 0 && task.status == Status::Todo => {
                 self.news.clear();
@@ -244,6 +241,9 @@ impl App {
                 if let Some(form) = forms::interview(task) {
                     self.ask(form);
                 }
+            }
+            _ if task.interview.is_some() || task.failure.is_some() => {
+                self.news = card::summary(&task);
             }
             _ => {}
         }

@@ -150,10 +150,7 @@ impl Subject {
                     page.hanging("  ".into(), Tone::Faint.of(file.path.display().to_string()));
                 }
             }
-            Tab::Plan => {
-                task.interview.iter().for_each(|interview| hierarchy::interview(page, interview));
-                task.hierarchy.iter().for_each(|parts| hierarchy::tree(page, parts, ""));
-            }
+            Tab::Plan => hierarchy::plan(page, task),
         }
         Ok(())
     }

@@ -43,20 +43,20 @@ impl Verb for Diff {
             };
             return Err(Error::refused(format!("{id} has no commit: {cause}")));
         };
-        let (repo, store) = (Repo::at(&project.root)?, &context.workspace.store);
+        let repo = Repo::at(&project.root)?;
         let exact_patch = repo.patch(&base, &commit)?;
         let patch = String::from_utf8_lossy(&exact_patch).into_owned();
         let folder = project.subfolder.clone().unwrap_or_default();
-        let command = context.view(&task)?.validate;
+        let receipt = Receipt::of(&context.workspace.store, &task)?;
         let mut known = pin::called(
             &repo,
             &base,
             &pin::names(&repo, &base)?,
             &folder.to_string_lossy(),
-            command.as_deref(),
+            receipt.command.as_deref(),
         )?;
         // The gate knows of more, such as tests inside a source file, but looks only at work that passes.
-        known.extend(Receipt::of(store, &task)?.judge.changes.into_iter().map(|it| it.path));
+        known.extend(receipt.judge.changes.into_iter().map(|it| it.path));
         let is_judge = |path: &String| {
             let own =
                 Path::new(path).strip_prefix(&folder).ok().and_then(Path::to_str).unwrap_or(path);

@@ -1,21 +1,18 @@
 //! How long the server takes over each view of the page, at 100,000 tasks.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::process::Stdio;
 use std::time::Instant;
 
-use crate::support::{Home, NIGHTSMITH, Server, median, millis};
+use crate::support::{Home, Server, median, millis};
 use crate::{morning, seed};
 
 const ROUNDS: u32 = 21;
 
 /// `#` in a path stands for another event of the first 800,000 each time.
 fn time(home: &Home, paths: &[&str]) {
-    let mut server = home.command(NIGHTSMITH, &["web", "--port=0"]);
-    let mut server = Server(server.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
-    let link = BufReader::new(server.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-    let (address, key) = link.strip_prefix("http://").unwrap().split_once("/#key=").unwrap();
+    let (_server, link) = Server::start(home, "web");
+    let (address, key) = link.split_once("/#key=").unwrap();
     for path in paths {
         let get = |round: u32| {
             let path = path.replace('#', &(800_000 - 37_501 * round).to_string());

@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
-use std::process::Stdio;
 use std::thread;
 use std::time::Instant;
 
@@ -19,17 +18,6 @@ const SQLITE_EACH: u32 = 200;
 const PASSES: usize = 3;
 const TASK: &str =
     r#"{"prompt": "Add input validation to /users", "params": {"validation_command": "npm test"}}"#;
-
-fn serve(home: &Home) -> (Server, String) {
-    let mut server = home.command(NIGHTSMITH, &["serve", "--port=0", "--json"]);
-    let mut server = server.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-    let line = BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-    let url = serde_json::from_str::<Value>(&line).unwrap()["url"]
-        .as_str()
-        .unwrap()
-        .replace("http://", "");
-    (Server(server), url)
-}
 
 /// The ids that it was given, over one connection.
 fn submit_all(address: &str) -> Vec<String> {
@@ -65,7 +53,7 @@ fn together<T: Send>(client: impl Fn() -> T + Sync) -> (Vec<T>, f64) {
 fn ours(with_stalled_stream: bool) -> f64 {
     let home = Home::new();
     home.time("git", &["init", "--quiet"]);
-    let (server, address) = serve(&home);
+    let (server, address) = Server::start(&home, "serve");
     let _stalled = with_stalled_stream.then(|| {
         let mut stream = TcpStream::connect(&address).unwrap();
         write!(stream, "GET /events HTTP/1.1\r\nHost: {address}\r\n\r\n").map(|()| stream).unwrap()

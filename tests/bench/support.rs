@@ -1,5 +1,6 @@
 //! A throw-away home, and the arithmetic.
 
+use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -60,6 +61,18 @@ impl Home {
 }
 
 pub struct Server(pub Child);
+
+impl Server {
+    /// `serve` or `web` on a free port, with the link that it printed less its scheme.
+    pub fn start(home: &Home, verb: &str) -> (Self, String) {
+        let mut command = home.command(NIGHTSMITH, &[verb, "--port=0", "--json"]);
+        let mut server =
+            Self(command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
+        let line = BufReader::new(server.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        let said: serde_json::Value = serde_json::from_str(&line).unwrap();
+        (server, said["url"].as_str().unwrap().replace("http://", ""))
+    }
+}
 
 impl Drop for Server {
     fn drop(&mut self) {

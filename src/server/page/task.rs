@@ -131,8 +131,7 @@ fn output(visit: &Visit, task: &TaskView, iteration: Option<u32>) -> Markup {
 
 fn plan(task: &TaskView) -> Markup {
     let mut page = Page::default();
-    task.interview.iter().for_each(|interview| hierarchy::interview(&mut page, interview));
-    task.hierarchy.iter().for_each(|parts| hierarchy::tree(&mut page, parts, ""));
+    hierarchy::plan(&mut page, task);
     if page.lines.is_empty() {
         return parts::blank("The planner has yet to speak.");
     }
