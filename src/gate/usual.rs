@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::Path;
 
+use crate::workspace::locate;
+
 /// Files that settle it by being there.
 const MARKERS: [(&str, &str); 8] = [
     ("Cargo.toml", "cargo test"),
@@ -80,7 +82,7 @@ fn first_test(dir: &Path) -> Option<String> {
 }
 
 fn is_at_or_above(folder: &Path, file: &str) -> bool {
-    let root = folder.ancestors().find(|dir| dir.join(".git").exists()).unwrap_or(folder);
+    let root = locate::checkout_root(folder).unwrap_or(folder);
     folder.ancestors().take_while(|dir| dir.starts_with(root)).any(|dir| dir.join(file).exists())
 }
 

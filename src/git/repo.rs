@@ -9,7 +9,7 @@ use crate::domain::error::{Attempt, Error, Result};
 use crate::domain::id::Commit;
 use crate::domain::run::DiffSize;
 use crate::os::files;
-use crate::workspace::locate::GitFolders;
+use crate::workspace::locate::{self, GitFolders};
 
 #[derive(Clone, Debug)]
 pub struct Repo {
@@ -23,7 +23,7 @@ pub struct Repo {
 impl Repo {
     /// The repository around a folder. One that git cannot open is an error, and not "none".
     pub fn around(folder: &Path) -> Result<Option<Self>> {
-        folder.ancestors().find(|dir| dir.join(".git").exists()).map(Self::at).transpose()
+        locate::checkout_root(folder).map(Self::at).transpose()
     }
 
     /// Never a repository further up, which git would take if the one at `root` had gone.

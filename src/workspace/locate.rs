@@ -73,6 +73,15 @@ pub fn in_main_checkout(dir: &Path) -> Option<PathBuf> {
     Some(checkout.common.parent()?.join(dir.strip_prefix(&checkout.root).ok()?))
 }
 
+/// Like git, it passes over an empty `.git`, which Codex's sandbox can leave in `/tmp`.
+pub fn checkout_root(dir: &Path) -> Option<&Path> {
+    let is_empty = |git: &Path| fs::read_dir(git).is_ok_and(|mut entries| entries.next().is_none());
+    dir.ancestors().find(|dir| {
+        let git = dir.join(".git");
+        git.exists() && !is_empty(&git)
+    })
+}
+
 /// Where a checkout's git data is. Asking git would double the time of a store verb.
 #[derive(Clone, Debug)]
 pub struct GitFolders {
@@ -85,7 +94,7 @@ pub struct GitFolders {
 
 impl GitFolders {
     pub fn around(dir: &Path) -> Option<Self> {
-        Self::at(dir.ancestors().find(|dir| dir.join(".git").exists())?)
+        Self::at(checkout_root(dir)?)
     }
 
     pub fn at(root: &Path) -> Option<Self> {

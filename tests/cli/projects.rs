@@ -142,3 +142,15 @@ fn a_bare_repository_is_no_folder_to_work_in() {
     world.git(&["clone", "--quiet", "--bare", ".", "../bare.git"]);
     world.work("touch stray", &["--project=../bare.git"]).exits(2).says("is a bare repository");
 }
+
+#[test]
+fn an_empty_git_folder_is_no_repository() {
+    let world = World::new();
+    world.sh("mkdir -p ../outer/.git ../outer/plain inner/.git").succeeds();
+    world
+        .sh("cd ../outer/plain && nightsmith submit Go --id=a --agent-command true --no-validate")
+        .succeeds()
+        .says("runs in place");
+    world.sh("cd inner && nightsmith create Card --id=b").succeeds();
+    assert_eq!(world.listed(&[]), ["b"]);
+}
