@@ -91,6 +91,9 @@ impl FileLog {
         if let Rest::Torn = self.read_after(&mut end, &mut drop)?.unless_damaged()? {
             self.cut_after(&end)?;
         }
+        if end.seq > 0 {
+            self.set_head(&end)?;
+        }
         Ok(end)
     }
 
@@ -201,7 +204,8 @@ impl FileLog {
         let acknowledged = head.seq;
         Ok(match fault {
             Some(fault) if fault.may_be_torn && end.seq >= acknowledged => {
-                if is_one_write(&self.bytes_after(end)?) {
+                // A mirror is not synced, so a power cut may have harmed any number of writes.
+                if self.folder.is_mirror() || is_one_write(&self.bytes_after(end)?) {
                     Rest::Torn
                 } else {
                     damage(fault.seq, &fault.cause)
@@ -258,8 +262,10 @@ impl FileLog {
             file.append(lines).map(|()| Some(file))
         })?;
         let Some(file) = file else { return Ok(false) };
+        // A mirror's lines are durable on its server.
+        let sync = || if self.folder.is_mirror() { Ok(()) } else { file.sync() };
         // Never tried again: the kernel may have dropped the pages, and would then report success.
-        self.folder.try_to("sync", LOG_FILE, |_, _| file.sync()).map_err(|error| {
+        self.folder.try_to("sync", LOG_FILE, |_, _| sync()).map_err(|error| {
             // Lines that stayed in the cache would be believed, and built on, until the next reboot.
             let _ = file.truncate(expected.offset);
             error.about("outcome unknown").hint("check the disk; with --key a repeat is safe")

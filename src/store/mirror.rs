@@ -109,7 +109,7 @@ impl Mirror {
                 end = end.through(&rest).map_err(damaged)?;
                 page.lines.extend(rest);
             }
-            if end != start {
+            if end.seq > self.file.acknowledged() {
                 self.copy(&page.lines, &end, lock)?;
             }
             if end.seq >= page.last_seq {

@@ -13,6 +13,7 @@ pub mod membership;
 mod mirror;
 mod past;
 pub mod postgres;
+mod race;
 mod scan;
 mod sentinels;
 mod sharing;
@@ -62,6 +63,10 @@ struct Folder {
 impl Folder {
     fn path(&self, name: &str) -> PathBuf {
         self.dir.join(name)
+    }
+
+    fn is_mirror(&self) -> bool {
+        self.server.is_some()
     }
 
     /// Does something to the file `name`. A failure makes the store unavailable.

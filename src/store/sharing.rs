@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::file_log::FileLog;
 use super::mirror::{self, Mirror};
 use super::postgres::Server;
 use super::{Audit, LOG_FILE, Store, line, membership};
@@ -14,12 +15,14 @@ impl Store {
     pub fn share(&mut self, url: Result<String>) {
         let server = Server::new(&self.folder.dir, url);
         self.folder.server = Some(server.clone());
+        self.file = FileLog::new(self.folder.clone());
         self.mirror = Some(Mirror::new(self.folder.clone(), server));
     }
 
     /// From here on it goes by its file alone. Only for a push or a pull, and reading before one.
     pub fn unshare(&mut self) {
         (self.mirror, self.folder.server) = (None, None);
+        self.file = FileLog::new(self.folder.clone());
     }
 
     pub fn server(&self) -> Option<&Server> {
@@ -100,6 +103,9 @@ impl Store {
     pub fn pull(&mut self) -> Result<Audit> {
         let audit = self.fetch().and_then(|()| self.verify())?;
         self.unshare();
+        let _lock = self.file.lock("store pull")?;
+        // From here on nothing else has its lines, so they are synced.
+        self.file.set_head(&self.file.sound_end()?)?;
         membership::leave(&self.folder.dir).map(|()| audit)
     }
 }

@@ -1,10 +1,10 @@
 //! The one write path: lock, catch up, decide, append, sync, answer.
 
-use std::time::{Duration, Instant};
-use std::{mem, thread};
+use std::mem;
 
-use super::file_log::{Lock, Rest};
+use super::file_log::Rest;
 use super::line::{self, Position};
+use super::race::{Race, Setback};
 use super::{Sentinel, Store, blobs, sentinels};
 use crate::domain::error::{Error, ErrorKind, Result};
 use crate::domain::event::{Event, Record};
@@ -16,13 +16,6 @@ use crate::rules::{consequences, leases};
 
 /// About what the name of a blob takes in a line. Moving shorter text there gains nothing.
 const BLOB_NAME_BYTES: usize = 96;
-
-const TRIES_FOR_A_PAUSE: u32 = 3;
-const FIRST_PAUSE: Duration = Duration::from_millis(25);
-const LONGEST_PAUSE: Duration = Duration::from_millis(400);
-/// The last to write need not fetch, so without a gap now and then it would win every time.
-const WRITES_FOR_A_GAP: u32 = 32;
-const GAP: Duration = Duration::from_millis(4);
 
 pub struct Committed<T> {
     pub answer: T,
@@ -55,70 +48,51 @@ impl Store {
         occasion: &dyn Fn() -> Occasion,
         decide: impl Fn(&mut Decision) -> Result<T>,
     ) -> Result<Committed<T>> {
-        // The append itself shows whether a recent copy was current.
-        let mut is_current = self.mirror.as_ref().is_none_or(|mirror| !mirror.is_fresh());
-        if is_current {
-            self.fetch()?;
-        } else if fastrand::u32(..WRITES_FOR_A_GAP) == 0 {
-            thread::sleep(GAP);
-        }
-        // Whatever can be read before the lock does not hold up other writers.
-        self.catch_up_to(self.file.acknowledged())?;
-        let take_lock = |store: &Self| store.file.lock(&occasion().caller.actor);
-        let (mut lock, mut start, mut may_step_aside) =
-            (take_lock(self)?, Instant::now(), self.mirror.is_some());
-        let mut losses = 0;
+        let mut race = Race::enter(self.mirror.as_ref())?;
         loop {
-            let occasion = &Occasion { machine: self.machine().cloned(), ..occasion() };
+            // Whatever can be read before the lock does not hold up other writers.
+            self.catch_up_to(self.file.acknowledged())?;
+            match (self.try_once(&race, occasion, &decide)?, &self.mirror) {
+                (Ok(committed), _) => {
+                    self.tend_snapshot();
+                    return Ok(committed);
+                }
+                (Err(setback), Some(mirror)) => race.recover(mirror, setback)?,
+                (Err(_), None) => {}
+            }
+        }
+    }
+
+    fn try_once<T>(
+        &mut self,
+        race: &Race,
+        occasion: &dyn Fn() -> Occasion,
+        decide: &impl Fn(&mut Decision) -> Result<T>,
+    ) -> Result<Result<Committed<T>, Setback>> {
+        let _lock = self.file.lock(&occasion().caller.actor)?;
+        let occasion = &Occasion { machine: self.machine().cloned(), ..occasion() };
+        let (answer, records) = loop {
             self.make_writable(occasion)?;
             let mut decision = Decision::new(self.state.clone(), occasion);
             leases::expire_overdue(&mut decision);
             let answer = decide(&mut decision)
                 .and_then(|answer| consequences::follow(&mut decision).map(|()| answer));
-            if !self.state.is_sound() {
-                self.start_over();
-                continue;
+            if self.state.is_sound() {
+                break (answer, decision.into_records());
             }
-            let is_unproven = !mem::replace(&mut is_current, true)
-                && (answer.is_err() || decision.records().is_empty());
-            if let Some(mirror) = self.mirror.as_ref().filter(|_| is_unproven) {
-                mirror.fetch(Some(&lock))?;
-                continue;
-            }
-            let answer = answer?;
-            let entry = self.prepare(decision.into_records())?;
-            let large =
-                may_step_aside.then(|| entry.large_blobs()).filter(|blobs| !blobs.is_empty());
-            if let Some((mirror, large)) = self.mirror.as_ref().zip(large) {
-                // This machine's other runners have leases to renew meanwhile.
-                drop(lock);
-                mirror.upload(&large).and_then(|()| mirror.fetch(None))?;
-                (lock, start, may_step_aside) = (take_lock(self)?, Instant::now(), false);
-                continue;
-            }
-            if let Some(sentinels) = self.commit(entry)? {
-                drop(lock);
-                self.tend_snapshot();
-                return Ok(Committed { answer, sentinels });
-            }
-            losses += 1;
-            self.give_way(start, losses, &lock)?;
+            self.start_over();
+        };
+        if !race.is_current && (answer.is_err() || records.is_empty()) {
+            return Ok(Err(Setback::Unproven));
         }
-    }
-
-    /// Another machine has appended first. A few tries follow at once, to get level, and then a pause, or all would keep colliding.
-    fn give_way(&self, since: Instant, losses: u32, lock: &Lock) -> Result<()> {
-        let Some(mirror) = &self.mirror else { return Ok(()) };
-        if since.elapsed() > limits::LOCK_WAIT {
-            return Err(Error::new(ErrorKind::Busy, "other machines have kept writing first")
-                .hint("try again"));
+        let answer = answer?;
+        let entry = self.prepare(records)?;
+        let large = if race.has_sent_blobs { Vec::new() } else { entry.large_blobs() };
+        if !large.is_empty() {
+            return Ok(Err(Setback::LargeBlobs(large)));
         }
-        if losses.is_multiple_of(TRIES_FOR_A_PAUSE) {
-            let longest =
-                FIRST_PAUSE.saturating_mul(4_u32.saturating_pow(losses / TRIES_FOR_A_PAUSE - 1));
-            thread::sleep(longest.min(LONGEST_PAUSE).mul_f32(fastrand::f32()));
-        }
-        mirror.fetch(Some(lock))
+        let sentinels = self.commit(entry)?;
+        Ok(sentinels.map(|sentinels| Committed { answer, sentinels }).ok_or(Setback::Lost))
     }
 
     /// Catches up, and deals with whatever an earlier writer left. The lock must be held.

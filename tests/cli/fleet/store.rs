@@ -195,3 +195,24 @@ fn tls_is_verified_and_the_password_is_kept() {
     assert_has(&world.show("t"), &json!({ "verdict": "proven" }));
     world.assert_keeps_secret(&[refused.stderr, done.stdout, world.run(&["info"]).stdout].concat());
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn what_a_power_cut_takes_from_a_mirror_is_fetched_again() {
+    let fleet = Fleet::new();
+    let machine = fleet.machine("");
+    (0..40).for_each(|number| machine.card(&format!("t{number}"), &[]));
+    let (log, file) = (machine.log(), |name| machine.workspace().join(name));
+    let mut holed = log.clone().into_bytes();
+    holed[1000..2000].fill(0);
+    for left in [&holed[..], &log.as_bytes()[..3000], log.as_bytes(), b""] {
+        fs::write(file("events.jsonl"), left).unwrap();
+        // As after a restart, its checksum fails.
+        let head = fs::read_to_string(file("head")).unwrap();
+        fs::write(file("head"), head.replace(r#""mirror":true,"#, "")).unwrap();
+        assert_eq!(machine.listed(&["--any-project"]).len(), 40);
+        assert_eq!(machine.log(), log);
+    }
+    machine.card("more", &[]);
+    machine.run(&["verify"]).succeeds();
+}
