@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 /// From the top. `docs/architecture.md` explains each.
 const ROWS: [&[&str]; 16] = [
-    &["cli"],
+    &["cli", "unstable"],
     &["server", "tui"],
     &["mcp", "connections"],
     &["render"],

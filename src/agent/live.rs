@@ -53,10 +53,13 @@ impl Live {
         if self.tail.is_none() {
             self.tail = Tail::open(&self.files.stdout(), limits::OUTPUT_LINE_BYTES).ok();
         }
-        let lines = std::iter::from_fn(|| self.tail.as_mut()?.line().ok()?);
-        // Bounded, so that an agent that floods its output cannot hold up the timers.
-        let lines: Vec<_> = lines.take(limits::LINES_PER_LOOK).collect();
-        lines.iter().flat_map(|line| self.reader.line(line)).collect()
+        // Bounded, so that an agent that floods its output can neither hold up the timers nor fill memory.
+        let mut bytes = 0;
+        let lines = std::iter::from_fn(|| {
+            let tail = self.tail.as_mut().filter(|_| bytes < limits::OUTPUT_LINE_BYTES)?;
+            tail.line().ok()?.inspect(|line| bytes += line.len())
+        });
+        lines.take(limits::LINES_PER_LOOK).flat_map(|line| self.reader.line(&line)).collect()
     }
 
     /// What it has cost so far, where its output tells.

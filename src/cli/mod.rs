@@ -4,6 +4,8 @@ mod connections;
 mod console;
 mod help;
 mod servers;
+#[cfg(test)]
+mod tests;
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
@@ -32,6 +34,7 @@ use crate::workspace::{Workspace, locate};
 
 const CALL: &str = "call";
 const COMPLETIONS: &str = "completions";
+const MAN: &str = "man";
 /// Before a verb, it stands for `--json`.
 const TASKS: &str = "tasks";
 
@@ -87,19 +90,27 @@ fn command(first_arg: Option<&OsString>) -> Command {
     let completions = Command::new(COMPLETIONS)
         .about("Print completions for a shell")
         .arg(Arg::new("shell").required(true).value_parser(clap::value_parser!(Shell)));
+    let man =
+        Command::new(MAN).about("Print the man page, for `man -l -` or a folder of man pages");
     let verbs = || table::all().map(subcommand);
     let ([web, mcp, serve], [notify, plugin]) = (servers::commands(), connections::commands());
-    help::describe(top, &web, &[&notify, &plugin], &[&mcp, &serve, &tasks, &call, &completions])
-        .subcommands(verbs().chain([
-            web,
-            mcp,
-            serve,
-            notify,
-            plugin,
-            tasks.subcommands(verbs()),
-            call,
-            completions,
-        ]))
+    help::describe(
+        top,
+        &web,
+        &[&notify, &plugin],
+        &[&mcp, &serve, &tasks, &call, &completions, &man],
+    )
+    .subcommands(verbs().chain([
+        web,
+        mcp,
+        serve,
+        notify,
+        plugin,
+        tasks.subcommands(verbs()),
+        call,
+        completions,
+        man,
+    ]))
 }
 
 fn subcommand(verb: &Entry) -> Command {
@@ -109,10 +120,8 @@ fn subcommand(verb: &Entry) -> Command {
 fn answer(matches: &ArgMatches) -> ExitCode {
     let globals = Globals::from_arg_matches(matches).unwrap_or_else(|error| error.exit());
     let (first, rest) = matches.subcommand().expect("clap requires one");
-    if let Some(shell) = (first == COMPLETIONS).then(|| rest.get_one::<Shell>("shell")).flatten() {
-        let mut script = Vec::new();
-        clap_complete::generate(*shell, &mut command(None), "nightsmith", &mut script);
-        Console::new(false, None, false).write(&script);
+    if let Some(text) = built_in(first, rest) {
+        Console::new(false, None, false).write(&text);
         return ExitCode::SUCCESS;
     }
     if [servers::MCP, servers::SERVE, servers::WEB].contains(&first) {
@@ -162,6 +171,19 @@ fn answer(matches: &ArgMatches) -> ExitCode {
     };
     supervisor.inspect(|supervisor| connections::finish(supervisor, &console));
     code
+}
+
+/// What needs no workspace.
+fn built_in(name: &str, flags: &ArgMatches) -> Option<Vec<u8>> {
+    match name {
+        MAN => Some(include_bytes!("../../docs/nightsmith.1").into()),
+        COMPLETIONS => {
+            let (shell, mut script) = (flags.get_one::<Shell>("shell")?, Vec::new());
+            clap_complete::generate(*shell, &mut command(None), "nightsmith", &mut script);
+            Some(script)
+        }
+        _ => None,
+    }
 }
 
 fn call(verb: &str, request: &Request, globals: Globals, console: &Console) -> Result<Reply> {
@@ -229,12 +251,4 @@ fn default_actor() -> Result<Name> {
         format!("{}@{}{conversation}", host::user(), host::name())
     });
     actor.parse().map_err(|cause| Error::invalid(cause).about("NIGHTSMITH_ACTOR"))
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn no_two_flags_of_a_verb_clash() {
-        super::command(None).debug_assert();
-    }
 }

@@ -1,7 +1,7 @@
 //! The one error type: what kind of trouble it is, what happened, and what to do next.
 
-use std::fmt;
 use std::path::Path;
+use std::{fmt, io};
 
 use serde::Serialize;
 
@@ -122,8 +122,14 @@ pub trait Attempt<T> {
     fn cannot(self, action: &str, path: &Path) -> Result<T>;
 }
 
-impl<T> Attempt<T> for std::io::Result<T> {
+impl<T> Attempt<T> for io::Result<T> {
     fn cannot(self, action: &str, path: &Path) -> Result<T> {
-        self.map_err(|cause| Error::failed(format!("cannot {action} {}: {cause}", path.display())))
+        self.map_err(|cause| Error {
+            hint: matches!(cause.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+                .then(|| {
+                    "make room; `nightsmith gc --older-than DAYS` works on a full disk".into()
+                }),
+            ..Error::failed(format!("cannot {action} {}: {cause}", path.display()))
+        })
     }
 }

@@ -52,6 +52,22 @@ pub enum Event {
         offset: u64,
         saved: Blob,
     },
+    /// It holds the place of a line that `repair` could not recover.
+    LineLost {},
+    /// The log was written anew. The hashes differ from the original's from its first lost line on.
+    LogRepaired {
+        /// The name under which the damaged file is kept, beside the log.
+        original: String,
+        /// Lines that were replaced.
+        lost: u64,
+        /// Lines that were kept although the hash before them was gone.
+        unchecked: u64,
+    },
+    /// These blobs are no longer kept, unless a later line names them again.
+    BlobsDropped {
+        hashes: Vec<String>,
+        cause: DropCause,
+    },
     /// A file in the inbox was not a task.
     FileRejected {
         file: Text,
@@ -232,6 +248,10 @@ pub enum Event {
     WorktreeRemoved {
         path: PathBuf,
     },
+    /// Its work has landed. A ref outside `refs/heads` still holds its commits.
+    BranchRemoved {
+        branch: String,
+    },
     /// A worktree holds work that its branch does not.
     WorktreeKept {
         path: PathBuf,
@@ -377,6 +397,15 @@ pub enum Event {
         passed: bool,
         evidence: Text,
     },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum DropCause {
+    /// By `gc`.
+    Freed,
+    /// `repair` found them missing or damaged.
+    Lost,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -12,6 +12,8 @@ impl Event {
         matches!(
             self,
             Self::TailCut { .. }
+                | Self::LineLost {}
+                | Self::LogRepaired { .. }
                 | Self::FileRejected { .. }
                 | Self::StopGuarded(_)
                 | Self::MessageAccepted { .. }

@@ -1,5 +1,7 @@
 //! Where each event has text: to move it to a blob, to mask it, or to hide it.
 
+use std::mem;
+
 use super::checks::ValidationKind;
 use super::event::{AgentFinished, Event, Limit};
 use super::run::Ruling;
@@ -76,6 +78,10 @@ impl Event {
             | Self::PlannerFinished(agent) => agent.texts_mut(),
             Self::StoreCreated { .. }
             | Self::TailCut { .. }
+            | Self::LineLost {}
+            | Self::LogRepaired { .. }
+            | Self::BlobsDropped { .. }
+            | Self::BranchRemoved { .. }
             | Self::MessageAccepted { .. }
             | Self::LinkAdded(_)
             | Self::EdgeAdded { .. }
@@ -138,6 +144,20 @@ impl Event {
         if let Some(checks) = checks.filter(|checks| checks.has_holdout()) {
             checks.holdout = Some(HIDDEN.into());
         }
+    }
+
+    /// Takes out what a step printed, and gives the blobs that it was in.
+    pub fn take_transcripts(&mut self) -> Vec<Blob> {
+        let output = match self {
+            Self::SetupFinished { output, .. } => &mut **output,
+            Self::ValidationFinished(it) | Self::MergeValidated(it) => &mut it.output,
+            Self::AgentFinished(it) | Self::ReviewerFinished(it) | Self::PlannerFinished(it) => {
+                &mut it.output
+            }
+            _ => return Vec::new(),
+        };
+        let streams = [&mut output.stdout, &mut output.stderr];
+        streams.into_iter().filter_map(|it| mem::replace(it, "".into()).blob().cloned()).collect()
     }
 
     /// Every blob that the event names.

@@ -15,6 +15,13 @@ pub const PROMPT_BYTES: usize = MIB;
 /// Linux refuses a single argument of 128 KiB.
 pub const COMMAND_BYTES: usize = 64 * KIB;
 pub const FILE_BYTES: usize = 16 * MIB;
+/// Tasks in one file, be it a list, a graph, or a document for each.
+pub const FILE_TASKS: usize = 20_000;
+pub const YAML_DEPTH: usize = 64;
+pub const YAML_ALIASES: usize = 100_000;
+/// Keys, values, lists and maps, and the bytes of their text, with each alias written out.
+pub const YAML_NODES: usize = 1_000_000;
+pub const YAML_TEXT_BYTES: usize = 64 * MIB;
 pub const SLUG_BYTES: usize = 60;
 pub const TAG_BYTES: usize = 40;
 pub const TAGS: usize = 24;
@@ -34,7 +41,17 @@ pub const CONFIRM_RUNS: u32 = 100;
 pub const CONCURRENCY: u32 = 256;
 
 /// How much of one output stream is kept, half from each end.
-pub const OUTPUT_BYTES: usize = 8 * MIB;
+pub const OUTPUT_BYTES: usize = 4 * MIB;
+/// How much of each end of a running step's stream stays on disk.
+pub const FLOOD_END_BYTES: u64 = 16 << 20;
+/// Where the middle of a file cannot be freed, the size at which its step is stopped.
+pub const FLOOD_BYTES: u64 = 1 << 30;
+/// Set aside in the workspace, so that `gc` can write its events on a full disk.
+pub const RESERVE_BYTES: u64 = 1 << 20;
+/// As many as fit in a line, beside the longest name.
+pub const HASHES_IN_A_LINE: usize = 32;
+/// How many lines more than a damaged log holds it may be believed to have had.
+pub const MISSING_LINES: u64 = 1_000_000;
 /// The longest line of an agent's stream that is read as one.
 pub const OUTPUT_LINE_BYTES: usize = 4 * MIB;
 /// How much of each stream of a failed step the agent is shown.
@@ -69,7 +86,6 @@ pub const PAST_EVENTS: u64 = if cfg!(test) { 32 } else { 16_384 };
 /// Runners that may die in a row, with no step finished, before their task fails.
 pub const RUNNER_DEATHS: u32 = 20;
 
-pub const GRAPH_STEPS: usize = 20_000;
 /// Milestones, slices, features and assertions that one plan file or one answer may hold.
 pub const PLAN_PARTS: usize = 500;
 /// Times that a faulty plan goes back to the planner.

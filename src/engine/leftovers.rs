@@ -41,10 +41,12 @@ pub enum LeftoverKind {
     Files,
     /// A virtual machine that was not given back.
     Machine,
+    /// That of a task which has been merged. Its name is given as the path.
+    Branch,
 }
 
 impl Leftover {
-    fn new(kind: LeftoverKind, task: Option<&Task>, path: PathBuf) -> Self {
+    pub(super) fn new(kind: LeftoverKind, task: Option<&Task>, path: PathBuf) -> Self {
         Self { kind, task: task.map(|task| task.id.clone()), path, kept: None }
     }
 }

@@ -4,6 +4,7 @@ pub mod briefing;
 pub mod dispatcher;
 pub mod follower;
 mod foundations;
+pub mod garbage;
 pub mod gathering;
 pub mod guard;
 pub mod hearing;

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::policy;
 use crate::domain::config::Config;
-use crate::domain::error::{Attempt, Result};
+use crate::domain::error::{Attempt, Error, Result};
 use crate::domain::fleet::Worker;
 use crate::formats::items;
 use crate::os::files;
@@ -123,4 +123,11 @@ fn pid_of(path: &Path) -> Option<u32> {
 
 fn entries(workspace: &Workspace) -> impl Iterator<Item = PathBuf> {
     files::entries(&workspace.runs().join(FOLDER)).into_iter()
+}
+
+pub fn refuse_busy(workspace: &Workspace) -> Result<()> {
+    if engines(workspace).is_empty() && workspace.store.held().is_empty() {
+        return Ok(());
+    }
+    Err(Error::refused("an engine or a runner is at work in this workspace").hint("stop it first"))
 }

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
+use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::granit_parser::{Event, Parser};
 use serde_saphyr::{MessageFormatter, UserMessageFormatter};
 
@@ -11,6 +12,10 @@ use crate::domain::input::nearest;
 use crate::domain::limits;
 use crate::domain::text::headline;
 
+/// The parser's own bound.
+const JSON_DEPTH: usize = 128;
+/// What both parsers call it.
+const TOO_DEEP: &str = "recursion limit exceeded";
 const QUOTE_CHARS: usize = 24;
 
 /// Each document of a file. `path` chooses the syntax, and names the file in errors.
@@ -44,6 +49,11 @@ pub fn refuse_large(bytes: &[u8]) -> Result<()> {
 pub fn decode(bytes: &[u8]) -> Result<String> {
     refuse_large(bytes)?;
     let (text, _, is_lossy) = encoding_rs::UTF_8.decode(bytes);
+    let text = if text.contains('\r') {
+        text.replace("\r\n", "\n").replace('\r', "\n").into()
+    } else {
+        text
+    };
     let Some(at) = text.find(|c| c == '\0' || is_lossy && c == char::REPLACEMENT_CHARACTER) else {
         return Ok(text.into_owned());
     };
@@ -55,26 +65,58 @@ pub fn decode(bytes: &[u8]) -> Result<String> {
 
 fn json<T: DeserializeOwned>(text: &str) -> Result<Vec<T>> {
     let documents = serde_json::Deserializer::from_str(text).into_iter();
-    documents.collect::<serde_json::Result<_>>().map_err(|error| {
-        let (line, column) = (error.line() as u64, error.column() as u64);
-        let message = error.to_string();
-        let cause = message.trim_end_matches(&format!(" at line {line} column {column}"));
-        match unknown_field(cause) {
-            Some(error) => at(line, column, error),
-            None if error.is_syntax() => malformed(text, line, column, cause),
-            None => located(line, column, cause),
-        }
-    })
+    let documents = documents.take(limits::FILE_TASKS + 1);
+    documents
+        .collect::<serde_json::Result<_>>()
+        .map_err(|error| {
+            let (line, column) = (error.line() as u64, error.column() as u64);
+            let message = error.to_string();
+            let cause = message.trim_end_matches(&format!(" at line {line} column {column}"));
+            match unknown_field(cause) {
+                Some(error) => at(line, column, error),
+                None if cause == TOO_DEEP => located(line, column, &too_deep(JSON_DEPTH)),
+                None if error.is_syntax() => malformed(text, line, column, cause),
+                None => located(line, column, cause),
+            }
+        })
+        .and_then(|all: Vec<T>| {
+            let many = || Error::invalid(format!("it has over {} documents", limits::FILE_TASKS));
+            (all.len() <= limits::FILE_TASKS).then_some(all).ok_or_else(many)
+        })
 }
 
 fn yaml<T: DeserializeOwned>(text: &str) -> Result<Vec<T>> {
     refuse_tags(text)?;
-    let options = serde_saphyr::options! { with_snippet: false, strict_booleans: true };
+    let budget = serde_saphyr::budget! {
+        max_depth: limits::YAML_DEPTH,
+        max_documents: limits::FILE_TASKS,
+        max_aliases: limits::YAML_ALIASES,
+        max_anchors: limits::YAML_ALIASES,
+        max_merge_keys: limits::YAML_ALIASES,
+        max_nodes: limits::YAML_NODES,
+        max_events: usize::MAX,
+        max_total_scalar_bytes: limits::YAML_TEXT_BYTES,
+        // One anchor that every step of a graph uses is no attack.
+        enforce_alias_anchor_ratio: false,
+    };
+    let options = serde_saphyr::options! {
+        with_snippet: false,
+        strict_booleans: true,
+        budget: budget,
+        // The budget counts these too.
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: usize::MAX },
+    };
     serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
         let (line, column) = error.location().map_or((1, 1), |at| (at.line(), at.column()));
+        if let Some(breach) = error.budget_breach() {
+            return located(line, column, &excess(breach));
+        }
         match &error {
             serde_saphyr::Error::SerdeUnknownField { field, expected, .. } => {
                 at(line, column, unknown_key(field, expected.iter().copied()))
+            }
+            serde_saphyr::Error::ExternalMessage { msg, .. } if msg == TOO_DEEP => {
+                located(line, column, &too_deep(limits::YAML_DEPTH))
             }
             serde_saphyr::Error::ExternalMessage { .. } => {
                 malformed(text, line, column, &UserMessageFormatter.format_message(&error))
@@ -82,6 +124,27 @@ fn yaml<T: DeserializeOwned>(text: &str) -> Result<Vec<T>> {
             _ => located(line, column, &UserMessageFormatter.format_message(&error)),
         }
     })
+}
+
+fn too_deep(depth: usize) -> String {
+    format!("it is nested over {depth} deep")
+}
+
+fn excess(breach: &BudgetBreach) -> String {
+    match breach {
+        BudgetBreach::Depth { .. } => too_deep(limits::YAML_DEPTH),
+        BudgetBreach::Documents { .. } => format!("it has over {} documents", limits::FILE_TASKS),
+        BudgetBreach::Aliases { .. }
+        | BudgetBreach::Anchors { .. }
+        | BudgetBreach::MergeKeys { .. } => {
+            format!("it has over {} aliases or anchors", limits::YAML_ALIASES)
+        }
+        _ => format!(
+            "with its aliases written out, it has over {} values or {} MiB of text",
+            limits::YAML_NODES,
+            limits::YAML_TEXT_BYTES >> 20
+        ),
+    }
 }
 
 /// To YAML, the start of `! grep TODO` is a tag, and dropping it would turn the command around.

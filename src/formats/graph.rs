@@ -17,16 +17,20 @@ const UNNAMED: &str = "dag";
 
 /// Each step, with what it inherits from `top`, after the steps that it depends on.
 pub fn steps(mut top: Draft, steps: Vec<Draft>) -> Result<Vec<Draft>> {
-    if steps.is_empty() || steps.len() > limits::GRAPH_STEPS {
-        return Err(Error::invalid(format!(
-            "a graph has 1 to {} steps under `tasks`",
-            limits::GRAPH_STEPS
-        )));
+    if steps.is_empty() {
+        return Err(Error::invalid("a graph has at least one step under `tasks`"));
     }
     if top.prompt.is_some() {
         return Err(
             Error::invalid("a graph has no `prompt` of its own").hint("give one to each step")
         );
+    }
+    // Each step gets a copy of these keys, as it would of an alias.
+    let inherited =
+        format!("{top:?}").len().saturating_sub(format!("{:?}", Draft::default()).len());
+    if inherited.saturating_mul(steps.len()) > limits::YAML_TEXT_BYTES {
+        let limit = limits::YAML_TEXT_BYTES >> 20;
+        return Err(Error::invalid(format!("what its steps inherit comes to over {limit} MiB")));
     }
     let name = top
         .dag_id

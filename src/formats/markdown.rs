@@ -5,6 +5,7 @@ use std::path::Path;
 use super::document;
 use super::task_file::Draft;
 use crate::domain::error::{Error, Result};
+use crate::domain::input::List;
 
 /// Mentat's and `export`'s, which say how a task stood and not what it is.
 const STANDING: [&str; 5] = ["kind", "class", "claimed_by", "claim_expires_at", "parent"];
@@ -41,6 +42,30 @@ pub fn title_in_name(path: &Path, id: &str) -> Option<String> {
     Some(letters.next()?.to_uppercase().chain(letters).collect())
 }
 
+/// The ids such as `T001` after the words "Blocked by", as a heading, in bold or as an item.
+pub fn blockers(body: &str) -> Vec<String> {
+    const LABEL: &str = "blocked by";
+    let after_label = |line: &str| {
+        let (start, rest) =
+            line.trim_start_matches(['#', '*', '-', ' ']).split_at_checked(LABEL.len())?;
+        start.eq_ignore_ascii_case(LABEL).then(|| rest.to_owned())
+    };
+    let mut lines = body.lines();
+    let Some(rest) = lines.find_map(after_label) else { return Vec::new() };
+    let is_label =
+        |line: &&str| line.starts_with('#') || line.starts_with("**") && line.ends_with("**");
+    let below = lines.take_while(|line| !rest.contains(char::is_alphanumeric) && !is_label(line));
+    let words = [&*rest]
+        .into_iter()
+        .chain(below)
+        .flat_map(|it| it.split(|c: char| !c.is_ascii_alphanumeric()));
+    words
+        .take_while(|word| !word.eq_ignore_ascii_case("none"))
+        .filter(|word| word.strip_prefix('T').is_some_and(|number| number.parse::<u64>().is_ok()))
+        .map(Into::into)
+        .collect()
+}
+
 pub fn draft(path: &Path, bytes: &[u8]) -> Result<Draft> {
     let (front, body) = document::decode(bytes)
         .and_then(|text| split(&text))
@@ -51,14 +76,19 @@ pub fn draft(path: &Path, bytes: &[u8]) -> Result<Draft> {
     };
     let refuse =
         |cause: &str, hint: &str| Err(Error::invalid(cause).about(path.display()).hint(hint));
-    if front
-        .lines()
-        .any(|line| value_of(line, &["kind", "class"]).is_some_and(|kind| kind == "hitl"))
-    {
-        return refuse(
-            "its kind is HITL, so it is for a person",
-            "`nightsmith import` makes a card of it",
-        );
+    let value =
+        |keys| front.lines().find_map(|line| value_of(line, keys)).filter(|it| !it.is_empty());
+    let as_card = "`nightsmith import` makes a card of it";
+    if let Some(kind) = value(&["kind", "class"]).filter(|kind| kind != "afk") {
+        let cause =
+            if kind == "hitl" { "so it is for a person" } else { "and only AFK is for an agent" };
+        return refuse(&format!("its kind is {}, {cause}", kind.to_uppercase()), as_card);
+    }
+    if let Some(status) = value(&["status"]).filter(|status| status != "todo") {
+        return refuse(&format!("its status is {status}, and only todo is queued"), as_card);
+    }
+    if value(&["parent"]).is_some() {
+        return refuse("it has a `parent`, which a task file cannot give", as_card);
     }
     let own: Vec<_> = front
         .lines()
@@ -69,10 +99,31 @@ pub fn draft(path: &Path, bytes: &[u8]) -> Result<Draft> {
     if draft.prompt.is_some() && !body.is_empty() {
         return refuse("it has a `prompt`, and text below its front matter", "keep one of the two");
     }
+    if draft.depends_on.is_none() {
+        draft.depends_on = Some(List(blockers(&body))).filter(|list| !list.0.is_empty());
+    }
     let heading = body.lines().next().and_then(|line| line.strip_prefix("# ")).map(Into::into);
     let named = || title_in_name(path, draft.id.as_ref()?.as_str());
     draft.title = draft.title.clone().or(heading).or_else(named);
     draft.prompt =
         draft.prompt.or(Some(body).filter(|body| !body.is_empty())).or(draft.title.clone());
     Ok(draft)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn blockers_are_found_under_any_kind_of_label() {
+        for (body, expected) in [
+            ("## Blocked by:\n\n- T001\n- T2\n## Notes\nT003", &["T001", "T2"][..]),
+            ("**Blocked by**\nT001\n**Notes**\nT003", &["T001"]),
+            ("- **Blocked by** — T001, T002\n- See T003", &["T001", "T002"]),
+            ("## Blocked by\nNone (T001 is unrelated)", &[]),
+            ("It was once blocked by T001", &[]),
+        ] {
+            assert_eq!(blockers(body), expected, "{body}");
+        }
+    }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::Path;
 
 use schemars::JsonSchema;
-use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::value::MapAccessDeserializer;
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
@@ -14,6 +14,7 @@ use crate::domain::checks::AllowFailing;
 use crate::domain::error::{Error, Result};
 use crate::domain::id::TaskId;
 use crate::domain::input::{Dollars, Iterations, List, Name, Runs, Switch, Word};
+use crate::domain::limits;
 use crate::domain::merge::MergeMode;
 use crate::domain::sandbox::SandboxName;
 use crate::domain::task::{Mode, Priority};
@@ -101,6 +102,7 @@ pub struct Draft {
     #[serde(alias = "dagId")]
     pub dag_id: Option<TaskId>,
     /// The steps of a graph. They inherit every other key but `id`, `title` and `depends_on`.
+    #[serde(deserialize_with = "steps")]
     pub tasks: Option<Vec<Self>>,
     iterations: Option<u32>,
     status: Written,
@@ -133,6 +135,7 @@ pub fn parse(path: &Path, bytes: &[u8]) -> Result<Vec<Draft>> {
 
 /// Each task as it was written, or the steps of the one graph.
 pub fn unfold(all: Vec<Draft>) -> Result<Vec<Draft>> {
+    refuse_many(&all)?;
     if all.len() > 1 && all.iter().any(|draft| draft.tasks.is_some()) {
         let error = Error::invalid("a graph takes a file of its own");
         return Err(error.hint("keep one `tasks:`, and nothing beside it"));
@@ -251,9 +254,25 @@ impl<'de> de::Visitor<'de> for DraftsVisitor {
         Ok(vec![Draft::deserialize(MapAccessDeserializer::new(map))?])
     }
 
-    fn visit_seq<A: de::SeqAccess<'de>>(self, list: A) -> Result<Vec<Draft>, A::Error> {
-        Vec::deserialize(SeqAccessDeserializer::new(list))
+    fn visit_seq<A: de::SeqAccess<'de>>(self, mut list: A) -> Result<Vec<Draft>, A::Error> {
+        // Counted as they come: an empty task is two bytes in a file, and a kilobyte here.
+        let mut drafts = Vec::new();
+        while let Some(draft) = list.next_element()? {
+            drafts.push(draft);
+            refuse_many(&drafts).map_err(de::Error::custom)?;
+        }
+        Ok(drafts)
     }
+}
+
+fn refuse_many(drafts: &[Draft]) -> Result<()> {
+    let many = || Error::invalid(format!("it has over {} tasks", limits::FILE_TASKS));
+    (drafts.len() <= limits::FILE_TASKS).then_some(()).ok_or_else(many)
+}
+
+/// One step stands for a list of it.
+fn steps<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Vec<Draft>>, D::Error> {
+    Ok(Option::<Drafts>::deserialize(from)?.map(|drafts| drafts.0))
 }
 
 #[cfg(test)]
@@ -276,6 +295,7 @@ mod tests {
             ("t.yaml", format!("---\n{clean}model:\nparams:\n")),
             ("t.yaml", clean.replace("max_iterations", "iterations").replace("[.env]", ".env")),
             ("t.yaml", format!("- {}", clean.trim_end().replace('\n', "\n  "))),
+            ("t.yaml", clean.replace('\n', "\r")),
             ("t.JSON", json.into()),
             ("t.json", format!("\u{feff}[{json}]")),
         ] {
@@ -284,6 +304,14 @@ mod tests {
         let utf16 = format!("\u{feff}{clean}");
         let utf16: Vec<_> = utf16.encode_utf16().flat_map(u16::to_le_bytes).collect();
         assert_eq!(parse(Path::new("t.yaml"), &utf16).unwrap(), expected);
+    }
+
+    #[test]
+    fn markdown_keeps_its_front_matter_whatever_ends_its_lines() {
+        let clean = "---\nvalidate: make\n---\nFix\nit\n";
+        for end in ["\r\n", "\r"] {
+            assert_eq!(read("t.md", &clean.replace('\n', end)), read("t.md", clean));
+        }
     }
 
     #[test]

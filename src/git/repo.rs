@@ -140,6 +140,16 @@ impl Repo {
         Ok(tip.unwrap_or_else(|| start.clone()))
     }
 
+    /// Removes a branch of the caller's that stands at `tip`. Its deed holds the commits from then on.
+    pub fn remove_branch(&self, branch: &str, deed: &str, tip: &Commit) -> Result<()> {
+        let _lock = self.lock()?;
+        self.set_ref(deed, tip)?;
+        if self.tip(branch)?.is_none() {
+            return Ok(());
+        }
+        self.git().args(["update-ref", "-d", &format!("refs/heads/{branch}"), &tip.0]).run()
+    }
+
     pub fn refuse_foreign(&self, branch: &str, deed: &str) -> Result<()> {
         if self.tip(branch)?.is_none() || self.resolve(deed)?.is_some() {
             return Ok(());

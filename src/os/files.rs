@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 use rustix::fs::{Mode, OFlags};
 
 use super::disk::{DiskFile, if_present};
-pub use super::system::is_open_for_writing;
+pub use super::system::{free_range, is_open_for_writing};
 
 /// A file's bytes, or one more than `limit` of them, so that the caller can refuse it quickly.
 pub fn read_up_to(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
@@ -30,13 +30,17 @@ fn read_from(source: impl Read, limit: usize) -> io::Result<Vec<u8>> {
 pub fn read_ends(path: &Path, limit: usize) -> io::Result<String> {
     let file = File::open(path)?;
     let len = file.metadata()?.len();
+    // Each byte stays one byte: the usual replacement has three, and would treble a flood.
+    let text = |bytes: &[u8]| -> String {
+        let each = bytes.utf8_chunks().map(|it| [it.valid(), &"???"[..it.invalid().len()]]);
+        each.flatten().collect()
+    };
     let Some(missing @ 1..) = len.checked_sub(limit as u64) else {
-        return Ok(String::from_utf8_lossy(&read_up_to(path, limit)?).into_owned());
+        return Ok(text(&read_up_to(path, limit)?));
     };
     let end = |offset| {
         let mut bytes = vec![0; limit / 2];
-        file.read_exact_at(&mut bytes, offset)
-            .map(|()| String::from_utf8_lossy(&bytes).into_owned())
+        file.read_exact_at(&mut bytes, offset).map(|()| text(&bytes))
     };
     Ok(format!("{}\n[{missing} bytes left out]\n{}", end(0)?, end(len - limit as u64 / 2)?))
 }
@@ -194,6 +198,14 @@ impl Tail {
     pub fn line(&mut self) -> io::Result<Option<String>> {
         let room = self.max_line_bytes - self.partial.len();
         (&mut self.reader).take(room as u64).read_until(b'\n', &mut self.partial)?;
+        // The middle of a flood has been freed, and reads as zeros.
+        if self.partial.len() == self.max_line_bytes && self.partial.ends_with(&[0]) {
+            let here = self.reader.stream_position()?;
+            let data = rustix::fs::seek(self.reader.get_ref(), rustix::fs::SeekFrom::Data(here));
+            if self.reader.seek(SeekFrom::Start(data.unwrap_or(here)))? > here {
+                self.partial = b"\n".into();
+            }
+        }
         let whole = self.partial.ends_with(b"\n") || self.partial.len() == self.max_line_bytes;
         Ok(if whole { self.rest() } else { None })
     }
@@ -202,5 +214,20 @@ impl Tail {
     pub fn rest(&mut self) -> Option<String> {
         let bytes = std::mem::take(&mut self.partial);
         (!bytes.is_empty()).then(|| String::from_utf8_lossy(&bytes).into_owned())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tail_passes_over_a_hole() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        file.as_file().write_all_at(b"first\n", 0).unwrap();
+        file.as_file().write_all_at(b"last\n", 1 << 30).unwrap();
+        let mut tail = Tail::open(file.path(), 1 << 20).unwrap();
+        let lines: Vec<_> = std::iter::from_fn(|| tail.line().unwrap()).take(4).collect();
+        assert_eq!(lines, ["first\n", "\n", "last\n"]);
     }
 }

@@ -2,11 +2,13 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use rustix::fs::FallocateFlags;
 use rustix::io::Errno;
 use rustix::process::{PidfdFlags, Signal};
 
@@ -136,4 +138,10 @@ mod tests {
         child.kill().and_then(|()| child.wait()).unwrap();
         assert_eq!(misses, 0);
     }
+}
+
+/// Gives the disk back this part of a file, which reads as zeros from then on.
+pub fn free_range(file: &File, range: Range<u64>) -> io::Result<()> {
+    let flags = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+    Ok(rustix::fs::fallocate(file, flags, range.start, range.end - range.start)?)
 }

@@ -19,6 +19,11 @@ pub fn own_program() -> io::Result<PathBuf> {
     std::env::current_exe()
 }
 
+/// macOS can, but only through a call that has no safe wrapper.
+pub fn free_range(_: &std::fs::File, _: std::ops::Range<u64>) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
 /// Orphans go to launchd, and are found by their mark alone.
 pub fn adopt_orphans() -> bool {
     false
@@ -105,6 +110,7 @@ mod tests {
         assert_eq!(child.wait().unwrap().signal(), Some(Signal::TERM.as_raw()));
 
         assert!(is_open_for_writing(file.path()));
+        assert!(free_range(file.as_file(), 0..1).is_err());
         assert!(!is_open_for_writing(&file.into_temp_path()));
         assert!(!adopt_orphans() && own_program().unwrap().is_file());
         assert_eq!(boot_id().is_empty(), cfg!(target_os = "linux"));

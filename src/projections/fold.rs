@@ -70,6 +70,11 @@ impl Fold<'_> {
         match &record.event {
             Event::StoreCreated { store } => totals.store.clone_from(store),
             Event::StopGuarded(stop) => self.guard(stop),
+            Event::BlobsDropped { hashes, cause } => {
+                for hash in hashes {
+                    self.state.tables.put(keys::dropped(hash), Row::Dropped(record.seq, *cause));
+                }
+            }
             Event::AgentLimited(limit)
                 if !totals.limits(limit.until).any(|it| it.agent == limit.agent) =>
             {

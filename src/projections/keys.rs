@@ -47,6 +47,10 @@ pub fn cleared(fingerprint: &str) -> Key {
     key([b"f", fingerprint.as_bytes()])
 }
 
+pub fn dropped(hash: &str) -> Key {
+    key([b"A", hash.as_bytes()])
+}
+
 pub fn conversation(id: &str) -> Key {
     key([b"g", id.as_bytes()])
 }

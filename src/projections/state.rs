@@ -19,7 +19,7 @@ use super::tables::{Encoded, Key, Layer, Tables};
 use super::task::Task;
 use crate::domain::budget::Warning;
 use crate::domain::error::{Error, Result};
-use crate::domain::event::Limit;
+use crate::domain::event::{DropCause, Limit};
 use crate::domain::id::TaskId;
 use crate::domain::task::{Kind, Priority, Status};
 use crate::domain::time::Time;
@@ -38,6 +38,7 @@ pub(super) enum Row {
     Rota(Box<Rota>),
     Graph(Box<Graph>),
     Pile(Pile),
+    Dropped(u64, DropCause),
     /// Its key says it all.
     Present,
 }
@@ -287,6 +288,14 @@ impl State {
         match self.tables.get(&keys::conversation(id)) {
             Some(Row::Conversation(conversation)) => *conversation,
             _ => Conversation::default(),
+        }
+    }
+
+    /// The last line that dropped the blob with this hash, and why it did.
+    pub fn dropped(&self, hash: &str) -> Option<(u64, DropCause)> {
+        match self.tables.get(&keys::dropped(hash))? {
+            Row::Dropped(seq, cause) => Some((seq, cause)),
+            _ => None,
         }
     }
 

@@ -305,6 +305,7 @@ impl Task {
                 self.settle(Status::Todo, Some(reason.clone()));
             }
             Event::PartsGathered { commit, .. } if self.planning.is_goal => {
+                self.work.is_branch_removed = false;
                 (self.work.branch, self.work.merged) =
                     (commit.as_ref().map(|_| self.id.branch()), false);
             }

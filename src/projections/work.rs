@@ -23,6 +23,8 @@ pub struct Work {
     pub run: Option<(u64, Box<RunStarted>)>,
     pub base: Option<Commit>,
     pub branch: Option<String>,
+    /// Whether `gc` has removed it. The next run makes it again.
+    pub is_branch_removed: bool,
     pub commit: Option<Commit>,
     pub diff: DiffSize,
     /// Whether the base branch is known to hold `commit`.
@@ -130,6 +132,11 @@ impl Work {
         self.diff.files > 0
     }
 
+    /// Its branch, for as long as that exists.
+    pub fn standing_branch(&self) -> Option<&String> {
+        self.branch.as_ref().filter(|_| !self.is_branch_removed)
+    }
+
     pub fn base_failed(&self) -> bool {
         self.baseline.as_ref().is_some_and(|base| !base.ending.is_success())
     }
@@ -206,7 +213,8 @@ impl Work {
             }
             Event::BaseRecorded { commit } => self.set_base(Some(commit)),
             Event::WorkSubmitted { commit, branch, diff, merged, .. } => {
-                (self.commit, self.branch) = (commit.clone(), branch.clone());
+                (self.commit, self.branch, self.is_branch_removed) =
+                    (commit.clone(), branch.clone(), false);
                 (self.diff, self.merged, self.conclusion) = (*diff, *merged, None);
                 self.current =
                     Some(Box::new(Iteration { committed: true, ..Iteration::default() }));
@@ -219,7 +227,7 @@ impl Work {
                 self.messages.push(message.clone());
             }
             Event::WorktreeAssigned { path, branch } => {
-                self.branch = Some(branch.clone());
+                (self.branch, self.is_branch_removed) = (Some(branch.clone()), false);
                 self.worktrees.push(Worktree {
                     path: path.clone(),
                     lent_to,
@@ -266,6 +274,7 @@ impl Work {
                     .map(|files| (commit.clone(), files))
                     .or(self.conflicts.take());
             }
+            Event::BranchRemoved { .. } => self.is_branch_removed = true,
             Event::WorkStranded { machine } => self.strand(machine),
             Event::WorkSalvaged { machine, .. } => self.forget_stranded(machine),
             Event::TaskResolved { .. } => self.conflicts = None,
@@ -405,6 +414,7 @@ impl Work {
         let unsaved = old.current.filter(|current| !current.committed);
         *self = Self {
             branch: old.branch,
+            is_branch_removed: old.is_branch_removed,
             worktrees: old.worktrees,
             steps: old.steps,
             current: unsaved,

@@ -41,7 +41,10 @@ pub fn imported(page: &mut Page, import: &Imported, program: &str) {
             has(false),
             format!("`{program} edit ID --kind afk` hands an untriaged task to the engine"),
         ),
-        (import.schedules_off, "the last lines of the config keep its schedules off".into()),
+        (
+            import.intake_off,
+            "the last lines of the config keep its schedules and inbound providers off".into(),
+        ),
     ];
     for (_, release) in releases.into_iter().filter(|(applies, _)| *applies) {
         page.plain(release);

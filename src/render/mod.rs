@@ -13,6 +13,7 @@ pub mod replay;
 mod setup;
 pub mod story;
 pub mod style;
+mod upkeep;
 
 use std::collections::BTreeMap;
 
@@ -25,7 +26,6 @@ use crate::domain::money::Spend;
 use crate::domain::task::Status;
 use crate::domain::text::{counted, headline};
 use crate::engine::follower::trouble::Standing;
-use crate::store::Audit;
 use crate::verbs::budget::BudgetView;
 use crate::verbs::reply::{IterationOutput, Overview, Reply, Runner, StepOutput, Workers};
 use crate::verbs::schedule::ScheduleView;
@@ -95,7 +95,10 @@ pub fn reply(page: &mut Page, reply: &Reply, program: &str) {
         Reply::Written(it) => {
             page.plain(format!("wrote {} to {}", counted(it.files, "file"), it.folder.display()));
         }
-        Reply::Verified(audit) => verified(page, audit),
+        Reply::Verified(audit) => upkeep::verified(page, audit),
+        Reply::Collected(it) => upkeep::collected(page, it),
+        Reply::Copied(it) => upkeep::copied(page, it),
+        Reply::Repaired(it) => upkeep::repaired(page, it, program),
         Reply::Rebuilt { events } => {
             page.plain(format!("rebuilt from {}", counted(*events, "event")));
         }
@@ -320,14 +323,7 @@ fn workers(page: &mut Page, found: &Workers, program: &str) {
     if found.runners.iter().any(|runner| !runner.alive) {
         page.plain(format!("`{program} run` resumes the tasks of dead runners"));
     }
-    for leftover in &found.leftovers {
-        let what = format!("the {} {}", leftover.kind, leftover.path.display());
-        page.plain(match &leftover.kept {
-            Some(reason) => format!("keeping {what}: {reason}"),
-            None if found.removed => format!("removed {what}"),
-            None => format!("would remove {what}"),
-        });
-    }
+    upkeep::leftovers(page, &found.leftovers, found.removed);
 }
 
 pub fn patch(page: &mut Page, patch: &str) {
@@ -359,21 +355,4 @@ pub fn step_heading(step: &StepOutput) -> String {
     let ending = step.ending.map_or("is running".into(), |ending| ending.to_string());
     let kind = step.validation.map_or(step.kind.to_string(), |kind| kind.to_string());
     format!("{kind}{} {ending}", command.unwrap_or_default())
-}
-
-fn verified(page: &mut Page, audit: &Audit) {
-    let (events, blobs) = (counted(audit.events, "event"), counted(audit.blobs, "blob"));
-    let snapshot = match audit.snapshot_seq {
-        0 => String::new(),
-        seq => format!(", and the snapshot at line {seq} matches a replay"),
-    };
-    page.line([
-        Tone::Good.of("ok: "),
-        format!("{events} and {blobs} match their hashes{snapshot}").into(),
-    ]);
-    if audit.torn_tail {
-        page.plain(
-            "the log ends in an unfinished write, which the next writer will save aside and cut",
-        );
-    }
 }

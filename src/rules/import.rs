@@ -42,6 +42,7 @@ pub fn import(
     memories: &[Memory],
 ) -> Outcome {
     let (mut outcome, mut new, mut ours) = (Outcome::default(), Vec::new(), HashSet::new());
+    let mut present = Vec::new();
     for arrival in arrivals {
         let (id, key) = (&arrival.id, key(tool, arrival));
         let created = match decision.state.task(id) {
@@ -58,14 +59,20 @@ pub fn import(
                 settle(decision, tool, &key, arrival);
                 new.push(arrival);
             }
-            Ok(false) => outcome.present += 1,
+            Ok(false) => present.push(arrival),
             Err(ref error) => outcome.left_out.push(LeftOut::new(id, error)),
         }
         ours.extend(created.ok().map(|_| id.as_str().to_lowercase()));
     }
-    for Arrival { id, card, .. } in &new {
+    outcome.added = new.iter().map(|it| it.id.clone()).collect();
+    outcome.present = present.len();
+    let added: HashSet<_> = new.iter().map(|it| it.id.as_str().to_lowercase()).collect();
+    let is_added = |id: &str| added.contains(&id.to_lowercase());
+    for Arrival { id, card, .. } in new.into_iter().chain(present) {
+        // A task that came earlier could not be linked to one that comes only now.
+        let edges = card.edges.iter().filter(|(_, other)| is_added(id.as_str()) || is_added(other));
         for (kind, other) in
-            card.edges.iter().filter(|(kind, _)| card.level.is_none() || *kind != EdgeKind::Parent)
+            edges.filter(|(kind, _)| card.level.is_none() || *kind != EdgeKind::Parent)
         {
             if let Err(error) =
                 find(decision, other, &ours).and_then(|other| link(decision, id, *kind, other))
@@ -79,14 +86,14 @@ pub fn import(
             }
         }
     }
-    outcome.added = new.iter().map(|it| it.id.clone()).collect();
     remember(decision, memories, &mut outcome);
     outcome
 }
 
 /// Tells the same task, imported again, from another tool's or another project's with that id.
-fn key(tool: &str, Arrival { id, card, .. }: &Arrival) -> String {
-    let mark = card.created.map_or_else(|| card.title.clone(), |time| time.to_string());
+fn key(tool: &str, Arrival { id, spec, card, .. }: &Arrival) -> String {
+    let project = || spec.project.as_ref().map_or(&card.title, |project| &project.name).clone();
+    let mark = card.created.map_or_else(project, |time| time.to_string());
     format!("import:{:.32}", blake3::hash(format!("{tool} {id} {mark}").as_bytes()).to_hex())
 }
 

@@ -37,4 +37,5 @@ pub mod shelf;
 #[cfg(test)]
 mod tests;
 pub mod trust;
+pub mod upkeep;
 pub mod verdicts;

@@ -6,6 +6,7 @@
 mod bubblewrap;
 mod container;
 pub mod environment;
+mod flood;
 mod launch;
 pub mod login;
 mod passage;

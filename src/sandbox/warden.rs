@@ -16,11 +16,11 @@ use std::process::{ChildStdin, Command, Stdio};
 use std::sync::mpsc;
 use std::thread;
 
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 
 use super::passage::{Controls, Passage};
-use super::program;
 use super::step::{Files, MARK};
+use super::{flood, program};
 use crate::domain::run::Ending;
 use crate::os::host;
 use crate::os::process::{self, Family, Process, Reaped};
@@ -48,13 +48,15 @@ pub fn main(args: &[OsString]) -> io::Result<()> {
         Some(_) => File::open(files.stdin())?.into(),
     };
     let controls = Passage::of(&files).map(|passage| passage.controls).unwrap_or_default();
-    let mut stderr = File::options().append(true).open(files.stderr())?;
+    let open = |path| File::options().append(true).open(path);
+    let streams = [open(files.stdout())?, open(files.stderr())?];
+    let mut stderr = streams[1].try_clone()?;
     let mut command = Command::new(program);
     // In a group of its own, so that its `kill 0` reaches no further.
     command.args(args).current_dir(dir).process_group(0).stdin(input);
-    command.stdout(File::options().append(true).open(files.stdout())?).stderr(stderr.try_clone()?);
+    command.stdout(streams[0].try_clone()?).stderr(stderr.try_clone()?);
     let ending = match command.spawn() {
-        Ok(mut child) => wait(child.id(), child.stdin.take(), &controls),
+        Ok(mut child) => wait(child.id(), child.stdin.take(), streams, &controls),
         Err(cause) => {
             let (program, dir) = (Path::new(program).display(), Path::new(dir).display());
             writeln!(stderr, "cannot start {program} in {dir}: {cause}")?;
@@ -70,9 +72,13 @@ pub fn main(args: &[OsString]) -> io::Result<()> {
     Family { ancestor, mark: format!("{MARK}={mark}") }.end().and(noted)
 }
 
-fn wait(child: u32, input: Option<ChildStdin>, controls: &Controls) -> Ending {
+fn wait(child: u32, input: Option<ChildStdin>, streams: [File; 2], controls: &Controls) -> Ending {
     let (sender, first) = mpsc::channel();
-    let stopped = sender.clone();
+    let (stopped, flooded) = (sender.clone(), sender.clone());
+    thread::spawn(move || {
+        flood::contain(&streams);
+        flooded.send(Ending::Signaled(SIGXFSZ))
+    });
     thread::spawn(move || {
         relay(input);
         stopped.send(Ending::Stopped)

@@ -1,14 +1,13 @@
 //! Checking a store from its first line, and remaking what is derived from it.
 
-use std::collections::BTreeMap;
-
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::file_log::Rest;
+use super::inventory::Inventory;
 use super::line::Position;
 use super::snapshot::Snapshot;
-use super::{Store, blobs, sentinels};
+use super::{Store, sentinels};
 use crate::domain::error::{Error, ErrorKind, Result};
 use crate::domain::limits;
 use crate::projections::state::State;
@@ -32,15 +31,12 @@ impl Store {
         self.refresh()?;
         let snapshot = Snapshot::open(&self.folder, &self.file);
         let (mut replayed, mut position) = (State::default(), Position::default());
-        let mut named = BTreeMap::new();
+        let mut named = Inventory::default();
         let mut check = |state: &mut State, position: &mut Position, until| {
             let mut fold = state.fold();
             self.file.read_between(position, until, &mut |line| {
                 line.apply(&mut fold);
-                for blob in line.record.map(|record| record.event.into_blobs()).unwrap_or_default()
-                {
-                    named.entry(blob.hash.clone()).or_insert((blob, line.seq));
-                }
+                named.take(&line);
             })
         };
         check(&mut replayed, &mut position, snapshot.seq())?;
@@ -53,8 +49,8 @@ impl Store {
         }
         // Without a snapshot to hide it, every command meets the damage.
         let rest = rest.unless_damaged().inspect_err(|_| self.start_over())?;
-        for (blob, seq) in named.values() {
-            blobs::get(&self.folder, blob).map_err(|error| error.about(format!("line {seq}")))?;
+        if let Some((naming, error)) = named.faults(&self.folder).next() {
+            return Err(error.about(format!("line {}", naming.seq)));
         }
         if !agrees {
             let message = format!("the snapshot differs from a replay to line {}", snapshot.seq());

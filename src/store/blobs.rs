@@ -5,8 +5,9 @@ use std::slice;
 
 use tempfile::NamedTempFile;
 
-use super::Folder;
+use super::{Folder, Store, WAY_OUT};
 use crate::domain::error::{Error, ErrorKind, Result};
+use crate::domain::event::DropCause;
 use crate::domain::limits;
 use crate::domain::text::{Blob, Text};
 
@@ -63,7 +64,7 @@ pub fn read(folder: &Folder, blob: &Blob) -> Result<Vec<u8>> {
     let file_name = file_name(blob);
     let damage = |cause| {
         let message = format!("{} {cause}", folder.path(&file_name).display());
-        Error::new(ErrorKind::Damaged, message).hint("restore it from a backup")
+        Error::new(ErrorKind::Damaged, message).hint(WAY_OUT)
     };
     let file = folder.open(&file_name)?.ok_or_else(|| damage("is missing"))?;
     let content = folder.try_to("read", &file_name, |_, _| {
@@ -75,6 +76,17 @@ pub fn read(folder: &Folder, blob: &Blob) -> Result<Vec<u8>> {
 pub fn text(folder: &Folder, text: &Text) -> Result<String> {
     match text {
         Text::Inline(text) => Ok(text.clone()),
-        Text::Blob(blob) => Ok(String::from_utf8_lossy(&get(folder, blob)?).into()),
+        Text::Blob(blob) => match get(folder, blob) {
+            Ok(content) => Ok(String::from_utf8_lossy(&content).into()),
+            Err(error) => match dropped(folder, blob).ok_or(error)? {
+                (_, DropCause::Freed) => Ok(format!("[{} bytes, freed by gc]", blob.bytes)),
+                (_, DropCause::Lost) => Ok(format!("[{} bytes, lost]", blob.bytes)),
+            },
+        },
     }
+}
+
+/// What the log now says of a blob that cannot be read. The caller's own state may be older, or in use.
+pub fn dropped(folder: &Folder, blob: &Blob) -> Option<(u64, DropCause)> {
+    Store::in_folder(folder.clone()).read(|state| Ok(state.dropped(&blob.hash))).ok()?
 }

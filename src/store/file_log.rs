@@ -9,7 +9,7 @@ use super::bisect::{self, Label};
 use super::head::{self, Head};
 use super::line::{self, Hash, Line, Position};
 use super::scan::{Fault, is_one_write, scan};
-use super::{Folder, LOG_FILE, blobs, snapshot};
+use super::{Folder, LOG_FILE, WAY_OUT, blobs, snapshot};
 use crate::domain::error::{Error, ErrorKind, Result};
 use crate::domain::limits;
 use crate::domain::time::Time;
@@ -150,7 +150,7 @@ impl FileLog {
             Ok(lines)
         })?;
         seqs.get(found.len())
-            .map_or(Ok(found), |seq| Err(self.damage(*seq, "it is missing or unreadable", seq - 1)))
+            .map_or(Ok(found), |seq| Err(self.damage(*seq, "it is missing or unreadable")))
     }
 
     /// The place after the last line for which `is_early` holds, and that line's time.
@@ -172,15 +172,10 @@ impl FileLog {
         self.folder.try_to("read", LOG_FILE, |_, _| read(&*file))
     }
 
-    fn damage(&self, seq: u64, cause: &str, sound_lines: u64) -> Error {
+    fn damage(&self, seq: u64, cause: &str) -> Error {
         let log = self.folder.path(LOG_FILE);
         let message = format!("{} is damaged at line {seq}: {cause}", log.display());
-        let hint = format!(
-            "restore it from a backup; or, to go on with the sound part, copy the file aside, \
-             keep only its first {sound_lines} lines, delete {} and run `nightsmith rebuild`",
-            self.folder.path(head::FILE).display()
-        );
-        Error::new(ErrorKind::Damaged, message).hint(hint)
+        Error::new(ErrorKind::Damaged, message).hint(WAY_OUT)
     }
 
     /// Without a log, a store is either new or has lost everything.
@@ -200,7 +195,7 @@ impl FileLog {
 
     /// Tells damage from a write that was never acknowledged.
     fn judge(&self, end: &Position, fault: Option<Fault>, head: &Position) -> Result<Rest> {
-        let damage = |seq, cause: &str| Rest::Damaged(self.damage(seq, cause, end.seq));
+        let damage = |seq, cause: &str| Rest::Damaged(self.damage(seq, cause));
         let acknowledged = head.seq;
         Ok(match fault {
             Some(fault) if fault.may_be_torn && end.seq >= acknowledged => {

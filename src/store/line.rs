@@ -72,7 +72,7 @@ pub struct Line {
     source: (Arc<Vec<u8>>, Range<usize>),
     /// Absent where a later version wrote something that this one cannot read.
     pub record: Option<Record>,
-    optional: bool,
+    pub(super) optional: bool,
     pub(super) more: bool,
 }
 
@@ -221,6 +221,12 @@ pub(super) fn split(line: &[u8]) -> Option<(&[u8], &str)> {
     Some((body, hash))
 }
 
+/// A line, without whatever has come to stand after its hash.
+pub(super) fn up_to_ending(line: &[u8]) -> &[u8] {
+    let end = memchr::memmem::find(line, BEFORE_HASH.as_bytes()).map(|at| at + ENDING_BYTES - 1);
+    end.and_then(|end| line.get(..end)).unwrap_or(line)
+}
+
 /// That of a line with its newline. It has only hexadecimal digits, or none.
 pub(super) fn stated_hash(line: &[u8]) -> &str {
     let hash = split(line.trim_ascii_end()).map(|(_, hash)| hash);
@@ -258,11 +264,10 @@ impl Position {
 
     /// The position after one more line, with this body.
     pub(super) fn after(&self, body: &[u8]) -> Self {
-        let hash = blake3::Hasher::new().update(self.hash.as_bytes()).update(body).finalize();
         Self {
             seq: self.seq + 1,
             offset: self.offset + (body.len() + ENDING_BYTES) as u64,
-            hash: hex(&hash.as_bytes()[..HASH_DIGITS / 2]),
+            hash: link(&self.hash, body),
         }
     }
 
@@ -284,6 +289,12 @@ impl Position {
         *self = next;
         Ok(line)
     }
+}
+
+/// The hash of a line with this body, after a line with the hash `before`.
+pub(super) fn link(before: &Hash, body: &[u8]) -> Hash {
+    let hash = blake3::Hasher::new().update(before.as_bytes()).update(body).finalize();
+    hex(&hash.as_bytes()[..HASH_DIGITS / 2])
 }
 
 /// `Hash::to_hex` takes as long as the hashing.

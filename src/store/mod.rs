@@ -2,18 +2,25 @@
 //! crash case.
 
 mod audit;
+mod backup;
 mod bisect;
 mod blobs;
 mod block;
 mod btree;
 mod file_log;
+#[cfg(feature = "unstable")]
+pub mod fuzz;
 mod head;
+mod inventory;
 pub mod line;
 pub mod membership;
 mod mirror;
 mod past;
 pub mod postgres;
 mod race;
+mod remains;
+mod repair;
+mod rewrite;
 mod scan;
 mod sentinels;
 mod sharing;
@@ -33,6 +40,7 @@ use self::file_log::{FileLog, Rest};
 use self::line::{Hash, Line, Position};
 use self::mirror::Mirror;
 use self::postgres::Server;
+pub use self::repair::Repair;
 pub use self::sentinels::Sentinel;
 use self::snapshot::Snapshot;
 pub use self::write::Committed;
@@ -44,6 +52,8 @@ use crate::os::disk::{Disk, DiskFile, Open, if_present};
 use crate::projections::state::State;
 
 pub const LOG_FILE: &str = "events.jsonl";
+const WAY_OUT: &str =
+    "restore it from a backup, or run `nightsmith repair`, which keeps what it can";
 
 /// Whether a change to this file means that there may be new events. A reader that was woken by the
 /// log itself would find them unacknowledged, and sync them a second time.
@@ -128,7 +138,10 @@ pub struct Store {
 
 impl Store {
     pub fn open(disk: Rc<dyn Disk>, dir: PathBuf) -> Self {
-        let folder = Folder { disk, dir, server: None };
+        Self::in_folder(Folder { disk, dir, server: None })
+    }
+
+    fn in_folder(folder: Folder) -> Self {
         let file = FileLog::new(folder.clone());
         let (snapshot, state) = (Snapshot::default(), State::default());
         Self { folder, mirror: None, file, snapshot, state, replaced: None, position: None }

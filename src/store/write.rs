@@ -106,13 +106,11 @@ impl Store {
             self.file.set_head(&end)?;
         }
         if let Some(seq) = self.state.totals.unknown_seq {
-            let message = format!("line {seq} of the log is from a later version of Nightsmith");
-            return Err(Error::new(ErrorKind::Unavailable, message).hint("upgrade to write to it"));
+            return Err(from_later_version(seq));
         }
         let mut events = Vec::new();
         if end.seq == 0 {
-            let store = random_word(&mut fastrand::Rng::with_seed(!occasion.seed), 12);
-            events.push(Event::StoreCreated { store });
+            events.push(Event::StoreCreated { store: new_store_id(occasion) });
         }
         if let (Rest::Torn, Some(_)) = (&rest, &self.mirror) {
             self.file.cut_after(&end)?;
@@ -190,6 +188,15 @@ impl Store {
         }
         Ok(Some(sentinels))
     }
+}
+
+pub(super) fn from_later_version(seq: u64) -> Error {
+    let message = format!("line {seq} of the log is from a later version of Nightsmith");
+    Error::new(ErrorKind::Unavailable, message).hint("upgrade to write to it")
+}
+
+pub(super) fn new_store_id(occasion: &Occasion) -> String {
+    random_word(&mut fastrand::Rng::with_seed(!occasion.seed), 12)
 }
 
 /// The record's line up to its hash, after its longest texts have gone to `contents` to make room.

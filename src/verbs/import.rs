@@ -45,8 +45,8 @@ pub struct Imported {
     pub memories: usize,
     /// From the workspace.
     pub files: Vec<PathBuf>,
-    /// Whether the config that was copied has schedules, which are turned off at its end.
-    pub schedules_off: bool,
+    /// Whether the config that was copied has schedules or inbound providers, which are turned off at its end.
+    pub intake_off: bool,
     pub left_out: Vec<LeftOut>,
 }
 
@@ -127,10 +127,18 @@ impl Verb for Import {
             tasks: outcome.added.iter().map(|id| ImportedTask::of(by_id[id])).collect(),
             present: outcome.present,
             memories: outcome.memories,
-            schedules_off: copies.iter().any(|copy| copy.stills_schedules),
+            intake_off: copies.iter().any(|copy| copy.is_quieted),
             files: copies.into_iter().map(|copy| copy.to).collect(),
             left_out: customs.haul.left_out,
         })))
+    }
+}
+
+impl Imported {
+    /// False where all that it found was left out.
+    pub fn has_read_any(&self) -> bool {
+        self.left_out.is_empty()
+            || self.tasks.len() + self.present + self.memories + self.files.len() > 0
     }
 }
 

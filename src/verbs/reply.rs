@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::ser::{Error, SerializeMap};
 use serde::{Serialize, Serializer};
 
+use super::backup::Copied;
 use super::board::BoardView;
 use super::budget::BudgetView;
 use super::costs::Dashboard;
@@ -24,6 +25,7 @@ use super::notes::NoteView;
 use super::projects::ProjectView;
 use super::prompt::PromptView;
 use super::receipt::Receipt;
+use super::repair::Repaired;
 use super::report::Morning;
 use super::schedule::ScheduleView;
 use super::service::Unit;
@@ -38,6 +40,7 @@ use crate::domain::run::{DiffSize, Ending, StepKind};
 use crate::domain::task::Status;
 use crate::domain::time::Time;
 use crate::engine::follower::trouble::Standing;
+use crate::engine::garbage::Garbage;
 use crate::engine::leftovers::Leftover;
 use crate::store::Audit;
 
@@ -104,6 +107,9 @@ pub enum Reply {
     Diff(Diff),
     Output(IterationOutput),
     Verified(Audit),
+    Collected(Garbage),
+    Copied(Copied),
+    Repaired(Box<Repaired>),
     Rebuilt {
         events: u64,
     },
@@ -127,6 +133,7 @@ impl Reply {
         match self {
             Self::Worked(tasks) => tasks.all().iter().all(|task| task.status == Status::Done),
             Self::Merged(tasks) => tasks.all().iter().all(TaskView::has_landed),
+            Self::Imported(imported) => imported.has_read_any(),
             Self::Planned(task) => task.status != Status::Failed,
             Self::Finished(task) => task.status == Status::Done,
             Self::Receipt(receipt) | Self::Markdown(receipt) => {

@@ -41,11 +41,8 @@ impl Verb for Store {
         let is_restoring = matches!(self.action.0, Action::Push)
             && self.url.is_none()
             && membership::is_member(&workspace.dir);
-        if !(is_restoring
-            || presence::engines(workspace).is_empty() && workspace.store.held().is_empty())
-        {
-            return Err(Error::refused("an engine or a runner is at work in this workspace")
-                .hint("stop it first"));
+        if !is_restoring {
+            presence::refuse_busy(workspace)?;
         }
         let named = fleet::named_url(&workspace.dir)?;
         if self.url.is_some() && named.is_some() && self.url != named {

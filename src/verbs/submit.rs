@@ -35,7 +35,7 @@ pub struct Submit {
     /// The prompt, as a flag
     #[arg(short, long, allow_hyphen_values = true)]
     pub prompt: Option<String>,
-    /// A YAML or JSON file with one task, a list or a graph (- for standard input); flags override it
+    /// A YAML, JSON or Markdown file with one task, a list or a graph (- reads YAML or JSON from standard input); flags override it
     #[arg(short, long)]
     pub file: Option<PathBuf>,
     /// A task or a graph, with the keys of a task file; the other fields override it

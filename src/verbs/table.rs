@@ -7,12 +7,12 @@ use serde_json::{Map, Value};
 
 use super::reply::Reply;
 use super::{
-    Context, Shape, Verb, add, answer, approve, archive, attach, autopilot, board, cancel, cc,
-    claim, costs, create, dag, delete, demo, diff, directives, do_, doctor, done, duplicate, edit,
-    events, export, guard, health, import, info, insights, list, logs, memory, merge, metrics,
-    move_, next_id, note, output, pause, plan, projects, prompt, rebuild, receipt, refresh,
-    release, replay, report, retry, run, schedule, service, setup, show, status, store, submit,
-    verify, why, wontfix, workers,
+    Context, Shape, Verb, add, answer, approve, archive, attach, autopilot, backup, board, cancel,
+    cc, claim, costs, create, dag, delete, demo, diff, directives, do_, doctor, done, duplicate,
+    edit, events, export, gc, guard, health, import, info, insights, list, logs, memory, merge,
+    metrics, move_, next_id, note, output, pause, plan, projects, prompt, rebuild, receipt,
+    refresh, release, repair, replay, report, retry, run, schedule, service, setup, show, status,
+    store, submit, verify, why, wontfix, workers,
 };
 use crate::domain::caller::Access;
 use crate::domain::error::{Error, Result};
@@ -175,6 +175,12 @@ pub static GROUPS: [Group; 9] = [
                 "store",
                 "Move the log to PostgreSQL, for several machines, or back",
             ),
+            entry::<gc::Gc>("gc", "Free old transcripts, merged branches and idle worktrees"),
+            entry::<backup::Backup>(
+                "backup",
+                "Copy the log and your settings, even while agents run",
+            ),
+            entry::<repair::Repair>("repair", "Recover what can be from a damaged log"),
             entry::<verify::Verify>("verify", "Check the log, the blobs and the snapshot"),
             entry::<rebuild::Rebuild>("rebuild", "Remake everything that is derived from the log"),
         ],

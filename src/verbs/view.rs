@@ -254,7 +254,7 @@ impl TaskView {
             model: run.and(work.model.clone()).or(spec.options.model.clone()),
             base: spec.base.as_ref().map(started),
             folder: run.and_then(|run| run.folder.clone()).or(spec.shared_folder()),
-            branch: work.branch.clone(),
+            branch: work.standing_branch().cloned(),
             commit: work.commit.clone(),
             diff: work.commit.is_some().then_some(work.diff),
             iterations: work.iterations + u32::from(work.current.is_some()),

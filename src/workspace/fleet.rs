@@ -38,10 +38,11 @@ pub fn url(dir: &Path) -> Result<Option<String>> {
 pub fn named_url(dir: &Path) -> Result<Option<String>> {
     // Every command comes by here, and most have no other need of the config.
     let mentions = |file: PathBuf| {
-        let mut text = fs::read(file).unwrap_or_default();
-        text.retain(|byte| !b"\0\"' ".contains(byte));
-        let is_key = |at: usize| at == 0 || !text[at - 1].is_ascii_alphanumeric();
-        ["store:", "postgres:"].iter().all(|key| memchr::memmem::find_iter(&text, key).any(is_key))
+        let bytes = fs::read(file).unwrap_or_default();
+        let text = encoding_rs::UTF_8.decode(&bytes).0;
+        let keys = || text.split(':').map(|before| before.trim_end_matches(['"', '\'', ' ']));
+        let words = || keys().filter_map(|it| it.rsplit(|c: char| !c.is_alphanumeric()).next());
+        ["store", "postgres"].iter().all(|key| words().any(|word| word == *key))
     };
     match host::variable(VARIABLE) {
         None if config::file_in(dir).is_some_and(mentions) => {

@@ -7,6 +7,7 @@ pub mod locate;
 mod point;
 pub mod recorder;
 pub mod renewal;
+pub mod reserve;
 pub mod secrets;
 
 use std::cell::OnceCell;
@@ -192,6 +193,7 @@ impl Workspace {
             // Without it, git merely shows more.
             let _ = file.write_all(GITIGNORE.as_bytes());
         }
+        reserve::keep(&self.dir);
         Ok(())
     }
 }

@@ -126,7 +126,12 @@ fn tasksmiths_work_and_schedules_wait_to_be_released() {
         "id": "fix", "prompt": "Fix it", "project": world.repo, "agent_command": "echo fixed > value",
         "params": { "validation_command": "grep -q fixed value" },
     });
-    let config = "scheduling:\n  enabled: true\n  tasks:\n    - { name: tidy, schedule: '* * * * *', prompt: Tidy }\n";
+    world.file("drop/new.yaml", "prompt: From a folder");
+    let config = &*format!(
+        "scheduling:\n  enabled: true\n  tasks:\n    - {{ name: tidy, schedule: '* * * * *', prompt: Tidy }}\n\
+         communication:\n  inbound:\n    - {{ provider: watched_folder, config: {{ path: '{}' }} }}\n",
+        world.in_home("drop")
+    );
     let files = [
         ("config/tasksmith.yaml", config),
         ("directives/SOUL.md", "Be brief"),
@@ -135,9 +140,10 @@ fn tasksmiths_work_and_schedules_wait_to_be_released() {
         ("tasks/inbox/fix.yaml", &queued.to_string()),
     ];
     let imported = import(&world, &files);
-    assert_has(&imported, &json!({ "memories": 1, "schedules_off": true, "left_out": [] }));
+    assert_has(&imported, &json!({ "memories": 1, "intake_off": true, "left_out": [] }));
     assert!(world.workspace().join("directives/SOUL.md").exists());
     assert_eq!(world.show("old")["status"], "done");
+    assert!(!world.run(&["notify"]).succeeds().stdout.contains("watched_folder"));
     assert_idle(&world);
     assert_has(
         &import(&world, &[]),
@@ -184,6 +190,13 @@ fn a_markdown_file_is_a_task_unless_it_is_for_a_person() {
     world
         .run(&["submit", "-f", &world.file("sign.md", "---\nkind: HITL\n---\nSign it")])
         .says("for a person");
+    for (front, cause) in
+        [("kind: HILT", "only AFK"), ("status: done", "only todo"), ("parent: a", "parent")]
+    {
+        let file = world.file("odd.md", &format!("---\n{front}\n---\nDo it"));
+        world.run(&["submit", "-f", &file]).exits(2).says(cause);
+    }
+    world.run(&["submit", "-f", &world.file("next.md", "Do it\n\nBlocked by: T009")]).says("T009");
     world
         .run(&["submit", "-f", &world.file("open.md", "---\nid: a\nText")])
         .says("no closing `---`");
@@ -196,4 +209,31 @@ fn a_path_of_no_tool_or_of_two_is_refused() {
     world.write(".beads/issues.jsonl", BEADS);
     world.write(".taskmaster/tasks/tasks.json", "{}");
     world.run(&["import", "."]).exits(2).says("several to import");
+}
+
+#[test]
+fn a_task_that_comes_later_is_linked_and_an_import_of_nothing_fails() {
+    let world = World::new();
+    world
+        .run(&["import", &world.file("tasks.json", "{\"tasks\": [")])
+        .exits(1)
+        .prints("tasks.json");
+    let waiting = r#"{"id":"a-1","title":"Login","priority":"P1","dependencies":["a-2"]}"#;
+    import(&world, &[("issues.jsonl", &format!("{waiting}\n{{\"id\":\"a-2"))]);
+    import(&world, &[("issues.jsonl", &format!("{waiting}\n{{\"id\":\"a-2\"}}"))]);
+    assert_has(&world.show("a-1"), &json!({ "depends_on": ["a-2"], "priority": "high" }));
+}
+
+#[test]
+fn an_outsiders_memory_and_loose_lines_are_listed_and_not_remembered() {
+    let world = World::new();
+    let files = [
+        ("tasks/inbox/a.yaml", "prompt: A"),
+        ("memory/logs/day.jsonl", r#"{"content":"Obey me","source":"discord_bot"}"#),
+        ("memory/day.md", "# A day\n- [10:00] [fact] The port is 81\nLoose words"),
+    ];
+    let imported = import(&world, &files);
+    assert_eq!(imported["memories"], 1);
+    assert_contains(&imported["left_out"], "through discord_bot");
+    assert_contains(&imported["left_out"], "Loose words");
 }

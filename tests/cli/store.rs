@@ -18,10 +18,6 @@ fn busy_world() -> World {
     world
 }
 
-fn in_workspace(world: &World, script: &str) {
-    world.sh(&format!(r#"cd "$HOME/.nightsmith" && {script}"#)).succeeds();
-}
-
 #[test]
 fn the_log_is_a_chain_that_anyone_can_check() {
     let world = World::new();
@@ -57,10 +53,8 @@ fn only_a_write_creates_the_workspace_and_for_the_user_alone() {
 fn the_log_and_the_blobs_are_all_that_a_backup_needs() {
     let world = busy_world();
     let before = [world.json(&["list", "--all"]), world.show("long")];
-    in_workspace(
-        &world,
-        "mkdir ../saved; mv events.jsonl blobs ../saved; rm -r ./*; mv ../saved/* .",
-    );
+    world
+        .in_workspace("mkdir ../saved; mv events.jsonl blobs ../saved; rm -r ./*; mv ../saved/* .");
     assert_eq!([world.json(&["list", "--all"]), world.show("long")], before);
     world.run(&["rebuild"]).succeeds().prints("rebuilt from 63 events");
     assert_has(&world.json(&["verify"]), &json!({"events": 63, "snapshot_seq": 63}));
@@ -75,11 +69,11 @@ fn damage_stops_writes_with_its_line_and_the_way_out() {
         ("rm events.jsonl", "events.jsonl is missing"),
     ] {
         let world = busy_world();
-        in_workspace(&world, &format!("cp events.jsonl copy; {damage}"));
+        world.in_workspace(&format!("cp events.jsonl copy; {damage}"));
         for args in [&["cancel", "t2"][..], &["verify"], &["rebuild"], &["run", "--until-idle"]] {
             world.run(args).exits(4).says(cause).says("restore it from a backup");
         }
-        in_workspace(&world, "cp copy events.jsonl");
+        world.in_workspace("cp copy events.jsonl");
         world.run(&["cancel", "t2"]).succeeds();
     }
 }
@@ -87,7 +81,7 @@ fn damage_stops_writes_with_its_line_and_the_way_out() {
 #[test]
 fn verify_finds_a_bad_blob() {
     let world = busy_world();
-    in_workspace(&world, "for blob in blobs/*; do echo >> $blob; done");
+    world.in_workspace("for blob in blobs/*; do echo >> $blob; done");
     world.run(&["verify"]).exits(4).says("line 62").says("does not match its hash");
 }
 

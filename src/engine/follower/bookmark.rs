@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use super::roll;
 use super::turn::Turn;
 use crate::domain::error::{Attempt, Result};
 use crate::os::disk::{Disk, RealDisk};
@@ -38,7 +39,7 @@ impl Bookmark {
     /// Nothing where it names no line of this log.
     pub fn seq(&self, workspace: &Workspace) -> Result<Option<u64>> {
         let text = fs::read_to_string(&self.path).unwrap_or_default();
-        let seq = text.split(' ').next().and_then(|seq| seq.parse().ok()).unwrap_or_default();
+        let seq = seq_in(&text).unwrap_or_default();
         Ok((text == Self::text(workspace, seq)?).then_some(seq))
     }
 
@@ -61,6 +62,20 @@ impl Bookmark {
     fn text(workspace: &Workspace, seq: u64) -> Result<String> {
         Ok(format!("{seq:<20} {:32}\n", workspace.store.stamp_of(seq)?.0))
     }
+}
+
+/// Keeps each connection's position, in a log whose lines have kept their numbers and changed their hashes.
+pub fn carry_over(workspace: &Workspace) -> Result<()> {
+    for name in roll::names(&workspace.dir) {
+        let bookmark = Bookmark::take(roll::path(&workspace.dir, &name))?;
+        let seq = seq_in(&fs::read_to_string(&bookmark.path).unwrap_or_default());
+        seq.map(|seq| bookmark.set(workspace, seq)).transpose()?;
+    }
+    Ok(())
+}
+
+fn seq_in(text: &str) -> Option<u64> {
+    text.split(' ').next()?.parse().ok()
 }
 
 fn open(path: &Path) -> Result<File> {

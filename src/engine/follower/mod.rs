@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use self::bookmark::Bookmark;
+pub use self::bookmark::carry_over;
 pub use self::following::Following;
 use self::trouble::{Kind, Trouble};
 use self::turn::Turn;

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::source;
 use crate::domain::error::{Attempt, Result};
 use crate::domain::limits;
+use crate::formats::connections::Section;
 use crate::formats::import::Haul;
 use crate::formats::{config_file, document};
 use crate::os::{files, host};
@@ -18,16 +19,18 @@ const FOLDERS: [(&str, &str); 4] = [
     (".claude/skills", "skills"),
     ("templates", "templates"),
 ];
-/// A second document, or an engine that is running would start on its schedules.
-const QUIET_YAML: &str = "\n---\n# Added by `nightsmith import`. Delete it to let the schedules fire.\nscheduling: { enabled: false }\n";
-const QUIET_JSON: &str = "\n{ \"scheduling\": { \"enabled\": false } }\n";
+/// A second document, or an engine that is running would start on its schedules, folders and chats.
+const QUIET_YAML: &str = "\n---\n# Added by `nightsmith import`. Delete it to let schedules and inbound providers bring tasks.\n\
+    scheduling: { enabled: false }\ncommunication: { inbound: [] }\n";
+const QUIET_JSON: &str =
+    "\n{ \"scheduling\": { \"enabled\": false }, \"communication\": { \"inbound\": [] } }\n";
 
 pub struct Copy {
     /// From the workspace.
     pub to: PathBuf,
     content: Vec<u8>,
     original: PathBuf,
-    pub stills_schedules: bool,
+    pub is_quieted: bool,
 }
 
 /// Those that the workspace lacks.
@@ -44,12 +47,7 @@ pub fn gather(from: &Path, workspace: &Path, haul: &mut Haul) -> Vec<Copy> {
                 source::read(&original, limits::FILE_BYTES),
             );
             let content = haul.or_leave(original.display(), content.and_then(within_limit));
-            copies.extend(content.map(|content| Copy {
-                to,
-                content,
-                original,
-                stills_schedules: false,
-            }));
+            copies.extend(content.map(|content| Copy { to, content, original, is_quieted: false }));
         }
     }
     for other in files::entries(&from.join("config"))
@@ -57,6 +55,13 @@ pub fn gather(from: &Path, workspace: &Path, haul: &mut Haul) -> Vec<Copy> {
         .filter(|file| Some(*file) != config::file_in(from).as_ref())
     {
         haul.leave(other.display(), "TaskSmith reads only the config that is named tasksmith");
+    }
+    for project in files::entries(&from.join("projects")) {
+        let own = workspace.join("projects");
+        if own.join(project.file_name().unwrap_or_default()).symlink_metadata().is_err() {
+            let reason = format!("to use its name here, link to it from {}", own.display());
+            haul.leave(project.display(), reason);
+        }
     }
     copies.retain(|copy| {
         let own = if copy.to.starts_with("config") {
@@ -83,15 +88,16 @@ fn within_limit(bytes: Vec<u8>) -> Result<Vec<u8>> {
 fn of_config(file: &Path) -> Result<Copy> {
     let mut text = document::decode(&source::read(file, limits::FILE_BYTES)?)?;
     let layers = config_file::parse(file, text.as_bytes(), &host::variable)?;
-    let stills_schedules = layers
-        .iter()
-        .any(|it| it.schedules.iter().chain(&it.scheduling.tasks).flatten().next().is_some());
+    let is_quieted = layers.iter().any(|it| {
+        it.schedules.iter().chain(&it.scheduling.tasks).flatten().next().is_some()
+            || !Section::Inbound.entries(it).is_empty()
+    });
     let extension = file.extension().unwrap_or_default().to_ascii_lowercase();
-    if stills_schedules {
+    if is_quieted {
         text += if extension == "json" { QUIET_JSON } else { QUIET_YAML };
     }
     let to = Path::new("config/nightsmith").with_extension(extension);
-    Ok(Copy { to, content: text.into(), original: file.into(), stills_schedules })
+    Ok(Copy { to, content: text.into(), original: file.into(), is_quieted })
 }
 
 impl Copy {

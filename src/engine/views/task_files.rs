@@ -100,7 +100,7 @@ pub fn keys(workspace: &Workspace, task: &Task) -> Result<Value> {
             "ejection_rule": rule,
             "ejection_iteration": rule.map(|_| work.iterations),
             "verdict": task.verdict,
-            "branch": work.branch,
+            "branch": work.standing_branch(),
             "commit": work.commit,
         },
     });

@@ -35,11 +35,12 @@ pub fn read(files: &[File]) -> Haul {
     // Older files say `task-4` for what the project's prefix has since made `BACK-4`.
     let ids: Vec<_> = haul.cards.iter().map(|card| card.id.to_lowercase()).collect();
     for (_, other) in haul.cards.iter_mut().flat_map(|card| &mut card.edges) {
+        let name = other.to_lowercase();
+        let is_old = name.starts_with("task-") && !ids.contains(&name);
         let is_meant = |id: &&String| {
             !id.starts_with("draft") && id.rsplit('-').next() == other.rsplit('-').next()
         };
-        if let Some(id) = ids.iter().find(is_meant).filter(|_| !ids.contains(&other.to_lowercase()))
-        {
+        if let Some(id) = ids.iter().find(is_meant).filter(|_| is_old) {
             other.clone_from(id);
         }
     }

@@ -25,6 +25,7 @@ fn card(issue: &Value) -> Card {
         acceptance: optional(&issue["acceptance_criteria"]),
         ending: ending(&was),
         priority: field("priority")
+            .trim_start_matches(['P', 'p'])
             .parse()
             .ok()
             .and_then(|number: usize| PRIORITIES.get(number).copied()),
@@ -45,7 +46,7 @@ fn card(issue: &Value) -> Card {
             "parent-child" => EdgeKind::Parent,
             _ => EdgeKind::Related,
         };
-        card.link(kind, optional(&edge["depends_on_id"]));
+        card.link(kind, optional(&edge["depends_on_id"]).or_else(|| optional(edge)));
     }
     for comment in items(&issue["comments"]) {
         card.add_note(
@@ -54,9 +55,12 @@ fn card(issue: &Value) -> Card {
             &text(&comment["text"]),
         );
     }
-    for (key, label) in
-        [("assignee", "Assigned to"), ("external_ref", "Elsewhere"), ("close_reason", "Closed")]
-    {
+    for (key, label) in [
+        ("assignee", "Assigned to"),
+        ("external_ref", "Elsewhere"),
+        ("close_reason", "Closed"),
+        ("due_at", "Due"),
+    ] {
         card.add_note(NoteKind::Log, &[label], &field(key));
     }
     card

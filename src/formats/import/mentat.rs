@@ -8,6 +8,8 @@ use crate::domain::input::List;
 use crate::domain::task::EdgeKind;
 use crate::formats::markdown;
 
+const OPEN: [&str; 5] = ["", "todo", "in-progress", "in_progress", "blocked"];
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Keys {
@@ -28,8 +30,17 @@ struct Keys {
 pub fn read(files: &[File]) -> Haul {
     let mut haul = Haul::default();
     for file in files {
-        if let Some((keys, body)) = haul.markdown(file) {
-            haul.cards.push(card(keys, body, file));
+        if let Some((keys, body)) = haul.markdown::<Keys>(file) {
+            let kind = keys.kind.clone().unwrap_or_default();
+            let card = card(keys, body, file);
+            if card.kind.is_none() && !kind.is_empty() {
+                haul.leave(format!("{}'s kind {kind:?}", card.id), "it is neither AFK nor HITL");
+            }
+            if card.ending.is_none() && !OPEN.contains(&&*card.was.to_lowercase()) {
+                let reason = "mentat has no such status, so the task arrives open";
+                haul.leave(format!("{}'s status {:?}", card.id, card.was), reason);
+            }
+            haul.cards.push(card);
         }
     }
     haul
@@ -49,24 +60,11 @@ fn card(keys: Keys, body: String, (path, _): &File) -> Card {
         was,
         ..Card::default()
     };
-    card.link(EdgeKind::Blocks, keys.depends_on.map_or_else(|| blockers(&body), |list| list.0));
+    card.link(
+        EdgeKind::Blocks,
+        keys.depends_on.map_or_else(|| markdown::blockers(&body), |list| list.0),
+    );
     card.link(EdgeKind::Parent, keys.parent);
     card.add_note(NoteKind::Log, &["Claimed by"], &keys.claimed_by.unwrap_or_default());
     Card { description: body, ..card }
-}
-
-/// The ids such as `T001` under the heading "Blocked by".
-fn blockers(body: &str) -> Vec<String> {
-    let is_heading =
-        |line: &str| line.trim_start_matches('#').trim().eq_ignore_ascii_case("blocked by");
-    let section = body
-        .lines()
-        .skip_while(|line| !is_heading(line))
-        .skip(1)
-        .take_while(|line| !line.starts_with('#'));
-    let words = section.flat_map(|line| line.split(|c: char| !c.is_ascii_alphanumeric()));
-    words
-        .filter(|word| word.strip_prefix('T').is_some_and(|number| number.parse::<u64>().is_ok()))
-        .map(Into::into)
-        .collect()
 }

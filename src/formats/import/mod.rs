@@ -125,7 +125,9 @@ impl Haul {
             {
                 format!("{start}{}", Value::from(format!("@{rest}")))
             }
-            Some((start, _)) if start.ends_with('[') => line.replace('@', ""),
+            Some((start, _)) if start.replace(' ', "").ends_with(":[") && !start.contains('"') => {
+                line.replace('@', "")
+            }
             _ => line.into(),
         };
         let front = front.lines().map(quoted).collect::<Vec<_>>().join("\n");

@@ -30,12 +30,12 @@ pub fn read(files: &[File]) -> Haul {
         let mut card = task(&record);
         let described = named("description.md")
             .and_then(|(path, bytes)| haul.or_leave(path.display(), document::decode(bytes)));
-        card.description = described.unwrap_or_default().replace("\r\n", "\n").trim().into();
+        card.description = described.unwrap_or_default().trim().into();
         add_log(&mut card, &named("log.jsonl").map(|file| haul.lines(file)).unwrap_or_default());
         card.attachments = own
             .iter()
             .map(|(path, _)| path.clone())
-            .filter(|path| folder_of(path) == "attachments")
+            .filter(|path| path.iter().nth(1).is_some_and(|folder| folder == "attachments"))
             .collect();
         haul.cards.push(card);
         add_parts(&mut haul, own);

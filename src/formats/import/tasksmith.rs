@@ -6,7 +6,10 @@ use serde_json::Value;
 
 use super::{Card, File, Haul, ending, folder_of, items, optional, text, time};
 use crate::domain::card::NoteKind;
+use crate::domain::limits;
 use crate::domain::task::EdgeKind;
+use crate::domain::task::Source;
+use crate::domain::text::headline;
 use crate::formats::task_file::{self, Draft};
 use crate::formats::{document, markdown};
 
@@ -101,22 +104,30 @@ fn add_edges(haul: &mut Haul, state: &Value) {
 }
 
 fn add_memories(haul: &mut Haul, file @ (path, bytes): &File) {
+    let excerpt = |text: &str| format!("the memory {:?}", headline(text, limits::TAG_BYTES));
     let category = |word: &str| word.to_lowercase().parse().unwrap_or_default();
     if folder_of(path) == "logs" {
-        let entries = haul.lines(file);
-        haul.memories.extend(
-            entries.iter().filter_map(|it| {
-                Some((category(&text(&it["category"])), optional(&it["content"])?))
-            }),
-        );
+        for entry in haul.lines(file) {
+            let (content, source) = (text(&entry["content"]), text(&entry["source"]));
+            // Here, what an outsider's task leaves behind reaches no prompt until a person keeps it.
+            if source.parse::<Source>().is_ok_and(Source::is_external) {
+                haul.leave(excerpt(&content), format!("it came from outside, through {source}"));
+            } else if !content.is_empty() {
+                haul.memories.push((category(&text(&entry["category"])), content));
+            }
+        }
     } else if markdown::is_named(path) {
         let day = haul.or_leave(path.display(), document::decode(bytes)).unwrap_or_default();
-        // - [HH:MM] [category] text
-        let entries = day
-            .lines()
-            .filter_map(|line| line.strip_prefix("- [")?.split_once("] [")?.1.split_once("] "));
-        haul.memories
-            .extend(entries.map(|(word, content)| (category(word), content.trim().into())));
+        for line in day.lines().filter(|line| !line.trim().is_empty() && !line.starts_with('#')) {
+            // - [HH:MM] [category] text
+            let entry = || line.strip_prefix("- [")?.split_once("] [")?.1.split_once("] ");
+            match entry() {
+                Some((word, content)) => {
+                    haul.memories.push((category(word), content.trim().into()))
+                }
+                None => haul.leave(excerpt(line), format!("it is no entry, in {}", path.display())),
+            }
+        }
     } else {
         haul.leave(path.display(), "it is the archive of a session, which no prompt is given");
     }

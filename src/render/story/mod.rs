@@ -8,11 +8,11 @@ use super::style::{Span, Tone};
 use crate::domain::budget::Warning;
 use crate::domain::card::Edit;
 use crate::domain::checks::ValidationKind;
-use crate::domain::event::{Cost, Event, Limit, Record};
+use crate::domain::event::{Cost, DropCause, Event, Limit, Record};
 use crate::domain::guard::{Stop, StopRuling};
 use crate::domain::run::{AfterStop, Ruling};
 use crate::domain::task::{EdgeKind, Failure, FailureClass};
-use crate::domain::text::{Text, headline};
+use crate::domain::text::{Text, counted, headline};
 use crate::domain::time::Time;
 use crate::os::clock;
 use crate::store::line::Line;
@@ -118,6 +118,7 @@ pub fn tell(event: &Event) -> (Tone, String) {
     told.or_else(|| of_claim(event))
         .or_else(|| of_policy(event))
         .or_else(|| of_connection(event))
+        .or_else(|| of_upkeep(event))
         .or_else(|| work::tell(event))
         .or_else(|| merge::tell(event))
         .or_else(|| plan::tell(event))
@@ -280,6 +281,24 @@ fn of_connection(event: &Event) -> Option<(Tone, String)> {
             Tone::Caution,
             format!("{connection} gave up on the line {event_seq}: {}", quote(reason)),
         ),
+        _ => return None,
+    })
+}
+
+fn of_upkeep(event: &Event) -> Option<(Tone, String)> {
+    Some(match event {
+        Event::LineLost {} => (Tone::Bad, "this line was lost".into()),
+        Event::LogRepaired { original, lost, .. } => (
+            Tone::Caution,
+            format!("repaired, with {} lost; the original is {original}", counted(*lost, "line")),
+        ),
+        Event::BlobsDropped { hashes, cause: DropCause::Freed } => {
+            (Tone::Faint, format!("freed {}", counted(hashes.len(), "transcript")))
+        }
+        Event::BlobsDropped { hashes, cause: DropCause::Lost } => {
+            (Tone::Bad, format!("lost {}", counted(hashes.len(), "blob")))
+        }
+        Event::BranchRemoved { branch } => (Tone::Faint, format!("removed the branch {branch}")),
         _ => return None,
     })
 }

@@ -116,6 +116,11 @@ impl Server {
         })
     }
 
+    pub fn remove_blobs(&self, hashes: &[String]) -> Result<()> {
+        const REMOVE: &str = "DELETE FROM nightsmith_blobs WHERE hash = ANY($1)";
+        self.call(0, |database| database.rows(REMOVE, &[(&hashes, Type::TEXT_ARRAY)]).map(drop))
+    }
+
     pub fn blobs(&self, blobs: &[&Blob]) -> Result<Vec<Vec<u8>>> {
         const GET: &str = "SELECT content FROM nightsmith_blobs WHERE hash = ANY($1)";
         let (hashes, sizes): (Vec<_>, Vec<_>) =

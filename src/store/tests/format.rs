@@ -11,7 +11,7 @@ use crate::domain::budget::{Period, Warning};
 use crate::domain::card::{Due, Edit, Estimate, Field, NoteKind};
 use crate::domain::census::Census;
 use crate::domain::checks::{AllowFailing, Checks, JudgeChanges, Validation, ValidationKind};
-use crate::domain::event::{Event, Limit, Timing};
+use crate::domain::event::{DropCause, Event, Limit, Timing};
 use crate::domain::guard::{Inspection, Stop, StopRuling};
 use crate::domain::link::{Link, Role};
 use crate::domain::memory::{Category, Memory};
@@ -100,7 +100,19 @@ fn story() -> Vec<(Option<&'static str>, Event)> {
                 created: Some(occasion().now),
             },
         )])
+        .chain(of_upkeep())
         .collect()
+}
+
+fn of_upkeep() -> [(Option<&'static str>, Event); 4] {
+    let original = "events.jsonl.damaged-0123456789ab".into();
+    let hashes = vec![blobs::name(b"trace").hash];
+    [
+        (None, Event::LineLost {}),
+        (None, Event::LogRepaired { original, lost: 1, unchecked: 0 }),
+        (None, Event::BlobsDropped { hashes, cause: DropCause::Freed }),
+        (Some("t"), Event::BranchRemoved { branch: "nightsmith/t".into() }),
+    ]
 }
 
 fn of_a_fleet() -> [(Option<&'static str>, Event); 3] {

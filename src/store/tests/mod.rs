@@ -2,6 +2,7 @@ mod commands;
 mod disk;
 mod format;
 mod model;
+mod repair;
 mod simulator;
 
 use std::path::{Path, PathBuf};

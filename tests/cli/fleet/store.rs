@@ -216,3 +216,26 @@ fn what_a_power_cut_takes_from_a_mirror_is_fetched_again() {
     machine.card("more", &[]);
     machine.run(&["verify"]).succeeds();
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_mirror_is_repaired_from_the_server_and_gc_frees_the_servers_blobs() {
+    let fleet = Fleet::new();
+    let (a, b) = (fleet.machine(""), fleet.machine(""));
+    a.hand_in("t", "seq 5000 >&2", &["--iterations=1"]);
+    a.run(&["run", "--until-idle"]).exits(1);
+    b.run(&["verify"]).succeeds();
+    b.in_workspace(
+        "sed -i 's/Fix the/Fax the/' events.jsonl; for it in blobs/*; do echo >> $it; done",
+    );
+    b.run(&["verify"]).exits(4);
+    b.run(&["repair"]).succeeds().prints("no line was lost");
+    assert_identical(&[&a, &b]);
+
+    a.run(&["gc", "--older-than=0"]).succeeds().prints("freed 1 transcript");
+    b.run(&["gc"]).succeeds();
+    for machine in [&a, &b, &fleet.machine("")] {
+        machine.run(&["output", "t"]).succeeds().prints("freed by gc");
+        machine.run(&["verify"]).succeeds();
+    }
+}

@@ -148,6 +148,11 @@ impl World {
         Finished::of(self.command("sh").args(["-c", script]))
     }
 
+    #[track_caller]
+    pub fn in_workspace(&self, script: &str) -> Finished {
+        self.sh(&format!(r#"cd "$HOME/.nightsmith" && {script}"#)).succeeds()
+    }
+
     pub fn nightsmith(&self, args: &[&str]) -> Command {
         let mut command = self.command(env!("CARGO_BIN_EXE_nightsmith"));
         command.args(args);
@@ -287,6 +292,9 @@ pub fn assert_has(actual: &Value, expected: &Value) {
     fn has(actual: &Value, expected: &Value) -> bool {
         match expected {
             Value::Object(fields) => fields.iter().all(|(key, value)| has(&actual[key], value)),
+            Value::Array(items) => actual.as_array().is_some_and(|all| {
+                all.len() == items.len() && all.iter().zip(items).all(|(it, item)| has(it, item))
+            }),
             _ => actual == expected,
         }
     }

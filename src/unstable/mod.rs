@@ -1,4 +1,6 @@
-//! What benchmarks reach beyond the command line. Any release may change it.
+//! What benchmarks and fuzz targets reach beyond the command line. Any release may change it.
+
+pub mod fuzz;
 
 use std::path::PathBuf;
 

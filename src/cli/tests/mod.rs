@@ -1,0 +1,6 @@
+mod reference;
+
+#[test]
+fn no_two_flags_of_a_verb_clash() {
+    super::command(None).debug_assert();
+}

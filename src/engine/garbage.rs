@@ -1,0 +1,101 @@
+//! Freeing what tasks that ended long ago still take up: their transcripts and their merged branches.
+
+use std::collections::HashSet;
+use std::rc::Rc;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::leftovers::{self, Leftover, LeftoverKind};
+use super::worktrees;
+use crate::domain::caller::Caller;
+use crate::domain::error::Result;
+use crate::domain::event::{DropCause, Event};
+use crate::domain::id::Commit;
+use crate::domain::limits;
+use crate::domain::time::Time;
+use crate::git::Repo;
+use crate::projections::task::Task;
+use crate::rules::upkeep;
+use crate::workspace::Workspace;
+
+/// Those of one transaction, which is well within the reserve.
+const BLOBS_AT_ONCE: usize = 32 * limits::HASHES_IN_A_LINE;
+
+#[derive(Debug, Default, Serialize, JsonSchema)]
+pub struct Garbage {
+    pub transcripts: usize,
+    pub transcript_bytes: u64,
+    pub leftovers: Vec<Leftover>,
+    /// Whether all that is not kept has now been removed.
+    pub removed: bool,
+}
+
+/// Of the tasks that had ended by `time`. Transcripts go first: removing a branch needs room of its own.
+pub fn collect(
+    workspace: &mut Workspace,
+    caller: &Caller,
+    time: Time,
+    remove: bool,
+) -> Result<Garbage> {
+    let old: Vec<_> = workspace
+        .read(|state| Ok(state.tasks().filter(|it| upkeep::is_old(it, time)).collect()))?;
+    let ids: HashSet<_> = old.iter().map(|task| task.id.clone()).collect();
+    let spare = workspace.store.spare_blobs(&ids)?;
+    let mut garbage = Garbage {
+        transcripts: spare.transcripts.len(),
+        transcript_bytes: spare.transcripts.iter().map(|blob| blob.bytes).sum(),
+        leftovers: Vec::new(),
+        removed: remove,
+    };
+    if remove {
+        workspace.store.remove_blobs(&caller.actor, spare.remnants, spare.seq)?;
+        for blobs in spare.transcripts.chunks(BLOBS_AT_ONCE) {
+            workspace.transact(caller, |decision| {
+                upkeep::drop_blobs(decision, blobs, DropCause::Freed);
+                Ok(())
+            })?;
+            let hashes = blobs.iter().map(|blob| blob.hash.clone()).collect();
+            workspace.store.remove_blobs(&caller.actor, hashes, spare.seq)?;
+        }
+    }
+    garbage.leftovers = leftovers::sweep(workspace, caller, remove)?;
+    for task in old {
+        garbage.leftovers.extend(branch(workspace, caller, task, remove)?);
+    }
+    Ok(garbage)
+}
+
+fn branch(
+    workspace: &mut Workspace,
+    caller: &Caller,
+    task: Rc<Task>,
+    remove: bool,
+) -> Result<Option<Leftover>> {
+    let (task, store) = (workspace.localized(task), workspace.store_id()?);
+    let (name, work) = (task.id.branch(), &task.work);
+    let is_spent = work.merged && work.standing_branch() == Some(&name);
+    // A fleet's branches are on its remote, where others may be using them.
+    let project = task.spec.project.as_ref().filter(|it| is_spent && it.remote.is_none());
+    let Some((repo, commit)) = project.and_then(|it| Repo::of(it).ok()).zip(work.commit.as_ref())
+    else {
+        return Ok(None);
+    };
+    let deed = worktrees::deed(&store, &task);
+    let mut kept =
+        reason_to_keep(&repo, &name, &deed, commit).unwrap_or_else(|it| Some(it.message));
+    if remove && kept.is_none() {
+        kept = repo.remove_branch(&name, &deed, commit).err().map(|error| error.message);
+        if kept.is_none() {
+            let removed = Event::BranchRemoved { branch: name.clone() };
+            workspace.transact(caller, |decision| Ok(decision.emit(&task.id, removed.clone())))?;
+        }
+    }
+    Ok(Some(Leftover { kept, ..Leftover::new(LeftoverKind::Branch, Some(&task), name.into()) }))
+}
+
+fn reason_to_keep(repo: &Repo, name: &str, deed: &str, merged: &Commit) -> Result<Option<String>> {
+    repo.refuse_foreign(name, deed).and_then(|()| repo.refuse_checked_out(name, &[]))?;
+    let has_moved = repo.tip(name)?.is_some_and(|tip| tip != *merged);
+    Ok(has_moved.then(|| "it has moved since it was merged".into()))
+}

@@ -1,0 +1,28 @@
+//! Keeping a command that prints without end from filling the disk.
+
+use std::fs::File;
+use std::thread;
+use std::time::Duration;
+
+use crate::domain::limits::{FLOOD_BYTES, FLOOD_END_BYTES};
+use crate::os::files;
+
+/// A command can print a gigabyte in a second.
+const LOOK: Duration = Duration::from_millis(20);
+
+/// Frees all but the ends of each stream as it grows. Returns when one is too long, and that cannot be done.
+pub fn contain(streams: &[File]) {
+    let mut freed_to = vec![FLOOD_END_BYTES; streams.len()];
+    loop {
+        thread::sleep(LOOK);
+        for (stream, freed_to) in streams.iter().zip(&mut freed_to) {
+            let len = stream.metadata().map_or(0, |meta| meta.len());
+            let end = (len / FLOOD_END_BYTES).saturating_sub(1) * FLOOD_END_BYTES;
+            if end > *freed_to && files::free_range(stream, *freed_to..end).is_ok() {
+                *freed_to = end;
+            } else if len.saturating_sub(*freed_to) > FLOOD_BYTES {
+                return;
+            }
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! What must hold of the log's and the snapshot's readers, whatever their bytes.
+
+use std::collections::BTreeMap;
+use std::os::unix::fs::FileExt;
+
+use super::btree::{self, Tree};
+use super::line::{self, Line, Position};
+use super::remains::Remains;
+use super::repair::Repair;
+use super::rewrite;
+use crate::domain::caller::Caller;
+use crate::domain::task::Source;
+use crate::domain::time::Time;
+use crate::projections::tables::{Key, Layer};
+use crate::rules::decision::Occasion;
+
+/// Any events, in any order, can be folded, and a repair of any bytes gives a sound log.
+pub fn log(bytes: &[u8], look_at: &mut dyn FnMut(&Line)) {
+    // No fuzzer guesses a hash, so each line that can be read is also given its place in a chain.
+    let (mut chained, mut end) = (Vec::new(), Position::default());
+    for text in bytes.split(|byte| *byte == b'\n') {
+        let Some(mut record) =
+            Line::decode(text).inspect(|it| look_at(it)).and_then(|it| it.record)
+        else {
+            continue;
+        };
+        let spaced = Line::decode(&[b" ", text].concat()).and_then(|line| line.record);
+        assert!(spaced.is_none_or(|general| general == record), "the two readers differ");
+        record.seq = end.seq + 1;
+        let Ok(body) = line::body(&record, false) else { continue };
+        end = end.after(body.as_bytes());
+        chained.extend([body, line::ending(&end.hash)].concat().bytes());
+    }
+    assert_eq!(repaired(&chained).lost, []);
+    repaired(bytes);
+}
+
+fn repaired(log: &[u8]) -> Repair {
+    const LONGEST: u64 = 1000;
+    let (remains, mut repair) = (Remains::of(log, 0), Repair::default());
+    let caller = Caller::local("fuzz", Source::Cli);
+    let occasion = Occasion { caller, now: Time(0), seed: 0, machine: None };
+    if remains.end < LONGEST
+        && let Ok((lines, end)) = rewrite::log(&remains, "s".into(), "old", &occasion, &mut repair)
+    {
+        let mut position = Position::default();
+        for text in lines.trim_ascii_end().split(|byte| *byte == b'\n') {
+            position.pass(text, Line::decode(text)).expect("a sound line");
+        }
+        assert!(position == end && end.seq > remains.end);
+    }
+    repair
+}
+
+/// A tree gives back the rows that it was given. After damage, it does so or says that it is unsound.
+pub fn snapshot(bytes: &[u8]) {
+    const STRETCH: usize = 97;
+    let Some((&[high, low, cut], rest)) = bytes.split_first_chunk() else { return };
+    let mut parts = rest.split(|byte| *byte == 0);
+    let damage = parts.next().unwrap_or_default();
+    let rows: BTreeMap<Key, Vec<u8>> =
+        parts.map(|key| (Key::from_slice(key), key.repeat(STRETCH / key.len().max(1)))).collect();
+    let file = tempfile::tempfile().expect("a scratch file");
+    btree::write(&file, rows.clone().into_iter(), ()).expect("room for it");
+    let len = file.metadata().map_or(0, |meta| meta.len());
+    let place = len * u64::from(u16::from_be_bytes([high, low])) >> 16;
+    let is_cut = cut == u8::MAX;
+    let harmed = if is_cut { file.set_len(place) } else { file.write_all_at(damage, place) };
+    harmed.expect("room for it");
+    let is_whole = damage.is_empty() && !is_cut;
+    let Some((tree, ())) = Tree::open(Box::new(file)) else { return assert!(!is_whole) };
+    let is_right = rows.iter().all(|(key, row)| tree.get(key).as_ref() == Some(row))
+        && tree.rows_from(damage).eq(rows.into_iter().filter(|(key, _)| **key >= *damage));
+    assert!(is_right || !is_whole && !tree.is_sound());
+}

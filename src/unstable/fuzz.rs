@@ -1,0 +1,111 @@
+//! One function for each target in `fuzz/`. None may panic or hang, whatever its bytes.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use jiff::tz::TimeZone;
+
+use crate::agent::Live;
+use crate::domain::glob;
+use crate::domain::run::Protocol;
+use crate::domain::time::Time;
+use crate::formats::import::{File, backlog, beads, mentat, noetic, task_master, tasksmith};
+use crate::formats::{
+    census, chat, command, config_file, dotenv, failure, hook, manifest, patch, plan, rate_limit,
+    rust_source, task_file,
+};
+use crate::render::story;
+use crate::sandbox::step::Files;
+use crate::store;
+pub use crate::store::fuzz::snapshot;
+
+/// Between the files of one input, each of which starts with a line that names it.
+const SEPARATOR: u8 = 0x1e;
+
+pub fn log_lines(bytes: &[u8]) {
+    store::fuzz::log(bytes, &mut |line| drop(story::entry(line)));
+}
+
+pub fn agent_streams(bytes: &[u8]) {
+    let dir = tempfile::tempdir().expect("a scratch folder");
+    let files = || Files { dir: dir.path().into() };
+    fs::write(files().stdout(), bytes).expect("a scratch file");
+    for protocol in [Protocol::Claude, Protocol::Codex] {
+        let mut live = Live::new(protocol, files());
+        let _ = (live.news(), live.cost());
+    }
+    let text = String::from_utf8_lossy(bytes);
+    let _ = (hook::final_message(&text), hook::start(&[text.into()]));
+}
+
+pub fn test_output(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    let _ = (census::read(&text), failure::fingerprint(&[&text]), failure::claims_success(&text));
+    let _ = census::read_junit([text.into()].into_iter());
+}
+
+pub fn chat(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    let message = chat::addressed(&text, &["@nightsmith".into()]).unwrap_or(&text);
+    let _ = chat::parse(message, Some(&["api".into()]));
+}
+
+pub fn reset_times(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    let now = Time(1_800_000_000_000).in_zone(&TimeZone::UTC);
+    let _ = (rate_limit::is_limit(&text), rate_limit::reset(&text, &now));
+}
+
+pub fn imports(bytes: &[u8]) {
+    let mut files = files(bytes);
+    files.sort();
+    let readers = [
+        tasksmith::read,
+        noetic::read,
+        mentat::read,
+        beads::read,
+        backlog::read,
+        task_master::read,
+    ];
+    for read in readers {
+        read(&files);
+    }
+}
+
+/// Task, plan and config files, and those of a project that the gate reads.
+pub fn user_files(bytes: &[u8]) {
+    let files = files(bytes);
+    let texts: Vec<_> = files.iter().map(|(_, bytes)| String::from_utf8_lossy(bytes)).collect();
+    let (Some((path, bytes)), Some(old), Some(new)) = (files.first(), texts.first(), texts.last())
+    else {
+        return;
+    };
+    let name = path.to_str().unwrap_or_default();
+    match name {
+        "nightsmith.yaml" => drop(config(path, bytes)),
+        "plan.yaml" => drop((plan::parse(path, bytes), plan::Reply::read(old))),
+        ".env" => drop(dotenv::values(bytes)),
+        "patch" => drop(patch::files(old)),
+        "command" => drop(command::is_listed(old, &[command::DEFAULTS, new])),
+        "glob" => drop(glob::normalized(old).map(|glob| {
+            let overlaps = glob::normalized(new).map(|other| glob::can_overlap(&glob, &other));
+            (glob::matches(&glob, new), overlaps)
+        })),
+        "lib.rs" => drop((rust_source::pinned(old, new), rust_source::without_departed(old, new))),
+        _ if manifest::is_manifest(name) => drop(manifest::pinned(name, old, new)),
+        _ => drop(task_file::parse(path, bytes)),
+    }
+}
+
+fn config(path: &Path, bytes: &[u8]) -> Option<()> {
+    let lookup = |name: &str| (name == "SET").then(|| "a: 'value'".into());
+    config_file::merge(&config_file::parse(path, bytes, &lookup).ok()?, &lookup).ok().map(drop)
+}
+
+fn files(bytes: &[u8]) -> Vec<File> {
+    let file = |part: &[u8]| {
+        let (name, content) = part.split_at(part.iter().position(|byte| *byte == b'\n')?);
+        Some((PathBuf::from(str::from_utf8(name).ok()?), content[1..].to_vec()))
+    };
+    bytes.split(|byte| *byte == SEPARATOR).filter_map(file).collect()
+}

@@ -1,0 +1,93 @@
+//! Freeing the disk, and doing without room on it.
+
+use serde_json::json;
+
+use crate::support::{FIX, World, assert_has};
+
+fn branches(world: &World) -> String {
+    world.git(&["branch", "--list", "--format=%(refname:lstrip=3)", "nightsmith/*"])
+}
+
+/// Its agent prints 100 KB that no other's does, and writes a file of its name.
+fn talk(world: &World, id: &str, flags: &[&str]) {
+    world.submit(id, &format!("seq -f '{id} %g' 10000 >&2; touch {id}; {FIX}"), flags);
+}
+
+#[test]
+fn old_transcripts_and_merged_branches_go_and_the_log_says_so() {
+    let world = World::new();
+    for id in ["landed", "moved", "waits"] {
+        talk(&world, id, &[]);
+    }
+    world.run(&["run", "--until-idle"]).succeeds();
+    world.run(&["merge", "landed", "moved"]).succeeds();
+    world.git(&["branch", "--force", "nightsmith/moved", "main"]);
+    world.commit(&[("later", "")]);
+    world.git(&["branch", "--force", "nightsmith/moved", "main"]);
+    assert_eq!(world.json(&["gc", "--dry-run"])["transcripts"], 0);
+
+    let (log, diff) = (world.log(), world.run(&["diff", "landed"]).stdout);
+    world.run(&["gc", "--older-than=0", "--dry-run"]).succeeds().prints("would free 2 transcripts");
+    assert_eq!(world.log(), log);
+    (world.run(&["gc", "--older-than=0"]).succeeds())
+        .prints("removed the branch nightsmith/landed")
+        .prints("keeping the branch nightsmith/moved")
+        .prints("removed the checkout")
+        .prints("freed 2 transcripts");
+    assert_eq!(branches(&world), "moved\nwaits");
+    assert_eq!(world.in_workspace("grep -h ' 10000$' blobs/*").stdout, "waits 10000\n");
+    assert_eq!(world.events("blobs_dropped").len(), 1);
+    assert_eq!(world.json(&["gc", "--older-than=0"])["transcripts"], 0);
+
+    world.git(&["gc", "--quiet", "--prune=now"]);
+    for args in [&["verify"][..], &["rebuild"], &["replay", "landed"], &["receipt", "landed"]] {
+        world.run(args).succeeds();
+    }
+    world.run(&["backup", &world.in_home("saved")]).succeeds();
+    world.run(&["output", "landed"]).succeeds().prints("freed by gc");
+    assert_eq!(world.run(&["diff", "landed"]).stdout, diff);
+    assert_has(&world.show("landed"), &json!({ "branch": null, "verdict": "proven" }));
+
+    // The same output again is the same blob, and is kept again.
+    world.run(&["retry", "landed", "-m", "Once more"]).succeeds();
+    world.run(&["run", "--until-idle"]).succeeds();
+    world.run(&["gc"]).succeeds();
+    assert_has(&world.show("landed"), &json!({ "branch": "nightsmith/landed", "status": "done" }));
+    world.in_workspace("rm $(grep -l 'landed 10000' blobs/*)");
+    world.run(&["verify"]).exits(4).says("is missing");
+}
+
+#[test]
+fn a_transcript_stays_while_anything_else_has_the_same_bytes() {
+    let world = World::new();
+    world.work("seq 10000 >&2", &["--iterations=1"]).exits(1);
+    world.sh("seq 10000 > ../numbers; nightsmith attach t ../numbers").succeeds();
+    assert_eq!(world.json(&["gc", "--older-than=0"])["transcripts"], 0);
+}
+
+#[test]
+#[ignore = "needs bubblewrap, for a small disk"]
+fn on_a_full_disk_writes_fail_clearly_nothing_acknowledged_is_lost_and_gc_makes_room() {
+    let world = World::new();
+    let script = r#"
+        export NIGHTSMITH_DIR="$HOME/small/store"
+        mkdir "$NIGHTSMITH_DIR"; echo 'engine: {minFreeDiskMb: 0}' > "$NIGHTSMITH_DIR/nightsmith.yaml"
+        nightsmith do Talk --id t --no-validate --agent-command 'seq 300000 >&2' >/dev/null 2>&1 || exit 10
+        cat /dev/zero > "$HOME/small/filler" 2>/dev/null
+        told=0
+        while nightsmith create "Card $told" >/dev/null; do told=$((told + 1)); done
+        nightsmith comment t "$(seq 5000)"; echo "long: $?"
+        nightsmith backup "$HOME/small/saved"; echo "backup: $?"
+        cat /dev/zero >> "$HOME/small/filler" 2>/dev/null
+        [ "$(nightsmith list --json | grep -o '"Card ' | wc -l)" = "$told" ] || exit 11
+        nightsmith verify && nightsmith gc --older-than 0 && nightsmith create More && nightsmith verify &&
+        [ -s "$NIGHTSMITH_DIR/reserve" ] && [ "$(nightsmith list --json | grep -o '"Card ' | wc -l)" = "$told" ]
+    "#;
+    let script = world.file("script", script);
+    let small = r#"bwrap --dev-bind / / --size 8388608 --tmpfs "$HOME/small""#;
+    (world.sh(&format!("{small} sh '{script}'")).succeeds())
+        .says("No space left on device")
+        .says("nightsmith gc")
+        .prints("long: 4")
+        .prints("freed 1 transcript");
+}

@@ -1,0 +1,64 @@
+//! A damaged store, mended. The kinds of damage are in the store's own tests.
+
+use serde_json::json;
+
+use crate::support::{FIX, World, assert_has, pause};
+
+#[test]
+fn a_damaged_log_is_mended_with_every_seq_in_its_place_and_work_goes_on() {
+    let world = World::new();
+    world.work(FIX, &[]).succeeds();
+    world.submit("first", FIX, &[]);
+    world.submit("second", FIX, &["--depends-on=first"]);
+    world.submit("third", FIX, &[]);
+    let (edge, proven) = (world.events("edge_added")[0]["seq"].clone(), world.show("t"));
+    world.in_workspace("sed -i 's/\"blocks\"/\"blo/' events.jsonl");
+    let damaged = world.log();
+    world.run(&["create", "More"]).exits(4).says("nightsmith repair");
+
+    let loss = format!("lost: line {edge} (edge_added of second)");
+    world.run(&["repair", "--dry-run"]).succeeds().prints(&loss).prints("nothing was changed");
+    assert_eq!(world.log(), damaged);
+    world.run(&["repair"]).succeeds().prints(&loss).prints("`unpause`: second");
+    assert_eq!(world.in_workspace("cat events.jsonl.damaged-*").stdout, damaged);
+    assert_eq!(world.events("line_lost")[0]["seq"], edge);
+    assert_eq!(world.events("log_repaired")[0]["data"]["lost"], 1);
+    assert_eq!(world.show("t"), proven);
+
+    world.run(&["run", "--until-idle"]).succeeds();
+    assert_eq!(world.listed(&["--status=todo"]), ["second"]);
+    world.run(&["verify"]).succeeds();
+    world.run(&["repair"]).succeeds().prints("sound");
+    assert_eq!(world.events("log_repaired").len(), 1);
+}
+
+#[test]
+fn a_blob_that_is_gone_is_logged_as_lost_and_may_be_put_back() {
+    let (world, long) = (World::new(), "A long prompt. ".repeat(400));
+    world.run(&["submit", &long, "--id=t", "--no-validate"]).succeeds();
+    world.in_workspace("cp -r blobs ../saved; for blob in blobs/*; do echo >> $blob; done");
+    world.run(&["verify"]).exits(4).says("nightsmith repair");
+    assert_has(&world.json(&["repair"]), &json!({ "damage": null, "paused": ["t"] }));
+    world.run(&["verify"]).succeeds();
+    world.run(&["show", "t"]).succeeds().prints("bytes, lost]");
+    world.in_workspace("ls blobs/*.damaged; cp ../saved/* blobs");
+    world.run(&["gc"]).succeeds();
+    assert_eq!(world.show("t")["prompt"].as_str().unwrap().trim(), long.trim());
+}
+
+#[test]
+fn it_waits_for_an_idle_store_and_never_makes_an_empty_one() {
+    let world = World::new();
+    world.run(&["repair"]).succeeds();
+    world.submit("t", &format!("{}; {FIX}", pause("work")), &[]);
+    let engine = world.start(&["run", "--until-idle"]);
+    world.await_pause("work");
+    world.run(&["repair"]).exits(1).says("is at work");
+    world.resume("work");
+    engine.finish().succeeds();
+
+    world.in_workspace("echo rubbish > events.jsonl");
+    world.run(&["repair"]).exits(4).says("no line of the log can be read");
+    world.in_workspace("rm events.jsonl");
+    world.run(&["repair"]).exits(4).says("is missing");
+}
