@@ -120,6 +120,12 @@ pub fn is_open_for_writing(path: &Path) -> bool {
     })
 }
 
+/// Gives the disk back this part of a file, which reads as zeros from then on.
+pub fn free_range(file: &File, range: Range<u64>) -> io::Result<()> {
+    let flags = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+    Ok(rustix::fs::fallocate(file, flags, range.start, range.end - range.start)?)
+}
+
 #[cfg(test)]
 mod tests {
     use std::process::Command;
@@ -138,10 +144,4 @@ mod tests {
         child.kill().and_then(|()| child.wait()).unwrap();
         assert_eq!(misses, 0);
     }
-}
-
-/// Gives the disk back this part of a file, which reads as zeros from then on.
-pub fn free_range(file: &File, range: Range<u64>) -> io::Result<()> {
-    let flags = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
-    Ok(rustix::fs::fallocate(file, flags, range.start, range.end - range.start)?)
 }

@@ -50,7 +50,7 @@ pub fn holdups(overview: &Overview) -> Vec<String> {
         .then(|| "No engine is running; `nightsmith run` starts one".into());
     let halted = overview.halted.as_ref().map(|cause| format!("No task starts: {cause}"));
     let spent = overview.budgets.iter().filter(|it| it.holds && it.spent_usd >= it.limit_usd);
-    let spent = spent.map(|it| format!("The budget: {}", super::budget(it)));
+    let spent = spent.map(|it| format!("The budget: {}", super::status::budget(it)));
     [halted, engine]
         .into_iter()
         .flatten()

@@ -1,8 +1,8 @@
 //! Graphs, for a person.
 
-use super::story;
+use super::status::counts;
 use super::style::{Page, Span, Tone};
-use super::{counts, table};
+use super::{story, table};
 use crate::domain::task::{Column, Status};
 use crate::domain::text::{headline, one_line};
 use crate::verbs::dag::{GraphView, StepView};

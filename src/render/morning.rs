@@ -1,7 +1,8 @@
 //! The report and the figures, for a person.
 
+use super::status::{budget, spent};
 use super::style::{Page, Span, Tone, dollars};
-use super::{budget, card, spent, story, table};
+use super::{card, story, table};
 use crate::domain::task::Status;
 use crate::domain::text::{counted, one_line};
 use crate::domain::time::spoken;

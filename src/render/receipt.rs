@@ -25,7 +25,7 @@ pub fn text(page: &mut Page, receipt: &Receipt) {
     }
     if needs_a_look(receipt) {
         page.plain("\nIts changes to the tests and to how they are run:\n");
-        super::patch(page, &receipt.judge.patch);
+        super::output::patch(page, &receipt.judge.patch);
     }
 }
 

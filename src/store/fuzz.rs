@@ -63,7 +63,7 @@ pub fn snapshot(bytes: &[u8]) {
     let file = tempfile::tempfile().expect("a scratch file");
     btree::write(&file, rows.clone().into_iter(), ()).expect("room for it");
     let len = file.metadata().map_or(0, |meta| meta.len());
-    let place = len * u64::from(u16::from_be_bytes([high, low])) >> 16;
+    let place = (len * u64::from(u16::from_be_bytes([high, low]))) >> 16;
     let is_cut = cut == u8::MAX;
     let harmed = if is_cut { file.set_len(place) } else { file.write_all_at(damage, place) };
     harmed.expect("room for it");

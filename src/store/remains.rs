@@ -67,7 +67,9 @@ impl<'a> Remains<'a> {
         let mut places = BTreeMap::<_, Vec<_>>::new();
         for (place, piece) in pieces.iter().enumerate() {
             let seq = piece.line.as_ref().map(|line| line.seq).filter(|it| (1..=most).contains(it));
-            seq.into_iter().for_each(|seq| places.entry(seq).or_default().push(place));
+            if let Some(seq) = seq {
+                places.entry(seq).or_default().push(place);
+            }
         }
         let mut kept = BTreeMap::new();
         let mut remains = Self { end: acknowledged, ..Self::default() };

@@ -81,8 +81,8 @@ pub fn log(
         Event::LogRepaired { original: original.into(), lost, unchecked },
     );
     repair.paused = upkeep::hold_back(&mut decision, &harmed(remains));
-    let last = decision.state.seq;
-    decision.records().iter().try_for_each(|record| chain.add(record, record.seq < last))?;
+    let end = decision.state.seq;
+    decision.records().iter().try_for_each(|record| chain.add(record, record.seq < end))?;
     (repair.lost, repair.unchecked) = (losses(remains), remains.unchecked.clone());
     Ok((chain.bytes, chain.end))
 }

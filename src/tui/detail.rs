@@ -137,7 +137,7 @@ impl Subject {
             Tab::Output | Tab::Validation => {
                 let mut output = viewer.output(id, self.iteration)?;
                 output.steps.retain(|step| step.kind.is_agent() == (self.tab == Tab::Output));
-                render::output(page, &output);
+                render::output::iteration(page, &output);
             }
             Tab::Diff => diff::text(page, &viewer.diff(id)?),
             Tab::Receipt => receipt::text(page, &*viewer.receipt(id)?),

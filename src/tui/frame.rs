@@ -57,8 +57,10 @@ fn heading(app: &App) -> Vec<Span> {
         (None, 0) => shown,
         (None, others) => format!("{shown}; P shows {others} of other projects"),
     };
-    let spent =
-        overview.budgets.first().map_or_else(|| format!("cost {}", overview.spend), render::budget);
+    let spent = overview
+        .budgets
+        .first()
+        .map_or_else(|| format!("cost {}", overview.spend), render::status::budget);
     vec![Tone::Strong.of(" Nightsmith"), Tone::Faint.of(format!("  {tasks}  ·  {spent}"))]
 }
 

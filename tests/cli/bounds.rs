@@ -57,7 +57,7 @@ fn one_anchor_may_serve_every_task_of_a_long_file() {
 #[cfg(target_os = "linux")]
 fn a_flood_keeps_its_two_ends_and_takes_little_disk() {
     let world = World::new();
-    let used = r#"stat -L --format='%b * %B' /proc/$$/fd/1"#;
+    let used = "stat -L --format='%b * %B' /proc/$$/fd/1";
     let agent = format!(
         "echo first; yes | head -c 400M; until [ $(($({used}))) -lt 60000000 ]; do sleep 0.02; done; echo last; {FIX}"
     );

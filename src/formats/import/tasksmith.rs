@@ -123,7 +123,7 @@ fn add_memories(haul: &mut Haul, file @ (path, bytes): &File) {
             let entry = || line.strip_prefix("- [")?.split_once("] [")?.1.split_once("] ");
             match entry() {
                 Some((word, content)) => {
-                    haul.memories.push((category(word), content.trim().into()))
+                    haul.memories.push((category(word), content.trim().into()));
                 }
                 None => haul.leave(excerpt(line), format!("it is no entry, in {}", path.display())),
             }

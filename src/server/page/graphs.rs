@@ -26,7 +26,7 @@ pub fn list(visit: &Visit) -> Result<Markup> {
             ul.rows.panel {
                 @for it in graphs.iter().rev().take(LISTED) {
                     li { a href={ "#/graphs/" (it.id) } {
-                        span.what { b { (it.id) } span.faint { (render::counts(&it.counts)) } }
+                        span.what { b { (it.id) } span.faint { (render::status::counts(&it.counts)) } }
                         (parts::pill(&graph::status(it.status)))
                         span.figures { (story::local(it.created_at, "%F")) }
                     } }
@@ -53,7 +53,7 @@ pub fn view(visit: &Visit) -> Result<Markup> {
     Ok(html! {
         header.task {
             h1 { (graph.id) }
-            p.marks { (parts::pill(&graph::status(graph.status))) span.faint { (render::counts(&graph.counts)) } }
+            p.marks { (parts::pill(&graph::status(graph.status))) span.faint { (render::status::counts(&graph.counts)) } }
         }
         @match &layout {
             Some(layout) => div.drawing.panel { (drawing(&graph, layout)) },

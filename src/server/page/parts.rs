@@ -72,7 +72,7 @@ pub fn budget(budget: &BudgetView) -> Markup {
         _ if budget.is_near => Tone::Caution,
         _ => Tone::Strong,
     };
-    html! { div.budget { span { (render::budget(budget)) } (bar(budget.spent_usd, budget.limit_usd, tone)) } }
+    html! { div.budget { span { (render::status::budget(budget)) } (bar(budget.spent_usd, budget.limit_usd, tone)) } }
 }
 
 /// The end of what a step printed.

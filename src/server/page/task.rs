@@ -85,7 +85,7 @@ fn story(visit: &Visit, task: &TaskView, facts: &[(&str, String)]) -> Result<Mar
             div {
                 @if let Some(step) = running {
                     section #live.panel {
-                        h2.live { "The " (parts::prose(&render::step_heading(step))) }
+                        h2.live { "The " (parts::prose(&render::output::step_heading(step))) }
                         (parts::output(step.said(), LIVE_LINES))
                     }
                 }
@@ -120,7 +120,7 @@ fn output(visit: &Visit, task: &TaskView, iteration: Option<u32>) -> Markup {
                 Err(error) => (parts::blank(&error.message)),
                 Ok(output) => @for step in &output.steps {
                     section.panel {
-                        h2.live[step.ending.is_none()] { "The " (parts::prose(&render::step_heading(step))) }
+                        h2.live[step.ending.is_none()] { "The " (parts::prose(&render::output::step_heading(step))) }
                         (parts::output(step.said(), OUTPUT_LINES))
                     }
                 },
