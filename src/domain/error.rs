@@ -33,6 +33,8 @@ pub enum ErrorKind {
     Busy,
     /// The database that orders the log does not answer, for now.
     Unreachable,
+    /// There is no room on the disk, for now.
+    DiskFull,
     /// The store cannot be read or written.
     Unavailable,
     /// The store holds something other than what was written.
@@ -51,8 +53,15 @@ impl ErrorKind {
             | Self::Deferred => 1,
             Self::Invalid => 2,
             Self::NothingToPick => 3,
-            Self::Busy | Self::Unreachable | Self::Unavailable | Self::Damaged => 4,
+            Self::Busy | Self::Unreachable | Self::DiskFull | Self::Unavailable | Self::Damaged => {
+                4
+            }
         }
+    }
+
+    /// Whether an engine or a runner waits for it to end.
+    pub fn is_outage(self) -> bool {
+        matches!(self, Self::Unreachable | Self::DiskFull)
     }
 
     pub fn concerns_store(self) -> bool {
@@ -102,6 +111,11 @@ impl Error {
         Self { kind, ..self }
     }
 
+    /// The same failure, where it was a file of the store's.
+    pub fn of_store(self) -> Self {
+        if self.kind.concerns_store() { self } else { self.of_kind(ErrorKind::Unavailable) }
+    }
+
     /// Puts the thing that the error is about in front of its message.
     pub fn about(self, thing: impl fmt::Display) -> Self {
         Self { message: format!("{thing}: {}", self.message), ..self }
@@ -124,12 +138,15 @@ pub trait Attempt<T> {
 
 impl<T> Attempt<T> for io::Result<T> {
     fn cannot(self, action: &str, path: &Path) -> Result<T> {
-        self.map_err(|cause| Error {
-            hint: matches!(cause.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
-                .then(|| {
-                    "make room; `nightsmith gc --older-than DAYS` works on a full disk".into()
-                }),
-            ..Error::failed(format!("cannot {action} {}: {cause}", path.display()))
+        self.map_err(|cause| {
+            let message = format!("cannot {action} {}: {cause}", path.display());
+            match cause.kind() {
+                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+                    Error::new(ErrorKind::DiskFull, message)
+                        .hint("make room; `nightsmith gc --older-than DAYS` works on a full disk")
+                }
+                _ => Error::failed(message),
+            }
         })
     }
 }

@@ -149,9 +149,7 @@ pub fn run(
             Ok(Some(pause)) => pause.min(rescan),
             Ok(None) => return Ok(dispatcher.shift),
             Err(error) if error.kind == ErrorKind::Busy => dispatcher.put_up_with(error),
-            Err(error) if error.kind == ErrorKind::Unreachable => {
-                dispatcher.put_up_with(error).max(RECONNECT)
-            }
+            Err(error) if error.kind.is_outage() => dispatcher.put_up_with(error).max(RECONNECT),
             Err(error) => return Err(error),
         };
         let gathered_news = async {

@@ -94,7 +94,14 @@ impl Sweep<'_> {
     }
 
     fn worktrees(&mut self) -> Result<()> {
-        for task in self.tasks(|task| task.claim.is_none() && !task.work.worktrees.is_empty())? {
+        let mut tasks = self.tasks(|task| !task.work.worktrees.is_empty())?;
+        for task in &mut tasks {
+            // A preview has left the dead claims standing.
+            if !self.remove && self.found.iter().any(|it| it.task.as_ref() == Some(&task.id)) {
+                Rc::make_mut(task).claim = None;
+            }
+        }
+        for task in tasks.into_iter().filter(|task| task.claim.is_none()) {
             let task = self.workspace.localized(task);
             let project =
                 task.spec.project.as_ref().filter(|_| recovery::is_here(self.workspace, &task));

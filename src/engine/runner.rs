@@ -51,7 +51,7 @@ pub fn run(holder: Holder, engine_mode: Option<Mode>) -> Result<()> {
         let Err(error) = runner.advance() else { continue };
         let ended = match error.kind {
             ErrorKind::Interrupted | ErrorKind::Busy => continue,
-            ErrorKind::Unreachable => {
+            kind if kind.is_outage() => {
                 thread::sleep(step::TICK);
                 continue;
             }

@@ -67,7 +67,7 @@ impl Workshop {
         travel::align(&repo, &store, task, start)?;
         let tip = repo.own_branch(&branch, &worktrees::deed(&store, task), start)?;
         let tip = self.join(&repo, task, tip)?;
-        let name = format!("{}.{}", task.id, self.holder.token);
+        let name = worktrees::name(task, self.holder.token);
         let site = Site::checkout_in(&self.worktrees()?.join(name), project);
         self.holder.record([Event::WorktreeAssigned {
             path: site.root.clone(),

@@ -22,6 +22,11 @@ pub fn folder(workspace: &mut Workspace, config: &Config) -> Result<PathBuf> {
     dir.canonicalize().cannot("find", &dir)
 }
 
+/// The folder of the worktree that is made under a claim.
+pub fn name(task: &Task, token: u64) -> String {
+    format!("{}.{token}", task.id)
+}
+
 /// The ref which says that a task's branch is this store's.
 pub fn deed(store: &str, task: &Task) -> String {
     format!("refs/nightsmith/{store}/{}", task.id)
@@ -45,17 +50,27 @@ pub fn is_new_project(task: &Task, base: Option<&Commit>, folder: Option<&Path>)
 
 /// What a worktree holds that its branch does not.
 pub fn reason_to_keep(task: &Task, project: &Project, tree: &Worktree) -> Option<&'static str> {
-    let has_new_work =
-        || Site::checkout(tree.path.clone(), project).has_new_work(&task.id.branch());
+    let (site, branch) = (Site::checkout(tree.path.clone(), project), task.id.branch());
     if task.work.is_unsaved(tree) {
         Some("its work is not committed yet; the task's next run does that")
     } else if tree.left_out.is_some() && tree.path.exists() {
         Some("its branch lacks the nested git repositories in it; delete it when done")
-    } else if tree.lent_to.is_some() && has_new_work() != Ok(false) {
+    } else if tree.lent_to.is_some() && site.has_new_work(&branch) != Ok(false)
+        || was_left_alone(task, project, tree) && site.has_new_work(&branch) == Ok(true)
+    {
         Some("it has work that the task's branch lacks; delete it when done")
     } else {
         None
     }
+}
+
+/// Anyone may have worked in one whose runner died. One that is half made or half removed only looks changed.
+fn was_left_alone(task: &Task, project: &Project, tree: &Worktree) -> bool {
+    let is_on_branch = || Repo::of(project).is_ok_and(|it| worktree::is_attached(&it, &tree.path));
+    let is_own = |token| tree.path.parent().is_some_and(|it| it.ends_with(name(task, token)));
+    !task.token().is_some_and(is_own)
+        && tree.path.join(".git").is_file()
+        && (tree.kept.is_some() || is_on_branch())
 }
 
 /// Removes a worktree whose work is all on its branch, or else keeps it. Returns what it did.

@@ -109,6 +109,14 @@ mod tests {
     }
 
     #[test]
+    fn a_section_that_is_no_map_is_quoted() {
+        assert_eq!(
+            load(&["engine:\n  concurrency:\u{a0}2"]).unwrap_err().to_string(),
+            r#"c.yaml: line 2, column 3: expected `key: value` pairs, in "concurrency:\u{a0}2""#
+        );
+    }
+
+    #[test]
     fn a_misspelt_key_is_named() {
         assert_eq!(
             load(&["taskDefaults:\n  max_iterations: 2"]).unwrap_err().to_string(),

@@ -118,6 +118,9 @@ fn yaml<T: DeserializeOwned>(text: &str) -> Result<Vec<T>> {
             serde_saphyr::Error::ExternalMessage { msg, .. } if msg == TOO_DEEP => {
                 located(line, column, &too_deep(limits::YAML_DEPTH))
             }
+            serde_saphyr::Error::Unexpected { expected: "mapping start", .. } => {
+                malformed(text, line, column, "expected `key: value` pairs")
+            }
             serde_saphyr::Error::ExternalMessage { .. } => {
                 malformed(text, line, column, &UserMessageFormatter.format_message(&error))
             }

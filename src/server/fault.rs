@@ -42,6 +42,7 @@ impl From<Error> for Fault {
             ErrorKind::Failed => StatusCode::FAILED_DEPENDENCY,
             ErrorKind::Busy
             | ErrorKind::Unreachable
+            | ErrorKind::DiskFull
             | ErrorKind::Unavailable
             | ErrorKind::Damaged => StatusCode::SERVICE_UNAVAILABLE,
         };

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::inventory::Naming;
 use super::line::{self, Line};
 use super::{Audit, Folder, Store, blobs};
-use crate::domain::error::{Error, Result};
+use crate::domain::error::{Error, ErrorKind, Result};
 use crate::domain::limits;
 
 impl Store {
@@ -40,7 +40,10 @@ impl Store {
             }
         }
         drop(lock);
-        copy.verify()
+        copy.verify().map_err(|error| match error.kind {
+            ErrorKind::Damaged => error.hint("this backup has been damaged: name a new folder"),
+            _ => error,
+        })
     }
 
     /// False where one has been dropped.

@@ -107,6 +107,7 @@ impl Store {
         };
         self.file.read_after(&mut position, &mut keep_named)?;
         let lock = self.file.lock(holder)?;
+        self.mirror.iter().try_for_each(|mirror| mirror.fetch(Some(&lock)))?;
         self.file.read_after(&mut position, &mut keep_named)?.unless_damaged()?;
         for hash in &hashes {
             self.folder.remove(&format!("{}/{hash}", blobs::FOLDER))?;

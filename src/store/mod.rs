@@ -44,7 +44,7 @@ pub use self::repair::Repair;
 pub use self::sentinels::Sentinel;
 use self::snapshot::Snapshot;
 pub use self::write::Committed;
-use crate::domain::error::{Attempt, ErrorKind, Result};
+use crate::domain::error::{Attempt, Error, Result};
 use crate::domain::limits;
 use crate::domain::text::{Blob, Text};
 use crate::domain::time::Time;
@@ -87,8 +87,7 @@ impl Folder {
         attempt: impl FnOnce(&dyn Disk, &Path) -> io::Result<T>,
     ) -> Result<T> {
         let path = self.path(name);
-        let result = attempt(&*self.disk, &path).cannot(action, &path);
-        result.map_err(|error| error.of_kind(ErrorKind::Unavailable))
+        attempt(&*self.disk, &path).cannot(action, &path).map_err(Error::of_store)
     }
 
     fn open(&self, name: &str) -> Result<Option<Box<dyn DiskFile>>> {

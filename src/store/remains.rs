@@ -45,6 +45,10 @@ impl<'a> Piece<'a> {
         (is_plain && (1..=limits::ID_CHARS).contains(&word.len())).then_some(word)
     }
 
+    fn is_understood(&self) -> bool {
+        self.line.as_ref().is_some_and(|line| line.record.is_some() || line.optional)
+    }
+
     fn stated(&self) -> Option<Hash> {
         line::split(self.bytes)?.1.parse().ok()
     }
@@ -63,42 +67,39 @@ impl<'a> Remains<'a> {
     /// `acknowledged` is how many lines it is known to have had.
     pub fn of(log: &'a [u8], acknowledged: u64) -> Self {
         let pieces: Vec<_> = pieces(log).map(Piece::new).collect();
-        let most = acknowledged.max(pieces.len() as u64 + limits::MISSING_LINES);
-        let mut places = BTreeMap::<_, Vec<_>>::new();
-        for (place, piece) in pieces.iter().enumerate() {
-            let seq = piece.line.as_ref().map(|line| line.seq).filter(|it| (1..=most).contains(it));
-            if let Some(seq) = seq {
-                places.entry(seq).or_default().push(place);
-            }
-        }
+        let places = places(&pieces, acknowledged);
         let mut kept = BTreeMap::new();
         let mut remains = Self { end: acknowledged, ..Self::default() };
         // The last `seq` that was there, and the hashes that its line may have had.
-        let mut previous = (0, vec![Hash::new()]);
-        for (&seq, own) in &places {
+        let (mut last_seq, mut last_hashes) = (0, vec![Hash::new()]);
+        for (&seq, candidates) in &places {
             let next = places.get(&(seq + 1)).map_or(&[][..], Vec::as_slice);
             let is_followed = |hash: &Hash| next.iter().any(|it| pieces[*it].follows(hash));
-            let known = if previous.0 + 1 == seq { previous.1 } else { Vec::new() };
-            let proven = own.iter().find_map(|&place| {
+            let before = if last_seq + 1 == seq { last_hashes } else { Vec::new() };
+            let proven = candidates.iter().find_map(|&place| {
                 // A line that no longer parses may still end in its hash.
-                let above = pieces[..place].last().filter(|_| known.is_empty());
-                let before = known.iter().copied().chain(above.and_then(Piece::stated));
+                let above = pieces[..place].last().filter(|_| before.is_empty());
+                let before = before.iter().copied().chain(above.and_then(Piece::stated));
                 let mut hashes = before.filter_map(|before| pieces[place].hash_after(&before));
                 let hash = hashes.find(|it| pieces[place].stated() == Some(*it) || is_followed(it));
                 hash.map(|hash| (place, hash))
             });
-            let stated: Vec<_> = own.iter().filter_map(|place| pieces[*place].stated()).collect();
+            let stated: Vec<_> = candidates.iter().filter_map(|it| pieces[*it].stated()).collect();
+            let (first, last_kept) = (candidates[0], kept.last_key_value());
+            // `head` may be old. Anywhere else than after all that it knows of, a stray `seq` is a misprint.
+            let is_later = last_kept.is_some_and(|(at, seq)| *at < first && *seq >= acknowledged);
+            let is_real = seq <= acknowledged || is_later || stated.iter().any(is_followed);
             if let Some((place, _)) = proven {
                 kept.insert(place, seq);
-            } else if known.is_empty() && (seq <= acknowledged || stated.iter().any(is_followed)) {
-                kept.insert(own[0], seq);
-                remains.unchecked.push(seq);
-            } else if known.is_empty() {
-                previous = (seq, Vec::new());
+            } else if before.is_empty() && !is_real {
+                (last_seq, last_hashes) = (seq, Vec::new());
                 continue;
+            } else if before.is_empty() && pieces[first].is_understood() {
+                kept.insert(first, seq);
+                remains.unchecked.push(seq);
             }
             remains.end = remains.end.max(seq);
-            previous = (seq, proven.map_or(stated, |(_, hash)| vec![hash]));
+            (last_seq, last_hashes) = (seq, proven.map_or(stated, |(_, hash)| vec![hash]));
         }
         remains.sort(pieces, &kept);
         remains.drop_unfinished(acknowledged);
@@ -131,6 +132,18 @@ impl<'a> Remains<'a> {
     pub fn lost(&self) -> impl DoubleEndedIterator<Item = u64> {
         (1..=self.end).filter(|seq| !self.kept.contains_key(seq))
     }
+}
+
+/// Where the pieces stand that claim each `seq`.
+fn places(pieces: &[Piece], acknowledged: u64) -> BTreeMap<u64, Vec<usize>> {
+    let most = acknowledged.max(pieces.len() as u64 + limits::MISSING_LINES);
+    let mut places = BTreeMap::<_, Vec<_>>::new();
+    for (place, piece) in pieces.iter().enumerate() {
+        if let Some(line) = piece.line.as_ref().filter(|line| (1..=most).contains(&line.seq)) {
+            places.entry(line.seq).or_default().push(place);
+        }
+    }
+    places
 }
 
 /// A line also starts where a newline is missing, or after a byte-order mark or a run of zeros.

@@ -94,7 +94,7 @@ fn traced_task(remains: &Remains, seq: u64) -> Option<TaskId> {
 /// A lost line for each task that has lost its first, without which its other events would count for nothing.
 fn stand_ins(remains: &Remains) -> BTreeMap<u64, TaskId> {
     let (mut known, mut places) = (HashSet::new(), BTreeMap::new());
-    let mut is_new = |task: &TaskId| known.insert(task.as_str().to_lowercase());
+    let mut meet_first = |task: &TaskId| known.insert(task.as_str().to_lowercase());
     let mut free: BTreeSet<_> = remains.lost().filter(|seq| *seq > 1).collect();
     let is_creation = |(_, trace): &(_, &Piece)| trace.field("event") == Some("task_created");
     let traced: Vec<_> = (remains.traces.range(2..).filter(is_creation))
@@ -104,7 +104,7 @@ fn stand_ins(remains: &Remains) -> BTreeMap<u64, TaskId> {
         let other =
             if let Event::EdgeAdded { from, .. } = &record.event { Some(from) } else { None };
         for task in record.task.iter().chain(other) {
-            if is_new(task) && !matches!(record.event, Event::TaskCreated(_)) {
+            if meet_first(task) && !matches!(record.event, Event::TaskCreated(_)) {
                 let own = traced.iter().find(|(seq, id)| id == task && *seq < record.seq);
                 let earlier = || free.range(..record.seq).rev().copied();
                 let is_unnamed = |seq: &u64| !traced.iter().any(|(named, _)| named == seq);
@@ -115,7 +115,7 @@ fn stand_ins(remains: &Remains) -> BTreeMap<u64, TaskId> {
             }
         }
     }
-    places.extend(traced.into_iter().filter(|(seq, task)| free.contains(seq) && is_new(task)));
+    places.extend(traced.into_iter().filter(|(seq, task)| free.contains(seq) && meet_first(task)));
     places
 }
 

@@ -1,5 +1,9 @@
-use std::fs;
-use std::path::{self, PathBuf};
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::fs::{self, Permissions};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{self, Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -13,7 +17,7 @@ use crate::workspace::{self, config};
 
 /// What the user has written, besides the config.
 const OWN_FOLDERS: [&str; 3] = ["config", "directives", "skills"];
-/// It tells a backup from a workspace that is in use, and from a folder of something else.
+/// It tells a backup from a folder of something else. It has the workspace's path, where a restore copies it too.
 const MARK: &str = "backup";
 
 #[derive(clap::Args, Deserialize, JsonSchema)]
@@ -37,22 +41,42 @@ impl Verb for Backup {
             let dir = context.workspace.dir.display();
             return Err(Error::refused(format!("there is no {LOG_FILE} in {dir} yet")));
         }
-        let (dir, mark) = (&context.workspace.dir, folder.join(MARK));
-        let is_own = folder.canonicalize().ok() == dir.canonicalize().ok();
-        if is_own || !mark.is_file() && !files::entries(&folder).is_empty() {
+        let dir = &context.workspace.dir;
+        let (source, mark) = (dir.canonicalize().cannot("find", dir)?, folder.join(MARK));
+        let marked = fs::read(&mark).ok().map(|path| PathBuf::from(OsString::from_vec(path)));
+        let is_live = folder.canonicalize().is_ok_and(|it| it == source || Some(it) == marked);
+        if is_live || marked.is_none() && !files::entries(&folder).is_empty() {
             let message = format!("{} is in use for something else", folder.display());
             return Err(Error::refused(message).hint("name a new folder, or an earlier backup"));
         }
         workspace::create_dir(&folder)?;
-        files::write_durably(&mark, b"").cannot("write in", &folder)?;
+        // Some drives for backups have no permissions.
+        let _ = fs::set_permissions(&folder, Permissions::from_mode(0o700));
+        files::replace(&mark, source.as_os_str().as_bytes()).cannot("write in", &folder)?;
         let audit = context.workspace.store.back_up(&context.caller.actor, &folder)?;
-        let own = OWN_FOLDERS.iter().flat_map(|name| files::walk(&dir.join(name), &[".git"]));
-        for file in own.map(|(file, _)| file).chain(config::file_in(dir)).filter(|it| it.is_file())
-        {
-            let copy = folder.join(file.strip_prefix(dir).unwrap_or(&file));
-            let bytes = fs::read(&file).cannot("read", &file)?;
-            files::replace(&copy, &bytes).cannot("write", &copy)?;
-        }
+        copy_own_files(dir, &folder)?;
         Ok(Reply::Copied(Copied { folder, audit }))
     }
+}
+
+fn copy_own_files(from: &Path, to: &Path) -> Result<()> {
+    let wanted = own_files(from);
+    for name in &wanted {
+        let (file, copy) = (from.join(name), to.join(name));
+        files::replace(&copy, &fs::read(&file).cannot("read", &file)?).cannot("write", &copy)?;
+        let _ = fs::set_permissions(&copy, file.metadata().cannot("read", &file)?.permissions());
+    }
+    for name in own_files(to).difference(&wanted).filter(|name| !files::has_link(to, name)) {
+        fs::remove_file(to.join(name)).cannot("remove", &to.join(name))?;
+    }
+    Ok(())
+}
+
+/// Their names within the workspace. A linked folder is followed, but no link within that.
+fn own_files(dir: &Path) -> BTreeSet<PathBuf> {
+    let within = |folder: &Path| files::walk(folder, &[".git"]).into_iter().map(|(path, _)| path);
+    let found = OWN_FOLDERS.iter().flat_map(|name| within(&dir.join(name)));
+    let found = found.flat_map(|path| within(&path).chain([path])).chain(config::file_in(dir));
+    let found = found.filter(|path| path.is_file());
+    found.filter_map(|path| Some(path.strip_prefix(dir).ok()?.into())).collect()
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use super::reply::Reply;
 use super::{Context, Verb};
 use crate::domain::caller::Access;
-use crate::domain::error::Result;
+use crate::domain::error::{ErrorKind, Result};
 use crate::engine::{follower, presence, views};
 use crate::store;
 use crate::workspace;
@@ -34,7 +34,11 @@ impl Verb for Repair {
             presence::refuse_busy(&context.workspace)?;
         }
         let Context { workspace, caller, .. } = context;
-        let repair = workspace.store.repair(&|| workspace::occasion(caller), self.dry_run)?;
+        let repair = workspace.store.repair(&|| workspace::occasion(caller), self.dry_run);
+        let repair = repair.map_err(|error| match error.kind {
+            ErrorKind::DiskFull => error.hint("make room by hand for two more copies of the log"),
+            _ => error,
+        })?;
         if !self.dry_run {
             if repair.damage.is_some() {
                 follower::carry_over(workspace)?;

@@ -67,8 +67,7 @@ impl Holder {
         let recorded = self.record([event]);
         self.is_runner = is_runner;
         self.workspace.store.set_runners(is_runner);
-        recorded
-            .or_else(|error| if error.kind == ErrorKind::Unreachable { Ok(()) } else { Err(error) })
+        recorded.or_else(|error| if error.kind.is_outage() { Ok(()) } else { Err(error) })
     }
 
     pub fn caller(&self) -> &Caller {
@@ -122,12 +121,12 @@ impl Holder {
         self.decide(|decision, id| claims::conclude(decision, id, token, &conclusion)).map(drop)
     }
 
-    /// A runner keeps its result for as long as the lock is taken.
+    /// A runner keeps its result for as long as it cannot record it.
     fn write<T>(&mut self, decide: impl Fn(&mut Decision) -> Result<Option<T>>) -> Result<T> {
         loop {
             match self.workspace.transact(&self.caller, &decide) {
                 Err(error) if error.kind == ErrorKind::Busy => {}
-                Err(error) if error.kind == ErrorKind::Unreachable && self.is_runner => {
+                Err(error) if error.kind.is_outage() && self.is_runner => {
                     thread::sleep(RETRY);
                 }
                 written => return written?.answer.ok_or_else(|| self.fenced()),

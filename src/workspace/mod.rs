@@ -188,7 +188,7 @@ impl Workspace {
     }
 
     pub fn create(&self) -> Result<()> {
-        create_dir(&self.inbox()).map_err(|error| error.of_kind(ErrorKind::Unavailable))?;
+        create_dir(&self.inbox()).map_err(Error::of_store)?;
         if let Ok(mut file) = File::create_new(self.dir.join(".gitignore")) {
             // Without it, git merely shows more.
             let _ = file.write_all(GITIGNORE.as_bytes());

@@ -1,6 +1,7 @@
 //! Backups, and going on from one.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
@@ -61,4 +62,26 @@ fn nothing_else_is_written_over_and_no_damage_is_copied() {
     world.in_workspace("sed -i s/more/less/ events.jsonl");
     world.run(&["backup", &folder]).exits(4).says("damaged at line 3");
     assert_eq!(world.json(&["verify", "--dir", &folder])["events"], 2);
+}
+
+#[test]
+fn the_users_own_files_are_copied_as_they_now_are() {
+    let world = World::new();
+    let folder = &world.in_home("saved");
+    world.card("t", &[]);
+    world.file(".nightsmith/directives/SOUL.md", "Be brief.");
+    world.file("dotfiles/tidy/run.sh", "true");
+    let link =
+        "mkdir -p skills ../saved; chmod 750 ../dotfiles/tidy/*; ln -s ../../dotfiles/tidy skills";
+    world.in_workspace(link).succeeds();
+    world.run(&["backup", folder]).succeeds();
+    world.in_workspace("rm directives/SOUL.md");
+    world.run(&["backup", folder]).succeeds();
+    assert!(!world.home.join("saved/directives/SOUL.md").exists());
+    let mode = |name| world.home.join(name).metadata().unwrap().permissions().mode() & 0o777;
+    assert_eq!(["saved", "saved/skills/tidy/run.sh"].map(mode), [0o700, 0o750]);
+
+    world.in_workspace("rm -r ./*; cp -R ../saved/. .");
+    let restored = world.in_home(".nightsmith");
+    world.run(&["backup", &restored, "--dir", folder]).exits(1).says("in use for something else");
 }

@@ -1,8 +1,11 @@
 //! Freeing the disk, and doing without room on it.
 
+use std::fs;
+use std::path::Path;
+
 use serde_json::json;
 
-use crate::support::{FIX, World, assert_has};
+use crate::support::{FIX, Finished, TEST, World, assert_has, pause};
 
 fn branches(world: &World) -> String {
     world.git(&["branch", "--list", "--format=%(refname:lstrip=3)", "nightsmith/*"])
@@ -66,12 +69,56 @@ fn a_transcript_stays_while_anything_else_has_the_same_bytes() {
 }
 
 #[test]
-#[ignore = "needs bubblewrap, for a small disk"]
-fn on_a_full_disk_writes_fail_clearly_nothing_acknowledged_is_lost_and_gc_makes_room() {
+fn what_a_person_wrote_in_a_dead_runners_worktree_stays() {
     let world = World::new();
-    let script = r#"
+    world.submit("t", FIX, &["--validate", &format!("{TEST} && {{ {}; }}", pause("gate"))]);
+    let engine = world.start(&["run"]);
+    world.await_pause("gate");
+    engine.kill();
+    world.crash(&["__runner", "__warden"]);
+    world.run(&["gc", "--dry-run"]).succeeds().prints("would remove the worktree");
+
+    let notes = Path::new(world.show("t")["worktree"].as_str().unwrap()).join("notes");
+    fs::write(&notes, "Mine").unwrap();
+    world.run(&["gc"]).succeeds().prints("keeping the worktree");
+    world.resume("gate");
+    world.run(&["run", "--until-idle"]).succeeds();
+    world.run(&["gc"]).succeeds().prints("keeping the worktree");
+    assert_has(&world.show("t"), &json!({ "verdict": "proven" }));
+    assert!(notes.exists());
+}
+
+/// Runs a script whose workspace is on a disk of 8 MiB.
+fn on_small_disk(world: &World, script: &str) -> Finished {
+    let start = r#"
         export NIGHTSMITH_DIR="$HOME/small/store"
         mkdir "$NIGHTSMITH_DIR"; echo 'engine: {minFreeDiskMb: 0}' > "$NIGHTSMITH_DIR/nightsmith.yaml"
+    "#;
+    let script = world.file("script", &format!("{start}{script}"));
+    world.sh(&format!(r#"bwrap --dev-bind / / --size 8388608 --tmpfs "$HOME/small" sh '{script}'"#))
+}
+
+#[test]
+#[ignore = "needs bubblewrap, for a small disk"]
+fn a_runner_keeps_its_result_until_there_is_room_for_it() {
+    // The agent's output needs more room than it leaves. Each try to store that touches `blobs`.
+    let script = r#"
+        fill='cat /dev/zero > "$HOME/small/filler"; truncate -s -100K "$HOME/small/filler"'
+        nightsmith do Talk --id t --no-validate --agent-command "seq 40000; $fill" >/dev/null &
+        until [ -e "$NIGHTSMITH_DIR"/runs/*/ending ]; do sleep 0.05; done
+        for try in 1 2; do
+            touch ../then; until [ "$NIGHTSMITH_DIR/blobs" -nt ../then ]; do sleep 0.05; done
+        done
+        rm "$HOME/small/filler"
+        wait $! && nightsmith output t | grep -x 40000 && ! grep claim_expired "$NIGHTSMITH_DIR/events.jsonl"
+    "#;
+    on_small_disk(&World::new(), script).succeeds();
+}
+
+#[test]
+#[ignore = "needs bubblewrap, for a small disk"]
+fn on_a_full_disk_writes_fail_clearly_nothing_acknowledged_is_lost_and_gc_makes_room() {
+    let script = r#"
         nightsmith do Talk --id t --no-validate --agent-command 'seq 300000 >&2' >/dev/null 2>&1 || exit 10
         cat /dev/zero > "$HOME/small/filler" 2>/dev/null
         told=0
@@ -83,9 +130,7 @@ fn on_a_full_disk_writes_fail_clearly_nothing_acknowledged_is_lost_and_gc_makes_
         nightsmith verify && nightsmith gc --older-than 0 && nightsmith create More && nightsmith verify &&
         [ -s "$NIGHTSMITH_DIR/reserve" ] && [ "$(nightsmith list --json | grep -o '"Card ' | wc -l)" = "$told" ]
     "#;
-    let script = world.file("script", script);
-    let small = r#"bwrap --dev-bind / / --size 8388608 --tmpfs "$HOME/small""#;
-    (world.sh(&format!("{small} sh '{script}'")).succeeds())
+    (on_small_disk(&World::new(), script).succeeds())
         .says("No space left on device")
         .says("nightsmith gc")
         .prints("long: 4")

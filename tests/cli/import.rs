@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::support::{World, assert_contains, assert_has};
 
 const BEADS: &str = r#"{"id":"bd-1","title":"Schema","status":"closed","priority":0,"issue_type":"task","created_at":"2025-03-01T10:00:00Z","comments":[{"author":"ops","text":"Use UUIDs"}]}
-{"id":"bd-2","title":"Login","status":"in_progress","labels":["auth"],"dependencies":[{"depends_on_id":"bd-1","type":"blocks"},{"depends_on_id":"bd-3","type":"parent-child"},{"depends_on_id":"bd-9","type":"blocks"}]}
+{"id":"bd-2","title":"Login","status":"in_progress","labels":["auth"],"dependencies":[{"depends_on_id":"bd-1","type":"Blocks"},{"depends_on_id":"bd-3","type":"parent-child"},{"depends_on_id":"bd-9","type":"blocks"}]}
 not JSON
 {"id":"bd-3","title":"Accounts","status":"open"}
 "#;

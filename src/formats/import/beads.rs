@@ -41,7 +41,7 @@ fn card(issue: &Value) -> Card {
     card.add_section("Design", &field("design"));
     card.add_section("Notes", &field("notes"));
     for edge in items(&issue["dependencies"]) {
-        let kind = match &*text(&edge["type"]) {
+        let kind = match &*text(&edge["type"]).to_lowercase() {
             "blocks" | "" => EdgeKind::Blocks,
             "parent-child" => EdgeKind::Parent,
             _ => EdgeKind::Related,

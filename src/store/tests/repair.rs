@@ -38,7 +38,7 @@ type Harm = fn(&mut Vec<String>);
 
 #[test]
 fn only_what_cannot_be_believed_is_lost() {
-    let cases: [(Harm, &[u64], &[u64]); 12] = [
+    let cases: [(Harm, &[u64], &[u64]); 13] = [
         (|all| all.iter_mut().for_each(|it| *it = it.replace('\n', "\r\n")), &[], &[]),
         (|all| all[0].insert(0, '\u{feff}'), &[], &[]),
         (|all| _ = all[2].pop(), &[], &[]),
@@ -50,6 +50,7 @@ fn only_what_cannot_be_believed_is_lost() {
         (|all| all[4].replace_range(..20, &"\0".repeat(20)), &[5], &[]),
         (|all| _ = all.drain(2..5), &[3, 4, 5], &[6]),
         (|all| all.truncate(6), &[7, 8], &[]),
+        (|all| all[3] = all.remove(4).replace("task_paused", "task_pased"), &[4, 5], &[]),
         (|all| all[0] = all[0].replace("\"ts\"", "\"t"), &[1], &[]),
     ];
     for (number, (harm, expected, unchecked)) in cases.into_iter().enumerate() {
@@ -77,6 +78,16 @@ fn only_what_cannot_be_believed_is_lost() {
         assert_eq!(store(), store_before);
         open(&disk).verify().unwrap();
     }
+}
+
+#[test]
+fn a_last_line_after_a_gap_is_kept_though_no_head_knows_of_it() {
+    let (disk, mut harmed) = (short_story(), lines(&short_story()));
+    harmed.remove(6);
+    disk.replace(&path(LOG_FILE), harmed.concat().as_bytes());
+    disk.replace(&path("head"), b"");
+    let repair = open(&disk).repair(&occasion, false).unwrap();
+    assert_eq!((lost(&repair), repair.unchecked), (vec![7], vec![8]));
 }
 
 #[test]

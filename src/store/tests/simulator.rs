@@ -73,7 +73,7 @@ impl Simulation {
                 .filter(|it| it.after(request, now).is_none())
                 .cloned()
                 .collect(),
-            Err(ErrorKind::Unavailable) if has_struck => {
+            Err(ErrorKind::Unavailable | ErrorKind::DiskFull) if has_struck => {
                 self.possible.iter().cloned().chain(accepted).collect()
             }
             Err(_) => Vec::new(),
