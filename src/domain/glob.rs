@@ -42,6 +42,11 @@ pub fn can_overlap(a: &str, b: &str) -> bool {
         return false;
     }
     let [a, b] = [a, b].map(|glob| alternatives(glob).unwrap_or_else(|| vec!["**".into()]));
+    let bytes = |globs: &[String]| globs.iter().map(String::len).sum::<usize>();
+    // To keep two tasks apart is safe, and to compare these would hold the log's lock for seconds.
+    if bytes(&a) * bytes(&b) > limits::GLOB_COMPARISONS {
+        return true;
+    }
     let paths_meet = |a: &str, b: &str| {
         let meet = |a: &&str, b: &&str| names_meet(&tokens(a), &tokens(b));
         meets(&parts(a, b), &parts(b, a), |part| *part == "**", meet)
@@ -197,6 +202,13 @@ mod tests {
             let [a, b] = [a, b].map(|glob| normalized(glob).unwrap());
             assert_eq!([can_overlap(&a, &b), can_overlap(&b, &a)], [expected; 2], "{a} {b}");
         }
+    }
+
+    #[test]
+    fn globs_that_take_too_long_to_compare_are_taken_to_overlap() {
+        let glob = |braces, extension| format!("{}.{extension}", "*a{b,c}*defgh".repeat(braces));
+        assert!(!can_overlap(&glob(2, "rs"), &glob(2, "md")));
+        assert!(can_overlap(&glob(6, "rs"), &glob(6, "md")));
     }
 
     #[test]

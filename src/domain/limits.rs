@@ -28,6 +28,8 @@ pub const TAGS: usize = 24;
 pub const GLOB_BYTES: usize = 500;
 /// What the braces of one glob may stand for.
 pub const GLOB_ALTERNATIVES: usize = 64;
+/// Two globs that could take more steps than this to compare are taken to overlap.
+pub const GLOB_COMPARISONS: usize = 1 << 22;
 pub const GLOBS: usize = 1000;
 /// As JSON writes it.
 pub const MEMORY_BYTES: usize = 2000;

@@ -66,10 +66,6 @@ pub fn attach(repo: &Repo, path: &Path, branch: &str) -> Result<()> {
     git_dir(repo, path).map_or(Ok(()), |own| set_head(&own, &format!("ref: refs/heads/{branch}")))
 }
 
-pub fn is_attached(repo: &Repo, path: &Path) -> bool {
-    own_git(repo, path).is_some_and(|git| git.args(["symbolic-ref", "HEAD"]).run().is_ok())
-}
-
 /// Frees a worktree's branch for another checkout.
 pub fn detach(repo: &Repo, path: &Path, commit: &Commit) -> Result<()> {
     git_dir(repo, path).map_or(Ok(()), |own| set_head(&own, &commit.0))
@@ -86,10 +82,6 @@ fn set_head(git_dir: &Path, head: &str) -> Result<()> {
 
 /// Removes a worktree, in whatever state. `git worktree prune` would take the user's own with it.
 pub fn remove(repo: &Repo, path: &Path) -> Result<()> {
-    // This goes first, so that what a crash leaves is not taken for a worktree with changes.
-    if !path.is_symlink() {
-        let _ = fs::remove_file(path.join(".git"));
-    }
     files::remove_tree(path).cannot("remove", path)?;
     with_submodules(repo, path)?.iter().try_for_each(|(repo, path)| {
         let _lock = repo.lock()?;
