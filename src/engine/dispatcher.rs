@@ -36,6 +36,7 @@ use crate::rules::scope::Scope;
 use crate::rules::{claims, lifecycle};
 use crate::sandbox::step;
 use crate::store::{self, Sentinel};
+use crate::workspace::reserve;
 use crate::workspace::{self, Workspace};
 
 /// Notifications can be lost, so it looks this often all the same.
@@ -236,7 +237,16 @@ impl Dispatcher<'_> {
     /// A budget or a schedule may have changed. False while the config is faulty, when no task could begin.
     fn read_config(&mut self) -> bool {
         match self.workspace.config() {
-            Ok(config) => self.policy = policy::observe(self.workspace, config),
+            Ok(config) => {
+                let was_low = self.policy.low_disk.is_some();
+                self.policy = policy::observe(self.workspace, config);
+                if let Some(low) = self.policy.low_disk.clone()
+                    && !was_low
+                    && !self.own.is_empty()
+                {
+                    (self.notices)(Notice::Warning(low));
+                }
+            }
             Err(error) => {
                 self.put_up_with(error);
                 return false;
@@ -464,7 +474,8 @@ impl Dispatcher<'_> {
                         .iter()
                         .try_for_each(|task| lifecycle::stop(decision, &task.id, AfterStop::Queue))
                 };
-                self.workspace.transact(self.caller, stop)?;
+                let dir = self.workspace.dir.clone();
+                reserve::fall_back(&dir, || self.workspace.transact(self.caller, stop))?;
                 format!("stopping {ids} and saving the work; `nightsmith run` resumes it")
             }
             Phase::Stopping => {

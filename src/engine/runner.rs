@@ -18,6 +18,7 @@ use crate::gate::{feedback, validation};
 use crate::git::Repo;
 use crate::os::awake::Awake;
 use crate::os::clock::Stopwatch;
+use crate::os::volume;
 use crate::projections::task::Task;
 use crate::projections::work::Conclusion;
 use crate::rules::agents::{self, Agent};
@@ -51,13 +52,14 @@ pub fn run(holder: Holder, engine_mode: Option<Mode>) -> Result<()> {
         let Err(error) = runner.advance() else { continue };
         let ended = match error.kind {
             ErrorKind::Interrupted | ErrorKind::Busy => continue,
-            kind if kind.is_outage() => {
+            ErrorKind::Unreachable => {
                 thread::sleep(step::TICK);
                 continue;
             }
             ErrorKind::Fenced => return Ok(()),
             ErrorKind::Deferred => runner.conclude(Conclusion::Waiting(error.message.into())),
-            kind if kind.concerns_store() => return Err(error),
+            ErrorKind::Failed | ErrorKind::DiskFull if runner.must_wait_for_room() => continue,
+            kind if kind.concerns_store() && kind != ErrorKind::DiskFull => return Err(error),
             _ => runner.fail(&error),
         };
         return ended
@@ -66,7 +68,19 @@ pub fn run(holder: Holder, engine_mode: Option<Mode>) -> Result<()> {
 }
 
 impl Runner {
+    /// What fails on a full disk says nothing about the task.
+    fn must_wait_for_room(&mut self) -> bool {
+        let worktrees =
+            self.shop.config.as_ref().ok().and_then(|it| workspace::worktrees_root(it).ok());
+        let is_full = volume::is_full(&self.shop.holder.workspace.dir)
+            || worktrees.is_some_and(|it| volume::is_full(&it));
+        is_full && !self.shop.holder.must_stop()
+    }
+
     fn advance(&mut self) -> Result<()> {
+        while self.must_wait_for_room() {
+            thread::sleep(step::TICK);
+        }
         let task = &*self.shop.holder.task()?;
         if task.is_lapsing(workspace::now()) {
             return Err(Error::new(ErrorKind::Unreachable, "its lease cannot be renewed"));

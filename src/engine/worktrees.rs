@@ -56,7 +56,7 @@ pub fn reason_to_keep(task: &Task, project: &Project, tree: &Worktree) -> Option
     } else if tree.left_out.is_some() && tree.path.exists() {
         Some("its branch lacks the nested git repositories in it; delete it when done")
     } else if tree.lent_to.is_some() && site.has_new_work(&branch) != Ok(false)
-        || was_left_alone(task, project, tree) && site.has_new_work(&branch) == Ok(true)
+        || was_left_alone(task, tree) && site.is_whole() && site.has_new_work(&branch) == Ok(true)
     {
         Some("it has work that the task's branch lacks; delete it when done")
     } else {
@@ -64,13 +64,10 @@ pub fn reason_to_keep(task: &Task, project: &Project, tree: &Worktree) -> Option
     }
 }
 
-/// Anyone may have worked in one whose runner died. One that is half made or half removed only looks changed.
-fn was_left_alone(task: &Task, project: &Project, tree: &Worktree) -> bool {
-    let is_on_branch = || Repo::of(project).is_ok_and(|it| worktree::is_attached(&it, &tree.path));
+/// Anyone may have worked in one whose runner died.
+fn was_left_alone(task: &Task, tree: &Worktree) -> bool {
     let is_own = |token| tree.path.parent().is_some_and(|it| it.ends_with(name(task, token)));
     !task.token().is_some_and(is_own)
-        && tree.path.join(".git").is_file()
-        && (tree.kept.is_some() || is_on_branch())
 }
 
 /// Removes a worktree whose work is all on its branch, or else keeps it. Returns what it did.

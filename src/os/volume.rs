@@ -23,6 +23,12 @@ impl Volume {
     }
 }
 
+/// Whether under 1 MiB is free. A file system that states no size never is.
+pub fn is_full(folder: &Path) -> bool {
+    statvfs(folder)
+        .is_ok_and(|it| it.f_blocks > 0 && it.f_bavail.saturating_mul(it.f_frsize) < 1 << 20)
+}
+
 #[cfg(target_os = "linux")]
 fn remote(volume: &StatFs) -> Option<&'static str> {
     Some(match i128::from(volume.f_type) & 0xffff_ffff {

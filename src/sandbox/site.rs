@@ -18,6 +18,8 @@ use crate::os::files;
 
 /// The record of the files that were copied into a site.
 const COPIED: &str = "copied";
+/// There from when a worktree is checked out until its removal starts.
+const WHOLE: &str = "whole";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Site {
@@ -80,6 +82,7 @@ impl Site {
         worktree::check_out(&repo, &self.root, commit)?;
         if let Some(branch) = branch {
             worktree::attach(&repo, &self.root, branch)?;
+            fs::write(self.record(WHOLE), "").cannot("write", &self.record(WHOLE))?;
         }
         if self.contains(&self.folder) {
             fs::create_dir_all(&self.folder).cannot("create", &self.folder)?;
@@ -114,6 +117,11 @@ impl Site {
         commit::save(&self.repo()?, &request)
     }
 
+    /// One that is half made or half removed looks changed, and is not.
+    pub fn is_whole(&self) -> bool {
+        self.record(WHOLE).exists()
+    }
+
     /// Whether it has work that `branch` lacks.
     pub fn has_new_work(&self, branch: &str) -> Result<bool> {
         if !self.root.exists() {
@@ -139,6 +147,7 @@ impl Site {
 
     /// Removes a checkout whose work has been collected.
     pub fn discard(&self) -> Result<()> {
+        let _ = fs::remove_file(self.record(WHOLE));
         // A repository that has gone has nothing to forget.
         if let Ok(repo) = Repo::at(&self.project()?.root) {
             worktree::remove(&repo, &self.root)?;

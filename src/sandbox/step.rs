@@ -21,6 +21,7 @@ use crate::os::clock::Stopwatch;
 use crate::os::disk::if_present;
 use crate::os::files;
 use crate::os::process::{self, Process};
+use crate::os::volume;
 use crate::workspace::recorder::Recorder;
 use crate::workspace::{self, Workspace};
 
@@ -315,7 +316,9 @@ pub fn run_script<T>(
     recorder.mask_output(&mut output);
     let stopped =
         (output.ending == Ending::Stopped).then(|| Error::new(ErrorKind::Interrupted, "stopped"));
-    let (result, events) = if let Some(error) = stopped.or(fault) {
+    let starved = (output.ending != Ending::Exited(0) && volume::is_full(&site.root))
+        .then(|| Error::new(ErrorKind::Interrupted, format!("`{command}` failed on a full disk")));
+    let (result, events) = if let Some(error) = stopped.or(fault).or(starved) {
         (Err(error), vec![Event::StepAbandoned { step: id.clone() }])
     } else {
         let (result, events) = finished(&output);

@@ -10,6 +10,7 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
+use std::os::unix::fs::FileExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{ChildStdin, Command, Stdio};
@@ -51,6 +52,10 @@ pub fn main(args: &[OsString]) -> io::Result<()> {
     let open = |path| File::options().append(true).open(path);
     let streams = [open(files.stdout())?, open(files.stderr())?];
     let mut stderr = streams[1].try_clone()?;
+    // The room for its ending is taken now, since the disk may be full by then.
+    let unfinished = files.ending().with_extension("unfinished");
+    let note = File::create(&unfinished)?;
+    note.write_all_at(&[b' '; 64], 0)?;
     let mut command = Command::new(program);
     // In a group of its own, so that its `kill 0` reaches no further.
     command.args(args).current_dir(dir).process_group(0).stdin(input);
@@ -63,7 +68,8 @@ pub fn main(args: &[OsString]) -> io::Result<()> {
             Ending::Exited(NOT_FOUND)
         }
     };
-    let noted = fs::write(files.ending(), serde_json::to_vec(&ending)?);
+    let noted = (note.write_all_at(&serde_json::to_vec(&ending)?, 0))
+        .and_then(|()| fs::rename(unfinished, files.ending()));
     if has_all_descendants && !process::has_children() {
         return noted;
     }

@@ -1,7 +1,5 @@
 use std::collections::BTreeSet;
-use std::ffi::OsString;
 use std::fs::{self, Permissions};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{self, Path, PathBuf};
 
@@ -17,8 +15,10 @@ use crate::workspace::{self, config};
 
 /// What the user has written, besides the config.
 const OWN_FOLDERS: [&str; 3] = ["config", "directives", "skills"];
-/// It tells a backup from a folder of something else. It has the workspace's path, where a restore copies it too.
+/// It tells a backup from a folder of something else.
 const MARK: &str = "backup";
+/// The workspace's path follows, since a restore copies the mark there too.
+const MARK_START: &[u8] = b"A backup of the Nightsmith workspace ";
 
 #[derive(clap::Args, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -43,16 +43,22 @@ impl Verb for Backup {
         }
         let dir = &context.workspace.dir;
         let (source, mark) = (dir.canonicalize().cannot("find", dir)?, folder.join(MARK));
-        let marked = fs::read(&mark).ok().map(|path| PathBuf::from(OsString::from_vec(path)));
-        let is_live = folder.canonicalize().is_ok_and(|it| it == source || Some(it) == marked);
-        if is_live || marked.is_none() && !files::entries(&folder).is_empty() {
+        let mark_of = |dir: &Path| [MARK_START, dir.as_os_str().as_encoded_bytes()].concat();
+        let found = fs::read(&mark).ok().filter(|text| text.starts_with(MARK_START));
+        let real = folder.canonicalize().unwrap_or_else(|_| folder.clone());
+        let is_live = real == source
+            || found == Some(mark_of(&real))
+            || OWN_FOLDERS.iter().any(|name| real.starts_with(source.join(name)));
+        if is_live || found.is_none() && !files::entries(&folder).is_empty() {
             let message = format!("{} is in use for something else", folder.display());
             return Err(Error::refused(message).hint("name a new folder, or an earlier backup"));
         }
-        workspace::create_dir(&folder)?;
-        // Some drives for backups have no permissions.
-        let _ = fs::set_permissions(&folder, Permissions::from_mode(0o700));
-        files::replace(&mark, source.as_os_str().as_bytes()).cannot("write in", &folder)?;
+        if found.is_none() {
+            workspace::create_dir(&folder)?;
+            // Some drives for backups have no permissions.
+            let _ = fs::set_permissions(&folder, Permissions::from_mode(0o700));
+            files::write_durably(&mark, &mark_of(&source)).cannot("write in", &folder)?;
+        }
         let audit = context.workspace.store.back_up(&context.caller.actor, &folder)?;
         copy_own_files(dir, &folder)?;
         Ok(Reply::Copied(Copied { folder, audit }))
@@ -61,13 +67,17 @@ impl Verb for Backup {
 
 fn copy_own_files(from: &Path, to: &Path) -> Result<()> {
     let wanted = own_files(from);
+    // What a link led to may only be out of reach, which is when its copy is needed.
+    let is_deleted = |name: &&PathBuf| ![from, to].iter().any(|dir| files::has_link(dir, name));
+    for name in own_files(to).difference(&wanted).filter(is_deleted) {
+        fs::remove_file(to.join(name)).cannot("remove", &to.join(name))?;
+    }
     for name in &wanted {
         let (file, copy) = (from.join(name), to.join(name));
+        // A folder of that name is empty by now.
+        let _ = fs::remove_dir(&copy);
         files::replace(&copy, &fs::read(&file).cannot("read", &file)?).cannot("write", &copy)?;
         let _ = fs::set_permissions(&copy, file.metadata().cannot("read", &file)?.permissions());
-    }
-    for name in own_files(to).difference(&wanted).filter(|name| !files::has_link(to, name)) {
-        fs::remove_file(to.join(name)).cannot("remove", &to.join(name))?;
     }
     Ok(())
 }

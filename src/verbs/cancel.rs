@@ -11,6 +11,7 @@ use crate::domain::error::{Error, Result};
 use crate::domain::task::Status;
 use crate::projections::task::Task;
 use crate::rules::lifecycle;
+use crate::workspace::reserve;
 
 #[derive(clap::Args, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -31,7 +32,9 @@ impl Verb for Cancel {
 
 /// Returns when the agent has stopped and its work is saved, with or without an engine.
 pub fn cancel(context: &mut Context, which: &Which) -> Result<Rc<Task>> {
-    let asked = context.change(which, |it, task| lifecycle::cancel(it, task.id.as_str()))?;
+    let asked = reserve::fall_back(&context.workspace.dir.clone(), || {
+        context.change(which, |it, task| lifecycle::cancel(it, task.id.as_str()))
+    })?;
     context.charge_dead_reviewer(&asked)?;
     let (id, after_seq) = (asked.id.clone(), asked.history.last().copied().unwrap_or_default());
     if !context.workspace.task(&id)?.has_ended() {

@@ -55,7 +55,9 @@ fn nothing_else_is_written_over_and_no_damage_is_copied() {
     other.card("theirs", &[]);
     world.run(&["backup", &folder]).succeeds().prints("2 events");
     other.run(&["backup", &folder]).exits(1).says("another log");
-    for taken in [".", &world.in_home(".nightsmith"), &other.in_home(".nightsmith")] {
+    world.file("bin/backup", "rsync -a ~ /mnt");
+    let own = [".nightsmith", ".nightsmith/skills/saved", "bin"].map(|name| world.in_home(name));
+    for taken in own.iter().chain([&other.in_home(".nightsmith"), &".".into()]) {
         world.run(&["backup", taken]).exits(1).says("in use for something else");
     }
     world.card("more", &[]);
@@ -75,7 +77,7 @@ fn the_users_own_files_are_copied_as_they_now_are() {
         "mkdir -p skills ../saved; chmod 750 ../dotfiles/tidy/*; ln -s ../../dotfiles/tidy skills";
     world.in_workspace(link).succeeds();
     world.run(&["backup", folder]).succeeds();
-    world.in_workspace("rm directives/SOUL.md");
+    world.in_workspace("rm directives/SOUL.md; rm -r ../dotfiles");
     world.run(&["backup", folder]).succeeds();
     assert!(!world.home.join("saved/directives/SOUL.md").exists());
     let mode = |name| world.home.join(name).metadata().unwrap().permissions().mode() & 0o777;

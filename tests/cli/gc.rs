@@ -80,6 +80,7 @@ fn what_a_person_wrote_in_a_dead_runners_worktree_stays() {
 
     let notes = Path::new(world.show("t")["worktree"].as_str().unwrap()).join("notes");
     fs::write(&notes, "Mine").unwrap();
+    world.git(&["-C", notes.parent().unwrap().to_str().unwrap(), "checkout", "--detach"]);
     world.run(&["gc"]).succeeds().prints("keeping the worktree");
     world.resume("gate");
     world.run(&["run", "--until-idle"]).succeeds();
@@ -92,7 +93,7 @@ fn what_a_person_wrote_in_a_dead_runners_worktree_stays() {
 fn on_small_disk(world: &World, script: &str) -> Finished {
     let start = r#"
         export NIGHTSMITH_DIR="$HOME/small/store"
-        mkdir "$NIGHTSMITH_DIR"; echo 'engine: {minFreeDiskMb: 0}' > "$NIGHTSMITH_DIR/nightsmith.yaml"
+        mkdir "$NIGHTSMITH_DIR"; echo 'engine: {minFreeDiskMb: 1, worktree: {dir: ~/small/trees}}' > "$NIGHTSMITH_DIR/nightsmith.yaml"
     "#;
     let script = world.file("script", &format!("{start}{script}"));
     world.sh(&format!(r#"bwrap --dev-bind / / --size 8388608 --tmpfs "$HOME/small" sh '{script}'"#))
@@ -100,19 +101,40 @@ fn on_small_disk(world: &World, script: &str) -> Finished {
 
 #[test]
 #[ignore = "needs bubblewrap, for a small disk"]
-fn a_runner_keeps_its_result_until_there_is_room_for_it() {
-    // The agent's output needs more room than it leaves. Each try to store that touches `blobs`.
+fn a_run_waits_for_room_and_pays_for_no_second_iteration() {
+    const FILL: &str = "cat /dev/zero > ~/small/filler";
+    let once = format!("[ -e ~/tried ] || {{ touch ~/tried; {FILL}; false; }}");
+    for (agent, validation) in [
+        // The log has room, but not for the output.
+        (format!("{FIX}; seq 40000; {FILL}; truncate -s -100K ~/small/filler"), TEST.into()),
+        (format!("{FIX}; {FILL}; true"), TEST.into()),
+        (FIX.into(), format!("{TEST} && {{ {once}; }}")),
+    ] {
+        let mut world = World::new();
+        world.set("AGENT", &agent);
+        world.set("VALIDATION", &validation);
+        let script = r#"
+            nightsmith do Fix --id t --agent-command "$AGENT" --validate "$VALIDATION" >~/said 2>&1 &
+            has_ended() { [ -e "$NIGHTSMITH_DIR"/runs/*/ending ] || tail -1 "$NIGHTSMITH_DIR/events.jsonl" | grep -qv step_started; }
+            until grep -q 'MB is free' ~/said && has_ended; do sleep 0.05; done
+            rm ~/small/filler; wait; nightsmith events t --json
+        "#;
+        let log = on_small_disk(&world, script).succeeds().prints(r#""proven""#).stdout;
+        assert_eq!(log.matches("iteration_started").count(), 1, "{log}");
+        assert!(!log.contains("claim_expired") && !log.contains("signaled"), "{log}");
+    }
+}
+
+#[test]
+#[ignore = "needs bubblewrap, for a small disk"]
+fn an_agent_can_be_stopped_on_a_full_disk() {
     let script = r#"
-        fill='cat /dev/zero > "$HOME/small/filler"; truncate -s -100K "$HOME/small/filler"'
-        nightsmith do Talk --id t --no-validate --agent-command "seq 40000; $fill" >/dev/null &
-        until [ -e "$NIGHTSMITH_DIR"/runs/*/ending ]; do sleep 0.05; done
-        for try in 1 2; do
-            touch ../then; until [ "$NIGHTSMITH_DIR/blobs" -nt ../then ]; do sleep 0.05; done
-        done
-        rm "$HOME/small/filler"
-        wait $! && nightsmith output t | grep -x 40000 && ! grep claim_expired "$NIGHTSMITH_DIR/events.jsonl"
+        nightsmith do Wait --id t --no-validate --agent-command 'touch ~/began; sleep 600' >/dev/null 2>&1 &
+        until [ -e ~/began ]; do sleep 0.05; done
+        cat /dev/zero > ~/small/filler; while nightsmith create Card >/dev/null; do :; done
+        nightsmith cancel t; wait; nightsmith show t
     "#;
-    on_small_disk(&World::new(), script).succeeds();
+    on_small_disk(&World::new(), script).succeeds().prints("canceled");
 }
 
 #[test]

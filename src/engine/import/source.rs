@@ -67,7 +67,7 @@ impl Source {
             (Some(only), []) => Ok(only),
             (Some(_), _) => Err(Error::invalid(format!("there are several to import: {}", places.join(", "))).hint("name one")),
             (None, _) => Err(Error::invalid(format!("{} is nothing that can be imported", path.display()))
-                .hint("name a folder of TaskSmith, noetic, mentat or Backlog.md, beads' issues.jsonl, or Task Master's tasks.json")),
+                .hint("name a folder of TaskSmith, noetic or Backlog.md, one with mentat's task files in it, beads' issues.jsonl, or Task Master's tasks.json")),
         }
     }
 
