@@ -128,12 +128,12 @@ fn a_run_waits_for_room_and_pays_for_no_second_iteration() {
 #[test]
 #[ignore = "needs bubblewrap, for a small disk"]
 fn an_agent_can_be_stopped_on_a_full_disk() {
-    let script = r#"
+    let script = r"
         nightsmith do Wait --id t --no-validate --agent-command 'touch ~/began; sleep 600' >/dev/null 2>&1 &
         until [ -e ~/began ]; do sleep 0.05; done
         cat /dev/zero > ~/small/filler; while nightsmith create Card >/dev/null; do :; done
         nightsmith cancel t; wait; nightsmith show t
-    "#;
+    ";
     on_small_disk(&World::new(), script).succeeds().prints("canceled");
 }
 
