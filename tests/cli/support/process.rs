@@ -4,9 +4,12 @@ use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command};
+use std::sync::{Arc, Once};
 
 use rustix::process::{Pid, Signal};
 use serde_json::Value;
+use signal_hook::consts::SIGINT;
+use signal_hook::flag::register_conditional_default;
 use tempfile::NamedTempFile;
 
 use super::{World, assert_contains, wait_for};
@@ -64,6 +67,7 @@ pub struct Running {
 
 impl Running {
     pub fn start(command: &mut Command, dir: &Path) -> Self {
+        heed_ctrl_c();
         let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new_in(dir).unwrap());
         let to = |file: &NamedTempFile| File::create(file).unwrap();
         let child = command.process_group(0).stdout(to(&stdout)).stderr(to(&stderr)).spawn();
@@ -100,6 +104,14 @@ impl Running {
         let code = self.child.wait().unwrap().code().unwrap_or(-1);
         Finished { code, stdout: text(&self.stdout), stderr: text(&self.stderr) }
     }
+}
+
+/// Tests run as a script's background job ignore Ctrl-C. A child inherits that, but not a handler.
+fn heed_ctrl_c() {
+    static HANDLER: Once = Once::new();
+    HANDLER.call_once(|| {
+        register_conditional_default(SIGINT, Arc::new(true.into())).unwrap();
+    });
 }
 
 fn text(file: &NamedTempFile) -> String {
