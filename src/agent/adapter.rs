@@ -201,7 +201,8 @@ pub trait Parser {
     /// Returns the result of the call. Call this after the agent has exited and every line is
     /// parsed.
     ///
-    /// The outcome decides what happens next. Take it from `outcome_if_stopped` if that gives one.
+    /// The outcome decides what happens next. If the output holds a final answer, go by that, since
+    /// an agent may be stopped after it has answered. Otherwise ask `outcome_if_stopped` first.
     /// Report `Unavailable` for a missing or refused key, and `Limited` for a rate limit or an
     /// outage (see `rate_limit`): both make the task wait, while `Failed` uses up an iteration.
     fn report(self: Box<Self>, output: &Output<String>) -> CallReport;

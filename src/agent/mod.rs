@@ -9,7 +9,8 @@
 //!
 //! To add an agent, implement `Adapter` and `Parser` in a new file, and list the adapter in
 //! `BUILT_IN`. Its `Capabilities` need at least a `name`, a `program` and `key_variables`. `codex`
-//! is the example to follow for an agent that prints JSON lines.
+//! is the example to follow for an agent that prints JSON lines. A test requires `docs/agents.md` to
+//! describe each agent.
 
 mod account;
 mod adapter;

@@ -1,4 +1,5 @@
-//! This module lists every verb with its name and summary, grouped by purpose.
+//! This module lists every verb, grouped by purpose. Each entry has the verb's name, summary, schemas
+//! and access level, and the function through which every interface calls it.
 
 use std::any::TypeId;
 

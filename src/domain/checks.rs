@@ -52,7 +52,7 @@ pub enum ValidationKind {
     #[strum(to_string = "validation of the new tests on the old code")]
     OldCode,
     /// The tests that need the commit's change, without the others.
-    #[strum(to_string = "validation with only the new tests")]
+    #[strum(to_string = "validation with only the tests that need the change")]
     Selected,
     /// The validation of the commit with one changed function broken on purpose.
     #[strum(to_string = "validation with a deliberate break")]

@@ -126,6 +126,7 @@ pub struct ApprovalGates {
 pub struct ApprovalRule {
     pub template: Option<List>,
     pub source: Option<List>,
+    pub tags: Option<List>,
     pub params: Option<Map<String, Value>>,
 }
 

@@ -26,17 +26,13 @@ const INCOMPARABLE_KEYS: &str = "circuit_breaker depends_on id prompt source tit
 
 /// Fails if `rule` is empty, or has a source, key or value that no task can have.
 pub fn check(rule: &ApprovalRule) -> Result<()> {
-    let sources = rule.source.iter().flat_map(|sources| &sources.0);
-    sources
-        .clone()
-        .try_for_each(|name| name.parse::<Word<Source>>().map(drop))
-        .map_err(Error::invalid)?;
+    let mut sources = rule.source.iter().flat_map(|sources| &sources.0);
+    sources.try_for_each(|name| name.parse::<Word<Source>>().map(drop)).map_err(Error::invalid)?;
     let mut params = rule.params.iter().flatten();
-    let has_template = rule.template.as_ref().is_some_and(|names| !names.0.is_empty());
-    if !has_template && sources.count() + params.clone().count() == 0 {
-        return Err(
-            Error::invalid("a rule is empty").hint("give it `template`, `source` or `params`")
-        );
+    let names = [&rule.template, &rule.source, &rule.tags].into_iter().flatten();
+    if names.flat_map(|names| &names.0).count() + params.clone().count() == 0 {
+        let hint = "give it `template`, `source`, `tags` or `params`";
+        return Err(Error::invalid("a rule is empty").hint(hint));
     }
     params.try_for_each(|(key, wanted)| {
         let unmatchable = |cause| Error::invalid(format!("no task can match `{key}`: {cause}"));
@@ -51,7 +47,11 @@ fn check_key(key: &str) -> Result<(), String> {
         return Ok(());
     }
     let sorted = |word: &str| BinaryHeap::from(word.as_bytes().to_vec()).into_sorted_vec();
-    let is_similar = |known: &&str| params::resembles(key, known) || sorted(key) == sorted(known);
+    let is_similar = |known: &&str| {
+        params::resembles(key, known)
+            || sorted(key) == sorted(known)
+            || key.trim_end_matches('s') == known.trim_end_matches('s')
+    };
     if let Some(meant) = settings.find(is_similar) {
         return Err(format!("did you mean `{meant}`?"));
     }
@@ -99,6 +99,8 @@ mod tests {
             (r#"{"params": {"timeout_minutes": 600}}"#, ""),
             (r#"{"params": {"permissionMode": "yolo"}}"#, "did you mean `permission_mode`?"),
             (r#"{"params": {"agent-command": "x"}}"#, "did you mean `agent_command`?"),
+            (r#"{"tags": "deploy"}"#, ""),
+            (r#"{"params": {"tag": "deploy"}}"#, "did you mean `tags`?"),
             (r#"{"params": {"mdoe": "yolo"}}"#, "did you mean `mode`?"),
             (r#"{"params": {"test_command": "x"}}"#, "cannot have a param"),
             (r#"{"params": {"working_dir": "/"}}"#, "cannot compare"),

@@ -189,11 +189,15 @@ fn unknown_field(cause: &str) -> Option<Error> {
 }
 
 fn unknown_key<'a>(key: &str, known: impl Iterator<Item = &'a str>) -> Error {
+    const MAX_LISTED_KEYS: usize = 8;
     let error = Error::invalid(format!("unknown key `{key}`"));
     let known: Vec<_> = known.collect();
     let only = known.first().copied().filter(|_| known.len() == 1);
-    match only.or_else(|| closest_match(key, known)) {
+    match only.or_else(|| closest_match(key, known.clone())) {
         Some(meant) => error.hint(format!("did you mean `{meant}`?")),
+        None if (2..=MAX_LISTED_KEYS).contains(&known.len()) => {
+            error.hint(format!("the keys here are `{}`", known.join("`, `")))
+        }
         None => error.hint("the manual in docs/ lists the keys"),
     }
 }

@@ -14,6 +14,11 @@ const FILTERS: [&str; 24] = [
     "tac", "fold", "fmt", "column", "expand", "wc", "sponge", "strings", "pv", "ansi2txt", "col",
 ];
 const GREPS: [&str; 4] = ["grep", "egrep", "fgrep", "rg"];
+/// The words that show that a command runs tests.
+const TEST_WORDS: [&str; 13] = [
+    "test", "tests", "--test", "pytest", "unittest", "tox", "jest", "vitest", "mocha", "nextest",
+    "ctest", "rspec", "phpunit",
+];
 /// The programs that only run the command in their arguments.
 const WRAPPERS: [&str; 4] = ["stdbuf", "unbuffer", "env", "command"];
 /// Shell code that defines `stage_status N`, which returns the exit status of the Nth command from
@@ -98,8 +103,11 @@ fn deciding_stage(stages: &[&str], is_followed: bool) -> Option<usize> {
     // A pipeline such as `generate | head -3 > out && diff out expected` is left alone, because its
     // producer may never end.
     let takes_sample = program(&words(last)) == "head" && is_followed && writes_file(last);
-    let inverts = is_printing_grep(last) && has_flag(&words(last), 'v', "--invert-match");
-    if takes_sample || !(is_filter(last) || inverts) {
+    // A final `grep` is a check, unless it only drops lines or picks some from a test run's output.
+    let selects_lines = is_printing_grep(last)
+        && (has_flag(&words(last), 'v', "--invert-match")
+            || earlier.first().is_some_and(|first| runs_tests(first)));
+    if takes_sample || !(is_filter(last) || selects_lines) {
         return None;
     }
     // The shell ignores the status of a `grep` in the middle, so such a `grep` acts as a filter.
@@ -125,6 +133,14 @@ fn is_filter(stage: &str) -> bool {
         "sort" => !has_flag(&words, 'c', "--check"),
         name => FILTERS.contains(&name),
     }
+}
+
+/// Returns true if `stage` names a test runner, or a script or a subcommand for running tests.
+fn runs_tests(stage: &str) -> bool {
+    let words = words(stage);
+    let is_runner = |name: &str| TEST_WORDS.contains(&name);
+    program(&words).split(['.', '_', '-']).any(is_runner)
+        || words.iter().any(|word| word.split(':').next().is_some_and(is_runner))
 }
 
 /// Returns true if `stage` is a `grep` that prints its matches.
@@ -265,6 +281,10 @@ mod tests {
             ("red | perl -pe 's/1/2/' | stdbuf -oL tail -1", 3),
             ("red | while read line; do echo \"> $line\"; done", 3),
             ("red | (head -1; tail -1)", 3),
+            ("red test | grep -E '7|8'", 3),
+            ("red -m pytest 2>&1 | tail -1 | grep 99999", 3),
+            ("green test | grep absent", 1),
+            ("red test | grep -q 7", 0),
             ("out=$(red | tail -5) && echo \"$out\"", 3),
             ("red | tail; exit ${PIPESTATUS[0]}", 3),
             ("sh -c '(exit 3) | tail' 2>&1 | cat; sh -c '(exit 4) | tail'", 4),

@@ -217,9 +217,12 @@ impl Git {
             let is_killed =
                 output.status.signal().is_some_and(|it| ExitReason::Signaled(it).was_killed())
                     || has_lost_child && !output.status.success();
+            // Git exits with 1 both for the answer "no" and for some errors, which it then prints.
+            let has_answered =
+                output.status.success() || output.status.code() == Some(1) && stderr.is_empty();
             if is_killed {
                 self.remove_index_lock();
-            } else if earlier_tries > 0 && !matches!(output.status.code(), Some(0 | 1)) {
+            } else if earlier_tries > 0 && !has_answered {
                 // This attempt failed on something that the killed one left behind. The caller's
                 // next attempt cleans that up.
                 return Err(self.failure(&output).with_kind(ErrorKind::Interrupted));

@@ -81,6 +81,10 @@ fn match_reason(rule: &ApprovalRule, spec: &Spec, params: &[Value]) -> Option<St
     if has(&rule.source, &|name| name.parse() == Ok(Word::<Source>(spec.source))) {
         return Some(format!("its source is {}", spec.source));
     }
+    let is_listed = |tag: &&String| has(&rule.tags, &|name| name.to_lowercase() == **tag);
+    if let Some(tag) = spec.tags().iter().find(is_listed) {
+        return Some(format!("it has the tag {tag}"));
+    }
     rule.params.iter().flatten().find_map(|(key, wanted)| {
         let value =
             params.iter().map(|layer| &layer[key]).find(|value| matches_any(value, wanted))?;

@@ -4,6 +4,7 @@ use super::approvals::{self, ApprovalRequest};
 use super::decision::{Decision, key_reused};
 use super::edits::{self, ListEdits};
 use super::{archive, graphs};
+use crate::domain::config::Config;
 use crate::domain::error::{Error, Result};
 use crate::domain::event::Event;
 use crate::domain::id::TaskId;
@@ -22,6 +23,21 @@ pub struct NewTask {
     pub lists: ListEdits,
     /// The approval that the task must wait for before it starts.
     pub approval: Option<ApprovalRequest>,
+}
+
+impl NewTask {
+    /// Returns the spec with which the task will be created, which includes its tags.
+    pub fn full_spec(&self) -> Result<Spec> {
+        let tags = edits::apply_items(&[], &self.lists.tags, |tag| Ok(tag.to_owned()))?;
+        let tags = Some(edits::checked_tags(tags)?).filter(|tags| !tags.is_empty());
+        Ok(Spec { tags, ..self.spec.clone() })
+    }
+
+    /// Makes the task wait for approval if one of the config's rules matches it.
+    pub fn with_approval_rules(self, config: &Config) -> Result<Self> {
+        let by_rule = approvals::needed(&self.full_spec()?, config);
+        Ok(Self { approval: self.approval.or(by_rule), ..self })
+    }
 }
 
 /// The special id that asks for the next of `T001`, `T002` and so on.
@@ -57,10 +73,7 @@ pub(super) fn create(decision: &mut Decision, new: NewTask, key: Option<&str>) -
         let error = Error::refused(format!("the task {} exists already", taken.id));
         return Err(error.hint("choose another id, or leave it out"));
     }
-    let tags =
-        edits::checked_tags(edits::apply_items(&[], &new.lists.tags, |tag| Ok(tag.to_owned()))?)?;
-    let spec = Spec { tags: (!tags.is_empty()).then_some(tags), ..new.spec };
-    decision.emit_keyed(Some(&id), key, Event::TaskCreated(Box::new(spec)));
+    decision.emit_keyed(Some(&id), key, Event::TaskCreated(Box::new(new.full_spec()?)));
     edits::set_lists(decision, &id, &new.lists)?;
     new.approval.iter().try_for_each(|request| approvals::ask(decision, &id, request)).map(|()| id)
 }

@@ -164,9 +164,13 @@ impl Obstacle {
                 format!("`nightsmith retry {other}` reopens that")
             }
             Self::Budget { until: Some(_), .. } => {
-                "`nightsmith status` shows the spend, and taskDefaults.budget sets the limit".into()
+                let spend = "`nightsmith status` shows what was spent, and what is assumed for calls of unknown cost";
+                format!("{spend}; taskDefaults.budget sets the limit")
             }
-            Self::Status(Status::Done | Status::Failed | Status::Canceled) => {
+            Self::Status(Status::Failed) => format!(
+                "`nightsmith output {id}` shows the details, and `nightsmith retry {id} -m HINT` reopens it"
+            ),
+            Self::Status(Status::Done | Status::Canceled) => {
                 format!("`nightsmith retry {id}` reopens it")
             }
             Self::Archived => format!("`nightsmith unarchive {id}` brings it back"),

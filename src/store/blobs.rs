@@ -14,7 +14,7 @@ use crate::domain::text::{Blob, Text};
 pub const FOLDER: &str = "blobs";
 
 /// Returns the reference to a blob with this content, without storing anything.
-pub fn name(bytes: &[u8]) -> Blob {
+pub fn reference_to(bytes: &[u8]) -> Blob {
     Blob { hash: blake3::hash(bytes).to_hex().to_string(), bytes: bytes.len() as u64 }
 }
 
@@ -30,7 +30,7 @@ pub fn put(folder: &StoreDir, contents: &[Vec<u8>]) -> Result<()> {
     }
     folder.try_to("create", FOLDER, |disk, path| disk.create_dir(path))?;
     for content in contents {
-        let blob = name(content);
+        let blob = reference_to(content);
         if read(folder, &blob).is_err() {
             folder.publish(&file_name(&blob), |file| file.append(content))?;
         }
@@ -41,13 +41,13 @@ pub fn put(folder: &StoreDir, contents: &[Vec<u8>]) -> Result<()> {
         .try_for_each(|dir| folder.try_to("sync", dir, |disk, dir| disk.sync_dir(dir)))
 }
 
-/// Returns a blob's content. A mirror downloads the blob first if it is missing.
+/// Returns a blob's content. If the log is kept on a server, a missing blob is downloaded first.
 pub fn get(folder: &StoreDir, blob: &Blob) -> Result<Vec<u8>> {
     download(folder, slice::from_ref(blob)).and_then(|()| read(folder, blob))
 }
 
-/// Downloads the blobs that a mirror lacks from its server. Takes no lock, because a download can
-/// be slow.
+/// Downloads the missing blobs, if the log is kept on a server. Takes no lock, because a download
+/// can be slow.
 pub fn download(folder: &StoreDir, blobs: &[Blob]) -> Result<()> {
     let Some(server) = &folder.server else { return Ok(()) };
     let missing: Vec<_> =
@@ -57,7 +57,7 @@ pub fn download(folder: &StoreDir, blobs: &[Blob]) -> Result<()> {
             folder.try_to("write in", FOLDER, |disk, dir| {
                 let mut file = disk.create_dir(dir).and_then(|()| NamedTempFile::new_in(dir))?;
                 file.write_all(&content).and_then(|()| file.as_file().sync_data())?;
-                Ok(file.persist(dir.join(name(&content).hash)).map(drop)?)
+                Ok(file.persist(dir.join(reference_to(&content).hash)).map(drop)?)
             })?;
         }
     }
@@ -75,7 +75,11 @@ pub fn read(folder: &StoreDir, blob: &Blob) -> Result<Vec<u8>> {
     let content = folder.try_to("read", &file_name, |_, _| {
         file.read(0, usize::try_from(file.stat()?.len).map_err(io::Error::other)?)
     })?;
-    if name(&content) == *blob { Ok(content) } else { Err(damage("does not match its hash")) }
+    if reference_to(&content) == *blob {
+        Ok(content)
+    } else {
+        Err(damage("does not match its hash"))
+    }
 }
 
 /// Returns the content of `text`, or a short note in its place if its blob has been freed or lost.
@@ -92,7 +96,7 @@ pub fn text(folder: &StoreDir, text: &Text) -> Result<String> {
     }
 }
 
-/// Returns the line that dropped a blob and why, if the log says that it was dropped. Opens the
+/// Returns the number of the event that dropped a blob, and why, if the log has one. Opens the
 /// store again, because the caller's state may be out of date or already borrowed.
 pub fn dropped(folder: &StoreDir, blob: &Blob) -> Option<(u64, DropCause)> {
     let dropped = Store::in_folder(folder.clone()).read(|state| Ok(state.dropped_blob(&blob.hash)));

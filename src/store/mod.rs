@@ -48,7 +48,7 @@ use std::time::Duration;
 use std::{io, mem};
 
 pub use self::audit::Audit;
-pub use self::blobs::name as blob_name;
+pub use self::blobs::reference_to as blob_name;
 use self::file_log::{FileLog, LogTail};
 use self::line::{EventLine, Hash, Position};
 use self::mirror::Mirror;
@@ -250,7 +250,7 @@ impl Store {
     /// Stores `content` durably as a blob, so that an event can refer to it. `holder` names the
     /// caller to anyone who waits for the lock.
     pub fn put_blob(&self, holder: &str, content: Vec<u8>) -> Result<Blob> {
-        let (blob, _lock) = (blobs::name(&content), self.file.lock(holder)?);
+        let (blob, _lock) = (blobs::reference_to(&content), self.file.lock(holder)?);
         blobs::put(&self.folder, &[content]).map(|()| blob)
     }
 

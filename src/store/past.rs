@@ -66,7 +66,7 @@ impl Store {
             && let Some(_lock) = Snapshot::lock(&self.folder, limits::LOCK_TIMEOUT)?
         {
             self.folder.try_to("create", FOLDER, |disk, path| disk.create_dir(path))?;
-            past.save_over(&self.folder, name, &mut state, &position)?;
+            past.save_as_new_layer(&self.folder, name, &mut state, &position)?;
         }
         Ok(())
     }

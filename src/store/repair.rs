@@ -80,7 +80,7 @@ impl Store {
         is_dry_run: bool,
     ) -> Result<RepairReport> {
         let log = self.file.bytes_after(&Position::default())?;
-        let original = format!("{LOG_FILE}.damaged-{}", &blobs::name(&log).hash[..12]);
+        let original = format!("{LOG_FILE}.damaged-{}", &blobs::reference_to(&log).hash[..12]);
         let keep_original = || {
             self.folder.publish(&original, |file| file.append(&log))?;
             self.folder.try_to("sync", "", |disk, dir| disk.sync_dir(dir))

@@ -101,11 +101,11 @@ impl Snapshot {
     /// Saves `state`, which must be based on this snapshot and reflect the log up to `through`.
     /// Rewrites only `snapshot.recent` if little has changed since `snapshot` was written.
     pub fn save(&self, folder: &StoreDir, state: &mut State, through: &Position) -> Result<()> {
-        let is_recent = self.layers.first().is_some_and(|(_, main)| {
+        let fits_in_recent_file = self.layers.first().is_some_and(|(_, main)| {
             through.seq - main.seq <= limits::RECENT_EVENTS
                 && state.changed_rows() <= limits::RECENT_ROWS
         });
-        if is_recent {
+        if fits_in_recent_file {
             return self.write(folder, RECENT_FILE, 1, state, through);
         }
         self.write(folder, FILE, 0, state, through).and_then(|()| folder.remove(RECENT_FILE))
@@ -113,7 +113,7 @@ impl Snapshot {
 
     /// Like [`Self::save`], but writes the file `name` as an additional layer on top of all the
     /// others.
-    pub fn save_over(
+    pub fn save_as_new_layer(
         &self,
         folder: &StoreDir,
         name: &str,
@@ -139,6 +139,7 @@ impl Snapshot {
         };
         folder.publish(name, |file| {
             btree::write(file, state.flatten(kept), label)?;
+            // Rows that were read from a damaged layer must not reach the new file.
             if state.is_intact() { Ok(()) } else { Err(io::ErrorKind::InvalidData.into()) }
         })
     }

@@ -124,7 +124,8 @@ impl Store {
             let torn = [self.file.bytes_after(&end)?];
             blobs::put(&self.folder, &torn)?;
             self.file.truncate_after(&end)?;
-            events.push(Event::TailCut { offset: end.offset, saved: blobs::name(&torn[0]) });
+            events
+                .push(Event::TailCut { offset: end.offset, saved: blobs::reference_to(&torn[0]) });
         }
         if events.is_empty() {
             return Ok(());
@@ -238,7 +239,7 @@ fn fit_in_line(record: &mut Record, more: bool, contents: &mut Vec<Vec<u8>>) -> 
         };
         if let Text::Inline(content) = text {
             let content = mem::take(content).into_bytes();
-            *text = Text::Blob(blobs::name(&content));
+            *text = Text::Blob(blobs::reference_to(&content));
             contents.push(content);
         }
     }

@@ -148,6 +148,18 @@ fn rules_match_the_settings_that_a_task_would_really_run_with() {
 }
 
 #[test]
+fn a_rule_on_a_tag_holds_a_task_from_the_start() {
+    for rules in ["[{tags: Deploy}]", "[{params: {tags: deploy}}]"] {
+        let world = with_approval_rules(rules);
+        world.submit("task", FIX, &["--tag=web,deploy"]);
+        world.create_card("card", &["--tag=deploy"]);
+        world.submit("other", FIX, &["--tag=web"]);
+        assert_eq!(world.listed_ids(&["--status=awaiting_approval"]).len(), 2, "{rules}");
+        assert_eq!(world.show("other")["status"], "todo");
+    }
+}
+
+#[test]
 fn a_task_that_an_agent_submits_inherits_its_restrictions() {
     let world = World::new();
     world.configure("engine: {approvalGates: {requireApproval: [{source: inbox}]}}\ntaskDefaults: {maxCostUsd: 1}");

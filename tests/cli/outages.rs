@@ -75,6 +75,20 @@ fn a_killed_git_command_does_not_fail_the_task() {
 }
 
 #[test]
+fn a_lock_that_a_killed_git_command_left_does_not_fail_the_task() {
+    let world = World::new();
+    fs::rename(world.home.join("bin/git"), world.home.join("real-git")).unwrap();
+    world.install_script(
+        "git",
+        r#"case "$*" in *"symbolic-ref HEAD refs/"*)
+            mkdir "$HOME/killed" 2>/dev/null && touch "$GIT_DIR/HEAD.lock" && kill -9 $$;; esac
+        exec "$HOME/real-git" "$@""#,
+    );
+    world.do_task(FIX, &[]).succeeds();
+    assert!(world.home.join("killed").exists());
+}
+
+#[test]
 fn tasks_in_a_moved_repository_wait_until_they_get_its_new_path() {
     let mut world = World::new();
     world.submit("a", &format!("touch half; {}; {FIX}", pause("agent")), &[]);

@@ -19,7 +19,7 @@ use crate::verbs::history::metrics::{Metrics, MetricsView};
 use crate::workspace::{Workspace, locate};
 
 pub const PLUGIN: &str = "metrics";
-const RETAINED_DAYS: u32 = 90;
+const DEFAULT_DAYS: u32 = 90;
 
 type Days = Count<36_500>;
 
@@ -47,11 +47,15 @@ pub(super) fn open(entry: &ConnectionEntry) -> Result<Box<dyn Connection>> {
 impl MetricsPlugin {
     fn figures(&self, workspace: &Workspace, days: Option<Days>) -> Result<MetricsView> {
         let request =
-            json!({ "days": days.or(self.retain_days).map_or(RETAINED_DAYS, |days| days.0) });
+            json!({ "days": days.or(self.retain_days).map_or(DEFAULT_DAYS, |days| days.0) });
         let mut figures =
             remote::call::<Metrics>(&workspace.dir, follower::caller(PLUGIN), request)?;
-        figures.by_model.retain(|_, _| Switch::is_on(self.track_models, true));
-        figures.by_template.retain(|_, _| Switch::is_on(self.track_templates, true));
+        if !Switch::is_on(self.track_models, true) {
+            figures.by_model.clear();
+        }
+        if !Switch::is_on(self.track_templates, true) {
+            figures.by_template.clear();
+        }
         Ok(figures)
     }
 

@@ -10,16 +10,16 @@ use std::path::{Path, PathBuf};
 use super::community::PREFIX;
 use crate::domain::error::{Error, IoContext, Result};
 
-const NAME_BYTES: usize = 60;
+const MAX_NAME_BYTES: usize = 60;
 
 /// Writes the plugin in a new folder under `parent`, and returns the path of its program.
 pub fn create(parent: &Path, name: &str) -> Result<PathBuf> {
     let name = name.strip_prefix(PREFIX).unwrap_or(name);
     let is_word =
         name.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-');
-    if !is_word || !name.starts_with(char::is_alphanumeric) || name.len() > NAME_BYTES {
+    if !is_word || !name.starts_with(char::is_alphanumeric) || name.len() > MAX_NAME_BYTES {
         return Err(Error::invalid(format!(
-            "a plugin's name must be up to {NAME_BYTES} lower-case letters, digits and dashes"
+            "a plugin's name must be up to {MAX_NAME_BYTES} lower-case letters, digits and dashes, and cannot start with a dash"
         )));
     }
     if super::is_bundled(name) {

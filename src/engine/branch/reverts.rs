@@ -16,7 +16,7 @@ use crate::workspace::Workspace;
 /// A pattern for the trailer that every commit made by Nightsmith has.
 const OWN_TRAILER: &str = "^Nightsmith-Task: ";
 /// The `git log` limit on the commits that are searched for a revert. Each one costs a merge.
-const COMMITS_SEARCHED: &str = "-10";
+const COMMITS_SEARCHED: &str = "--max-count=10";
 
 /// Logs each of `tasks` that was merged into the branch at `tip` and has since been undone there.
 pub fn detect(
@@ -73,7 +73,8 @@ fn is_undone(repo: &Repo, tip: &Commit, task: &Task) -> Result<bool> {
     if repo.remote.is_some() && repo.descends_from(tip, &result.commit) != Ok(true) {
         return Ok(false);
     }
-    // The work is absent from a commit if undoing it there changes nothing.
+    // The work is absent from a commit if undoing it there changes nothing. `undoing` is what
+    // `git revert` would make: a child of the work that has the base's files.
     let undoing = merge::with_tree_of(repo, base, commit)?;
     let undoing = MergeSide { commit: undoing, fork: Some(commit.clone()) };
     let merged = TreeMerge::of(repo, tip, &undoing)?;
@@ -84,13 +85,14 @@ fn is_undone(repo: &Repo, tip: &Commit, task: &Task) -> Result<bool> {
     } else {
         // Later commits changed the same lines, so only a revert message or an earlier commit can
         // show whether the work was undone.
-        is_reverted_by_name(repo, tip, &result.commit)?
+        has_revert_message(repo, tip, &result.commit)?
             || was_absent_before_conflicts(repo, &result.commit, tip, &undoing)?
     };
-    if !is_absent || has_moved(repo, [base, commit], [&result.commit, tip])? {
+    if !is_absent || was_relocated(repo, [base, commit], [&result.commit, tip])? {
         return Ok(false);
     }
-    // If a later task removed the work, that was deliberate and is not a revert.
+    // If a later task removed the work, that was deliberate. It is a revert only if the work was
+    // already gone before that task's merge.
     let own = ["--first-parent", "--reverse", "--grep", OWN_TRAILER];
     if repo.descends_from(tip, &result.commit) == Ok(true) {
         for later in repo.commits_between(&result.commit, tip, &own)? {
@@ -121,7 +123,7 @@ fn was_absent_before_conflicts(
 
 /// Returns true if the `later` range adds most of the lines that the `work` range added, as a
 /// refactoring does.
-fn has_moved(repo: &Repo, work: [&Commit; 2], later: [&Commit; 2]) -> Result<bool> {
+fn was_relocated(repo: &Repo, work: [&Commit; 2], later: [&Commit; 2]) -> Result<bool> {
     let added = |[from, to]: [&Commit; 2]| -> Result<HashSet<String>> {
         let patch = repo.readable_patch(from, to)?;
         let lines = patch
@@ -139,9 +141,9 @@ fn has_moved(repo: &Repo, work: [&Commit; 2], later: [&Commit; 2]) -> Result<boo
 
 /// Returns true if a commit's message says that it reverts `commit`, and that revert has not itself
 /// been reverted.
-fn is_reverted_by_name(repo: &Repo, tip: &Commit, commit: &Commit) -> Result<bool> {
+fn has_revert_message(repo: &Repo, tip: &Commit, commit: &Commit) -> Result<bool> {
     let words = format!("This reverts commit {commit}");
     let reverts =
         repo.commits_between(commit, tip, &["-1", "--fixed-strings", "--grep", &words])?;
-    reverts.first().map_or(Ok(false), |revert| Ok(!is_reverted_by_name(repo, tip, revert)?))
+    reverts.first().map_or(Ok(false), |revert| Ok(!has_revert_message(repo, tip, revert)?))
 }

@@ -22,10 +22,9 @@ use crate::formats::task_file::Draft;
 use crate::gate::detect_command;
 use crate::git::{Repo, commit};
 use crate::languages;
-use crate::rules::agents;
 use crate::rules::edits::ListEdits;
 use crate::rules::lifecycle::NewTask;
-use crate::rules::{approvals, sandboxes, settings, trust};
+use crate::rules::{agents, sandboxes, settings, trust};
 
 pub const YOLO_WARNING: &str =
     "yolo mode: the agent may run any command as you without asking; use a sandbox to confine it";
@@ -156,8 +155,8 @@ impl<'a> Intake<'a> {
         };
         sandboxes::validate(&spec, self.config)?;
         self.warn(&spec, cache);
-        let approval = external_approval.or_else(|| approvals::needed(&spec, self.config));
-        Ok(NewTask { id: draft.id, spec, lists, approval })
+        NewTask { id: draft.id, spec, lists, approval: external_approval }
+            .with_approval_rules(self.config)
     }
 
     fn check(&self, draft: &mut Draft, cache: &mut IntakeCache) -> Result<()> {

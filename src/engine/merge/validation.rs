@@ -118,7 +118,7 @@ fn check(gate: &mut GateRun, branch: &str, is_guess: bool) -> Result<MergeCheck>
             .any(|run| run.output.ending.is_failure());
         let is_inconclusive = is_red && validation::is_inconclusive(gate)?;
         return Ok(if is_inconclusive {
-            skipped("cannot run to its end")
+            skipped("already fails before it has run all its tests")
         } else {
             MergeCheck::Passed { skipped: None }
         });

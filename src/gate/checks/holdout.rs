@@ -22,7 +22,7 @@ pub(super) fn check(gate: &mut GateRun) -> Result<Option<Finding>> {
     // scripts and the configuration are restored, and the work's tests are kept.
     let is_disputed =
         gate.input.evidence.of_kind(ValidationKind::Pinned).any(|run| !run.is_green());
-    let keep = if is_disputed { KeptTests::Tests } else { KeptTests::NewTests };
+    let keep = if is_disputed { KeptTests::AllTests } else { KeptTests::NewTests };
     let judge = gate.commits().map(|commits| Judge::new(commits, &gate.input, Some(&holdout)));
     let pinning = judge.map(|judge| judge?.pin(keep)).transpose()?;
     let commit = pinning.and_then(|pinning| pinning.commit);

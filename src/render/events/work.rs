@@ -11,7 +11,7 @@ use crate::render::style::Tone;
 pub(super) fn describe(event: &Event) -> Option<(Tone, String)> {
     use Tone::{Bad, Caution, Faint, Good, Plain, Strong};
     Some(match event {
-        Event::BaseRecorded { commit } => (Plain, format!("working from {}", commit.short())),
+        Event::BaseRecorded { commit } => (Plain, format!("the task's base is {}", commit.short())),
         Event::WorkSubmitted { iteration, commit: None, .. } => {
             (Strong, format!("iteration {iteration}, in place"))
         }

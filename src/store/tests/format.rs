@@ -92,7 +92,7 @@ fn samples() -> Vec<(Option<&'static str>, Event)> {
         Event::TaskResolved { verdict: Verdict::Proven, commit: Some(commit()), waiver: None },
     ];
     let others = [
-        (None, Event::TailCut { offset: 120, saved: blobs::name(b"{\"v\":1") }),
+        (None, Event::TailCut { offset: 120, saved: blobs::reference_to(b"{\"v\":1") }),
         (None, Event::FileRejected { file: "a.yaml".into(), reason: "no prompt".into() }),
         (Some("other"), Event::TaskCreated(Box::new(spec()))),
     ];
@@ -119,7 +119,7 @@ fn samples() -> Vec<(Option<&'static str>, Event)> {
 
 fn upkeep_events() -> [(Option<&'static str>, Event); 4] {
     let original = "events.jsonl.damaged-0123456789ab".into();
-    let hashes = vec![blobs::name(b"trace").hash];
+    let hashes = vec![blobs::reference_to(b"trace").hash];
     [
         (None, Event::LineLost {}),
         (None, Event::LogRepaired { original, lost: 1, unchecked: 0 }),
@@ -391,7 +391,7 @@ fn card_events() -> impl Iterator<Item = Event> {
         Event::WriteSetDeclared { globs: vec!["src/**".into()], continues: false },
         Event::NoteAdded { kind: NoteKind::Steer, message: "Use tabs".into() },
         Event::AgentSteered { message: "Use tabs".into() },
-        Event::FileAttached { name: "trace.txt".into(), content: blobs::name(b"trace") },
+        Event::FileAttached { name: "trace.txt".into(), content: blobs::reference_to(b"trace") },
         Event::TaskPaused {},
         Event::TaskUnpaused {},
         Event::TaskArchived {},

@@ -85,10 +85,13 @@ impl Verb for Install {
             }
         };
         let dir = &context.workspace.dir;
-        let is_chosen =
+        let needs_dir_flag =
             locate::workspace(None)? != *dir || host::variable("NIGHTSMITH_DIR").is_some();
-        let dir =
-            if is_chosen { vec!["--dir".into(), dir.display().to_string()] } else { Vec::new() };
+        let dir = if needs_dir_flag {
+            vec!["--dir".into(), dir.display().to_string()]
+        } else {
+            Vec::new()
+        };
         let tools = self.tools.iter().flat_map(|word| ["--tools".into(), word.0.to_string()]);
         let args: Vec<_> = ["mcp".into()].into_iter().chain(dir.clone()).chain(tools).collect();
         if self.guard {
@@ -196,6 +199,7 @@ impl ConfigFile {
         Ok(Self { path, original: document.text(), document })
     }
 
+    /// Applies `change` to the document, which is edited in place through shared references.
     fn edit(&self, change: impl FnOnce(&ClaudeJsonFile) -> Result<()>) -> Result<()> {
         change(&self.document).map_err(|error| error.about(self.path.display()))
     }

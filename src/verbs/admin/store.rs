@@ -38,6 +38,7 @@ impl Verb for Store {
     type Output = Audit;
 
     fn run(self, context: &mut Context) -> Result<Self::Output> {
+        // The database may be empty or behind, so nothing is read from it until the move itself.
         context.workspace.store.detach_server();
         context.require_person("move the store")?;
         let workspace = &context.workspace;
@@ -49,8 +50,8 @@ impl Verb for Store {
         if !is_restoring {
             dispatchers::refuse_busy(workspace)?;
         }
-        let named = fleet::configured_url(&workspace.dir)?;
-        if self.url.is_some() && named.is_some() && self.url != named {
+        let configured_url = fleet::configured_url(&workspace.dir)?;
+        if self.url.is_some() && configured_url.is_some() && self.url != configured_url {
             let hint =
                 format!("change store.postgres or {}, or leave out the URL", fleet::VARIABLE);
             return Err(Error::invalid("this workspace is set to another database").hint(hint));
@@ -63,24 +64,24 @@ impl Verb for Store {
         let missing = || Error::invalid("no database is configured").hint("give its URL");
         let url = self.url.map_or_else(|| fleet::url(&workspace.dir)?.ok_or_else(missing), Ok)?;
         match self.action.0 {
-            StoreAction::Push => push(context, &url, named.is_some()),
-            StoreAction::Pull => pull(context, url, named.is_some()),
+            StoreAction::Push => push(context, &url, configured_url.is_some()),
+            StoreAction::Pull => pull(context, url, configured_url.is_some()),
         }
     }
 }
 
 /// Moves the log to the database, and sends the commits of unmerged tasks to their remotes.
-/// `is_named` is true if the config or the environment already names the database.
-fn push(context: &mut Context, url: &str, is_named: bool) -> Result<Audit> {
+/// `is_configured` is true if the config or the environment already names the database.
+fn push(context: &mut Context, url: &str, is_configured: bool) -> Result<Audit> {
     let workspace = &mut context.workspace;
     workspace.create()?;
     let audit = workspace.store.push(url, &workspace::context(&context.caller))?;
-    fleet::remember_url(&workspace.dir, Some(url).filter(|_| !is_named))?;
-    let is_wanted = |task: &Task| {
+    fleet::remember_url(&workspace.dir, Some(url).filter(|_| !is_configured))?;
+    let has_unmerged_work_here = |task: &Task| {
         task.work.machine().is_none() && !task.work.merged && !task.archived && !task.deleted
     };
-    let tasks: Vec<_> =
-        workspace.read(|state| Ok(state.tasks().filter(|it| is_wanted(it)).collect()))?;
+    let tasks: Vec<_> = workspace
+        .read(|state| Ok(state.tasks().filter(|it| has_unmerged_work_here(it)).collect()))?;
     for task in tasks {
         let task = workspace.localized(task);
         let start = task.spec.base.as_ref().and_then(|base| base.commit.as_ref());
@@ -91,7 +92,8 @@ fn push(context: &mut Context, url: &str, is_named: bool) -> Result<Audit> {
                 )
             };
             if task.spec.root().is_some_and(Path::exists) {
-                remote_sync::push_commit(workspace, &task, 0, commit).map_err(with_hint)?;
+                let no_claim = 0;
+                remote_sync::push_commit(workspace, &task, no_claim, commit).map_err(with_hint)?;
             }
         }
     }
@@ -100,7 +102,7 @@ fn push(context: &mut Context, url: &str, is_named: bool) -> Result<Audit> {
 }
 
 /// Copies the log from the database into a local file, and leaves the fleet.
-fn pull(context: &mut Context, url: String, is_named: bool) -> Result<Audit> {
+fn pull(context: &mut Context, url: String, is_configured: bool) -> Result<Audit> {
     let workspace = &mut context.workspace;
     workspace.use_server(Ok(url));
     workspace.store.fetch()?;
@@ -117,7 +119,7 @@ fn pull(context: &mut Context, url: String, is_named: bool) -> Result<Audit> {
     }
     let audit = workspace.store.pull()?;
     fleet::remember_url(&workspace.dir, None)?;
-    if is_named {
+    if is_configured {
         let warning = format!(
             "take store.postgres out of the config and unset {}, or the next command joins again",
             fleet::VARIABLE

@@ -14,7 +14,7 @@ use crate::domain::task::{Options, Spec};
 use crate::domain::text::headline;
 use crate::engine::intake::project;
 use crate::rules::lifecycle::{self, NewTask};
-use crate::rules::{approvals, settings, trust};
+use crate::rules::{settings, trust};
 use crate::verbs::flags::card_fields::{self, CardFields};
 use crate::verbs::flags::common;
 use crate::verbs::outputs::ChangedTask;
@@ -78,10 +78,8 @@ pub fn create(
     let untrusted =
         || trust::required_approval(&task.spec.options, None, task.spec.project.as_ref(), config);
     let untrusted = context.is_external().then(untrusted).transpose()?.flatten();
-    let mut tasks = [NewTask {
-        approval: untrusted.or(task.approval).or_else(|| approvals::needed(&task.spec, config)),
-        ..task
-    }];
+    let task = NewTask { approval: untrusted.or(task.approval), ..task };
+    let mut tasks = [task.with_approval_rules(config)?];
     context.restrict_agent_tasks(&mut tasks, config)?;
     submit::note_if_key_used(context, key.map(|key| &*key.0))?;
     let task = context.transact(|decision| {

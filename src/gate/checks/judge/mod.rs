@@ -83,8 +83,8 @@ fn passes_when_pinned(
     pinned: &CommandResult,
     own: &CommandResult,
 ) -> Result<bool> {
-    // The commit still fails, which this partial task allows, so its changes to the tests cannot
-    // have made it pass.
+    // The commit still fails, as `allow_failing` lets it, so its changes to the tests cannot have
+    // made it pass.
     if !own.is_green() && is_inconclusive(gate)? {
         return Ok(true);
     }
@@ -96,7 +96,7 @@ fn passes_when_pinned(
     if census.short_of_coverage && census.failed == 0 && has_run_all {
         // The base's tests pass, but cannot be expected to cover new code. Check coverage with the
         // work's tests and the base's configuration.
-        let Some(commit) = judge.pin(KeptTests::Tests)?.commit else { return Ok(true) };
+        let Some(commit) = judge.pin(KeptTests::AllTests)?.commit else { return Ok(true) };
         return Ok(gate.validate_on(ValidationKind::PinnedConfig, Some(&commit), 0)?.is_green());
     }
     Ok(own.census.as_ref().is_some_and(|own| census.has_only_failures_of(own))
@@ -111,17 +111,17 @@ fn census_objection(
     facts: SourceFacts,
 ) -> Option<String> {
     // The base's tests are looked up by name only in a run where the work cannot have renamed them.
-    let of_old_tests = |run: &TestResult| {
+    let objection_to_old_tests = |run: &TestResult| {
         why_not_a_pass(run, base, facts).or_else(|| missing_failures(run, base, facts))
     };
-    let Some(pinned) = pinned else { return of_old_tests(own) };
+    let Some(pinned) = pinned else { return objection_to_old_tests(own) };
     // Comparing the work's own run with the base is not enough: new tests can make up for lost
     // ones, and a different reporter can hide the count. The pinned run is therefore compared
     // with both.
     let against_pinned = || why_not_a_pass(own, Some(pinned), facts.without_editable_tests());
-    let of_own =
+    let objection_to_own_run =
         own.census.as_ref().and_then(|_| why_not_a_pass(own, base, facts).or_else(against_pinned));
-    of_own.or_else(|| of_old_tests(pinned))
+    objection_to_own_run.or_else(|| objection_to_old_tests(pinned))
 }
 
 /// Returns true if `commits.commit`, which is older than the base, lacks some of the base's tests.

@@ -47,7 +47,7 @@ pub enum KeptTests {
     /// New test files stay, and existing ones are restored.
     NewTests,
     /// All changes to the tests stay.
-    Tests,
+    AllTests,
 }
 
 /// A `PinnedJudge` is the result of pinning: the pinned commit, and what the work had changed.
@@ -127,7 +127,7 @@ impl Judge {
                 || words.windows(2).any(|pair| pair[0] == "--test" && *stem == *pair[1])
         };
         match self.files.iter().filter(|file| file.is_new() && self.is_test(file)).any(is_named) {
-            _ if self.runs_none => KeptTests::Tests,
+            _ if self.runs_none => KeptTests::AllTests,
             true => KeptTests::NewTests,
             false => KeptTests::Nothing,
         }
@@ -322,7 +322,7 @@ impl Judge {
 
     /// Returns how to restore a file that contains tests, or `None` if it stays as the work has it.
     fn restore_as_test(&self, file: &ChangedFile, keep: KeptTests) -> Option<Restore> {
-        let is_kept = keep == KeptTests::Tests || keep == KeptTests::NewTests && file.is_new();
+        let is_kept = keep == KeptTests::AllTests || keep == KeptTests::NewTests && file.is_new();
         if is_kept || self.is_new_and_harmless(file) && file.old.is_empty() {
             None
         } else if self.is_test(file) {
