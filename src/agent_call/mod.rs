@@ -10,6 +10,7 @@ pub mod unlogged;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::fs;
 
 pub use self::finish::{StartedCall, finish};
 pub use self::live::{LiveOutput, events, output_so_far};
@@ -17,11 +18,11 @@ use crate::agent::{self, Adapter, LaunchRequest};
 use crate::domain::config::Config;
 use crate::domain::error::{Error, IoContext, OrLog, Result};
 use crate::domain::event::Event;
+use crate::domain::gate_settings::commands::Services;
 use crate::domain::money::MicroUsd;
 use crate::domain::run::{CallOutcome, Purpose, Settings, StepKind, StepProgress};
 use crate::domain::sandbox::SandboxSettings;
 use crate::domain::skill::Skill;
-use crate::git;
 use crate::os::clock::ZONE;
 use crate::rules::agents::Agent;
 use crate::rules::policy::Policy;
@@ -34,11 +35,15 @@ use crate::workspace::recorder::Recorder;
 
 /// An `AgentCall` describes one call of an agent that is about to be made.
 pub struct AgentCall<'a> {
+    /// The id of the call's step.
+    pub step: &'a str,
     pub role: Purpose,
     pub iteration: u32,
     pub prompt: &'a str,
     /// The parts of the prompt as JSON, for the log.
     pub parts: Option<String>,
+    /// The text for the step's `earlier_output` file, if the prompt refers to that.
+    pub earlier_output: Option<&'a str>,
     /// The skills that the agent may load when it needs them.
     pub skills: &'a BTreeMap<String, Skill>,
     /// The number of the task's messages that the prompt contains. Later ones are sent as they
@@ -79,8 +84,7 @@ pub fn call(
     config: &Config,
     call: &AgentCall,
 ) -> Result<(CallOutcome, String)> {
-    let AgentCall { iteration, prompt, settings, model, .. } = *call;
-    let (id, adapter) = (writer.new_step()?, agent::adapter(&settings.protocol()));
+    let AgentCall { step: id, iteration, prompt, settings, model, .. } = *call;
     let (kind, announcement) = start_event(call);
     sandbox.start(call.work_dir, &mut || writer.must_stop())?;
     let (agent, policy) = (Agent::in_use(settings), Policy::new(config.clone(), ZONE.clone()));
@@ -88,21 +92,19 @@ pub fn call(
         let (current, protocol) = (decision.task(task)?, agent.protocol());
         let is_exempt =
             budgets::is_exempt_by_subscription(&decision.state, &current, &protocol, config);
-        Ok((claims::begin_call(decision, task, &id, &agent, &policy)?, is_exempt))
+        Ok((claims::begin_call(decision, task, id, &agent, &policy)?, is_exempt))
     })?;
-    let files = StepFiles::of(&writer.workspace, &id);
+    let files = StepFiles::of(&writer.workspace, id);
     files.create(prompt, &writer.secrets)?;
-    let mut job = job(&writer.workspace, config, call, &files, spend_cap)?;
+    if let Some(output) = call.earlier_output {
+        fs::write(files.earlier_output(), output).cannot("write in", &files.dir)?;
+    }
+    // Only the agent that builds runs the tests.
+    let checks = writer.workspace.store.load(&settings.checks)?.filter(|_| kind == StepKind::Agent);
+    let services = &checks.and_then(|checks| checks.services).unwrap_or_default();
+    let mut job = job(&writer.workspace, config, call, &files, services, spend_cap)?;
     job.variables.push(("NIGHTSMITH_TASK".into(), writer.id.as_str().into()));
-    let spec = StepSpec {
-        id: &id,
-        kind,
-        first_line: adapter.user_message(prompt),
-        start_event: Some(announcement),
-        limit_ms: settings.timers.agent_ms,
-        silence_ms: settings.timers.silence_ms,
-        linger_ms: settings.timers.linger_ms,
-    };
+    let spec = StepSpec { start_event: Some(announcement), ..step_spec(call, kind) };
     let mut monitor = Monitor {
         needs_subscription,
         messages_sent: (kind == StepKind::Agent && spec.first_line.is_some())
@@ -119,7 +121,7 @@ pub fn call(
             progress
         })?;
     let missing = output.ending.is_not_found().then(|| agent::describe_exit(&output));
-    let started = StartedCall { step: &id, kind, iteration, settings, model };
+    let started = StartedCall { step: id, kind, iteration, settings, model };
     let (outcome, answer) = finish(writer, config, &started, output)?;
     // An agent that is missing from the host blocks every task. One that is missing from a sandbox
     // is only this task's error, because another task's sandbox may have it.
@@ -129,6 +131,19 @@ pub fn call(
         .zip(missing)
         .map(|(sandbox, details)| missing_agent_error(sandbox, &details));
     sandbox_error.or(missing).map_or(Ok((outcome, answer)), Err)
+}
+
+fn step_spec<'a>(call: &AgentCall<'a>, kind: StepKind) -> StepSpec<'a> {
+    let timers = call.settings.timers;
+    StepSpec {
+        id: call.step,
+        kind,
+        first_line: agent::adapter(&call.settings.protocol()).user_message(call.prompt),
+        start_event: None,
+        limit_ms: timers.agent_ms,
+        silence_ms: timers.silence_ms,
+        linger_ms: timers.linger_ms,
+    }
 }
 
 fn missing_agent_error(sandbox: &SandboxSettings, details: &str) -> Error {
@@ -212,6 +227,7 @@ fn job<'a>(
     config: &Config,
     call: &AgentCall<'a>,
     files: &StepFiles,
+    services: &'a Services,
     spend_cap: Option<MicroUsd>,
 ) -> Result<Job<'a>> {
     let (settings, work_dir, store) = (call.settings, call.work_dir, &workspace.store);
@@ -236,7 +252,16 @@ fn job<'a>(
     let mut variables = variables(workspace, call, files);
     variables.extend(cap.into_iter().chain(adapter.credentials(config)).chain(launch.variables));
     let (argv, login) = (launch.argv, adapter.login());
-    Ok(Job { work_dir, dir: &work_dir.folder, argv, variables, is_agent: true, login })
+    Ok(Job {
+        work_dir,
+        dir: &work_dir.folder,
+        argv,
+        variables,
+        services,
+        omits_port: false,
+        is_agent: true,
+        login,
+    })
 }
 
 /// Returns the kind of the call's step, and the event that logs its start.
@@ -267,10 +292,6 @@ fn variables(
         ("NIGHTSMITH_ROLE", call.role.to_string().into()),
         ("NIGHTSMITH_PROMPT_FILE", files.stdin().into()),
         ("NIGHTSMITH_REPORT", files.for_adapter().report().into()),
-        // The agent's own commits become part of the branch, so git must write them durably.
-        ("GIT_CONFIG_COUNT", "1".into()),
-        ("GIT_CONFIG_KEY_0", git::DURABLE.0.into()),
-        ("GIT_CONFIG_VALUE_0", git::DURABLE.1.into()),
     ];
     variables.into_iter().map(|(name, value)| (name.into(), value)).collect()
 }

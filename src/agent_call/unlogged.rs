@@ -2,14 +2,15 @@
 //! show the cost to the user.
 
 use super::finish::{StartedCall, report};
-use super::{AgentCall, Monitor, job};
+use super::{AgentCall, Monitor, job, step_spec};
 use crate::agent::CallReport;
 use crate::domain::config::Config;
 use crate::domain::error::Result;
+use crate::domain::gate_settings::commands::Services;
 use crate::domain::run::StepKind;
 use crate::rules::budgets;
 use crate::sandbox::Sandbox;
-use crate::sandbox::step::{self, StepFiles, StepResult, StepSpec};
+use crate::sandbox::step::{self, StepFiles, StepResult};
 use crate::workspace::recorder::{Recorder, UnloggedRecorder};
 
 /// Calls a reviewer, which may spend as much as a task may by default.
@@ -19,26 +20,17 @@ pub fn call(
     config: &Config,
     call: &AgentCall,
 ) -> Result<CallReport> {
-    let AgentCall { iteration, prompt, settings, model, .. } = *call;
-    let (id, kind, spend_cap) =
-        (recorder.new_step()?, StepKind::Reviewer, budgets::default_limit(config));
-    let files = StepFiles::of(recorder.workspace(), &id);
+    let AgentCall { step: id, iteration, prompt, settings, model, .. } = *call;
+    let (kind, spend_cap) = (StepKind::Reviewer, budgets::default_limit(config));
+    let (files, services) = (StepFiles::of(recorder.workspace(), id), &Services::default());
     files.create(prompt, recorder.secrets())?;
-    let job = job(recorder.workspace(), config, call, &files, spend_cap)?;
+    let job = job(recorder.workspace(), config, call, &files, services, spend_cap)?;
     let mut monitor =
-        Monitor::new(settings, config, StepFiles::of(recorder.workspace(), &id), spend_cap);
-    let spec = StepSpec {
-        id: &id,
-        kind,
-        first_line: monitor.adapter.user_message(prompt),
-        start_event: None,
-        limit_ms: settings.timers.agent_ms,
-        silence_ms: settings.timers.silence_ms,
-        linger_ms: settings.timers.linger_ms,
-    };
+        Monitor::new(settings, config, StepFiles::of(recorder.workspace(), id), spend_cap);
+    let spec = step_spec(call, kind);
     let StepResult { mut output, .. } =
         step::run(recorder, sandbox, &job, spec, &mut |_, handle| monitor.check(handle))?;
-    let started = StartedCall { step: &id, kind, iteration, settings, model };
+    let started = StartedCall { step: id, kind, iteration, settings, model };
     let mut report = report(&started, config, &files, &mut output)?;
     recorder.secrets().mask(&mut report.answer);
     files.remove();

@@ -57,6 +57,22 @@ pub enum ValidationKind {
     /// The validation of the commit with one changed function broken on purpose.
     #[strum(to_string = "validation with a deliberate break")]
     Mutant,
+    /// One of the commands in the setting `checks`.
+    #[strum(to_string = "the check")]
+    Check,
+    /// A command in `checks` that failed, run on the base to see whether it failed there too.
+    #[strum(to_string = "on the base, the check")]
+    BaseCheck,
+}
+
+impl ValidationKind {
+    /// Returns true if an agent is shown the output of such a run when it fails.
+    pub fn is_shown_to_agent(self) -> bool {
+        !matches!(
+            self,
+            Self::Holdout | Self::OldCode | Self::Selected | Self::Mutant | Self::BaseCheck
+        )
+    }
 }
 
 impl Validation {

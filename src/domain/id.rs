@@ -19,6 +19,9 @@ use super::limits;
 pub struct TaskId(CompactString);
 
 impl TaskId {
+    /// The start of the name of every task's branch.
+    pub const BRANCH_PREFIX: &str = "nightsmith/";
+
     /// Returns an id made of `prefix`, a dash and ten random characters.
     pub fn random(prefix: &str, rng: &mut fastrand::Rng) -> Self {
         Self(format_compact!("{prefix}-{}", random_word(rng, 10)))
@@ -40,7 +43,7 @@ impl TaskId {
 
     /// Returns the name of the task's git branch.
     pub fn branch(&self) -> String {
-        format!("nightsmith/{self}")
+        format!("{}{self}", Self::BRANCH_PREFIX)
     }
 }
 

@@ -70,7 +70,8 @@ fn check(config: &Config) -> Result<()> {
     schedule::enabled(config).map(drop)
 }
 
-fn overlay(lower: &mut Value, upper: Value) {
+/// Applies `upper` to `lower`. Maps are merged, null changes nothing, and any other value replaces.
+pub(super) fn overlay(lower: &mut Value, upper: Value) {
     match (lower, upper) {
         (_, Value::Null) => {}
         (Value::Object(lower), Value::Object(upper)) => {

@@ -6,11 +6,12 @@
 //! `task_file`, `params`, `plugin_params`, `graph`, `markdown`, `chat` and `plan` read tasks, and
 //! `import` reads the files of other trackers.
 //!
-//! `config_file`, `approval_rule`, `connections`, `rest_api`, `sandbox_keys` and `schedule` read
-//! the config.
+//! `config_file`, `project_file`, `approval_rule`, `connections`, `rest_api`, `sandbox_keys` and
+//! `schedule` read the config.
 //!
 //! `credentials` and `dotenv` find secrets. `claude_config` and `hook` handle Claude Code's files.
-//! `failure`, `patch` and `pipeline` handle command output, diffs and shell commands.
+//! `failure` and `diagnostics` read command output, `patch` reads diffs, and `pipeline` handles shell
+//! commands.
 
 pub mod approval_rule;
 pub mod chat;
@@ -18,6 +19,7 @@ pub mod claude_config;
 pub mod config_file;
 pub mod connections;
 pub mod credentials;
+pub mod diagnostics;
 pub mod document;
 pub mod dotenv;
 pub mod failure;
@@ -31,6 +33,7 @@ pub mod patch;
 pub mod pipeline;
 pub mod plan;
 pub mod plugin_params;
+pub mod project_file;
 pub mod rest_api;
 pub mod sandbox_keys;
 pub mod schedule;

@@ -12,6 +12,8 @@ pub type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
 /// so that a variable's value is never parsed as code or written to the log.
 const COMMAND_KEYS: [&str; 6] =
     ["command", "agent_command", "validate", "validation_command", "setup", "holdout"];
+/// The keys whose values are lists or maps of shell commands.
+const COMMAND_GROUP_KEYS: [&str; 2] = ["checks", "services"];
 /// The keys whose values are prose. They reach the log and the agent as written, because they may
 /// quote code that contains `${...}`.
 const PROSE_KEYS: [&str; 3] = ["prompt", "title", "description"];
@@ -54,8 +56,21 @@ pub fn substitute_in_document(text: String, lookup: Lookup, drops_unset: bool) -
         return text;
     }
     let (mut result, mut copied, mut key) = (String::new(), 0, String::new());
+    // This is how deep the parser is inside a group of commands.
+    let mut depth = 0;
     for (event, span) in Parser::new_from_str(&text).map_while(Result::ok) {
-        let Event::Scalar { value, .. } = event else { continue };
+        let value = match event {
+            Event::Scalar { value, .. } if depth == 0 => value,
+            Event::SequenceStart { .. } | Event::MappingStart { .. } => {
+                depth += usize::from(depth > 0 || COMMAND_GROUP_KEYS.contains(&&*key));
+                continue;
+            }
+            Event::SequenceEnd { .. } | Event::MappingEnd { .. } if depth > 0 => {
+                (depth, key) = (depth - 1, String::new());
+                continue;
+            }
+            _ => continue,
+        };
         let is_dropped = drops_unset && names(&value).any(|name| lookup(name).is_none());
         let new = Value::from((!is_dropped).then(|| substitute(&value, lookup)));
         let range = span.byte_range().filter(|range| !text[range.clone()].contains('\n'));
@@ -69,7 +84,7 @@ pub fn substitute_in_document(text: String, lookup: Lookup, drops_unset: bool) -
 }
 
 fn is_verbatim(key: &str) -> bool {
-    COMMAND_KEYS.contains(&key) || PROSE_KEYS.contains(&key)
+    COMMAND_KEYS.contains(&key) || COMMAND_GROUP_KEYS.contains(&key) || PROSE_KEYS.contains(&key)
 }
 
 /// Fails if a part of the merged config that is in use names a variable that is not set.
@@ -100,6 +115,9 @@ pub fn in_commands(config: &Value) -> Vec<String> {
             .flat_map(|(key, value)| {
                 match value.as_str().filter(|_| COMMAND_KEYS.contains(&key.as_str())) {
                     Some(command) => names(command).map(Into::into).collect(),
+                    None if COMMAND_GROUP_KEYS.contains(&key.as_str()) => {
+                        names(&value.to_string()).map(Into::into).collect()
+                    }
                     None => in_commands(value),
                 }
             })

@@ -9,7 +9,7 @@ use crate::domain::error::OrLog;
 use crate::domain::run::Output;
 use crate::domain::text::bullet_list;
 use crate::domain::{glob, limits};
-use crate::languages::census;
+use crate::languages::{census, signs};
 use crate::os::files;
 
 /// The search for JUnit files skips these folders, which are large and hold no reports.
@@ -48,7 +48,9 @@ pub fn count_tests(
         let bytes = reports.filter_map(|(path, _)| {
             files::read_up_to(&path, limits::ATTACHMENT_BYTES).ok_or_log("read a JUnit report")
         });
-        census::read_junit(bytes.map(|bytes| encoding_rs::UTF_8.decode(&bytes).0.into_owned()))
+        let found =
+            census::read_junit(bytes.map(|it| encoding_rs::UTF_8.decode(&it).0.into_owned()));
+        found.map(|census| Census { stopped_early: signs::shows_skipped_module(output), ..census })
     };
     match junit {
         [] => printed().or_else(|| written(&["**/*.xml".into()])),

@@ -1,4 +1,4 @@
-//! This module detects a project's test command, from its folder or from one of its commits.
+//! This module detects a project's commands, from its folder or from one of its commits.
 
 use std::cell::OnceCell;
 use std::fs;
@@ -15,6 +15,16 @@ use crate::workspace::locate;
 /// Returns the likeliest test command of the project in `folder`.
 pub fn test_command(folder: &Path) -> Option<String> {
     languages::test_commands(&OnDisk(folder)).into_iter().next()
+}
+
+/// Returns the linters, type checkers and formatters that the project in `folder` runs.
+pub fn checks(folder: &Path) -> Vec<String> {
+    languages::ci_checks::propose(&OnDisk(folder))
+}
+
+/// Returns the program that runs the package scripts of the project in `folder`.
+pub fn package_manager(folder: &Path) -> &'static str {
+    languages::javascript::package_manager(&OnDisk(folder))
 }
 
 /// Returns the test command of each language in the project, as of `commit`.

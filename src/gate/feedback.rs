@@ -3,34 +3,39 @@
 use crate::domain::census::Census;
 use crate::domain::limits;
 use crate::domain::run::Output;
-use crate::domain::text::{bullet_list, head_and_tail, headline, printable};
+use crate::domain::text::{bullet_list, head_and_tail, headline, printable, truncate_bytes};
+use crate::languages::excerpt;
 
 const COMMAND_CHARS: usize = 80;
 const LAST_LINE_CHARS: usize = 200;
 
-/// Returns the agent's feedback on a failed command. It quotes the head and the tail of both
-/// streams, because the first error is usually at one end and the summary at the other.
+/// The size up to which an output is simply quoted, and of each stream's end after an excerpt.
+const SHORT_OUTPUT_BYTES: usize = 2048;
+
+/// Returns the agent's feedback on a failed command. For a long output it leads with the failures'
+/// messages. If it finds none, it quotes more of both streams' head and tail, because the first error
+/// is usually at one end and the summary at the other.
 pub fn feedback(label: &str, command: &str, output: &Output<String>) -> String {
-    let streams = [("stdout", &output.stdout), ("stderr", &output.stderr)];
-    let quoted = streams.into_iter().filter_map(|(name, text)| {
-        let text = head_and_tail(printable(text).trim_end(), limits::FEEDBACK_BYTES);
-        (!text.is_empty()).then(|| format!("\n\n{name}:\n{text}"))
-    });
-    format!("The {label} command `{command}` {}.{}", output.ending, quoted.collect::<String>())
+    let printed = printable(&output.streams().join("\n"));
+    let failures =
+        if printed.len() > SHORT_OUTPUT_BYTES { excerpt::failures(&printed) } else { Vec::new() };
+    let mut parts = vec![format!("The {label} command `{command}` {}.", output.ending)];
+    let failures = truncate_bytes(&failures.join("\n\n"), limits::FEEDBACK_BYTES);
+    let quoted_bytes =
+        if failures.is_empty() { limits::FEEDBACK_BYTES } else { SHORT_OUTPUT_BYTES };
+    parts.extend((!failures.is_empty()).then(|| format!("What failed:\n{failures}")));
+    for (name, text) in [("stdout", &output.stdout), ("stderr", &output.stderr)] {
+        let text = head_and_tail(printable(text).trim_end(), quoted_bytes);
+        parts.extend((!text.is_empty()).then(|| format!("{name}:\n{text}")));
+    }
+    parts.join("\n\n")
 }
 
-/// Returns a one-line reason for a failed command. It quotes the first line of output that looks
-/// like an error, or else the last line.
+/// Returns a one-line reason for a failed command, which quotes the line that best says why.
 pub fn reason(label: &str, command: &str, output: &Output<String>) -> String {
     let reason = format!("{label} `{}` {}", headline(command, COMMAND_CHARS), output.ending);
-    let printed = printable(&output.stdout) + "\n" + &printable(&output.stderr);
-    let mut lines = printed.lines().map(str::trim).filter(|line| !line.is_empty());
-    let looks_like_error = |line: &&str| {
-        let line = line.to_lowercase();
-        ["error", "fail", "not ok", "not found"].iter().any(|word| line.contains(word))
-    };
-    let line = lines.clone().find(looks_like_error).or_else(|| lines.next_back());
-    line.map_or(reason.clone(), |line| format!("{reason}: {}", headline(line, LAST_LINE_CHARS)))
+    let cause = excerpt::cause(&printable(&output.streams().join("\n")));
+    cause.map_or(reason.clone(), |line| format!("{reason}: {}", headline(&line, LAST_LINE_CHARS)))
 }
 
 /// Returns a one-line reason that names the failing tests, if their names are known.

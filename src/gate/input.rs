@@ -1,7 +1,7 @@
 //! This module defines `GateInput`, which is everything that the gate is told about the work, with
 //! all text loaded from blobs.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::checks::{self, Check};
 use super::run::{CommandResult, Evidence};
@@ -81,6 +81,13 @@ pub enum GatePurpose {
     ValidationOnly,
     /// An interactive agent wants to stop.
     Guard,
+}
+
+impl GatePurpose {
+    /// Returns true if the work must also pass with the base's tests and their configuration.
+    pub fn pins_judge(self) -> bool {
+        checks::for_purpose(self).contains(&Check::Judge)
+    }
 }
 
 /// A `WorkLocation` says where the work to check is.
@@ -208,6 +215,19 @@ impl GateInput {
             WorkLocation::Commits { base, .. } => Some(base),
             WorkLocation::Folder(_) => None,
         }
+    }
+
+    /// Returns the folder that stands for the project, as `WorkDir::project_root` does.
+    pub fn project_root(&self) -> &Path {
+        match &self.location {
+            WorkLocation::Commits { project, .. } => &project.root,
+            WorkLocation::Folder(folder) => folder,
+        }
+    }
+
+    /// Returns the commands that a checkout must be set up for.
+    pub fn commands(&self) -> Vec<String> {
+        self.command.iter().chain(self.checks.checks.iter().flatten()).cloned().collect()
     }
 
     pub fn needs_reviewer(&self) -> bool {

@@ -1,8 +1,9 @@
-//! This module provides the lock that lets a validation run with no other validation of the same
-//! project running.
+//! This module provides the locks that let a validation run apart from the rest of its project's
+//! work.
 //!
-//! Tests that bind a fixed port or share a database fail when two runs overlap. A run whose failure
-//! is to count as evidence therefore takes this lock exclusively, and every other run shares it.
+//! Tests that bind a fixed port or share a database fail when two runs overlap. Agents run those
+//! tests too. Every validation and every agent therefore holds a shared lock, which a run that must
+//! be alone takes exclusively.
 
 use std::fs::File;
 use std::path::Path;
@@ -19,16 +20,55 @@ use crate::workspace::recorder::Recorder;
 /// The folder under `runs/` that holds the lock files.
 pub const FOLDER: &str = "validations";
 
-/// Waits for the lock of the project at `root`. The lock is held until the returned file is
-/// dropped.
-pub(super) fn acquire(
+/// An `Isolation` says what else of the same project may be running during a validation.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub enum Isolation {
+    Shared,
+    /// No other validation runs.
+    Exclusive,
+    /// No other validation and no agent runs.
+    WithoutAgents,
+}
+
+impl Isolation {
+    pub fn greater(self) -> Option<Self> {
+        match self {
+            Self::Shared => Some(Self::Exclusive),
+            Self::Exclusive => Some(Self::WithoutAgents),
+            Self::WithoutAgents => None,
+        }
+    }
+}
+
+/// Waits until a validation of the project at `root` may run. The locks are held until the returned
+/// files are dropped.
+pub(super) fn for_validation(
     recorder: &mut dyn Recorder,
     root: &Path,
+    isolation: Isolation,
+) -> Result<(Option<File>, File)> {
+    // The agents are awaited first, because an agent may itself be waiting for a validation.
+    let is_without_agents = isolation == Isolation::WithoutAgents;
+    let agents = is_without_agents.then(|| acquire(recorder, root, "agents", true)).transpose()?;
+    Ok((agents, acquire(recorder, root, "validations", isolation != Isolation::Shared)?))
+}
+
+/// Waits until an agent may work on the project at `root`. The lock is held until the returned file
+/// is dropped.
+pub fn for_agent(recorder: &mut dyn Recorder, root: &Path) -> Result<File> {
+    acquire(recorder, root, "agents", false)
+}
+
+fn acquire(
+    recorder: &mut dyn Recorder,
+    root: &Path,
+    holders: &str,
     is_exclusive: bool,
 ) -> Result<File> {
     let folder = recorder.workspace().runs_dir().join(FOLDER);
     workspace::create_dir(&folder)?;
-    let path = folder.join(format!("{:016x}", xxh3_64(root.as_os_str().as_encoded_bytes())));
+    let project = xxh3_64(root.as_os_str().as_encoded_bytes());
+    let path = folder.join(format!("{project:016x}-{holders}"));
     // A waiting run holds the queue lock, so that later shared runs cannot starve an exclusive one.
     let _queue = wait(recorder, &path.with_extension("queue"), FileExt::try_lock_exclusive)?;
     let try_lock =
@@ -48,7 +88,7 @@ fn wait(
             locked => return locked.cannot("lock", path).map(|()| file),
         }
         if recorder.must_stop() {
-            return Err(Error::new(ErrorKind::Interrupted, "the validation was stopped"));
+            return Err(Error::new(ErrorKind::Interrupted, "the step was stopped"));
         }
         thread::sleep(step::POLL_INTERVAL / 4);
     }

@@ -2,11 +2,12 @@
 //!
 //! A `GateRun` (in `run`) puts the work that `input` describes through the `checks` for its
 //! purpose. Each check returns a `Finding` (in `finding`) or nothing. `census` counts tests, and
-//! `feedback` describes failed commands. `detect_command` detects a project's test command.
+//! `feedback` describes failed commands. `detect_command` detects a project's commands.
 //!
 //! The checks run commands through `CommandRunner` and read git through `Commits` (in `commits`),
 //! so that `tests` can run them without starting a process. The real runner is `sandbox_runner`,
-//! which uses `checkout` and `lock`.
+//! which uses `checkout`, `lock` and `port_retry`. When a run fails, `failed_run` and `diagnosis` look
+//! for a cause outside the code.
 //!
 //! Two words are used throughout. The *judge* is the base's tests and test runner configuration,
 //! and a *census* is the count of the tests in one run.
@@ -16,10 +17,13 @@ pub mod checkout;
 pub mod checks;
 pub mod commits;
 pub mod detect_command;
+mod diagnosis;
+mod failed_run;
 pub mod feedback;
 pub mod finding;
 pub mod input;
 pub mod lock;
+mod port_retry;
 pub mod run;
 pub mod sandbox_runner;
 #[cfg(test)]

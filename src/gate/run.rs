@@ -45,6 +45,8 @@ pub struct CommandRun<'a> {
     pub is_exclusive: bool,
     /// True if the run will be made once more if it is killed.
     pub may_repeat: bool,
+    /// True if a failure is to be explained by what a clean checkout lacks.
+    pub is_diagnosed: bool,
     /// The time limit, if it is not the task's own limit for a validation.
     pub limit_ms: Option<u64>,
     /// A function that returns the task's failure if a result must fail the task. The failure is
@@ -69,6 +71,7 @@ impl<'a> CommandRun<'a> {
             needs_setup: commit.is_some(),
             is_exclusive: false,
             may_repeat: true,
+            is_diagnosed: false,
             limit_ms: None,
             fails_task: &|_| None,
         }
@@ -78,23 +81,30 @@ impl<'a> CommandRun<'a> {
 /// A `CommandResult` is the result of a command, or of the set-up that failed before it.
 #[derive(Clone, Debug)]
 pub struct CommandResult {
-    /// True if set-up failed, in which case the other fields describe the set-up command.
+    /// True if set-up or a service failed, in which case the other fields describe that command.
     pub is_setup_failure: bool,
     pub command: String,
     pub output: Output<String>,
     /// The count of tests, or `None` if no test runner was recognised.
     pub census: Option<Census>,
+    /// What the user's checkout has and the run lacked, with the config that supplies it.
+    pub diagnosis: Option<String>,
 }
 
 impl CommandResult {
+    pub fn new(command: &str, output: Output<String>, census: Option<Census>) -> Self {
+        Self { is_setup_failure: false, command: command.into(), output, census, diagnosis: None }
+    }
+
+    /// Creates the result of a run in which the set-up or the service `command` failed.
+    pub fn of_setup(command: &str, output: Output<String>) -> Self {
+        Self { is_setup_failure: true, ..Self::new(command, output, None) }
+    }
+
     /// Loads the result of a logged validation from the store.
     pub fn load(store: &Store, validation: &Validation) -> Result<Self> {
-        Ok(Self {
-            is_setup_failure: false,
-            command: store.load(&validation.command)?,
-            output: store.load(&validation.output)?,
-            census: store.load(&validation.census)?,
-        })
+        let (command, output) = (store.load(&validation.command)?, store.load(&validation.output)?);
+        Ok(Self::new(&command, output, store.load(&validation.census)?))
     }
 
     /// Returns true if the command succeeded.

@@ -6,19 +6,25 @@ use std::time::SystemTime;
 
 use super::checkout::{Checkout, Pool};
 use super::commits::Commits;
+use super::failed_run::FailedRun;
 use super::input::{GateInput, GatePurpose, WorkLocation};
+use super::lock::Isolation;
+use super::port_retry::Conditions;
 use super::run::{CommandResult, CommandRun, CommandRunner, GateRun};
 use super::{census, lock};
 use crate::domain::census::Census;
 use crate::domain::checks::{Validation, ValidationKind};
-use crate::domain::error::Result;
+use crate::domain::error::{Error, Result};
 use crate::domain::event::Event;
 use crate::domain::id::Commit;
 use crate::domain::run::{StepKind, WORKTREE_PLACEHOLDER};
+use crate::domain::text::Text;
 use crate::git::Repo;
+use crate::os::host;
+use crate::sandbox::ports::PortNote;
 use crate::sandbox::script::{self, Script};
 use crate::sandbox::setup::{self, SetupFailure};
-use crate::sandbox::{Sandbox, WorkDir, build_cache};
+use crate::sandbox::{Sandbox, WorkDir, build_cache, step};
 use crate::workspace::recorder::Recorder;
 
 /// A `SandboxRunner` runs the gate's commands in a sandbox, on clean checkouts that no agent has
@@ -89,8 +95,14 @@ impl<'a> SandboxRunner<'a> {
         work_dir: &WorkDir,
         commit: Option<&Commit>,
     ) -> Result<Option<SetupFailure>> {
-        let failure =
-            setup::ensure(self.recorder, self.sandbox, work_dir, &self.input.settings, true)?;
+        let failure = setup::ensure(
+            self.recorder,
+            self.sandbox,
+            work_dir,
+            &self.input.settings,
+            &self.input.commands(),
+            true,
+        )?;
         if let (None, Some(commit)) = (&failure, commit) {
             build_cache::record_installed(work_dir, commit, self.setup_command()?.as_deref())?;
         }
@@ -117,25 +129,53 @@ impl<'a> SandboxRunner<'a> {
     }
 }
 
-impl CommandRunner for SandboxRunner<'_> {
-    fn run(&mut self, run: &CommandRun) -> Result<Option<CommandResult>> {
+/// An `Attempt` is how one attempt at a run has ended.
+enum Attempt {
+    Finished(CommandResult),
+    /// The result may be due to the run's ports, so the run is repeated under other conditions.
+    Repeat(Conditions),
+    /// The result says nothing about the code, and the task must wait.
+    Wait(Error),
+}
+
+impl SandboxRunner<'_> {
+    /// Returns the conditions of the first attempt at `run`.
+    fn first_conditions(&mut self, run: &CommandRun) -> Conditions {
+        let (root, workspace) = (self.input.project_root(), self.recorder.workspace());
+        let is_exclusive = run.is_exclusive || PortNote::Fixed.holds(workspace, root);
+        let isolation = if is_exclusive { Isolation::Exclusive } else { Isolation::Shared };
+        // An agent that has started this process cannot be waited for.
+        let is_in_step = host::variable(step::MARK_VARIABLE).is_some();
+        let most = if is_in_step { Isolation::Exclusive } else { Isolation::WithoutAgents };
+        // Once the base has run, it is known whether the project's tests can bear `PORT`.
+        let doubts_port = run.kind == ValidationKind::Plain
+            && (run.iteration == 0 || self.input.baseline.is_none())
+            && run.commit.is_some()
+            && !PortNote::NeedsDefault.holds(workspace, root);
+        Conditions::new(isolation, most, doubts_port)
+    }
+
+    /// Makes one attempt at `run`. Returns `None` if it was killed and `run.may_repeat` is set.
+    fn attempt(&mut self, run: &CommandRun, conditions: Conditions) -> Result<Option<Attempt>> {
         let CommandRun { kind, iteration, commit, command, .. } = *run;
         let (work_dir, checkout) = self.check_out(commit, Pool::Gate)?;
-        if run.needs_setup
-            && let Some(failure) = self.set_up(&work_dir, commit)?
-        {
-            drop(checkout);
-            if let Some(outage) = failure.outage()
-                && (iteration == 0 || !self.can_set_up_base()?)
-            {
-                return Err(outage);
-            }
+        let failure = if run.needs_setup { self.set_up(&work_dir, commit)? } else { None };
+        let failed_run = FailedRun {
+            run,
+            input: self.input,
+            work_dir: &work_dir,
+            pass_env: self.sandbox.pass_env(),
+            setup: self.setup_command()?,
+            workspace: self.recorder.workspace().dir.clone(),
+        };
+        if let Some(failure) = failure {
+            let outage = failure.outage();
             let output = failure.output.map(|text| hide_checkout_path(text, &work_dir));
-            return Ok(Some(CommandResult {
-                is_setup_failure: true,
-                command: failure.command,
-                output,
-                census: None,
+            let result = failed_run.diagnosed(CommandResult::of_setup(&failure.command, output));
+            drop(checkout);
+            return Ok(Some(match outage {
+                Some(outage) if iteration == 0 || !self.can_set_up_base()? => Attempt::Wait(outage),
+                _ => Attempt::Finished(result),
             }));
         }
         let is_holdout = kind == ValidationKind::Holdout;
@@ -145,30 +185,62 @@ impl CommandRunner for SandboxRunner<'_> {
             work_dir: &work_dir,
             dir: &work_dir.folder,
             limit_ms: run.limit_ms.unwrap_or(self.input.settings.timers.validation_ms),
+            services: &self.input.checks.services.clone().unwrap_or_default(),
+            omits_port: conditions.omits_port(),
         };
-        let root = work_dir.origin.as_ref().map_or(&work_dir.root, |project| &project.root);
-        let _lock = lock::acquire(self.recorder, root, run.is_exclusive)?;
+        let _locks =
+            lock::for_validation(self.recorder, work_dir.project_root(), conditions.isolation)?;
         let (started, event) = (SystemTime::now(), self.finished_event());
         let junit = self.input.checks.junit.as_deref().unwrap_or_default();
         script::run(self.recorder, self.sandbox, &script, run.may_repeat, |finished| {
             let output = finished.output.map(|text| hide_checkout_path(text, &work_dir));
             let full_output = finished.full_output.map(|text| hide_checkout_path(text, &work_dir));
-            let census =
-                census::count_tests(&output, full_output, &work_dir.folder, junit, started);
-            let validation = Validation {
-                step: Some(finished.step.into()),
-                iteration,
-                kind,
-                commit: commit.cloned(),
-                command: command.into(),
-                output: output.stored(),
-                census: census.as_ref().map(Census::stored),
+            let result = if let Some(start) = finished.failed_service {
+                CommandResult::of_setup(start, output)
+            } else {
+                let census =
+                    census::count_tests(&output, full_output, &work_dir.folder, junit, started);
+                CommandResult::new(command, output, census)
             };
-            let result =
-                CommandResult { is_setup_failure: false, command: command.into(), output, census };
-            let failed = (run.fails_task)(&result).map(Event::TaskFailed);
-            (result, [event(Box::new(validation))].into_iter().chain(failed).collect())
+            let repeat = conditions.next(&result, || failed_run.reads_port(&result));
+            let wait = || failed_run.port_holder(&result).map(Attempt::Wait);
+            let step = finished.step.to_owned();
+            if let Some(unfinished) = repeat.map(Attempt::Repeat).or_else(wait) {
+                return (unfinished, vec![Event::StepAbandoned { step }]);
+            }
+            let (result, step) = (failed_run.diagnosed(result), Some(step));
+            let (command, output) = (Text::from(&result.command), result.output.stored());
+            let events = if result.is_setup_failure {
+                vec![Event::SetupFinished { step, command, output: Box::new(output) }]
+            } else {
+                let (commit, census) =
+                    (commit.cloned(), result.census.as_ref().map(Census::stored));
+                let validation =
+                    Validation { step, iteration, kind, commit, command, output, census };
+                let failed = (run.fails_task)(&result).map(Event::TaskFailed);
+                [event(Box::new(validation))].into_iter().chain(failed).collect()
+            };
+            (Attempt::Finished(result), events)
         })
+    }
+}
+
+impl CommandRunner for SandboxRunner<'_> {
+    fn run(&mut self, run: &CommandRun) -> Result<Option<CommandResult>> {
+        let mut conditions = self.first_conditions(run);
+        loop {
+            match self.attempt(run, conditions)? {
+                None => return Ok(None),
+                Some(Attempt::Wait(error)) => return Err(error),
+                Some(Attempt::Repeat(next)) => conditions = next,
+                Some(Attempt::Finished(result)) => {
+                    for note in conditions.notes(&result) {
+                        note.record(self.recorder.workspace(), self.input.project_root())?;
+                    }
+                    return Ok(Some(result));
+                }
+            }
+        }
     }
 
     fn record(&mut self, event: Event) -> Result<()> {

@@ -156,13 +156,23 @@ impl Git {
 
     /// Runs a command that talks to a remote, and kills it after `timeout`. Git does not prompt for
     /// a password.
-    pub fn run_within(mut self, timeout: Duration) -> Result<()> {
+    pub fn run_within(self, timeout: Duration) -> Result<()> {
+        self.text_within(timeout).map(drop)
+    }
+
+    /// Like [`Self::run_within`], but returns the standard output, without trailing newlines.
+    pub(super) fn text_within(mut self, timeout: Duration) -> Result<String> {
         self.command.env("GIT_TERMINAL_PROMPT", "0");
         hooks::disable(&mut self.command, &self.subcommand, &self.dir);
-        let outcome = child::run(self.command, Vec::new(), timeout, &mut |_| false);
+        let mut printed = String::new();
+        let outcome =
+            child::run(self.command, self.input.unwrap_or_default(), timeout, &mut |it| {
+                printed.push_str(it);
+                false
+            });
         let outcome = outcome.map_err(|cause| Error::failed(format!("cannot run git: {cause}")))?;
         let failure = || Error::failed(format!("git {} {}", self.subcommand, outcome.describe()));
-        outcome.is_success().then_some(()).ok_or_else(failure)
+        outcome.is_success().then(|| line(printed.as_bytes())).ok_or_else(failure)
     }
 
     /// Runs the command and returns its standard output, without trailing newlines.

@@ -19,7 +19,7 @@ pub(super) const NAME: &str = "Nightsmith";
 pub(super) const EMAIL: &str = "nightsmith@localhost";
 /// The files that an unfinished merge, rebase or similar command leaves in the git folder. They are
 /// obsolete once the worktree has been committed.
-const UNFINISHED_COMMAND_FILES: [&str; 7] = [
+pub(super) const UNFINISHED_COMMAND_FILES: [&str; 7] = [
     "index.lock",
     "MERGE_HEAD",
     "CHERRY_PICK_HEAD",
@@ -61,7 +61,7 @@ pub fn save(repo: &Repo, request: &SaveRequest) -> Result<Saved> {
     let parents = parents(repo, request, [tip.as_ref(), head.as_ref()].into_iter().flatten())?;
     let commit = commit_tree(repo, &tree, &parents, request.message)?;
     repo.set_ref(&format!("refs/heads/{}", request.branch), &commit)?;
-    keep_abandoned(repo, request, &commit)?;
+    keep_abandoned(repo, request, head.as_ref(), &commit)?;
     worktree::attach(repo, request.worktree, request.branch)?;
     install_index(repo, request)?;
     Ok(Saved { commit, left_out })
@@ -105,9 +105,15 @@ pub fn empty_root(repo: &Repo) -> Result<Commit> {
     repo.keep_reachable(&commit).map(|()| commit)
 }
 
-/// Creates refs to the commits that the agent made and then reset or switched away from. Only the
-/// worktree's reflog refers to them, and it is deleted with the worktree.
-fn keep_abandoned(repo: &Repo, request: &SaveRequest, saved: &Commit) -> Result<()> {
+/// Creates refs to the commits that were made in the worktree and that `saved` lacks, such as those
+/// that someone reset or switched away from. Only the worktree's `head` and its reflog refer to them,
+/// and those are deleted with the worktree.
+fn keep_abandoned(
+    repo: &Repo,
+    request: &SaveRequest,
+    head: Option<&Commit>,
+    saved: &Commit,
+) -> Result<()> {
     let git = worktree_git(repo, request.worktree)
         .map(|git| git.args(["log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs"]));
     let reflog =
@@ -116,6 +122,7 @@ fn keep_abandoned(repo: &Repo, request: &SaveRequest, saved: &Commit) -> Result<
         .lines()
         .filter_map(|entry| Some(entry.split_once(" commit")?.0))
         .filter(|it| !it.contains(' '))
+        .chain(head.filter(|head| *head != request.recorded).map(|head| &*head.0))
         .collect();
     if made.is_empty() {
         return Ok(());
@@ -247,16 +254,24 @@ pub(super) fn commit_tree(
     parents: &[Commit],
     message: &str,
 ) -> Result<Commit> {
-    let mut git = repo.git().args(["commit-tree", "--no-gpg-sign", tree]);
+    commit_tree_command(repo, "--no-gpg-sign", tree, parents, message).commit()
+}
+
+pub(super) fn commit_tree_command(
+    repo: &Repo,
+    signing_flag: &str,
+    tree: &str,
+    parents: &[Commit],
+    message: &str,
+) -> Git {
+    let mut git = repo.git().args(["commit-tree", signing_flag, tree]);
     for role in ["AUTHOR", "COMMITTER"] {
         if repo.git().args(["var", &format!("GIT_{role}_IDENT")]).run().is_err() {
             git = git.env(&format!("GIT_{role}_NAME"), NAME);
             git = git.env(&format!("GIT_{role}_EMAIL"), EMAIL);
         }
     }
-    git.args(parents.iter().flat_map(|parent| ["-p", &parent.0]))
-        .input(message.replace('\0', ""))
-        .commit()
+    git.args(parents.iter().flat_map(|parent| ["-p", &parent.0])).input(message.replace('\0', ""))
 }
 
 /// Makes the temporary index the worktree's real one, so that the worktree looks as if the agent

@@ -6,25 +6,31 @@
 //! - `worktree` manages linked worktrees. `commit` turns their files into commits, with the help of
 //!   `temp_index` and of `generated`, which recognizes the files that tools made.
 //! - `merge` merges commits. `target` moves the target branch, which `fast_forward` makes atomic.
+//!   `signing` signs what is merged.
 //! - `sandbox_repo` and `sanitize` keep sandboxed commands away from the user's repository.
+//!   `private_repo` and `config` do so for commands on the host.
 //! - `shared` exchanges work between machines through a remote, and `remote` publishes work.
 
 mod command;
 pub mod commit;
+pub mod config;
 mod fast_forward;
 pub mod generated;
 mod hooks;
 pub mod merge;
 pub mod objects;
+pub mod private_repo;
 pub mod remote;
 mod repo;
 pub mod sandbox_repo;
 pub mod sanitize;
 pub mod shared;
+pub mod signing;
 pub mod target;
 mod temp_index;
 pub mod tree;
 pub mod worktree;
 
-pub use self::command::{DURABLE, Git};
+use self::command::DURABLE;
+pub use self::command::Git;
 pub use self::repo::Repo;

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::{Git, fast_forward, generated, shared};
+use super::{Git, fast_forward, generated, private_repo, shared};
 use crate::domain::error::{Error, IoContext, Result};
 use crate::domain::id::Commit;
 use crate::domain::run::DiffSize;
@@ -32,7 +32,12 @@ impl Repo {
     /// Returns the repository that contains `folder`, or `None` if there is none. A repository that
     /// cannot be opened is an error.
     pub fn discover(folder: &Path) -> Result<Option<Self>> {
-        locate::checkout_root(folder).map(Self::at).transpose()
+        let repo = locate::checkout_root(folder).map(Self::at).transpose()?;
+        // An agent has started this process, and the user's repository must see the agent's commits.
+        if let Some(repo) = repo.as_ref().filter(|repo| repo.folders.is_private()) {
+            private_repo::share_objects(&repo.folders.own, &repo.common_dir)?;
+        }
+        Ok(repo)
     }
 
     /// Opens the repository whose checkout is exactly at `root`. Unlike git, this never falls back
@@ -77,8 +82,13 @@ impl Repo {
 
     /// Starts building a git command that runs in the checkout's root.
     pub fn git(&self) -> Git {
-        self.git_in(&self.root)
-            .env("GIT_CEILING_DIRECTORIES", self.root.parent().unwrap_or(&self.root))
+        let ceiling = self.root.parent().unwrap_or(&self.root);
+        let git = self.git_in(&self.root).env("GIT_CEILING_DIRECTORIES", ceiling);
+        if self.folders.is_private() {
+            git.env("GIT_OBJECT_DIRECTORY", self.common_dir.join("objects"))
+        } else {
+            git
+        }
     }
 
     /// Starts building a git command that reads or writes the files in `dir`.
@@ -98,8 +108,12 @@ impl Repo {
         &self.folders.own
     }
 
+    pub fn folders(&self) -> &GitFolders {
+        &self.folders
+    }
+
     pub fn main_checkout(&self) -> &Path {
-        self.folders.main_checkout()
+        &self.folders.main_checkout
     }
 
     /// Returns the commit that a revision names, or `None` if it names none.
@@ -320,6 +334,14 @@ impl Repo {
 
     pub fn ignores(&self, path: &Path) -> Result<bool> {
         Ok(self.git().args(["check-ignore", "--quiet", "--"]).arg(path).optional()?.is_some())
+    }
+
+    /// Returns the checkout's untracked files, whether ignored or not. A folder that has no tracked
+    /// file stands for everything in it.
+    pub fn untracked_entries(&self) -> Result<Vec<PathBuf>> {
+        let git =
+            self.git().args(["ls-files", "--others", "--directory", "--no-empty-directory", "-z"]);
+        Ok(git.paths()?.iter().map(|path| path.components().collect()).collect())
     }
 
     /// Returns the untracked files in `folder` that match `globs`, relative to the repository's

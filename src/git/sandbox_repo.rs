@@ -4,12 +4,11 @@
 //! It is created again for each step. Only commits are copied back from it, and git checks them as
 //! it would check commits from an untrusted remote.
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 use super::worktree::{self, head_of, worktree_git};
-use super::{Git, Repo, commit, sanitize};
+use super::{Git, Repo, commit, config, private_repo, sanitize};
 use crate::domain::error::{Error, IoContext, OrLog, Result};
 use crate::domain::id::Commit;
 use crate::os::disk::if_present;
@@ -19,8 +18,6 @@ use crate::os::{files, host};
 /// small enough to copy for each task.
 const DEPTH: u32 = 50;
 const LATEST: &str = "refs/heads/latest";
-/// The most branch tips that are fetched from a step's refs and reflogs, such as its stashes.
-const MAX_FETCHED_TIPS: usize = 100;
 
 /// A `SandboxRepo` is the pair of folders that make up a sandbox's repository.
 pub struct SandboxRepo {
@@ -35,8 +32,9 @@ impl SandboxRepo {
         Self { git_dir: dir.join("git"), history: dir.join("history") }
     }
 
-    /// Creates the repository, with the same `HEAD` and index as the worktree at `path`.
-    pub fn create(&self, repo: &Repo, path: &Path) -> Result<()> {
+    /// Creates the repository, with the same `HEAD` and index as the worktree at `path`. Git ignores
+    /// the `excluded` files in it, whose paths are absolute.
+    pub fn create(&self, repo: &Repo, path: &Path, excluded: &[PathBuf]) -> Result<()> {
         let lost = || Error::failed(format!("{} is no longer a worktree", path.display()));
         let (head, worktree_git_dir) =
             head_of(repo, path).zip(worktree::git_dir(repo, path)).ok_or_else(lost)?;
@@ -50,6 +48,7 @@ impl SandboxRepo {
             files::remove_tree(own)?;
             self.link_history(&head, &config)?;
             let patterns = excludes.iter().filter_map(|file| fs::read(file).ok());
+            let patterns = patterns.chain([private_repo::exclude_patterns(path, excluded).into()]);
             write(&own.join("info/exclude"), patterns.collect::<Vec<_>>().join(&b'\n'))?;
             write(
                 &own.join("packed-refs"),
@@ -124,10 +123,7 @@ impl SandboxRepo {
         let list = ["rev-list", "--all", "--reflog", "--parents", &format!("^{start}")];
         let listed = bare(&self.git_dir).args(list).text()?;
         // Fetching a commit brings its ancestors, so only commits without a child are named.
-        let parents: HashSet<_> = listed.lines().flat_map(|line| line.split(' ').skip(1)).collect();
-        let commits = listed.lines().filter_map(|line| line.split(' ').next());
-        let tips = commits.filter(|commit| !parents.contains(commit)).take(MAX_FETCHED_TIPS);
-        let made: Vec<_> = tips.chain([&*head.0]).collect();
+        let made: Vec<_> = private_repo::tips(&listed).chain([&*head.0]).collect();
         if made == [&start.0] {
             return Ok(());
         }
@@ -195,11 +191,9 @@ fn excludes(repo: &Repo) -> Result<[PathBuf; 2]> {
 
 /// Returns a config section with the user's name and email address, which an agent needs to commit.
 fn identity(repo: &Repo) -> Result<String> {
-    let value = |key: &str, default: &str| {
-        let value = repo.git().args(["config", key]).optional()?.unwrap_or(default.into());
-        Ok(value.replace('\\', r"\\").replace('"', r#"\""#).replace('\n', " "))
-    };
-    let (name, email): (Result<_>, Result<_>) =
-        (value("user.name", commit::NAME), value("user.email", commit::EMAIL));
-    Ok(format!("[user]\nname = \"{}\"\nemail = \"{}\"\n", name?, email?))
+    let value = |key: &str| repo.git().args(["config", key]).optional();
+    let (name, email) = (value("user.name")?, value("user.email")?);
+    let name = ("user.name", name.as_deref().unwrap_or(commit::NAME));
+    let email = ("user.email", email.as_deref().unwrap_or(commit::EMAIL));
+    Ok(config::Settings::from([name, email]).to_string())
 }

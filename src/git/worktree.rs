@@ -3,14 +3,18 @@
 //! Each submodule that the user has initialized becomes a linked worktree of the user's copy of it.
 //! It then needs no network access, and its commits outlive the worktree.
 
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use super::{Git, Repo};
 use crate::domain::error::{Error, IoContext, Result};
 use crate::domain::id::Commit;
 use crate::languages;
 use crate::os::files;
+use crate::workspace::locate::PRIVATE_GIT_FOLDER;
+
+/// The folders in which git-crypt and transcrypt keep what their filters need.
+const FILTER_FOLDERS: [&str; 2] = ["git-crypt", "crypt"];
 
 /// Makes `path` a worktree that contains exactly `commit`. Of whatever was there before, only build
 /// folders are kept.
@@ -46,6 +50,9 @@ fn reset(repo: &Repo, path: &Path, commit: &Commit) -> Result<()> {
     set_head(&dir, &commit.0)?;
     // Nobody else uses this checkout, so any lock in it was left by a killed process.
     files::discard(&dir.join("index.lock"));
+    files::remove_tree(&dir.join(PRIVATE_GIT_FOLDER))
+        .and_then(|()| copy_filter_keys(repo, &dir))
+        .cannot("write in", &dir)?;
     let git = || repo.git_in(path).env("GIT_DIR", &dir).env("GIT_WORK_TREE", path);
     git().args(["reset", "--hard", "--quiet"]).run()?;
     // The reset does not affect an entry that is marked `assume-unchanged` or `skip-worktree`.
@@ -54,6 +61,22 @@ fn reset(repo: &Repo, path: &Path, commit: &Commit) -> Result<()> {
         return Err(not_reusable());
     }
     git().args(["clean", "-ffdxq"]).args(exclude_build_folders()).run()
+}
+
+/// Copies the keys of the user's encrypting filters into another git folder. Git-crypt looks for them
+/// in each worktree's own folder.
+pub(super) fn copy_filter_keys(repo: &Repo, git_dir: &Path) -> io::Result<()> {
+    let copy = |name: &&str| files::copy_files(&repo.git_dir().join(name), &git_dir.join(name));
+    FILTER_FOLDERS.iter().try_for_each(copy)
+}
+
+/// Returns the files that a worktree's index lists, or with `untracked` those that it neither lists
+/// nor ignores.
+pub fn listed_files(repo: &Repo, path: &Path, untracked: bool) -> Result<Vec<PathBuf>> {
+    let Some(dir) = git_dir(repo, path) else { return Ok(Vec::new()) };
+    let git = repo.git_in(path).env("GIT_DIR", &dir).env("GIT_WORK_TREE", path);
+    let which = if untracked { "--others" } else { "--cached" };
+    git.args(["ls-files", "-z", "--exclude-standard", which]).paths()
 }
 
 /// Returns git's listing of the files that the next [`check_out`] would remove from a worktree.
@@ -147,7 +170,9 @@ pub fn git_file_content(git_dir: &Path) -> String {
 /// Returns the worktree at `path` and the worktrees of its submodules, each with its repository.
 pub fn with_submodules(repo: &Repo, path: &Path) -> Result<Vec<(Repo, PathBuf)>> {
     let mut all = Vec::new();
-    if let (true, Some(head)) = (repo.root.join(".gitmodules").exists(), repo.resolve("HEAD")?) {
+    if repo.root.join(".gitmodules").exists()
+        && let Some(head) = repo.resolve("HEAD")?
+    {
         for (inner, _) in repo.gitlinks(&head)? {
             if let Some(submodule) = repo.submodule(&inner)? {
                 all.extend(with_submodules(&submodule, &path.join(inner))?);

@@ -19,7 +19,17 @@ pub const LANGUAGE: Language = Language {
     test_files: &["**/*{Test,Tests}.{java,kt,scala}"],
     skip_markers: &["@Disabled", "@Ignore"],
     test_command,
-    keep_going_flags: &[("mvn test", "--fail-at-end"), ("mvnw test", "--fail-at-end")],
+    keep_going_flags: &[
+        ("mvn test", "--fail-at-end"),
+        ("mvnw test", "--fail-at-end"),
+        ("gradle test", "--continue"),
+        ("gradlew test", "--continue"),
+    ],
+    starts_failure: |line| {
+        let is_of_maven = line.ends_with("<<< FAILURE!") || line.ends_with("<<< ERROR!");
+        (is_of_maven || line.contains(" > ") && line.ends_with(" FAILED")).then_some(0)
+    },
+    skipped_module_lines: &[("[INFO] ", " SKIPPED")],
     allowed_commands: &[AllowedCommands {
         commands: "mvn test, mvn verify, ./mvnw test, ./mvnw verify, gradle test, gradle check, \
                    ./gradlew test, ./gradlew check",
@@ -53,7 +63,13 @@ fn early_returns(function: &Function) -> Vec<String> {
 }
 
 fn test_command(project: &dyn ProjectFiles) -> Option<String> {
-    let tools = [("gradlew", "./gradlew test"), ("mvnw", "./mvnw test"), ("pom.xml", "mvn test")];
+    let tools = [
+        ("gradlew", "./gradlew test"),
+        ("mvnw", "./mvnw test"),
+        ("pom.xml", "mvn test"),
+        ("build.gradle", "gradle test"),
+        ("build.gradle.kts", "gradle test"),
+    ];
     tools.into_iter().find(|(file, _)| project.has(file)).map(|(_, command)| command.into())
 }
 

@@ -60,6 +60,12 @@ pub struct Language {
 
     /// The name of each test runner, and the function that reads its output.
     pub readers: &'static [(&'static str, OutputReader)],
+    /// Given a trimmed line that names a failing test, returns how many of the lines before it may
+    /// belong to the test's message. Returns `None` for any other line.
+    pub starts_failure: fn(&str) -> Option<usize>,
+    /// The start and the end of each line in which a build tool reports that it left out a module
+    /// after a failure.
+    pub skipped_module_lines: &'static [(&'static str, &'static str)],
     /// The messages that the language's tools print if a command fails before any test starts.
     pub startup_errors: &'static [&'static str],
     /// The start and the end of each line in which a tool reports that a child process was killed.
@@ -94,6 +100,8 @@ impl Language {
         configurable_programs: &[],
         runner_commands: &[],
         readers: &[],
+        starts_failure: |_| None,
+        skipped_module_lines: &[],
         startup_errors: &[],
         kill_lines: &[],
         timeout_lines: &[],
@@ -106,6 +114,9 @@ pub struct Installer {
     pub manifest: &'static str,
     /// Each lockfile's name, and the command that installs from it. The first that exists is used.
     pub lockfiles: &'static [(&'static str, &'static str)],
+    /// Given an install command and the manifest's text, returns the flags with which that command
+    /// also installs what the tests need.
+    pub test_flags: fn(&str, &str) -> String,
     /// Given the manifest's text, returns the command to use if there is no lockfile.
     pub without_lockfile: fn(&str) -> Option<&'static str>,
     /// The name prefixes of all files that can change what is installed.

@@ -9,9 +9,13 @@
 //! `functions` and `mutants` find changed functions and break them, `literals` finds special cases,
 //! `hollow` finds tests that check nothing, `refactoring` follows renames and moves in tests,
 //! `manifest` restores test settings, and `allowed_commands` checks commands against an allow list.
+//! `shell` reads commands, `excerpt` finds the failures in their output, and `ci_checks` finds the
+//! linters that a project runs.
 
 pub mod allowed_commands;
 pub mod census;
+pub mod ci_checks;
+pub mod excerpt;
 mod functions;
 mod go;
 pub mod hollow;
@@ -27,6 +31,7 @@ mod python;
 pub mod refactoring;
 pub mod roles;
 mod rust;
+pub mod shell;
 pub mod signs;
 pub mod syntax;
 mod tap;
@@ -113,12 +118,9 @@ pub fn only_tests(command: &str, names: &[&String]) -> Option<String> {
 /// Returns a chain of commands without its linters, formatters and type checkers, which would reject
 /// code that was broken on purpose before any test could.
 pub fn without_linters(command: &str) -> String {
-    const LINTERS: &str = "lint fmt format typecheck clippy vet golangci-lint ruff black flake8 pylint \
-        isort mypy pyright eslint prettier biome";
     let is_linter = |part: &&str| {
         let mut words = part.split([' ', ':']).filter(|word| !word.is_empty());
-        !part.contains("test ")
-            && words.by_ref().take(4).any(|word| LINTERS.split(' ').any(|it| it == word))
+        !part.contains("test ") && words.by_ref().take(4).any(ci_checks::is_linter)
     };
     let parts: Vec<_> = command.split("&&").filter(|part| !is_linter(part)).collect();
     let is_plain_chain = !command.contains(['|', ';', '\n', '(', '`', '"', '\'']);

@@ -40,6 +40,7 @@ pub const LANGUAGE: Language = Language {
     ],
     interpreters: &["ruby", "perl", "php", "lua"],
     readers: &[("TAP", tap::tap)],
+    starts_failure: |line| (line.starts_with("not ok ") && !line.contains("# TODO")).then_some(0),
     startup_errors: &[
         "No rule to make target 'test'.",
         "No rule to make target 'check'.",

@@ -14,7 +14,7 @@ use crate::domain::event::{AgentFinished, RunStarted};
 use crate::domain::id::Commit;
 use crate::domain::proof::StoredProof;
 use crate::domain::run::{
-    CallOutcome, DiffSize, KeptFiles, Protocol, Purpose, Settings, Step, StepKind,
+    CallOutcome, DiffSize, KeptFiles, Output, Protocol, Purpose, Settings, Step, StepKind,
 };
 use crate::domain::task::{Failure, FailureClass, Verdict};
 use crate::domain::text::{Text, TextList};
@@ -77,6 +77,8 @@ pub struct Work {
     pub failed_iterations: Vec<FailedIteration>,
     /// The feedback for the agent on the latest iteration, if that did not pass.
     pub feedback: Option<Text>,
+    /// The output of the last failing command that `feedback` may be about.
+    pub failed_output: Option<Box<Output>>,
     /// The commit of the latest iteration that counted.
     pub judged: Option<Commit>,
     /// The model of the latest iteration.

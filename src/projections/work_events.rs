@@ -148,6 +148,7 @@ impl Work {
     }
 
     fn apply_to_steps(&mut self, event: &Event) {
+        self.track_failed_output(event);
         let evidence = self.current.as_mut().map(|current| &mut current.evidence);
         match (event, evidence) {
             (Event::StepStarted(step), _) => self.steps.push(step.clone()),
@@ -198,6 +199,26 @@ impl Work {
                     .retain(|step| id.map_or(step.kind != StepKind::Reviewer, |id| step.id != *id));
             }
             _ => {}
+        }
+    }
+
+    /// Keeps the output of the latest command that failed, until an agent has acted on it.
+    fn track_failed_output(&mut self, event: &Event) {
+        let output = match event {
+            Event::SetupFinished { output, .. } => &**output,
+            Event::ValidationFinished(it) | Event::MergeValidated(it)
+                if it.iteration > 0 && it.kind.is_shown_to_agent() =>
+            {
+                &it.output
+            }
+            Event::AgentFinished(agent) if agent.outcome.counts_as_iteration() => {
+                self.failed_output = None;
+                return;
+            }
+            _ => return,
+        };
+        if !output.ending.is_success() {
+            self.failed_output = Some(Box::new(output.clone()));
         }
     }
 
@@ -318,7 +339,7 @@ impl Work {
             self.is_gathered = old.is_gathered && message.is_some();
             (self.baseline, self.feedback, self.judged) = (old.baseline, old.feedback, old.judged);
             (self.base_merged_as, self.baseline_again) = (old.base_merged_as, old.baseline_again);
-            self.is_undone = old.is_undone;
+            (self.is_undone, self.failed_output) = (old.is_undone, old.failed_output);
             self.flag =
                 old.flag.map(|flag| Box::new(CommitFlag { state: FlagState::Raised, ..*flag }));
             // Merged work must not be merged again, so it becomes the base of the follow-up.

@@ -38,6 +38,12 @@ const REPORT_FILE: &str = "However you end, write a JSON object to the file that
     \"outcome\" (\"done\", \"partial\" or \"blocked\"), \"summary\", \"assumptions\" (a list), \"changed_tests\" \
     (your reason, if you changed any) and \"untested\" (your reason, if no test fits).";
 
+const CHECKS: &str = "These checks are run too, and must find nothing that they did not find before your work. \
+    Run them yourself. Fix what they find in your code, and leave their configuration alone.";
+
+const PORTS: &str = "Other tasks may be running on this machine. The ten ports from $NIGHTSMITH_PORT are yours. If \
+    a test finds a fixed port in use, wait and run it again: do not change the test, or stop the other program.";
+
 const CONFLICTS: &str = "Other work has been merged into this folder, and git could not merge these files. Your \
     first job is to resolve them, so that what each side meant still holds and no conflict marker is left.";
 
@@ -97,6 +103,10 @@ pub struct TaskPromptInput<'a> {
     /// The messages that people gave when they retried or steered the task.
     pub messages: &'a [String],
     pub validate: Option<&'a str>,
+    /// The further commands that check the work.
+    pub checks: &'a [String],
+    /// The names of the services that are started for the agent.
+    pub services: &'a [&'a String],
     /// The tests that fail on the base, and whether they may go on failing.
     pub failing_before: (&'a [&'a str], bool),
     /// Globs of the tests that the agent is allowed to change.
@@ -109,6 +119,8 @@ pub struct TaskPromptInput<'a> {
     pub last_iteration: u32,
     /// The gate's explanation of why the previous iteration did not pass.
     pub feedback: Option<&'a str>,
+    /// The file that has the whole output of the last command that failed.
+    pub output_file: Option<&'a Path>,
     /// The description of the set-up command's failure, if it failed.
     pub failed_setup: Option<&'a str>,
     pub was_interrupted: bool,
@@ -161,6 +173,16 @@ fn terms_section(input: &TaskPromptInput) -> String {
              Run it yourself first. Make it pass by doing the task, never by weakening a test."
         ));
         parts.push(tagged("validation_command", command));
+        if !input.checks.is_empty() {
+            parts.extend([CHECKS.into(), tagged("checks", &input.checks.join("\n"))]);
+        }
+        parts.push(PORTS.into());
+        if !input.services.is_empty() {
+            let names = bullet_list(input.services);
+            parts.push(format!(
+                "These services are started for you, and their variables set:\n{names}"
+            ));
+        }
         parts.extend(input.has_branch.then(|| format!("{PROOF}\n\n{PINNED}")));
         let editable = input.may_edit.filter(|globs| !globs.is_empty());
         parts.extend(editable.map(|globs| {
@@ -186,6 +208,12 @@ fn terms_section(input: &TaskPromptInput) -> String {
         parts.push("The previous iteration did not pass. Its changes are still in place.".into());
         parts.push(tagged("previous_error", &with_real_paths(feedback)));
     }
+    parts.extend(input.output_file.map(|file| {
+        format!(
+            "The whole output of the last command that failed is in this file:\n{}",
+            file.display()
+        )
+    }));
     parts.join("\n\n")
 }
 
@@ -205,8 +233,7 @@ fn working_conditions(input: &TaskPromptInput) -> String {
     if input.has_branch {
         sentences.push(
             "The current folder is in a git worktree of your own: change nothing outside it. Your \
-             changes are committed for you, except files that git ignores. Other branches, the \
-             stash and the git config are the user's: leave them alone."
+             changes are committed for you, except files that git ignores."
                 .into(),
         );
     }

@@ -251,6 +251,8 @@ pub fn will_run(task: &TaskView) -> Vec<String> {
         ("set-up", setup),
         ("copies", Some(copy.join(", "))),
         ("validation", validate),
+        ("checks", Some(it.checks.join("\n"))),
+        ("services", it.services),
         ("holdout", it.holdout),
         ("params", it.params),
         ("merge", (it.merge == Some(MergeMode::Auto)).then(|| "auto".into())),

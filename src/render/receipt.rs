@@ -8,7 +8,9 @@ use crate::domain::proof::Proof;
 use crate::domain::task::Verdict;
 use crate::domain::text::{pluralize, printable};
 use crate::verbs::review::check::CheckView;
-use crate::verbs::review::receipt::{Receipt, Recheck, ReviewView, ValidationView};
+use crate::verbs::review::receipt::{
+    ProjectCheckView, Receipt, Recheck, ReviewView, ValidationView,
+};
 
 /// A `Fragment` is a piece of a value in a receipt.
 enum Fragment {
@@ -129,6 +131,7 @@ fn rows(receipt: &Receipt) -> Vec<ReceiptRow> {
         ("before", trusted(receipt.before.as_ref().map(validation))),
         ("after", trusted(receipt.after.as_ref().map(validation))),
         ("judge", judge(receipt)),
+        ("checks", list(&Vec::from_iter(receipt.checks.iter().map(project_check)))),
         ("confirmed", trusted(confirmed)),
         (
             "holdout",
@@ -186,6 +189,15 @@ pub fn check(page: &mut Page, check: &CheckView) {
     } else {
         card::table(page, "", plain_rows(rows));
     }
+}
+
+fn project_check(check: &ProjectCheckView) -> String {
+    let result = match (check.passed, check.failed_on_base) {
+        (true, _) => "passes",
+        (false, true) => "fails, as on the base",
+        (false, false) => "fails",
+    };
+    format!("{}: {result}", check.command)
 }
 
 fn proof_rows(proof: &Proof) -> [ReceiptRow; 5] {

@@ -62,7 +62,8 @@ impl SandboxDirs {
             return Ok(());
         }
         let (sandbox_repo, git_file) = (self.repo(), self.git_file());
-        sandbox_repo.create(&work_dir.repo()?, &work_dir.root)?;
+        let repo = work_dir.repo()?;
+        sandbox_repo.create(&repo, &work_dir.root, &work_dir.files_to_exclude(&repo)?)?;
         fs::write(&git_file, worktree::git_file_content(&sandbox_repo.git_dir))
             .cannot("write", &git_file)
     }

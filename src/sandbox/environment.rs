@@ -54,6 +54,18 @@ pub fn process_secrets() -> Vec<String> {
     secrets
 }
 
+/// Returns the user's variables that a command does not get, and that could matter to a project.
+pub fn withheld(passed: &[String]) -> BTreeMap<String, String> {
+    // These describe the user's terminal or shell, or are given other values.
+    const IRRELEVANT: &str = "_ PWD OLDPWD SHLVL CI PORT NIGHTSMITH_* COMPOSE_PROJECT_NAME \
+        CARGO_TARGET_DIR RUST_BACKTRACE RUST_LOG NO_COLOR FORCE_COLOR COLORTERM TERM_* COLUMNS LINES";
+    let mut variables = BTreeMap::from_iter(host::select_variables(["*"]));
+    for (name, _) in select(&[PORTABLE, LOCAL, IRRELEVANT], passed) {
+        variables.remove(&name);
+    }
+    variables.into_iter().map(|(name, value)| (name, value.to_string_lossy().into())).collect()
+}
+
 /// Returns the variables that any child on this machine gets: the allow-list, and those named in
 /// `passed`.
 pub fn allowed(passed: &[String]) -> Vec<(String, OsString)> {
@@ -88,6 +100,8 @@ pub(super) fn for_work_dir(
     } else {
         select(&[PORTABLE], passed)
     });
+    // Without this, some test runners watch for changes and never exit.
+    variables.entry("CI".into()).or_insert_with(|| "true".into());
     let Some(origin) = &work_dir.origin else { return variables };
     let redirect = |path: PathBuf| {
         path.strip_prefix(&origin.root).map_or(path.clone(), |inner| work_dir.root.join(inner))

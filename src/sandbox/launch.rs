@@ -11,8 +11,10 @@ use std::path::PathBuf;
 
 use super::backend::{PathMap, SandboxExec};
 use super::environment::{self, Variables};
+use super::services;
 use super::step::StepFiles;
 use crate::domain::error::{Error, IoContext, Result};
+use crate::domain::gate_settings::commands::is_variable_name;
 
 /// The environment variable that identifies a step's processes inside the sandbox.
 pub const STEP_VARIABLE: &str = "NIGHTSMITH_STEP";
@@ -43,17 +45,16 @@ pub fn write_script(
 ) -> Result<()> {
     let SandboxExec { job, files, mark, .. } = exec;
     let word = |text: &OsStr| quoted(&path_map.to_guest(&text.to_string_lossy()));
-    let is_name = |name: &str| {
-        !name.starts_with(|c: char| c.is_ascii_digit())
-            && name.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_')
-    };
     // Claude Code allows yolo mode as root only if `IS_SANDBOX` is set.
     let mut script = format!("export IS_SANDBOX=1 {STEP_VARIABLE}={}\n", quoted(mark)?);
-    for (name, value) in variables.iter().filter(|(name, _)| is_name(name)) {
+    for (name, value) in variables.iter().filter(|(name, _)| is_variable_name(name)) {
         let guest_path = if name == "PATH" && !has_hosts_tools { r#":"$PATH""# } else { "" };
         _ = writeln!(script, "export {name}={}{guest_path}", word(value)?);
     }
     _ = write!(script, "rm -f \"$0\"\ncd {} || exit 126\nexec", word(job.dir.as_ref())?);
+    for arg in services::write_script(job, files, false)? {
+        _ = write!(script, " {}", word(arg.as_ref())?);
+    }
     for (index, arg) in job.argv.iter().enumerate() {
         let is_shell = index == 0 && *arg == environment::shell();
         script += " ";

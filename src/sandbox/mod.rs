@@ -11,7 +11,8 @@
 //! `backend` defines the trait that `bubblewrap`, `container` and `proxmox` implement, and
 //! `program` runs their host programs. `environment`, `dirs`, `login` and `launch` prepare a
 //! command's variables, folders, credentials and start script. `exec_record` records how to clean
-//! up after the command.
+//! up after the command. `ports` and `services` give a command its own ports, and what its tests need
+//! to have running.
 //!
 //! `work_dir` manages the checkout, with the help of `setup_files`, `uncommitted`, `venv` and
 //! `build_cache`.
@@ -26,9 +27,11 @@ mod exec_record;
 mod launch;
 pub mod login;
 mod output_limit;
+pub mod ports;
 mod program;
 pub mod proxmox;
 pub mod script;
+mod services;
 pub mod setup;
 mod setup_files;
 pub mod step;
@@ -48,13 +51,16 @@ pub use self::container::Container;
 use self::dirs::SandboxDirs;
 use self::environment::Variables;
 use self::exec_record::SandboxExecRecord;
+use self::ports::PortNote;
 use self::proxmox::Proxmox;
+use self::services::StopRecord;
 use self::step::StepFiles;
 pub use self::stop::{stop_all, stop_and_release};
 pub use self::work_dir::{CommitRequest, WorkDir};
 use crate::agent::Login;
 use crate::domain::config::Config;
 use crate::domain::error::{Error, ErrorKind, IoContext, Result};
+use crate::domain::gate_settings::commands::Services;
 use crate::domain::id::Commit;
 use crate::domain::sandbox::{SandboxName, SandboxSettings};
 use crate::formats::{config_file, variables};
@@ -70,6 +76,9 @@ pub struct Job<'a> {
     pub argv: Vec<OsString>,
     /// The environment variables to add to those that every command gets.
     pub variables: Vec<(String, OsString)>,
+    pub services: &'a Services,
+    /// True if the command must not get the variable `PORT`.
+    pub omits_port: bool,
     pub is_agent: bool,
     /// The agent's credentials, which are copied in because a sandbox hides the user's home.
     pub login: Option<Login>,
@@ -160,17 +169,36 @@ impl Sandbox {
         self.backend.as_ref().map_or(Ok(String::new()), |(_, backend)| backend.probe(agent))
     }
 
+    /// Returns the names of the variables that the config passes to every command.
+    pub fn pass_env(&self) -> &[String] {
+        &self.pass_env
+    }
+
     fn has_hosts_tools(&self) -> bool {
         self.settings().is_none_or(|settings| settings.name.has_host_tools())
     }
 
     /// Returns the command that the supervisor must run for `job`. If there is a backend, the
     /// caller must call `SandboxExecRecord::close` afterwards.
-    fn host_command(&self, job: &Job, files: &StepFiles, mark: &str) -> Result<HostCommand> {
+    fn host_command(
+        &self,
+        workspace: &Workspace,
+        job: &Job,
+        files: &StepFiles,
+        mark: &str,
+    ) -> Result<HostCommand> {
         let script = job.argv.last().map(|script| script.to_string_lossy()).unwrap_or_default();
-        let names = variables::names(&script)
+        let commands = serde_json::to_string(job.services).unwrap_or_default() + &script;
+        let mentioned = variables::names(&commands)
             .filter(|name| self.mentioned_variables.iter().any(|it| it == name));
-        let mut variables = Variables::from_iter(host::select_variables(names));
+        let mentioned: Vec<_> = mentioned.map(str::to_owned).collect();
+        let omits_port =
+            job.omits_port || PortNote::NeedsDefault.holds(workspace, job.work_dir.project_root());
+        let uses_port = commands.contains("$PORT") || commands.contains("${PORT");
+        let lease = ports::variables(job.work_dir, uses_port || !omits_port)?;
+        let mut variables =
+            Variables::from_iter(host::select_variables(mentioned.iter().map(String::as_str)));
+        variables.extend(lease.iter().map(|(name, value)| (name.clone(), value.into())));
         variables.extend(environment::for_work_dir(
             job.work_dir,
             &self.pass_env,
@@ -178,9 +206,16 @@ impl Sandbox {
         ));
         variables.extend(job.variables.iter().cloned());
         let Some((settings, backend)) = &self.backend else {
+            let wrapper = services::write_script(job, files, true)?;
+            if !wrapper.is_empty() {
+                let (passed, services) =
+                    ([&*self.pass_env, &mentioned].concat(), job.services.clone());
+                StopRecord { mark: mark.into(), dir: job.dir.into(), passed, lease, services }
+                    .save(files)?;
+            }
             return Ok(HostCommand {
                 dir: job.dir.into(),
-                argv: job.argv.clone(),
+                argv: wrapper.into_iter().map(Into::into).chain(job.argv.clone()).collect(),
                 variables,
                 ..HostCommand::default()
             });

@@ -4,9 +4,10 @@
 use std::path::Path;
 
 use super::step::{self, StepFiles, StepResult, StepSpec};
-use super::{Job, Sandbox, WorkDir, environment};
+use super::{Job, Sandbox, WorkDir, environment, services};
 use crate::domain::error::{Error, ErrorKind, Result};
 use crate::domain::event::Event;
+use crate::domain::gate_settings::commands::Services;
 use crate::domain::run::{ExitReason, Output, StepKind, StepProgress};
 use crate::formats::pipeline;
 use crate::languages::signs;
@@ -22,6 +23,9 @@ pub struct Script<'a> {
     pub dir: &'a Path,
     /// How long the command may run, or zero for no limit.
     pub limit_ms: u64,
+    pub services: &'a Services,
+    /// True if the command must not get the variable `PORT`.
+    pub omits_port: bool,
 }
 
 /// A `ScriptOutput` is what a script printed and how it ended.
@@ -31,6 +35,8 @@ pub struct ScriptOutput<'a> {
     pub output: Output<String>,
     /// Everything that the script printed, if `output` has only its start and end.
     pub full_output: Option<String>,
+    /// The `start` command of a service that failed, in which case the script never ran.
+    pub failed_service: Option<&'a str>,
 }
 
 /// Runs a script. `finished` turns its output into a result and the events to log. Returns `None`
@@ -42,13 +48,15 @@ pub fn run<T>(
     may_repeat: bool,
     finished: impl FnOnce(ScriptOutput) -> (T, Vec<Event>),
 ) -> Result<Option<T>> {
-    let Script { kind, command, work_dir, dir, limit_ms } = *script;
+    let Script { kind, command, work_dir, dir, limit_ms, services, omits_port } = *script;
     let id = recorder.new_step()?;
-    StepFiles::of(recorder.workspace(), &id).create("", recorder.secrets())?;
+    let files = StepFiles::of(recorder.workspace(), &id);
+    files.create("", recorder.secrets())?;
     let argv =
         vec![environment::shell(), "-c".into(), pipeline::with_failures_shown(command).into()];
     let variables = environment::without_test_caches();
-    let job = Job { work_dir, dir, argv, variables, is_agent: false, login: None };
+    let job =
+        Job { work_dir, dir, argv, variables, services, omits_port, is_agent: false, login: None };
     let spec = StepSpec {
         id: &id,
         kind,
@@ -72,12 +80,14 @@ pub fn run<T>(
         None if may_repeat && output.ending.was_killed() => (Ok(None), abandoned),
         None => {
             let full_output = full_output.map(|text| recorder.secrets().masked(text));
-            let (result, events) = finished(ScriptOutput { step: &id, output, full_output });
+            let failed_service = services::failed(services, &files).map(|it| &*it.start);
+            let (result, events) =
+                finished(ScriptOutput { step: &id, output, full_output, failed_service });
             (Ok(Some(result)), events)
         }
     };
     recorder.log(events)?;
-    StepFiles::of(recorder.workspace(), &id).remove();
+    files.remove();
     result
 }
 

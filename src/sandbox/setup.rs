@@ -9,6 +9,7 @@ use super::setup_files::{self, DirtyFiles};
 use super::{Sandbox, WorkDir, venv};
 use crate::domain::error::{Error, IoContext, Result};
 use crate::domain::event::Event;
+use crate::domain::gate_settings::commands::Services;
 use crate::domain::run::{Output, Settings, StepKind};
 use crate::formats::failure;
 use crate::git::generated::SETUP_MARKER;
@@ -35,7 +36,7 @@ impl SetupFailure {
 
 /// A `PackageInstall` is a package manager's command that the checkout's files call for.
 struct PackageInstall {
-    command: &'static str,
+    command: String,
     dir: PathBuf,
     /// The name of the folder that the command fills, such as `node_modules`.
     build_folder: &'static str,
@@ -47,15 +48,17 @@ struct PackageInstall {
 }
 
 /// Runs any set-up that is not up to date, and returns the failure of a command that fails.
-/// `is_cleaned` is true if everything but the build folders is removed between uses of the
-/// checkout.
+/// `commands` are those that the checkout is set up for. `is_cleaned` is true if everything but the
+/// build folders is removed between uses of the checkout.
 pub fn ensure(
     recorder: &mut dyn Recorder,
     sandbox: &Sandbox,
     work_dir: &WorkDir,
     settings: &Settings,
+    commands: &[String],
     is_cleaned: bool,
 ) -> Result<Option<SetupFailure>> {
+    work_dir.record_entered_folders(commands)?;
     let own =
         settings.setup.as_ref().map(|text| recorder.workspace().store.text(text)).transpose()?;
     let installs = if work_dir.origin.is_some() { installs(work_dir) } else { Vec::new() };
@@ -66,7 +69,8 @@ pub fn ensure(
     }
     let mut run = |command: &str, dir: &Path| -> Result<_> {
         let limit_ms = settings.timers.validation_ms;
-        let script = Script { kind: StepKind::Setup, command, work_dir, dir, limit_ms };
+        let (kind, services) = (StepKind::Setup, &Services::default());
+        let script = Script { kind, command, work_dir, dir, limit_ms, services, omits_port: false };
         let is_committed = work_dir.origin.is_some() && !is_cleaned;
         let before = is_committed.then(|| DirtyFiles::of(work_dir)).transpose()?;
         let failed = run_with_retry(recorder, sandbox, &script);
@@ -105,7 +109,7 @@ pub fn ensure(
         if work_dir.contains(&stamp) {
             files::discard(&stamp);
         }
-        if let Some(failed) = run(command, &dir)? {
+        if let Some(failed) = run(&command, &dir)? {
             return Ok(Some(failed));
         }
         // Files that an install's scripts make outside the build folders are cleaned away. If there
@@ -172,26 +176,46 @@ fn installers() -> impl Iterator<Item = (&'static Installer, &'static str)> {
 
 /// Returns the folders that an installer may have filled, in the project's folder or above it.
 fn install_folders(work_dir: &WorkDir) -> impl Iterator<Item = PathBuf> {
-    work_dir.folders().flat_map(|dir| installers().map(|(_, build_folder)| dir.join(build_folder)))
+    let folders = work_dir.package_folders().into_iter();
+    folders.flat_map(|dir| installers().map(move |(_, build_folder)| dir.join(build_folder)))
 }
 
-/// Returns the installs that the files in `work_dir` call for.
+/// Returns the installs that the files in `work_dir` call for, in the project's folder and in those
+/// that its commands enter.
 fn installs(work_dir: &WorkDir) -> Vec<PackageInstall> {
+    let folders = [work_dir.folder.clone()].into_iter().chain(work_dir.entered_folders());
+    let mut found: Vec<PackageInstall> = Vec::new();
+    for install in folders.flat_map(|folder| installs_for(work_dir, &folder)) {
+        let is_same = |it: &&mut PackageInstall| {
+            (&it.dir, it.build_folder) == (&install.dir, install.build_folder)
+        };
+        match found.iter_mut().find(is_same) {
+            Some(same) => same.fingerprint += &install.fingerprint,
+            None => found.push(install),
+        }
+    }
+    found
+}
+
+/// Returns the installs that give the package in `folder` its dependencies.
+fn installs_for(work_dir: &WorkDir, folder: &Path) -> Vec<PackageInstall> {
     let install = |(installer, build_folder): (&Installer, &'static str)| {
-        let manifest = work_dir.folder.join(installer.manifest);
-        let locked = work_dir.folders().find_map(|dir| {
+        let manifest = folder.join(installer.manifest);
+        let mut folders = folder.ancestors().take_while(|dir| dir.starts_with(&work_dir.root));
+        let locked = folders.find_map(|dir| {
             let (lockfile, command) =
                 installer.lockfiles.iter().find(|it| dir.join(it.0).exists())?;
             Some((dir, *lockfile, *command))
         });
         let (dir, lockfile, command) = locked.or_else(|| {
             let command = (installer.without_lockfile)(&work_dir.read(&manifest))?;
-            Some((&work_dir.folder, installer.manifest, command))
+            Some((folder, installer.manifest, command))
         })?;
+        let flags = (installer.test_flags)(command, &work_dir.read(&dir.join(installer.manifest)));
         let files = [dir.join(lockfile), dir.join(installer.manifest), manifest];
         let text = files.map(|file| work_dir.read(&file)).concat();
         Some(PackageInstall {
-            command,
+            command: command.to_owned() + &flags,
             dir: dir.into(),
             build_folder,
             fingerprint: blake3::hash(text.as_bytes()).to_string(),
@@ -202,4 +226,22 @@ fn installs(work_dir: &WorkDir) -> Vec<PackageInstall> {
         })
     };
     installers().filter_map(install).collect()
+}
+
+/// Returns the installs that are made without a `setup`, as commands to run in the project's folder.
+/// With `folder`, returns those for the package there.
+pub fn usual_commands(work_dir: &WorkDir, folder: Option<&Path>) -> Vec<String> {
+    let installs = folder.map_or_else(|| installs(work_dir), |it| installs_for(work_dir, it));
+    let command = |PackageInstall { command, dir, .. }| {
+        let place = relative_path(&work_dir.folder, &dir).to_string_lossy().into_owned();
+        let quoted = shlex::try_quote(&place).unwrap_or_default();
+        if place.is_empty() { command } else { format!("(cd {quoted} && {command})") }
+    };
+    installs.into_iter().map(command).collect()
+}
+
+/// Returns the path that leads from the folder `from` to `to`.
+pub fn relative_path(from: &Path, to: &Path) -> PathBuf {
+    let shared = from.iter().zip(to).take_while(|(a, b)| a == b).count();
+    from.iter().skip(shared).map(|_| "..".as_ref()).chain(to.iter().skip(shared)).collect()
 }

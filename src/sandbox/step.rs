@@ -13,6 +13,7 @@ use std::{fs, thread};
 
 use super::backend::HostCommand;
 use super::exec_record::SandboxExecRecord;
+use super::services::StopRecord;
 use super::{Job, Sandbox, launch, stop, supervisor};
 use crate::agent::CallFiles;
 use crate::domain::error::{Error, IoContext, OrLog, Result};
@@ -21,6 +22,7 @@ use crate::domain::limits;
 use crate::domain::run::{ExitReason, Output, ProcessId, Step, StepKind, StepProgress};
 use crate::domain::text::head_and_tail;
 use crate::domain::time::{Time, millis};
+use crate::git;
 use crate::os::clock::Stopwatch;
 use crate::os::disk::if_present;
 use crate::os::files;
@@ -67,6 +69,11 @@ impl StepFiles {
 
     pub fn stdin(&self) -> PathBuf {
         self.shared().join("stdin")
+    }
+
+    /// Returns the file in which an agent can read all that the last failing command printed.
+    pub fn earlier_output(&self) -> PathBuf {
+        self.shared().join("output.txt")
     }
 
     /// Returns the path of the link to the folder in which a sandboxed agent keeps its records.
@@ -162,6 +169,15 @@ impl StepFiles {
         contents.iter().try_for_each(|(path, text)| fs::write(path, text).cannot("write", path))
     }
 
+    /// Copies the user's global git settings, as they apply in `folder`, into a file that the
+    /// command may change. Returns the file's path.
+    fn copy_global_git_config(&self, folder: &Path) -> Result<PathBuf> {
+        let file = self.dir.join("gitconfig");
+        fs::write(&file, git::config::Settings::global(folder)?.to_string())
+            .cannot("write", &file)?;
+        Ok(file)
+    }
+
     fn printed_bytes(&self) -> u64 {
         let len = |path: PathBuf| path.metadata().map_or(0, |meta| meta.len());
         len(self.stdout()) + len(self.stderr())
@@ -227,11 +243,24 @@ pub fn run<R: Recorder + ?Sized>(
     // running in it.
     let root = &job.work_dir.root;
     let _lock = sandbox.settings().map(|_| files::lock(root).cannot("lock", root)).transpose()?;
-    let command = sandbox.host_command(job, &files, &mark)?;
+    let mut command = sandbox.host_command(recorder.workspace(), job, &files, &mark)?;
+    let is_host_checkout = sandbox.settings().is_none() && job.work_dir.origin.is_some();
+    if is_host_checkout {
+        if spec.kind.is_agent() || spec.kind == StepKind::Setup {
+            let copy = files.copy_global_git_config(job.dir).ok_or_log("copy the git config");
+            command.variables.extend(copy.map(|file| ("GIT_CONFIG_GLOBAL".into(), file.into())));
+        }
+        job.work_dir.use_private_repo()?;
+    }
     spec.first_line = spec.first_line.map(|line| command.path_map.to_guest(&line));
     let counts_tests = matches!(spec.kind, StepKind::Validation | StepKind::Holdout);
     let watched = watch(recorder, &command, &files, &mark, spec, poll_progress);
+    StopRecord::stop_if_left(&files, &mark);
     let full_output = counts_tests.then(|| files.full_output()).flatten();
+    if is_host_checkout {
+        // If this fails, the next use of the checkout tries again, and the step's result still counts.
+        job.work_dir.repo().map(drop).or_log("take over the command's commits");
+    }
     let Some(settings) = sandbox.settings() else {
         return watched.map(|output| StepResult { output, full_output, sandbox_error: None });
     };

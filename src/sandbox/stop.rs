@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::exec_record::SandboxExecRecord;
 use super::proxmox;
+use super::services::StopRecord;
 use super::step::{self, StepFiles};
 use crate::domain::error::{Error, OrLog, Result};
 use crate::domain::run::ProcessId;
@@ -36,10 +37,11 @@ pub fn stop_and_release(
 }
 
 /// Ends every command whose mark starts with `mark` or that descends from one of `supervisors`,
-/// including commands in a sandbox.
+/// including commands in a sandbox, and stops their services.
 pub fn stop_all(runs: &Path, mark: &str, supervisors: &[&ProcessId]) -> Result<()> {
     end_processes(mark, supervisors)?;
     for files in files::entries(runs).into_iter().map(|dir| StepFiles { dir }) {
+        StopRecord::stop_if_left(&files, mark);
         if SandboxExecRecord::load(&files).is_some_and(|record| record.mark.starts_with(mark)) {
             // A failure loses nothing. A checkout is sanitized again at its next use, and a virtual
             // machine keeps any work that was not copied back.

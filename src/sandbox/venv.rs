@@ -18,7 +18,8 @@ pub const FOLDER: &str = ".venv";
 /// Returns the work directory's own virtual environment, if it has one.
 pub fn find(work_dir: &WorkDir) -> Option<PathBuf> {
     let copy = user_venv(work_dir).map(|original| copy_path(work_dir, &original));
-    work_dir.folders().map(|dir| dir.join(FOLDER)).chain(copy).find(|dir| is_venv(dir))
+    let own = work_dir.package_folders().into_iter().map(|dir| dir.join(FOLDER));
+    own.chain(copy).find(|dir| is_venv(dir))
 }
 
 /// Returns where the copy of `original` belongs. An environment inside the repository keeps its
@@ -72,8 +73,10 @@ fn user_venv(work_dir: &WorkDir) -> Option<PathBuf> {
             || work_dir.folders().any(is_python)
             || imports_from(venv, &origin.root)
     });
-    let folders = [origin.folder(), origin.root.clone()];
-    let own = folders.iter().flat_map(|dir| [dir.join(FOLDER), dir.join("venv")]);
+    let folders = work_dir.package_folders().into_iter();
+    let folders =
+        folders.filter_map(|dir| Some(origin.root.join(dir.strip_prefix(&work_dir.root).ok()?)));
+    let own = folders.flat_map(|dir| [dir.join(FOLDER), dir.join("venv")]);
     // An environment inside the project is preferred to an active one outside it, because one
     // engine serves many projects.
     let (inside, outside): (Vec<_>, _) =

@@ -1,6 +1,7 @@
 //! This module defines `WorkDir`, which checks out a commit for a task and commits the task's
 //! changes.
 
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::fs;
 use std::os::unix::ffi::OsStringExt;
@@ -14,7 +15,9 @@ use crate::domain::error::{Error, IoContext, Result};
 use crate::domain::id::Commit;
 use crate::domain::task::Project;
 use crate::git::commit::{self, Saved};
+use crate::git::private_repo::PrivateRepo;
 use crate::git::{Repo, worktree};
+use crate::languages::shell;
 use crate::os::disk::if_present;
 use crate::os::files;
 
@@ -23,6 +26,12 @@ const COPIED: &str = "copied";
 /// The name of the record that exists from when a worktree is checked out on a branch until its
 /// removal starts.
 const COMPLETE: &str = "whole";
+
+/// The name of the record that exists while the checkout may be using its private repository.
+const PRIVATE: &str = "private-git";
+
+/// The name of the record that lists the folders which the task's commands enter.
+const ENTERED: &str = "entered";
 
 /// A `WorkDir` is the folder in which a task's commands run: a checkout that Nightsmith made, or a
 /// folder that is used in place.
@@ -66,6 +75,39 @@ impl WorkDir {
         self.folder.ancestors().take_while(|dir| dir.starts_with(&self.root))
     }
 
+    /// Returns the folders whose packages the task's commands may use: those that the commands enter,
+    /// and then those of `folders`.
+    pub fn package_folders(&self) -> Vec<PathBuf> {
+        self.entered_folders().into_iter().chain(self.folders().map(Into::into)).collect()
+    }
+
+    /// Returns the folders that `record_entered_folders` last found.
+    pub(super) fn entered_folders(&self) -> Vec<PathBuf> {
+        let record =
+            self.origin.as_ref().and_then(|_| fs::read_to_string(self.record_path(ENTERED)).ok());
+        record.unwrap_or_default().lines().map(|inner| self.root.join(inner)).collect()
+    }
+
+    /// Finds and records the folders of a checkout that `commands` enter.
+    pub(super) fn record_entered_folders(&self, commands: &[String]) -> Result<()> {
+        let Some(project) = &self.origin else { return Ok(()) };
+        let start = project.subfolder.clone().unwrap_or_default();
+        let read = |file: &str| self.read(&self.root.join(file));
+        let entered = commands
+            .iter()
+            .flat_map(|it| shell::entered_folders(it, &start.to_string_lossy(), &read));
+        let is_inside =
+            |it: &String| self.root.join(it).is_dir() && self.contains(&self.root.join(it));
+        let record = self.record_path(ENTERED);
+        fs::write(&record, entered.filter(is_inside).collect::<Vec<_>>().join("\n"))
+            .cannot("write", &record)
+    }
+
+    /// Returns the folder that stands for the project in all its work directories.
+    pub fn project_root(&self) -> &Path {
+        self.origin.as_ref().map_or(&self.root, |project| &project.root)
+    }
+
     /// Returns true if `path` stays inside the work directory after following any symbolic links
     /// that a command has left. The host must not read or write any other path on the directory's
     /// behalf.
@@ -77,7 +119,7 @@ impl WorkDir {
     }
 
     /// Returns the text of `file`, or an empty string if it is unreadable or outside the directory.
-    pub(super) fn read(&self, file: &Path) -> String {
+    pub fn read(&self, file: &Path) -> String {
         self.contains(file).then(|| fs::read_to_string(file).ok()).flatten().unwrap_or_default()
     }
 
@@ -122,13 +164,40 @@ impl WorkDir {
 
     /// Commits the directory's changes to the requested branch in the user's repository.
     pub fn commit_changes(&self, request: &CommitRequest) -> Result<Saved> {
-        let SetupFiles { new, tracked } = SetupFiles::of(self);
+        let (repo, SetupFiles { mut new, tracked }) = (self.repo()?, SetupFiles::of(self));
+        // Git ignores set-up's files in an agent's repository, so one that is staged was forced in.
+        if !new.is_empty() {
+            let staged = HashSet::<_>::from_iter(worktree::listed_files(&repo, &self.root, false)?);
+            new.retain(|file| !staged.contains(file));
+        }
         let (private, unchanged) = (&[self.copied()?, new].concat(), &tracked);
         let CommitRequest { branch, recorded, message } = *request;
         let (worktree, index) = (&self.root, &self.record_path("index"));
         let request =
             commit::SaveRequest { worktree, branch, recorded, private, unchanged, message, index };
-        commit::save(&self.repo()?, &request)
+        commit::save(&repo, &request)
+    }
+
+    /// Returns the absolute paths of the files that were copied in or made by set-up, and that the
+    /// project does not ignore. An agent's `git add --all` must not take these.
+    pub(super) fn files_to_exclude(&self, repo: &Repo) -> Result<Vec<PathBuf>> {
+        let foreign = HashSet::<_>::from_iter([self.copied()?, SetupFiles::of(self).new].concat());
+        if foreign.is_empty() || !self.is_complete() {
+            return Ok(Vec::new());
+        }
+        let untracked = worktree::listed_files(repo, &self.root, true)?.into_iter();
+        Ok(untracked.filter(|it| foreign.contains(it)).map(|it| self.root.join(it)).collect())
+    }
+
+    /// Gives the next command on the host a private repository. The next call of `repo` ends that.
+    pub(super) fn use_private_repo(&self) -> Result<()> {
+        let (repo, record) = (self.repo()?, self.record_path(PRIVATE));
+        let excluded = self.files_to_exclude(&repo)?;
+        let private = PrivateRepo::all(&repo, &self.root)?;
+        // The record comes between the two, so that no half-written repository is ever taken over.
+        private.iter().try_for_each(|it| it.prepare(&excluded))?;
+        fs::write(&record, "").cannot("write", &record)?;
+        private.iter().try_for_each(PrivateRepo::enter)
     }
 
     /// Returns the files that differ from the commit but are not the task's work: those that were
@@ -184,10 +253,18 @@ impl WorkDir {
         parent.map_or(Ok(()), |parent| files::remove_tree(parent).cannot("remove", parent))
     }
 
-    /// Returns the user's repository, after sanitizing whatever a sandboxed command left here.
-    /// Always get the repository through this method, so that git never runs on unsanitized files.
+    /// Returns the user's repository, after taking over the last command's commits and sanitizing
+    /// whatever a sandboxed command left here. Always get the repository through this method, so that
+    /// git never runs on unsanitized files.
     pub(super) fn repo(&self) -> Result<Repo> {
         let (repo, dirs) = (Repo::at(&self.project()?.root)?, SandboxDirs::of_checkout(self));
+        let record = self.record_path(PRIVATE);
+        if record.exists() {
+            // A checkout that is on no branch belongs to the gate, and has no work to keep.
+            let private = PrivateRepo::all(&repo, &self.root)?;
+            private.iter().try_for_each(|it| it.leave(self.is_complete()))?;
+            fs::remove_file(&record).cannot("remove", &record)?;
+        }
         if !dirs.dir.exists() {
             return Ok(repo);
         }

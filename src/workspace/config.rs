@@ -57,6 +57,11 @@ pub fn secrets_best_effort(workspace: &Path) -> Vec<String> {
         .collect()
 }
 
+/// Returns the path of the workspace's config file, or where to create it.
+pub fn path_in(workspace: &Path) -> PathBuf {
+    file_in(workspace).unwrap_or_else(|| workspace.join("config/nightsmith.yaml"))
+}
+
 /// Returns the workspace's config file, if it has one. A TaskSmith config also counts.
 pub fn file_in(workspace: &Path) -> Option<PathBuf> {
     let files =

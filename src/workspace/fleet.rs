@@ -87,6 +87,6 @@ pub fn local_project(dir: &Path, project: &Project, config: &Config) -> Option<P
         config.projects.get(&project.name)?.remote.clone().filter(|_| project.is_shared())?;
     let folder = project_folder(&dir.canonicalize().ok()?, &project.name, config);
     let around = folder.canonicalize().ok().and_then(|folder| GitFolders::around(&folder));
-    let root = around.map_or(folder, |git| git.main_checkout().into());
+    let root = around.map_or(folder, |git| git.main_checkout);
     Some(Project { root, remote: Some(remote), ..project.clone() })
 }

@@ -6,10 +6,13 @@ use std::{env, fs};
 
 use crate::domain::error::{Error, IoContext, Result};
 use crate::formats::variables;
-use crate::os::host;
+use crate::os::{files, host};
 
 /// The name of a workspace's folder, in the home folder or in a project.
 pub const FOLDER: &str = ".nightsmith";
+/// The name of the repository, inside a worktree's git folder, that commands use in place of the
+/// user's. See `git::private_repo`.
+pub const PRIVATE_GIT_FOLDER: &str = "nightsmith";
 
 /// Returns the workspace to use, given the value of `--dir`.
 pub fn workspace(flag: Option<&Path>) -> Result<PathBuf> {
@@ -72,8 +75,8 @@ fn nearest(start: &Path) -> Option<PathBuf> {
 
 /// Returns the corresponding folder in the main checkout, if `dir` is in a linked worktree.
 pub fn in_main_checkout(dir: &Path) -> Option<PathBuf> {
-    let checkout = GitFolders::around(dir).filter(|it| it.own != it.common)?;
-    Some(checkout.common.parent()?.join(dir.strip_prefix(&checkout.root).ok()?))
+    let checkout = GitFolders::around(dir).filter(|it| it.root != it.main_checkout)?;
+    Some(checkout.main_checkout.join(dir.strip_prefix(&checkout.root).ok()?))
 }
 
 /// Returns the root of the checkout that contains `dir`. Like git, this skips an empty `.git`,
@@ -95,6 +98,10 @@ pub struct GitFolders {
     pub own: PathBuf,
     /// The git folder that all the repository's worktrees share.
     pub common: PathBuf,
+    /// The root of the checkout that stands for the repository, and that outlasts the others.
+    pub main_checkout: PathBuf,
+    /// True if the repository has no checkout of its own, but only linked worktrees.
+    pub is_bare: bool,
 }
 
 impl GitFolders {
@@ -110,12 +117,45 @@ impl GitFolders {
             file.with_file_name(text.strip_prefix(label)?.trim()).canonicalize().ok()
         };
         let own = target(root.join(".git"), "gitdir:").unwrap_or_else(|| root.join(".git"));
-        let common = target(own.join("commondir"), "").unwrap_or_else(|| own.clone());
-        own.join("HEAD").exists().then(|| Self { root: root.into(), own, common })
+        let linked = own.parent().filter(|_| own.ends_with(PRIVATE_GIT_FOLDER)).unwrap_or(&own);
+        let common = [&own, linked].iter().find_map(|dir| target(dir.join("commondir"), ""));
+        let common = common.unwrap_or_else(|| own.clone());
+        let is_bare = !common.join("index").exists()
+            && fs::read_to_string(common.join("config")).is_ok_and(|it| it.contains("bare = true"));
+        let main_checkout = if is_bare {
+            main_worktree(&common)
+        } else {
+            common.parent().filter(|_| common.ends_with(".git")).map(Path::to_owned)
+        };
+        let main_checkout = main_checkout.unwrap_or_else(|| root.into());
+        let has_head = own.join("HEAD").exists();
+        has_head.then(|| Self { root: root.into(), own, common, main_checkout, is_bare })
     }
 
-    /// Returns the root of the main checkout, which outlasts the linked worktrees.
-    pub fn main_checkout(&self) -> &Path {
-        self.common.parent().filter(|_| self.common.ends_with(".git")).unwrap_or(&self.root)
+    /// Returns true if the checkout uses its private repository, because a command is running in it.
+    pub fn is_private(&self) -> bool {
+        self.own != self.common
+            && self.own.ends_with(PRIVATE_GIT_FOLDER)
+            && self.own.with_file_name("commondir").is_file()
     }
+
+    /// Returns the name of a bare repository: `shop` for `shop.git`, and for `shop/.bare`.
+    pub fn bare_name(&self) -> Option<String> {
+        let mut names = self.common.iter().rev().map(|name| name.to_string_lossy());
+        let name = names.find(|name| !name.starts_with('.')).filter(|_| self.is_bare)?;
+        Some(name.trim_end_matches(".git").into())
+    }
+}
+
+/// Returns the worktree that stands for the bare repository in `common`: the one that is named after
+/// the default branch, or else the oldest. Switching branches does not change that.
+fn main_worktree(common: &Path) -> Option<PathBuf> {
+    let head = fs::read_to_string(common.join("HEAD")).unwrap_or_default();
+    let branch = head.trim_end().strip_prefix("ref: refs/heads/").unwrap_or("main");
+    let worktrees = files::entries(&common.join("worktrees")).into_iter().filter_map(|own| {
+        let link = own.join(fs::read_to_string(own.join("gitdir")).ok()?.trim_end());
+        let root = link.canonicalize().ok()?.parent()?.to_owned();
+        Some((!root.ends_with(branch), files::modified(&own.join("commondir")), root))
+    });
+    worktrees.min().map(|(.., root)| root)
 }

@@ -213,6 +213,11 @@ impl Workspace {
         Ok(worktrees_root(config)?.join(self.store_id()?))
     }
 
+    /// Returns the folder in which earlier releases made this store's worktrees by default.
+    pub fn earlier_worktrees_dir(&mut self) -> Result<PathBuf> {
+        Ok(locate::home_workspace()?.join("worktrees").join(self.store_id()?))
+    }
+
     /// Creates the workspace's folders, its `.gitignore` and its reserved disk space, if they are
     /// missing.
     pub fn create(&self) -> Result<()> {
@@ -226,9 +231,10 @@ impl Workspace {
     }
 }
 
-/// Returns the folder that holds the worktrees of every store.
+/// Returns the folder that holds the worktrees of every store. The default is not a hidden folder,
+/// since some web frameworks refuse to serve files from under one.
 pub fn worktrees_root(config: &Config) -> Result<PathBuf> {
-    let default = || Ok(locate::home_workspace()?.join("worktrees"));
+    let default = || Ok(locate::home()?.join("nightsmith-worktrees"));
     config.engine.worktree.dir.clone().map_or_else(default, Ok)
 }
 

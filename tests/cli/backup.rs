@@ -36,7 +36,7 @@ fn work_resumes_from_a_backup_made_while_agents_ran() {
 
     engine.kill();
     world.crash(&["__runner", "__supervisor"]);
-    world.sh_in_workspace("mv worktrees ..; rm -r ./*; cp -R ../saved/. .; mv ../worktrees .");
+    world.sh_in_workspace("rm -r ./*; cp -R ../saved/. .");
     assert_eq!(world.show("t"), before);
     world.run(&["directives"]).stdout_has("Be brief.");
     world.resume("work");

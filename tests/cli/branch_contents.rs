@@ -56,10 +56,9 @@ fn ignored_files_outlive_the_claim_whose_worktree_held_them() {
 
 #[test]
 fn deleting_a_worktree_during_a_run_deletes_nothing_on_the_branch() {
-    for removal in [
-        r#"git worktree remove --force "$(cat "$HOME/where")""#,
-        r#"rm -rf "$(cat "$HOME/where")""#,
-    ] {
+    for removal in
+        [r#"rm -rf "$(cat "$HOME/where")"; git worktree prune"#, r#"rm -rf "$(cat "$HOME/where")""#]
+    {
         let world = World::new();
         world.commit(&[("src/a", "a")]);
         let agent = format!(

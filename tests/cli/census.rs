@@ -230,3 +230,12 @@ fn an_old_cargo_failure_cannot_hide_a_new_one() {
     assert_eq!(hidden["status"], "review");
     assert_contains(&hidden["note"], "the rest never ran");
 }
+
+#[test]
+#[ignore = "needs Bun"]
+fn bun_is_counted() {
+    let tests = "import { test, expect } from 'bun:test'
+        test('one', () => {}); test('two', () => {}); test.skip('later', () => {})
+        test('needs_fix', async () => expect(await Bun.file('value').text()).toBe('fixed\\n'))";
+    assert_census(&["bun"], &[("a.test.ts", tests)], &[("bun test", "bun test")]);
+}

@@ -88,10 +88,13 @@ fn cancel_and_cleanup_work_on_a_dead_runner() {
 #[test]
 fn another_half_created_worktree_does_not_block_a_commit() {
     let world = World::new();
-    let half_make = r#"own="$(git rev-parse --git-common-dir)/worktrees/other"; mkdir "$own"
+    let half_make = r#"cd "$HOME/../my app"; own=.git/worktrees/other; mkdir "$own"
         echo initializing > "$own/locked"; echo "$HOME/other/.git" > "$own/gitdir"; : > "$own/commondir""#;
     world
-        .do_task(&format!("{half_make}; git worktree list || {FIX}"), &["--iterations=1"])
+        .do_task(
+            &format!("{half_make}; git worktree list || {{ cd -; {FIX}; }}"),
+            &["--iterations=1"],
+        )
         .succeeds();
 }
 

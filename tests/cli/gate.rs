@@ -225,7 +225,7 @@ fn the_receipt_holds_evidence_that_can_be_checked_again() {
 
     let log = world.log();
     world
-        .sh("cd ~/.nightsmith/worktrees/*/_gate-*/my* && mkdir target && touch target/warm")
+        .sh("cd ~/nightsmith-worktrees/*/_gate-*/my* && mkdir target && touch target/warm")
         .succeeds();
     assert_has(
         &world.json(&["receipt", "t", "--check"])["check"],

@@ -1,5 +1,6 @@
 //! The program as people use it: real processes, real git, and a home folder for each test.
 
+mod agent_git;
 mod agents;
 mod approvals;
 mod autopilot;
@@ -51,7 +52,9 @@ mod outages;
 mod page;
 mod plans;
 mod plugins;
+mod ports;
 mod postgres;
+mod project_file;
 mod projects;
 mod prompts;
 mod proof;

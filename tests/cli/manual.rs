@@ -106,6 +106,11 @@ fn every_example_config_and_task_file_is_accepted() {
         for config in
             code_blocks(&page, "yaml").iter().map(|it| it.replace("db.example.com", "%2Fnowhere"))
         {
+            if config.starts_with("# .nightsmith.yaml") {
+                world.commit(&[(".nightsmith.yaml", &config)]);
+                world.run(&["submit", "A task"]).succeeds();
+                continue;
+            }
             world.configure(&config);
             world.run(&["projects"]).succeeds();
         }

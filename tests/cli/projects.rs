@@ -6,7 +6,8 @@ use std::env;
 
 use serde_json::json;
 
-use crate::support::{World, assert_has};
+use crate::gate::{SUITE, with_suite};
+use crate::support::{COMMIT, FIX, World, assert_has};
 
 /// Asserts that the command `test` runs against the task's branch and not the user's checkout. The
 /// command must pass when `file` holds `good`, and fail when it holds `bad`.
@@ -168,4 +169,69 @@ fn an_empty_git_folder_is_not_treated_as_a_repository() {
         .stderr_has("runs in place");
     world.sh("cd inner && nightsmith create Card --id=b").succeeds();
     assert_eq!(world.listed_ids(&[]), ["b"]);
+}
+
+#[test]
+#[ignore = "needs uv, and PyPI"]
+fn uv_installs_the_extra_that_holds_the_test_runner() {
+    let mut world = World::new();
+    inherit_network_settings(&mut world);
+    world.link_program("uv");
+    let pyproject = "[project]\nname = 'app'\nversion = '1'\nrequires-python = '>=3.9'\n\
+        [project.optional-dependencies]\ntest = ['pytest']\n";
+    let test = "def test_value():\n    assert 'fixed' in open('value').read()\n";
+    world.commit(&[(".gitignore", ".venv\n"), ("pyproject.toml", pyproject), ("test_a.py", test)]);
+    world.sh(&format!("uv lock; {COMMIT}")).succeeds();
+    let done = world.run(&["do", "Fix it", "--json", "--agent-command", FIX]).succeeds();
+    assert_has(
+        &done.stderr_has("uv sync --frozen --extra test").json(),
+        &json!({"verdict": "proven"}),
+    );
+}
+
+#[test]
+#[ignore = "needs pnpm, yarn and Bun"]
+fn each_package_manager_installs_the_lockfile_in_the_folder_that_the_validation_enters() {
+    for manager in ["pnpm", "yarn", "bun"] {
+        let world = World::new();
+        world.link_programs(&["node", manager]);
+        world.commit(&[
+            (".gitignore", "node_modules\n"),
+            ("web/package.json", r#"{"dependencies": {"local": "file:local"}}"#),
+            ("web/local/package.json", r#"{"name": "local", "version": "1.0.0"}"#),
+        ]);
+        world.sh(&format!("(cd web && {manager} install) && {COMMIT}")).succeeds();
+        let test = "(cd web && test -e node_modules/local/package.json)";
+        let done =
+            world.do_task(&format!("{test} && touch a.md"), &["--validate", test]).succeeds();
+        done.stderr_has(&format!("`{manager} install --frozen-lockfile` passed"));
+    }
+}
+
+#[test]
+#[ignore = "needs Poetry"]
+fn poetry_installs_its_lockfile_in_the_checkout() {
+    let world = World::new();
+    world.link_program("poetry");
+    let pyproject = "[project]\nname = 'app'\nversion = '1'\nrequires-python = '>=3.9'\n";
+    world.commit(&[
+        (".gitignore", ".venv\n*.pyc\n"),
+        ("pyproject.toml", pyproject),
+        ("src/app/__init__.py", ""),
+    ]);
+    world.sh(&format!("POETRY_VIRTUALENVS_CREATE=false poetry lock && {COMMIT}")).succeeds();
+    let flags = ["--iterations=1", "--validate", ".venv/bin/python -I -c 'import app'"];
+    let failed = world.do_task("echo 'broken(' > src/app/__init__.py", &flags).exits(1);
+    failed.stderr_has("on the base, validation passed").stdout_has("SyntaxError");
+}
+
+#[test]
+fn a_validation_is_told_that_nobody_is_watching() {
+    World::new().do_task(FIX, &["--validate", r#"test "$CI" = true"#]).succeeds();
+}
+
+#[test]
+fn a_task_that_fails_only_on_old_failures_names_allow_failing() {
+    let failed = with_suite().do_task("touch other", &["--validate", SUITE, "--iterations=1"]);
+    failed.exits(1).stdout_has("`allow_failing: baseline`");
 }

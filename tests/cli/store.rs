@@ -33,7 +33,7 @@ fn the_logs_hash_chain_can_be_verified_independently() {
         assert!(text.len() < 3072);
     }
     assert_eq!(world.run(&["events", "--json"]).stdout, log);
-    assert_has(&world.json(&["verify"]), &json!({"hash": previous, "blobs": 2}));
+    assert_has(&world.json(&["verify"]), &json!({"hash": previous, "blobs": 3}));
 }
 
 #[test]

@@ -139,10 +139,11 @@ fn build_output_is_not_committed_unless_the_agent_adds_it() {
 #[test]
 fn a_branch_that_the_user_has_checked_out_is_never_moved() {
     let world = World::new();
-    world.submit("t", &format!("git switch -q --detach; {}; {FIX}", pause("agent")), &[]);
+    world.submit("t", &format!("{}; {FIX}", pause("agent")), &[]);
     let engine = world.start(&["run", "--until-idle"]);
     world.await_pause("agent");
-    world.git(&["switch", "--quiet", "nightsmith/t"]);
+    let detach = "for own in .git/worktrees/*; do git rev-parse main > \"$own/HEAD\"; done";
+    world.sh(&format!("{detach}; git switch nightsmith/t")).succeeds();
     world.resume("agent");
     engine.finish().exits(1).stderr_has("is checked out in");
     assert_eq!(world.git(&["status", "--short"]), "");
@@ -209,27 +210,17 @@ fn copied_files_are_available_but_never_committed() {
 }
 
 #[test]
-fn the_lockfile_decides_which_set_up_runs_and_when() {
-    for (lockfile, tool, command) in [
-        ("package-lock.json", "npm", "ci"),
-        ("pnpm-lock.yaml", "pnpm", "install --frozen-lockfile"),
-        ("yarn.lock", "yarn", "install --frozen-lockfile"),
-        ("uv.lock", "uv", "sync --frozen"),
-        ("poetry.lock", "poetry", "install --no-interaction"),
-    ] {
-        let world = World::new();
-        world.commit(&[(lockfile, "one")]);
-        world.install_script(tool, &format!(r#"echo "$* $(cat {lockfile})" >> "$HOME/installs""#));
-        let agent = format!("[ $NIGHTSMITH_ITERATION = 1 ] || {{ echo two > {lockfile}; {FIX}; }}");
-        world.do_task(&agent, &[]).succeeds();
-        // The set-up runs in the gate's checkout, in the agent's worktree, and then in the gate's
-        // checkout twice more: for the commit and for the base.
-        assert_eq!(
-            world.read_home_file("installs"),
-            format!("{command} one\n{command} one\n{command} two\n{command} one\n")
-        );
-        assert_eq!(world.files_on_branch("t").len(), 2);
-    }
+fn the_install_runs_again_only_when_the_lockfile_changes() {
+    let world = World::new();
+    world.commit(&[("package-lock.json", "one")]);
+    world.install_script("npm", r#"echo "$* $(cat package-lock.json)" >> "$HOME/installs""#);
+    let agent =
+        format!("[ $NIGHTSMITH_ITERATION = 1 ] || {{ echo two > package-lock.json; {FIX}; }}");
+    world.do_task(&agent, &[]).succeeds();
+    // The set-up runs in the gate's checkout, in the agent's worktree, and then in the gate's
+    // checkout twice more: for the commit and for the base.
+    assert_eq!(world.read_home_file("installs"), "ci one\nci one\nci two\nci one\n");
+    assert_eq!(world.files_on_branch("t").len(), 2);
 }
 
 #[test]

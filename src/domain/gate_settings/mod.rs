@@ -6,7 +6,7 @@
 //! comment is the flag's help, and must be a single line.
 //!
 //! `declare` has the macro that expands the table into types such as `GateSettings` and `LoadedGateSettings`.
-//! `values` has the types that a setting can have, `reviewer` has one more, and `keys` reads the
+//! `values`, `commands` and `reviewer` have the types that a setting can have, and `keys` reads the
 //! settings from files.
 //!
 //! `weakens` is a function of a new value and of the value that applied before, if there was one.
@@ -17,11 +17,13 @@
 //! check, as `gate::checks` describes. Name the setting in `docs/tasks.md`. `UPDATE=1 cargo test`
 //! then rewrites the schemas and the command reference.
 
+pub mod commands;
 mod declare;
 pub mod keys;
 pub mod reviewer;
 pub mod values;
 
+use self::commands::{Commands, Services};
 use self::declare::gate_settings;
 use self::reviewer::ReviewerChoice;
 use self::values::{AllowFailing, Glob, ShellCommand};
@@ -92,6 +94,18 @@ gate_settings! {
     /// The agent and the model that review the work
     reviewer: ReviewerChoice {
         value_name: "AGENT[:MODEL]",
+        external: ExternalPolicy::Never,
+        weakens: |new, old| old != Some(new),
+    }
+    /// Also require these commands, such as a linter, to find nothing new
+    checks: Commands {
+        value_name: "COMMAND",
+        external: ExternalPolicy::Never,
+        weakens: |new, old| old.is_some_and(|old| old != new),
+    }
+    /// What the tests need to have running, by name, with its start, ready, stop and env
+    services: Services {
+        value_name: "JSON",
         external: ExternalPolicy::Never,
         weakens: |new, old| old != Some(new),
     }

@@ -13,6 +13,7 @@ use crate::engine::branch::task_secrets::copied_secrets;
 use crate::engine::branch::{remote_sync, worktrees};
 use crate::git::Repo;
 use crate::projections::task::Task;
+use crate::sandbox::setup::{self, SetupFailure};
 use crate::sandbox::step::{self, StepFiles};
 use crate::sandbox::{self, Sandbox, WorkDir, environment, uncommitted};
 use crate::workspace::claim_writer::ClaimWriter;
@@ -78,6 +79,21 @@ impl ClaimSession {
             .iter()
             .try_for_each(|kept| uncommitted::restore(&work_dir, &kept.folder))?;
         Ok(work_dir)
+    }
+
+    /// Sets up the agent's work directory for the task's commands, and returns the failure if that
+    /// fails.
+    pub fn set_up(
+        &mut self,
+        task: &Task,
+        work_dir: &WorkDir,
+        settings: &Settings,
+    ) -> Result<Option<SetupFailure>> {
+        let (sandbox, store) = (self.sandbox(settings)?, &self.writer.workspace.store);
+        let checks = store.load(&settings.checks)?.and_then(|it| it.checks).unwrap_or_default();
+        let commands =
+            Vec::from_iter(store.load(&task.spec.options.validate)?.into_iter().chain(checks));
+        setup::ensure(&mut self.writer, &sandbox, work_dir, settings, &commands, false)
     }
 
     /// Commits any new work in the worktree of a manual claim, and then cleans up all the task's

@@ -20,6 +20,7 @@ use crate::gate::checkout::Checkout;
 use crate::gate::lock;
 use crate::os::files;
 use crate::projections::task::Task;
+use crate::sandbox::ports;
 use crate::sandbox::{self, proxmox, step};
 use crate::workspace::Workspace;
 
@@ -137,8 +138,13 @@ impl LeftoverScan<'_> {
     }
 
     fn checkouts(&mut self, config: &Config) -> Result<()> {
-        let Ok(pool) = self.workspace.worktrees_dir(config)?.canonicalize() else { return Ok(()) };
-        for checkout in Checkout::idle(&self.workspace.runs_dir(), &pool)? {
+        let pools =
+            [self.workspace.worktrees_dir(config)?, self.workspace.earlier_worktrees_dir()?];
+        let mut idle = Vec::new();
+        for pool in pools.iter().filter_map(|pool| pool.canonicalize().ok()) {
+            idle.extend(Checkout::idle(&self.workspace.runs_dir(), &pool)?);
+        }
+        for checkout in idle {
             self.found.push(Leftover::new(
                 LeftoverKind::Checkout,
                 None,
@@ -177,8 +183,14 @@ impl LeftoverScan<'_> {
         let in_use: HashSet<_> = tokens
             .chain(steps)
             .chain(
-                [dispatchers::FOLDER, proxmox::FOLDER, outages::FOLDER, lock::FOLDER]
-                    .map(Into::into),
+                [
+                    dispatchers::FOLDER,
+                    proxmox::FOLDER,
+                    outages::FOLDER,
+                    lock::FOLDER,
+                    ports::FOLDER,
+                ]
+                .map(Into::into),
             )
             .collect();
         for path in paths {

@@ -3,6 +3,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use super::connection_checks::ConnectionChecks;
 use super::instructions::{self, Instructions};
@@ -12,10 +13,10 @@ use crate::domain::config::Config;
 use crate::domain::error::{Error, Result};
 use crate::domain::input::{List, Switch};
 use crate::domain::merge::MergeMode;
-use crate::domain::task::{Base, EdgeKind, Kind, Mode, Options, Source, Spec};
+use crate::domain::task::{Base, EdgeKind, Kind, Mode, Options, Project, Source, Spec};
 use crate::domain::text::{Text, checked_text, headline, pluralize};
 use crate::domain::{limits, list_items, skill};
-use crate::engine::branch::remote_sync;
+use crate::engine::branch::{project_settings, remote_sync};
 use crate::engine::notice::{Notice, Notices};
 use crate::formats::plugin_params::IssueName;
 use crate::formats::task_file::Draft;
@@ -48,11 +49,14 @@ pub struct Intake<'a> {
 struct IntakeCache {
     projects: HashMap<Option<String>, Option<ResolvedProject>>,
     bases: HashMap<(PathBuf, Option<String>, bool), Base>,
+    configs: Vec<(ConfigKey, Rc<Config>)>,
     skills: HashSet<(Option<PathBuf>, String)>,
     test_commands: HashMap<PathBuf, Option<String>>,
     shown: HashSet<String>,
     connections: Option<ConnectionChecks>,
 }
+
+type ConfigKey = (Option<Project>, Option<Base>);
 
 impl<'a> Intake<'a> {
     /// Returns an intake for tasks that come without a current folder, such as those from the inbox
@@ -115,7 +119,9 @@ impl<'a> Intake<'a> {
         {
             found.project.root.clone_from(&repo.root);
         }
-        if let Some(command) = self.validation(&draft, &options, found.as_ref(), cache)? {
+        let config = &*self.project_config(found.as_ref(), base.as_ref(), cache)?;
+        let with_file = Intake { config, ..*self };
+        if let Some(command) = with_file.validation(&draft, &options, found.as_ref(), cache)? {
             let root = found.as_ref().filter(|_| base.is_some()).map(|it| it.project.root.join(""));
             if root.is_some_and(|root| command.contains(&*root.to_string_lossy())) {
                 let warning = "the validation names a path in your checkout, and so may test that and not the task's branch";
@@ -127,11 +133,10 @@ impl<'a> Intake<'a> {
         let detected =
             options.validate.as_ref().filter(|_| draft.params.validation_command.is_none());
         let project = found.as_ref().map(|it| &it.project);
-        let external_approval =
-            || trust::required_approval(&options, detected, project, self.config);
+        let external_approval = || trust::required_approval(&options, detected, project, config);
         let external_approval =
             self.source.is_external().then(external_approval).transpose()?.flatten();
-        self.adapt_to_allowed_failures(&mut options, found.as_ref(), cache)?;
+        with_file.adapt_to_allowed_failures(&mut options, found.as_ref(), cache)?;
 
         let title = match draft.title.as_deref().filter(|title| !title.trim().is_empty()) {
             Some(title) => headline(title, limits::TITLE_CHARS),
@@ -157,6 +162,23 @@ impl<'a> Intake<'a> {
         self.warn(&spec, cache);
         NewTask { id: draft.id, spec, lists, approval: external_approval }
             .with_approval_rules(self.config)
+    }
+
+    /// Returns the config, with the settings that are committed in the project's base.
+    fn project_config(
+        &self,
+        found: Option<&ResolvedProject>,
+        base: Option<&Base>,
+        cache: &mut IntakeCache,
+    ) -> Result<Rc<Config>> {
+        let project = found.map(|found| &found.project);
+        let key = (project.cloned(), base.cloned());
+        if let Some((_, config)) = cache.configs.iter().find(|(known, _)| *known == key) {
+            return Ok(config.clone());
+        }
+        let config = Rc::new(project_settings::at_base(self.config, project, base)?);
+        cache.configs.push((key, config.clone()));
+        Ok(config)
     }
 
     fn check(&self, draft: &mut Draft, cache: &mut IntakeCache) -> Result<()> {
@@ -314,11 +336,9 @@ impl<'a> Intake<'a> {
                 Ok(())
             };
         }
-        let globs = draft.params.copy.clone().or(settings::project_config(
-            Some(&found.project),
-            self.config,
-        )
-        .copy);
+        let config = project_settings::at_base(self.config, Some(&found.project), Some(base))?;
+        let configured = settings::project_config(Some(&found.project), &config).copy;
+        let globs = draft.params.copy.clone().or(configured);
         let copied = Repo::untracked(&found.folder(), &globs.unwrap_or_default().0)?;
         let mut dirty = repo.dirty_paths()?;
         dirty.retain(|path| {

@@ -224,6 +224,13 @@ fn at(folder: &Path, config: &Config) -> Result<ResolvedProject> {
         return Err(Error::invalid(format!("{} is a bare repository", folder.display()))
             .hint("work from a clone or a worktree of it"));
     }
+    // The folder around a bare repository and its worktrees has no files of its own.
+    let git_folders = repo.as_ref().map(|repo| repo.folders().clone());
+    if let Some(git) = git_folders.as_ref().filter(|it| it.is_bare && it.own == it.common)
+        && git.main_checkout != git.root
+    {
+        return at(&git.main_checkout, config);
+    }
     let inner = repo.as_ref().and_then(|repo| folder.strip_prefix(&repo.root).ok());
     let mut subfolder = inner.filter(|inner| inner.file_name().is_some()).map(Path::to_owned);
     // A folder that the repository ignores is not part of it.
@@ -237,10 +244,15 @@ fn at(folder: &Path, config: &Config) -> Result<ResolvedProject> {
         Project { name: String::new(), root, subfolder, git: repo.is_some(), ..Project::default() };
     let folder = project.folder();
     let is_here = |path: &Option<PathBuf>| {
-        path.as_ref().and_then(|path| path.canonicalize().ok()).as_ref() == Some(&folder)
+        let path = path.as_ref().and_then(|path| path.canonicalize().ok());
+        path.is_some_and(|it| {
+            it == folder || locate::in_main_checkout(&it).as_ref() == Some(&folder)
+        })
     };
     let configured = config.projects.iter().find(|(_, settings)| is_here(&settings.path));
-    let own_name = || folder.file_name().unwrap_or("root".as_ref()).to_string_lossy().into();
+    let bare_name = git_folders.filter(|_| folder == project.root).and_then(|it| it.bare_name());
+    let folder_name = || folder.file_name().unwrap_or("root".as_ref()).to_string_lossy().into();
+    let own_name = || bare_name.unwrap_or_else(folder_name);
     project.name = configured.map_or_else(own_name, |(name, _)| name.clone());
     // A folder that merely has a configured project's name must not be pushed to that project's
     // remote.

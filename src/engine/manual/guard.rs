@@ -16,8 +16,9 @@ use crate::domain::id::{Commit, TaskId};
 use crate::domain::run::Settings;
 use crate::domain::task::{FailureClass, Options, Project, Status};
 use crate::domain::text::Text;
+use crate::engine::branch::project_settings;
 use crate::engine::intake::project;
-use crate::formats::hook;
+use crate::formats::{hook, project_file};
 use crate::gate::finding::{Finding, Remedy};
 use crate::gate::input::{GateInput, GatePurpose, WorkLocation};
 use crate::git::{Repo, commit, generated};
@@ -135,12 +136,18 @@ impl Inspector<'_> {
                 .filter(is_claimed)
                 .max_by_key(|task| task.token()))
         })?;
-        if task.is_none() && config.projects.values().all(|project| project.validate.is_none()) {
+        let has_file = self.here.ancestors().any(|dir| dir.join(project_file::NAME).exists());
+        if task.is_none() && !has_file && config.projects.values().all(|it| it.validate.is_none()) {
             return Ok(None);
         }
         let project = match task.as_ref().and_then(|task| task.spec.project.clone()) {
             Some(project) => project,
             None => project::configured_containing(self.here, config)?.project,
+        };
+        let config = &match &task {
+            _ if !project_settings::is_checked_out(&project) => config.clone(),
+            Some(task) => project_settings::of_task(config, task)?,
+            None => project_settings::at(config, &project, "HEAD")?,
         };
         let configured = || {
             let validate = settings::project_config(Some(&project), config).validate;

@@ -11,7 +11,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use crate::domain::error::{Error, IoContext, Result};
 use crate::domain::event::Event;
-use crate::engine::branch::{base_commit, remote_sync};
+use crate::engine::branch::{base_commit, project_settings, remote_sync};
 use crate::engine::claim::session::ClaimSession;
 use crate::engine::claim::stranded_work;
 use crate::engine::notice::{Notice, Notices};
@@ -19,8 +19,7 @@ use crate::gate::feedback;
 use crate::git::Repo;
 use crate::os::process::ProcessTree;
 use crate::projections::task::Task;
-use crate::rules::settings;
-use crate::sandbox::{setup, step};
+use crate::sandbox::step;
 use crate::workspace::Workspace;
 use crate::workspace::claim_writer::ClaimWriter;
 
@@ -51,16 +50,14 @@ pub fn create_worktree(session: &mut ClaimSession, notices: Notices) -> Result<(
             error.hint(format!("`nightsmith edit {} --project PATH` gives it one", task.id))
         );
     }
-    let settings = settings::of_task(&task, session.config.as_ref().map_err(Clone::clone)?)?;
     stranded_work::sync(session, &task)?;
+    let settings = project_settings::task_settings(&session.config.clone()?, &task)?;
     session.load_secrets(&task, &settings.copy)?;
     session.save_and_clean_up_worktrees()?;
     record_base(&mut session.writer, &task)?;
     let task = session.writer.task()?;
-    let (work_dir, sandbox) =
-        (session.new_worktree(&task, &settings)?, session.sandbox(&settings)?);
-    if let Some(failed) = setup::ensure(&mut session.writer, &sandbox, &work_dir, &settings, false)?
-    {
+    let work_dir = session.new_worktree(&task, &settings)?;
+    if let Some(failed) = session.set_up(&task, &work_dir, &settings)? {
         notices(Notice::Warning(feedback::reason("set-up", &failed.command, &failed.output)));
     }
     Ok(())

@@ -11,6 +11,7 @@ use crate::domain::id::Commit;
 use crate::domain::run::{DiffSize, Purpose, Ruling, Settings, WORKTREE_PLACEHOLDER};
 use crate::domain::task::Project;
 use crate::domain::text::pluralize;
+use crate::engine::branch::project_settings;
 use crate::engine::claim::session::ClaimSession;
 use crate::engine::claim::stranded_work;
 use crate::engine::intake::project;
@@ -22,7 +23,7 @@ use crate::gate::run::WorkCommits;
 use crate::git::Repo;
 use crate::os::files;
 use crate::projections::task::Task;
-use crate::rules::{claims, sandboxes, settings};
+use crate::rules::{claims, sandboxes};
 use crate::sandbox::WorkDir;
 use crate::{agent, workspace};
 
@@ -32,7 +33,6 @@ pub fn submit(session: &mut ClaimSession, here: &Path, notices: Notices) -> Resu
     let _lock = lock_gate(session)?;
     adopt_project(session, here)?;
     let task = session.writer.task()?;
-    let settings = settings::of_task(&task, session.config.as_ref().map_err(Clone::clone)?)?;
     if let Some(machine) = task
         .work
         .machine()
@@ -42,6 +42,7 @@ pub fn submit(session: &mut ClaimSession, here: &Path, notices: Notices) -> Resu
         return Err(Error::refused(message).hint("run `done` there"));
     }
     stranded_work::sync(session, &task)?;
+    let settings = project_settings::task_settings(&session.config.clone()?, &task)?;
     session.load_secrets(&task, &settings.copy)?;
     task.work.steps.iter().try_for_each(|step| session.recover(&task, step))?;
     let is_reviewed = settings.checks.as_ref().and_then(|checks| checks.review);

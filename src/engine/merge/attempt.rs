@@ -5,20 +5,20 @@ use super::validation::{self, MergeCheck, MergeFailure};
 use crate::domain::config::Config;
 use crate::domain::error::{Error, Result};
 use crate::domain::event::Event;
-use crate::domain::id::Commit;
+use crate::domain::id::{Commit, TaskId};
 use crate::domain::limits;
 use crate::domain::merge::{MergeCandidate, MergeResult, MergeStyle};
 use crate::domain::task::{Failure, FailureClass, Kind, Verdict};
 use crate::domain::text::{Text, one_line};
 use crate::engine::branch::task_secrets::commit_subject;
-use crate::engine::branch::{base_commit, remote_sync, screening};
+use crate::engine::branch::{base_commit, project_settings, remote_sync, screening};
 use crate::engine::claim::commits::joined_event;
 use crate::engine::claim::session::ClaimSession;
-use crate::git::Repo;
 use crate::git::merge::{MergeSide, TreeMerge};
 use crate::git::target::{MoveResult, Target};
+use crate::git::{Repo, signing};
 use crate::projections::task::Task;
-use crate::rules::{merges, settings};
+use crate::rules::merges;
 use crate::sandbox::step;
 
 struct MergeAttempt<'a> {
@@ -100,12 +100,12 @@ impl MergeAttempt<'_> {
             MergeCheck::Failed(fault) => self.request_repair(&onto, &head, &merged, fault),
             // The merge is retried after a delay, as after any error.
             MergeCheck::Killed(reason) => Err(Error::failed(reason)),
-            MergeCheck::TimedOut(reason) => self.defer(reason, self.target.situation()?),
+            MergeCheck::Unanswered(reason) => self.defer(reason, self.target.situation()?),
         }
     }
 
-    /// Creates the commit that the target would move to. If that commit adds something that a
-    /// person must approve first, sends the task to review and returns `None`.
+    /// Creates the commit that the target would move to. Returns `None` after logging that a person
+    /// must first approve something that it adds, or must help to sign it.
     fn commit(
         &mut self,
         onto: &Commit,
@@ -113,23 +113,21 @@ impl MergeAttempt<'_> {
         merged: &TreeMerge,
     ) -> Result<Option<(Commit, MergeStyle)>> {
         let (repo, task, message) = (self.target.repo, self.task, self.message()?);
-        // If the work has a fork point, its history has commits that the target must not get.
-        let mut style = if head.fork.is_some() {
-            MergeStyle::Squash
-        } else {
-            merges::style(task, &self.config)
-        };
+        // A goal's branch needs no signatures, since it is merged in its turn.
+        let is_signed =
+            !self.target.branch.starts_with(TaskId::BRANCH_PREFIX) && signing::is_required(repo)?;
         // Never fast-forward, so that the task's iterations stay out of the first-parent history.
         let parents = [onto.clone(), head.commit.clone()];
-        let make = |style| {
-            merged.commit(
-                repo,
-                if style == MergeStyle::Merge { &parents } else { &parents[..1] },
-                &message,
-            )
-        };
-        let mut commit = make(style)?;
-        self.session.load_secrets(task, &settings::of_task(task, &self.config)?.copy)?;
+        let parents_for =
+            |style| if style == MergeStyle::Merge { &parents[..] } else { &parents[..1] };
+        // The target must get neither the history before a fork point, nor an unsigned commit.
+        let must_squash =
+            head.fork.is_some() || is_signed && !signing::are_signed(repo, onto, &head.commit)?;
+        let mut style =
+            if must_squash { MergeStyle::Squash } else { merges::style(task, &self.config) };
+        let mut commit = merged.commit(repo, parents_for(style), &message)?;
+        self.session
+            .load_secrets(task, &project_settings::task_settings(&self.config, task)?.copy)?;
         let findings = screening::screen(repo, onto, &commit, &self.session.writer.secrets)?;
         if let Some(reason) = findings
             .reason()
@@ -146,9 +144,22 @@ impl MergeAttempt<'_> {
         }
         if findings.has_earlier {
             style = MergeStyle::Squash;
-            commit = make(style)?;
+            commit = merged.commit(repo, parents_for(style), &message)?;
         }
-        Ok(Some((commit, style)))
+        if !is_signed {
+            return Ok(Some((commit, style)));
+        }
+        match signing::commit_tree(repo, &merged.tree, parents_for(style), &message) {
+            Ok(signed) => Ok(Some((signed, style))),
+            Err(error) => {
+                let (id, cause) = (&task.id, one_line(&error.message, limits::ACTIVITY_CHARS));
+                let reason = format!(
+                    "your git signs its commits, and signing needs you ({cause}); unlock your key, \
+                     and run `nightsmith merge {id}`"
+                );
+                self.defer(reason, self.target.situation()?).map(|()| None)
+            }
+        }
     }
 
     /// Describes any work that a person would expect this merge to include, and that it would lack.

@@ -9,8 +9,9 @@ use crate::domain::limits;
 use crate::domain::run::Settings;
 use crate::domain::task::Verdict;
 use crate::domain::text::headline;
+use crate::engine::branch::project_settings;
 use crate::engine::claim::session::ClaimSession;
-use crate::gate::checks::validation;
+use crate::gate::checks::{project_checks, validation};
 use crate::gate::finding::Remedy;
 use crate::gate::input::{GateInput, GatePurpose, WorkLocation};
 use crate::gate::run::GateRun;
@@ -29,9 +30,9 @@ pub enum MergeCheck {
     /// A validation was killed twice, as the text describes. The work is not at fault, but the
     /// merge is still unchecked.
     Killed(String),
-    /// The validation timed out on the target itself, as the text describes, so there is nothing to
-    /// compare with.
-    TimedOut(String),
+    /// A command timed out or cannot run on the target itself, as the text describes, so there is
+    /// nothing to compare with.
+    Unanswered(String),
 }
 
 /// A `MergeFailure` says why a merge was not accepted.
@@ -53,7 +54,8 @@ pub fn run(
     onto: &Commit,
     commit: &Commit,
 ) -> Result<MergeCheck> {
-    let (config, project) = (session.config.clone()?, task.project()?);
+    let project = task.project()?;
+    let config = project_settings::at(&session.config.clone()?, project, &onto.0)?;
     let settings = Settings { baseline: true, ..settings::of_task(task, &config)? };
     let location = WorkLocation::Commits {
         project: project.clone(),
@@ -82,7 +84,9 @@ pub fn run(
             .collect(),
     };
     let junit = session.writer.workspace.store.load(&configured.gate.to_checks()?.junit)?;
-    let checks = LoadedGateSettings { is_partial: true, junit, ..LoadedGateSettings::default() };
+    let services = own.checks.services.clone();
+    let checks =
+        LoadedGateSettings { is_partial: true, junit, services, ..LoadedGateSettings::default() };
     let is_other = |command: &String| {
         let own = own.command.as_deref().map(languages::with_keep_going);
         !command.trim().is_empty() && own != Some(languages::with_keep_going(command))
@@ -123,16 +127,21 @@ fn check(gate: &mut GateRun, branch: &str, is_guess: bool) -> Result<MergeCheck>
             MergeCheck::Passed { skipped: None }
         });
     };
+    let mut base_checks = gate.input.evidence.of_kind(ValidationKind::BaseCheck);
+    let has_unanswered_check = base_checks.any(project_checks::has_no_answer);
     Ok(match (gate.abnormal_base_exit(), finding.abnormal_exit()) {
         (Some(ending), _) | (None, Some(ending)) if ending.was_killed() => {
             MergeCheck::Killed(format!("the merge's validation `{command}` {ending}, twice"))
         }
         (Some(_), _) if is_guess => skipped("does not finish"),
-        (Some(ending), _) => MergeCheck::TimedOut(format!(
+        (Some(ending), _) => MergeCheck::Unanswered(format!(
             "the merge's validation `{command}` {ending} on {branch} itself"
         )),
         // The command's set-up fails on the merge and on the target alike.
         (None, None) if is_guess && gate.input.baseline.is_none() => skipped("cannot be set up"),
+        (None, _) if finding.remedy == Remedy::Person && has_unanswered_check => {
+            MergeCheck::Unanswered(finding.reason)
+        }
         (None, _) => {
             let feedback = match finding.remedy {
                 Remedy::Agent { feedback, .. } => feedback,

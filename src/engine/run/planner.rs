@@ -18,6 +18,7 @@ use crate::prompt::{self};
 use crate::rules::interviews;
 use crate::sandbox::WorkDir;
 use crate::workspace::claim_writer::ClaimWriter;
+use crate::workspace::recorder::Recorder;
 
 /// Calls the planner once. It reads the code in a reviewer's checkout, so anything that it writes
 /// there is thrown away.
@@ -47,10 +48,12 @@ pub fn call(session: &mut ClaimSession, task: &Task) -> Result<()> {
     }
     let in_place = WorkDir::in_place(run.folder.clone().unwrap_or_default());
     let call = AgentCall {
+        step: &session.writer.new_step()?,
         role: Purpose::Plan,
         iteration: task.work.iteration(),
         prompt: &prompt,
         parts: None,
+        earlier_output: None,
         skills: &BTreeMap::new(),
         messages: 0,
         work_dir: checkout.as_ref().map_or(&in_place, |it| &it.work_dir),

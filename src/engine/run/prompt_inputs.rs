@@ -1,6 +1,7 @@
 //! This module collects everything that goes into an iteration's prompt.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use crate::agent;
 use crate::domain::census::Census;
@@ -31,6 +32,8 @@ pub struct PromptInputs<'a> {
     pub work_dir: &'a WorkDir,
     /// The feedback on a set-up that failed, which the agent may be able to fix.
     pub failed_setup: Option<&'a str>,
+    /// The file that will have the whole output of the last command that failed.
+    pub output_file: Option<&'a Path>,
 }
 
 impl PromptInputs<'_> {
@@ -85,6 +88,8 @@ impl PromptInputs<'_> {
             uncommitted: self.uncommitted()?.as_deref(),
             messages: &store.load(&work.messages)?,
             validate: store.load(&spec.options.validate)?.as_deref(),
+            checks: checks.checks.as_deref().unwrap_or_default(),
+            services: &Vec::from_iter(checks.services.iter().flat_map(|it| it.0.keys())),
             failing_before: (&failing, checks.allows_failing()),
             may_edit: checks.may_edit.as_deref(),
             root: &self.work_dir.root,
@@ -95,6 +100,7 @@ impl PromptInputs<'_> {
                 .saturating_add(self.settings.max_iterations)
                 .max(work.iteration()),
             feedback: store.load(&work.feedback)?.as_deref(),
+            output_file: self.output_file,
             failed_setup: self.failed_setup,
             was_interrupted: work.interrupted.is_some(),
             has_answer_schema: self.settings.protocol().is_built_in(),

@@ -1,9 +1,9 @@
 //! This module is the main loop of a runner: it asks the rules for the next step, does that step,
 //! and logs the result.
 
-use std::path::PathBuf;
-use std::thread;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{fs, thread};
 
 use super::prompt_inputs::PromptInputs;
 use super::{planner, symptoms};
@@ -14,9 +14,10 @@ use crate::domain::error::{Error, ErrorKind, IoContext, OrLog, Result};
 use crate::domain::event::{Event, RunStarted};
 use crate::domain::id::Commit;
 use crate::domain::plan::Level;
-use crate::domain::run::{CallOutcome, Purpose, Ruling, Settings};
+use crate::domain::run::{CallOutcome, Purpose, Ruling, Settings, WORKTREE_PLACEHOLDER};
 use crate::domain::task::{Failure, FailureClass, Mode, Project, Spec, Verdict};
-use crate::engine::branch::{base_commit, remote_sync, worktrees};
+use crate::domain::text::printable;
+use crate::engine::branch::{base_commit, project_settings, remote_sync, worktrees};
 use crate::engine::claim::session::ClaimSession;
 use crate::engine::claim::{gate_inputs, stranded_work};
 use crate::engine::machine::outages;
@@ -24,8 +25,8 @@ use crate::engine::manual::manual_claim;
 use crate::engine::merge::attempt;
 use crate::formats::failure;
 use crate::gate::checks::validation;
-use crate::gate::feedback;
 use crate::gate::input::GateInput;
+use crate::gate::{feedback, lock};
 use crate::git::Repo;
 use crate::os::awake::SleepInhibitor;
 use crate::os::clock::Stopwatch;
@@ -36,7 +37,8 @@ use crate::rules::agents::{self, Agent};
 use crate::rules::next::{Next, next, purpose};
 use crate::rules::policy::{Outage, OutageCause};
 use crate::rules::{approvals, autopilot, merges, sandboxes, settings};
-use crate::sandbox::{Sandbox, WorkDir, environment, setup, step};
+use crate::sandbox::step::{self, StepFiles};
+use crate::sandbox::{WorkDir, environment};
 use crate::workspace::claim_writer::ClaimWriter;
 use crate::workspace::recorder::Recorder;
 use crate::workspace::{self, diagnostics};
@@ -166,8 +168,11 @@ impl Runner {
         manual_claim::stop_lost_command(&mut self.session.writer.workspace, task)?;
         self.session.save_and_clean_up_worktrees()?;
         let task = &*self.session.writer.task()?;
-        self.session.load_secrets(task, &settings.copy)?;
         let (base, folder) = self.base_or_folder(task)?;
+        let config = project_settings::for_run(&self.session.config.clone()?, task, base.as_ref())?;
+        let Settings { setup, copy, checks, .. } = settings::of_task(task, &config)?;
+        let settings = Settings { setup, copy, checks, ..settings };
+        self.session.load_secrets(task, &settings.copy)?;
         base.iter().try_for_each(|base| {
             remote_sync::push_base(&self.session.writer.workspace, task, base)
         })?;
@@ -201,11 +206,13 @@ impl Runner {
             }
             (None, _) => {
                 let goal = workspace.read(|state| Ok(state.goal(task)))?;
-                let folder = self
-                    .session
-                    .worktrees_dir()?
-                    .join("_folders")
-                    .join(goal.as_deref().unwrap_or(task).id.as_str());
+                let inner = Path::new("_folders").join(goal.as_deref().unwrap_or(task).id.as_str());
+                let earlier = workspace.earlier_worktrees_dir()?.join(&inner);
+                let folder = self.session.worktrees_dir()?.join(inner);
+                if earlier.exists() && !folder.exists() {
+                    workspace::create_dir(&folder)?;
+                    fs::rename(&earlier, &folder).cannot("move", &earlier)?;
+                }
                 workspace::create_dir(&folder).map(|()| (None, Some(folder)))
             }
         }
@@ -270,7 +277,9 @@ impl Runner {
     fn baseline(&mut self, task: &Task) -> Result<()> {
         let is_new = is_new_project(task)?;
         let input = GateInput::of_task(&self.session.writer.workspace.store, task)?;
-        let failure = self.session.with_gate(&input, |gate| validation::baseline(gate, is_new))?;
+        let (result, failure) =
+            self.session.with_gate(&input, |gate| validation::baseline(gate, is_new))?;
+        let failure = failure.filter(|_| result.is_setup_failure);
         failure.map_or(Ok(()), |failure| self.conclude(Conclusion::Failed(failure)))
     }
 
@@ -290,17 +299,25 @@ impl Runner {
         }
         let (run, work) = (task.run()?, &task.work);
         let sandbox = self.session.sandbox(&run.settings)?;
-        let (work_dir, failed_setup) = self.prepared_work_dir(task, run, &sandbox)?;
+        let (work_dir, failed_setup) = self.prepared_work_dir(task, run)?;
         // Read the task again, because creating a worktree may have logged conflicts.
         let task = &*self.session.writer.task()?;
         let (config, settings) =
             (self.session.config.as_ref().map_err(Clone::clone)?, &run.settings);
+        let (step, store) =
+            (&self.session.writer.new_step()?, &self.session.writer.workspace.store);
+        let earlier_output = store.load(&task.work.failed_output)?.map(|output| {
+            printable(&output.streams().join("\n"))
+                .replace(WORKTREE_PLACEHOLDER, &work_dir.root.to_string_lossy())
+        });
+        let output_file = StepFiles::of(&self.session.writer.workspace, step).earlier_output();
         let inputs = PromptInputs {
             task,
             settings,
             config,
             work_dir: &work_dir,
             failed_setup: failed_setup.as_deref(),
+            output_file: earlier_output.as_ref().map(|_| &*output_file),
         };
         let (prompt, skills) = match inputs.compile(&mut self.session.writer.workspace) {
             // An invalid directive would fail every task in the queue, so the task is requeued
@@ -315,10 +332,12 @@ impl Runner {
         // The answer to a task without a validation, such as research, is itself the result.
         let schema = task.spec.options.validate.as_ref().map(|_| AgentReport::schema());
         let call = AgentCall {
+            step,
             role: Purpose::Build,
             iteration: work.iteration(),
             prompt: &prompt.text,
             parts: serde_json::to_string(&prompt.parts).ok(),
+            earlier_output: earlier_output.as_deref(),
             skills: &skills,
             messages: work.messages.len(),
             work_dir: &work_dir,
@@ -331,6 +350,7 @@ impl Runner {
         if writer.must_stop() {
             return Ok(());
         }
+        let _lock = lock::for_agent(writer, work_dir.project_root())?;
         agent_call::call(writer, &sandbox, config, &call).map(drop)
     }
 
@@ -340,7 +360,6 @@ impl Runner {
         &mut self,
         task: &Task,
         run: &RunStarted,
-        sandbox: &Sandbox,
     ) -> Result<(WorkDir, Option<String>)> {
         let work_dir = match (self.work_dir.clone(), &run.folder) {
             (Some(work_dir), Some(_)) => return Ok((work_dir, None)),
@@ -354,9 +373,7 @@ impl Runner {
             (None, None) => self.session.new_worktree(task, &run.settings)?,
         };
         self.work_dir = Some(work_dir.clone());
-        let Some(failed) =
-            setup::ensure(&mut self.session.writer, sandbox, &work_dir, &run.settings, false)?
-        else {
+        let Some(failed) = self.session.set_up(task, &work_dir, &run.settings)? else {
             return Ok((work_dir, None));
         };
         let is_untouched = task.work.iterations == 0 && task.work.commit.is_none();

@@ -6,10 +6,12 @@ use std::path::Path;
 use crate::domain::error::Result;
 use crate::domain::task::FailureClass;
 use crate::domain::text::bullet_list;
+use crate::formats::project_file;
 use crate::gate::finding::Finding;
 use crate::gate::input::GateInput;
 use crate::gate::run::{GateRun, WorkCommits};
 use crate::git::generated;
+use crate::git::tree::Change;
 
 const REMOVAL_ADVICE: &str = "Take these out of your work: read a secret from the environment, give a test a \
     value that is plainly made up, and generate a large file or track it with Git LFS. If the task \
@@ -19,10 +21,11 @@ const REMOVAL_ADVICE: &str = "Take these out of your work: read a secret from th
 /// all the files of a smaller project.
 const MIN_SUSPICIOUS_DELETIONS: usize = 5;
 
-/// Objects to a commit that adds a secret or a huge file, or that deletes the whole project.
+/// Objects to a commit that adds a secret or a huge file, that deletes the whole project, or that
+/// changes the settings by which later work is checked.
 pub(super) fn check(gate: &mut GateRun) -> Result<Option<Finding>> {
     let Some(reason) = &gate.input.flagged else {
-        return gate.commits().map_or(Ok(None), |commits| check_deletions(&commits));
+        return gate.commits().map_or(Ok(None), |commits| check_changes(&commits));
     };
     if gate.input.must_go_to_person(FailureClass::Private) {
         return Ok(Some(Finding::for_person(reason)));
@@ -31,10 +34,22 @@ pub(super) fn check(gate: &mut GateRun) -> Result<Option<Finding>> {
     Ok(Some(Finding::for_agent(FailureClass::Private, reason, feedback)))
 }
 
+fn check_changes(commits: &WorkCommits) -> Result<Option<Finding>> {
+    let changes = commits.repo.changes(&commits.base, &commits.commit)?;
+    let settings = changes.iter().find(|change| change.path.ends_with(project_file::NAME));
+    let settings = settings.map(|change| {
+        let file = change.path.display();
+        Finding::for_person(format!(
+            "the work changes {file}, which says how later work is checked"
+        ))
+    });
+    Ok(settings.into_iter().chain(check_deletions(commits, &changes)?).reduce(Finding::and))
+}
+
 /// Objects to a commit that looks as if something emptied the worktree while the agent was at work.
-fn check_deletions(WorkCommits { repo, base, commit }: &WorkCommits) -> Result<Option<Finding>> {
+fn check_deletions(commits: &WorkCommits, changes: &[Change]) -> Result<Option<Finding>> {
+    let WorkCommits { repo, base, .. } = commits;
     let is_visible = |path: &Path| !path.as_os_str().as_encoded_bytes().starts_with(b".");
-    let changes = repo.changes(base, commit)?;
     let old_files = || changes.iter().filter(|it| it.old.is_some() && is_visible(&it.path));
     let renamed = changes.iter().filter(|change| change.source.is_some()).count();
     let deleted = old_files().filter(|it| it.new.is_none()).count().saturating_sub(renamed);
@@ -78,7 +93,7 @@ pub(super) fn ignored_files_note(input: &GateInput) -> Option<String> {
     (!input.ignored.is_empty()).then(|| format!(
         "These files are in your worktree but not in your commit, since git ignores them or they are \
          in a folder of installed packages:\n{}\n\nIf one is part of the work, add it with \
-         `git add --force`, or move it. Leave those that are generated or temporary as they are.",
+         `git add --force` and commit it, or move it. Leave those that are generated or temporary as they are.",
         bullet_list(&input.ignored)
     ))
 }

@@ -1,7 +1,8 @@
 //! This module lists the gate's checks, and chooses which of them run for each purpose.
 //!
-//! `contents`, `conflicts` and `fitting` inspect the commit's files. `validation`, `judge`, `holdout`
-//! and `proof` run commands. `ending` reads the agent's report, and `review` calls a second agent.
+//! `contents`, `conflicts` and `fitting` inspect the commit's files. `validation`, `judge`,
+//! `project_checks`, `holdout` and `proof` run commands. `ending` reads the agent's report, and `review`
+//! calls a second agent.
 //!
 //! To add a check, write a function `fn(&mut GateRun) -> Result<Option<Finding>>`, give it a
 //! variant of `Check`, and list that in `for_purpose` for each purpose that needs it. Work in place
@@ -16,6 +17,7 @@ pub mod ending;
 pub mod fitting;
 mod holdout;
 pub mod judge;
+pub mod project_checks;
 mod proof;
 pub mod review;
 pub mod validation;
@@ -44,6 +46,8 @@ pub enum Check {
     Fitting,
     /// The tests notice when a changed function is broken.
     Proof,
+    /// The commands in the setting `checks` find nothing new.
+    ProjectChecks,
     /// The command that the agent never sees passes.
     Holdout,
     /// The validation passes again, as often as `confirm_runs` says.
@@ -58,7 +62,7 @@ pub enum Check {
 pub fn for_purpose(purpose: GatePurpose) -> &'static [Check] {
     use Check::{
         Completeness, Confirmation, Conflicts, Contents, Features, Fitting, Holdout, Judge,
-        NotEmpty, Proof, Review, Validation,
+        NotEmpty, ProjectChecks, Proof, Review, Validation,
     };
     match purpose {
         GatePurpose::Task => &[
@@ -68,6 +72,7 @@ pub fn for_purpose(purpose: GatePurpose) -> &'static [Check] {
             Features,
             Judge,
             Fitting,
+            ProjectChecks,
             Holdout,
             Confirmation,
             Completeness,
@@ -76,8 +81,8 @@ pub fn for_purpose(purpose: GatePurpose) -> &'static [Check] {
             Review,
         ],
         // The work in a slice or a merge has already been through all the checks, task by task.
-        GatePurpose::Slice => &[Validation, Features, Holdout, Review],
-        GatePurpose::Merge => &[Validation, Holdout],
+        GatePurpose::Slice => &[Validation, Features, ProjectChecks, Holdout, Review],
+        GatePurpose::Merge => &[Validation, ProjectChecks, Holdout],
         GatePurpose::ValidationOnly => &[Validation],
         // The other checks are slow, or must not be run whenever the agent likes. `done` runs them.
         GatePurpose::Guard => &[Contents, Validation, Judge],
@@ -95,6 +100,7 @@ impl Check {
             Self::NotEmpty => Ok(ending::check_empty(&gate.input)),
             Self::Fitting => fitting::check(gate),
             Self::Proof => proof::check(gate),
+            Self::ProjectChecks => project_checks::check(gate),
             Self::Holdout => holdout::check(gate),
             Self::Confirmation => validation::confirm(gate),
             Self::Completeness => contents::check_completeness(gate),

@@ -146,10 +146,12 @@ impl Reviewer<'_> {
         let settings = input.settings.for_reviewer();
         let resume = input.evidence.capped_reviews.conversation.as_deref();
         let call = AgentCall {
+            step: &recorder.new_step()?,
             role: Purpose::Review,
             iteration: input.iteration,
             prompt: &self.prompt,
             parts: None,
+            earlier_output: None,
             skills: &BTreeMap::new(),
             messages: 0,
             work_dir: &work_dir,

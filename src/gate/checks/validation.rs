@@ -17,26 +17,51 @@ use crate::languages::signs;
 const CANNOT_RUN_HINT: &str = "install what is missing and retry, or submit the task again with another \
     validation, or with --no-baseline if the task itself is meant to make this command work";
 
-/// Runs the validation on the base, before any agent is called.
+const SETUP_HINT: &str = "`setup:` sets another command, and `services:` what is started";
+
+const DIAGNOSED_HINT: &str =
+    "Then submit the task again. If the task itself is meant to fix this, pass --no-baseline.";
+
+const OLD_FAILURES_HINT: &str = "; those tests failed before the work too, and `allow_failing: baseline` \
+    would let them";
+
+/// Runs the validation on the base, before any agent is called. Returns the result, and the task's
+/// failure if no agent could make the validation pass. A new project is expected not to run yet.
 ///
-/// If the command cannot run there, the task's failure is logged, unless the project is new. If
-/// set-up fails, this returns the failure, which the caller must log.
-pub fn baseline(gate: &mut GateRun, is_new_project: bool) -> Result<Option<Failure>> {
-    let failure = |result: &CommandResult, remedy: &str| {
-        let cause = feedback::reason(result.label(), &result.command, &result.output);
-        Failure::new(FailureClass::Infra, format!("on the base, {cause}; {remedy}"))
-    };
+/// The task's failure has already been logged, unless it is that of a set-up.
+pub fn baseline(
+    gate: &mut GateRun,
+    is_new_project: bool,
+) -> Result<(CommandResult, Option<Failure>)> {
     // The failure is logged in the same transaction as the result. Otherwise a crash between the
     // two would let the task go on to paid agent calls.
-    let fails_task = &|result: &CommandResult| {
-        (!is_new_project && signs::cannot_run(&result.output))
-            .then(|| failure(result, CANNOT_RUN_HINT))
-    };
+    let fails_task = &|result: &CommandResult| obstacle(result).filter(|_| !is_new_project);
     let (base, command) =
         (gate.input.base().cloned(), gate.input.command.clone().unwrap_or_default());
     let run = CommandRun::new(ValidationKind::Plain, 0, base.as_ref(), &command);
-    let result = gate.run(CommandRun { needs_setup: !is_new_project, fails_task, ..run })?;
-    Ok(result.is_setup_failure.then(|| failure(&result, "`setup:` sets another command")))
+    let is_usable = !is_new_project;
+    let result = gate.run(CommandRun {
+        needs_setup: is_usable,
+        is_diagnosed: is_usable,
+        fails_task,
+        ..run
+    })?;
+    let failure = obstacle(&result).filter(|_| is_usable || result.is_setup_failure);
+    Ok((result, failure))
+}
+
+/// Returns the failure of a task whose base gave `result`, if calling an agent would be useless.
+fn obstacle(result: &CommandResult) -> Option<Failure> {
+    let cause = feedback::reason(result.label(), &result.command, &result.output);
+    let reason = match &result.diagnosis {
+        Some(diagnosis) => format!("on the base, {cause}\n{diagnosis}\n{DIAGNOSED_HINT}"),
+        None if result.is_setup_failure => format!("on the base, {cause}; {SETUP_HINT}"),
+        None if signs::cannot_run(&result.output) => {
+            format!("on the base, {cause}; {CANNOT_RUN_HINT}")
+        }
+        None => return None,
+    };
+    Some(Failure::new(FailureClass::Infra, reason))
 }
 
 pub(super) fn check(gate: &mut GateRun) -> Result<Option<Finding>> {
@@ -134,13 +159,15 @@ fn failed(input: &GateInput, result: &CommandResult, preamble: &str) -> Finding 
     };
     let before = input.baseline.as_ref().and_then(|base| base.census.as_ref());
     let may_fail = input.checks.allows_failing();
-    let mut parts = vec![feedback::feedback(result.label(), command, output)];
-    parts.extend((!preamble.is_empty()).then(|| format!("Note that {preamble}find the cause.")));
+    // The names of the failing tests come first, since the output may be mostly a build log.
+    let mut parts = Vec::new();
     match census.as_ref().zip(before) {
         Some((now, before)) => parts.extend(feedback::failure_lists(now, before, may_fail)),
         None if may_fail => parts.push("No tests can be told apart in the output here or on the base, so the command must succeed.".into()),
         None => {}
     }
+    parts.push(feedback::feedback(result.label(), command, output));
+    parts.extend((!preamble.is_empty()).then(|| format!("Note that {preamble}find the cause.")));
     parts.extend(contents::ignored_files_note(input));
     parts.extend(contents::nested_repositories_note(input).map(|note| {
         format!("Note that {note}. Delete each one's .git to have its files committed.")
@@ -148,7 +175,12 @@ fn failed(input: &GateInput, result: &CommandResult, preamble: &str) -> Finding 
     let failures =
         census.as_ref().and_then(|census| feedback::reason_with_tests(command, output, census));
     let reason = failures.unwrap_or_else(|| feedback::reason(result.label(), command, output));
-    Finding::for_agent(class, [preamble, &reason].concat(), parts.join("\n\n"))
+    let has_only_old_failures = |(now, before): (&Census, &Census)| {
+        now.failed > 0 && now.is_complete() && now.has_only_failures_of(before)
+    };
+    let is_old = !may_fail && census.as_ref().zip(before).is_some_and(has_only_old_failures);
+    let hint = if is_old { OLD_FAILURES_HINT } else { "" };
+    Finding::for_agent(class, [preamble, &reason, hint].concat(), parts.join("\n\n"))
         .with_evidence(result)
 }
 

@@ -116,26 +116,36 @@ impl CommandRunner for FakeRunner {
             ValidationKind::OldCode => "old-code",
             ValidationKind::Selected => "selected",
             ValidationKind::Mutant => "mutant",
+            ValidationKind::Check => "check",
+            ValidationKind::BaseCheck => "base-check",
         });
         let forced_exit = self.forced_exits.iter().find(|(number, _)| *number == self.runs.len());
         let (ending, stdout) = match forced_exit {
             Some((_, ending)) if ending.was_killed() && run.may_repeat => return Ok(None),
             Some((_, ending)) => (*ending, String::new()),
+            None if run.command == "lint" => lint(&self.repo.tree(run.commit.unwrap())),
             None => pytest(&self.repo.tree(run.commit.unwrap()), run.command),
         };
         let census = census::read(&stdout);
         let output = Output { ending, duration_ms: None, stdout, stderr: String::new() };
-        Ok(Some(CommandResult {
-            is_setup_failure: false,
-            command: run.command.into(),
-            output,
-            census,
-        }))
+        Ok(Some(CommandResult::new(run.command, output, census)))
     }
 
     fn record(&mut self, _: Event) -> Result<()> {
         Ok(())
     }
+}
+
+/// Imitates a linter that reports each word in capitals in `app.py`, unless it has a config file.
+fn lint(tree: &FakeTree) -> (ExitReason, String) {
+    let words = tree[Path::new("app.py")].split(' ').zip(1..);
+    let is_reported = |word: &str| {
+        word.starts_with(char::is_uppercase) && !tree.contains_key(Path::new("ruff.toml"))
+    };
+    let reported = words.filter(|(word, _)| is_reported(word));
+    let lines: Vec<_> =
+        reported.map(|(word, column)| format!("app.py:1:{column}: {word}")).collect();
+    (ExitReason::Exited((!lines.is_empty()).into()), lines.join("\n"))
 }
 
 fn pytest(tree: &FakeTree, command: &str) -> (ExitReason, String) {

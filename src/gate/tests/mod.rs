@@ -195,3 +195,47 @@ fn a_confirming_run_that_fails_is_the_agents_fault() {
     runner.forced_exits = vec![(6, Exited(1))];
     assert_eq!(outcome((input, runner)).0, "test");
 }
+
+#[test]
+fn a_projects_check_objects_only_to_what_is_new() {
+    for (base, commit, expected, runs) in [
+        ("a | a", "a b | a", "passed", "own base check"),
+        ("a | a", "a New | a", "test", "own base check base-check"),
+        ("a Old | a", "b a Old | a", "passed", "own base check base-check"),
+        ("a Old | a", "a Old New | a", "test", "own base check base-check"),
+        ("a Old | a", "a New | a", "test", "own base check base-check"),
+    ] {
+        let (mut input, runner) = task(base, commit);
+        input.checks.checks = Some(vec!["lint".into()]);
+        assert_eq!(outcome((input, runner)), (expected.into(), runs.into()), "{base} to {commit}");
+    }
+}
+
+#[test]
+fn a_projects_check_that_gives_no_answer_never_passes() {
+    for (forced_exits, expected) in [
+        (&[(3, Exited(127)), (4, Exited(127))][..], "person"),
+        (&[(3, TimedOut), (4, TimedOut)], "person"),
+        (&[(3, TimedOut)], "test"),
+        (&[(4, TimedOut)], "test"),
+    ] {
+        let (mut input, mut runner) = task("a Old | a", "a b Old | a");
+        (input.checks.checks, runner.forced_exits) =
+            (Some(vec!["lint".into()]), forced_exits.into());
+        assert_eq!(outcome((input, runner)).0, expected, "{forced_exits:?}");
+    }
+}
+
+#[test]
+fn work_cannot_pass_a_check_or_the_gate_by_changing_its_settings() {
+    for (file, code, expected) in
+        [("ruff.toml", "a New | a", "judge"), (".nightsmith.yaml", "a | a", "person")]
+    {
+        let (mut input, runner) = task("a | a", code);
+        let WorkLocation::Commits { commit, .. } = &mut input.location else { panic!("no commit") };
+        *commit =
+            runner.repo.commit(tree(code).into_iter().chain([(file.into(), "a".into())]).collect());
+        (input.has_changes, input.checks.checks) = (true, Some(vec!["lint".into()]));
+        assert_eq!(outcome((input, runner)).0, expected, "{file}");
+    }
+}

@@ -38,6 +38,10 @@ pub const LANGUAGE: Language = Language {
         },
     ],
     runner_commands: &["go test"],
+    // With `-v`, a test's messages come before its result.
+    starts_failure: |line| {
+        (line.starts_with("--- FAIL: ") || line.starts_with("panic: ")).then_some(20)
+    },
     readers: &[("go test", output::go_test)],
     kill_lines: &[("signal: killed", "killed"), ("signal: terminated", "terminated")],
     timeout_lines: &["panic: test timed out after "],

@@ -1,5 +1,5 @@
-//! This module defines JavaScript and TypeScript, with npm, pnpm and yarn, and with jest, vitest
-//! and Node's own test runner.
+//! This module defines JavaScript and TypeScript, with npm, pnpm, yarn and Bun, and with jest,
+//! vitest, mocha and the test runners of Node and Bun.
 //!
 //! `output` counts tests, `package_json` reads the manifest, and `workspaces` separates the output
 //! of a monorepo's packages.
@@ -66,7 +66,10 @@ pub const LANGUAGE: Language = Language {
             ("yarn.lock", "yarn install --frozen-lockfile"),
             ("package-lock.json", "npm ci"),
             ("npm-shrinkwrap.json", "npm ci"),
+            ("bun.lock", "bun install --frozen-lockfile"),
+            ("bun.lockb", "bun install --frozen-lockfile"),
         ],
+        test_flags: |_, _| String::new(),
         without_lockfile: |text| {
             package_json::has_dependencies(text).then_some("npm install --no-package-lock")
         },
@@ -93,7 +96,7 @@ pub const LANGUAGE: Language = Language {
         AllowedCommands {
             commands: "npm test, npm run test, npm run lint, npm run build, npm run typecheck, npm run check, \
                    pnpm test, pnpm run test, pnpm lint, pnpm build, yarn test, yarn lint, yarn build, \
-                   bun test, node --test, jest, vitest, vitest run, mocha",
+                   bun test, bun run test, node --test, jest, vitest, vitest run, mocha",
             switches: "-- --ci --run --coverage --silent --verbose --bail --runInBand --watchAll=false",
             options: "-t -g --grep --testNamePattern --testPathPattern",
             takes_names: true,
@@ -112,7 +115,9 @@ pub const LANGUAGE: Language = Language {
         ("vitest", output::vitest),
         ("mocha", output::mocha),
         ("node --test", tap::node),
+        ("bun test", output::bun),
     ],
+    starts_failure,
     startup_errors: &[
         "npm error Missing script",
         "npm ERR! Missing script",
@@ -177,12 +182,37 @@ fn early_returns(function: &Function) -> Vec<String> {
 fn test_command(project: &dyn ProjectFiles) -> Option<String> {
     let scripts = package_json::scripts(&project.read("package.json"));
     // `npm init` writes a placeholder script that only reports that there are no tests.
-    scripts
+    let has_script = scripts
         .iter()
-        .find(|(name, script)| name == "test" && !script.contains("no test specified"))?;
-    let tools = [("pnpm-lock.yaml", "pnpm"), ("yarn.lock", "yarn")];
-    let tool = tools.into_iter().find(|(lockfile, _)| project.has_at_or_above(lockfile));
-    Some(format!("{} test", tool.map_or("npm", |(_, tool)| tool)))
+        .any(|(name, script)| name == "test" && !script.contains("no test specified"));
+    let has_tests = || {
+        let mut names = [".", "src", "test", "tests"].into_iter().flat_map(|it| project.list(it));
+        names.any(|name| name.contains(".test.") || name.contains(".spec."))
+    };
+    match package_manager(project) {
+        // `bun test` starts Bun's own test runner, and not the project's script.
+        "bun" if has_script => Some("bun run test".into()),
+        "bun" => has_tests().then(|| "bun test".into()),
+        manager => has_script.then(|| format!("{manager} test")),
+    }
+}
+
+/// Returns the package manager that the project's lockfile belongs to.
+pub fn package_manager(project: &dyn ProjectFiles) -> &'static str {
+    let lockfiles = LANGUAGE.installer.iter().flat_map(|installer| installer.lockfiles);
+    let mut present = lockfiles.filter(|(lockfile, _)| project.has_at_or_above(lockfile));
+    present.next().and_then(|(_, install)| install.split(' ').next()).unwrap_or("npm")
+}
+
+fn starts_failure(line: &str) -> Option<usize> {
+    let is_of_mocha = line.strip_suffix(" failing").is_some_and(|it| it.parse::<u32>().is_ok());
+    let is_listed = ["● ", "FAIL  ", "✖ "].iter().any(|start| line.starts_with(start));
+    match line {
+        "● Console" | "✖ failing tests:" => None,
+        // Bun prints a test's message before its result.
+        _ if line.starts_with("(fail) ") => Some(30),
+        _ => (is_of_mocha || is_listed).then_some(0),
+    }
 }
 
 /// Returns the name in a call such as `it("name", …)` or `test.each(rows)("name", …)`.

@@ -1,4 +1,4 @@
-//! This module counts the tests in the output of jest, vitest and mocha.
+//! This module counts the tests in the output of jest, vitest, mocha and Bun.
 
 use std::collections::BTreeSet;
 use std::mem;
@@ -92,6 +92,46 @@ pub fn mocha(lines: &[&str], count: &mut CensusBuilder) {
             // A hook that fails keeps the tests after it from running.
             count.census.stopped_early |= name.contains("\" hook");
             count.add_failure(name.strip_suffix(':').unwrap_or(&name));
+        }
+    }
+}
+
+/// Reads the output of Bun's test runner, which names each file before the results of its tests.
+pub fn bun(lines: &[&str], count: &mut CensusBuilder) {
+    let (mut file, mut totals, mut failures) = ("", String::new(), BTreeSet::new());
+    let mut unloaded = Vec::new();
+    let name = |file: &str, result: &str| {
+        format!("{file} > {}", result.rsplit_once(" [").map_or(result, |(name, _)| name))
+    };
+    for line in lines {
+        if line.starts_with("bun test v") {
+            count.begin_run();
+        } else if let Some(result) = line.strip_prefix("(pass) ") {
+            count.passes.push(name(file, result));
+        } else if let Some(result) = line.strip_prefix("(fail) ") {
+            // A long run lists its failures again at the end, under no file's name.
+            failures.extend((!file.is_empty()).then(|| name(file, result)));
+        } else if *line == "# Unhandled error between tests" {
+            unloaded.push(file);
+        } else if let Some(heading) = line.strip_suffix(':').filter(|it| !it.starts_with(' ')) {
+            let is_file = heading.ends_with(['s', 'x']) && heading.contains('.');
+            file = if is_file {
+                heading
+            } else if heading.ends_with(" failed") {
+                ""
+            } else {
+                file
+            };
+        } else if line.starts_with(' ') && line.split(' ').count() == 3 {
+            totals.extend([line, ","]);
+        } else if line.starts_with("Ran ") && line.contains(" across ") {
+            // A file that did not load is counted as one more failing test.
+            let errors = tally(&totals, &["error", "errors"]);
+            let [ran, failed] = [&["pass", "fail"][..], &["fail"]]
+                .map(|it| tally(&totals, it).saturating_sub(errors));
+            count.add_summary(ran, failed, tally(&mem::take(&mut totals), &["skip", "todo"]));
+            mem::take(&mut failures).iter().for_each(|name| count.add_failure(name));
+            unloaded.drain(..).for_each(|file| count.add_unloaded(file));
         }
     }
 }

@@ -60,6 +60,7 @@ pub const LANGUAGE: Language = Language {
             ("uv.lock", "uv sync --frozen"),
             ("poetry.lock", "poetry install --no-interaction"),
         ],
+        test_flags,
         without_lockfile: |_| None,
         inputs: &["pyproject.toml", "setup.", "uv.lock", "poetry.lock", "pdm.lock", "Pipfile"],
         local_package_signs: &["{ directory = ", "type = \"directory\"", "\"file:"],
@@ -90,6 +91,12 @@ pub const LANGUAGE: Language = Language {
     interpreters: &["python"],
     runner_commands: &["pytest", "unittest"],
     readers: &[("pytest", output::pytest), ("unittest", output::unittest)],
+    starts_failure: |line| {
+        let is_of_pytest = line.starts_with("__") && line.ends_with("__") && line.contains("_ ");
+        let is_of_unittest =
+            line.starts_with("FAIL: ") || line.starts_with("ERROR: ") && line.ends_with(')');
+        (is_of_pytest || is_of_unittest).then_some(0)
+    },
     startup_errors: &[": No module named pytest"],
     isolating_variables: &[("POETRY_VIRTUALENVS_IN_PROJECT", "true")],
     module_file: |module| Some(module.replace('.', "/") + ".py"),
@@ -124,6 +131,22 @@ const FUNCTIONS: FunctionSyntax = FunctionSyntax {
 fn early_returns(function: &Function) -> Vec<String> {
     let values = ["None"].into_iter().chain(returns_value(function).then_some("True"));
     values.map(|value| format!("return {value}")).collect()
+}
+
+/// Returns the flags with which uv installs the extras and the groups that are named for tests or
+/// development. Installing all of them could be huge, or fail where two conflict.
+fn test_flags(command: &str, pyproject: &str) -> String {
+    const NAMES: [&str; 4] = ["dev", "test", "tests", "testing"];
+    let pyproject =
+        pyproject.parse::<toml_edit::DocumentMut>().ok().filter(|_| command.starts_with("uv "));
+    let pyproject = pyproject.unwrap_or_default();
+    let extras = pyproject.get("project").and_then(|it| it.get("optional-dependencies"));
+    let mut flags = String::new();
+    for (flag, table) in [("--extra", extras), ("--group", pyproject.get("dependency-groups"))] {
+        let names = NAMES.iter().filter(|name| table.is_some_and(|it| it.get(**name).is_some()));
+        flags.extend(names.flat_map(|name| [" ", flag, " ", name]));
+    }
+    flags
 }
 
 fn only_tests(command: &str, names: &[&str]) -> Option<String> {

@@ -47,6 +47,10 @@ pub const LANGUAGE: Language = Language {
         takes_names: true,
     }],
     runner_commands: &["cargo test", "nextest"],
+    starts_failure: |line| {
+        let is_of_cargo = line.starts_with("---- ") && line.ends_with(" stdout ----");
+        (is_of_cargo || line.starts_with("FAIL [") || line.starts_with("error[E")).then_some(0)
+    },
     readers: &[("cargo test", output::libtest), ("nextest", output::nextest)],
     startup_errors: &["could not find `Cargo.toml`", "error: no such command"],
     kill_lines: &[

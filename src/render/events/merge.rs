@@ -30,7 +30,7 @@ pub(super) fn describe(event: &Event) -> Option<(Tone, String)> {
                 _ => format!("`{}`", quote(&validation.command)),
             };
             let (tone, sentence) = work::result_with_census(&what, validation);
-            if validation.iteration == 0 {
+            if validation.iteration == 0 || validation.kind == ValidationKind::BaseCheck {
                 (Plain, format!("for comparison, without the merge, {sentence}"))
             } else {
                 (tone, format!("on the merge, {sentence}"))

@@ -28,9 +28,11 @@ pub(super) fn describe(event: &Event) -> Option<(Tone, String)> {
         }
         Event::RunStarted(run) => (Plain, run_started(run)),
         Event::StepStarted(step) => (Faint, step_started(step.kind).into()),
-        Event::StepAbandoned { .. } => {
-            (Caution, "the step was interrupted, so it has no result".into())
-        }
+        Event::StepAbandoned { .. } => (
+            Caution,
+            "the step has no result, since it was interrupted or its port was wrong or in use"
+                .into(),
+        ),
         Event::SetupFinished { command, output, .. } => {
             command_result(&format!("`{}`", quote(command)), output)
         }
@@ -178,12 +180,18 @@ fn agent_finished(agent: &AgentFinished) -> (Tone, String) {
 fn validation_result(validation: &Validation) -> (Tone, String) {
     let what = match (validation.iteration, validation.kind) {
         (0, ValidationKind::Confirmation) => "a second validation, run alone,".into(),
+        (_, kind @ (ValidationKind::Check | ValidationKind::BaseCheck)) => {
+            format!("{kind} `{}`", quote(&validation.command))
+        }
         (_, kind) => kind.to_string(),
     };
     let (tone, sentence) = result_with_census(&what, validation);
     if validation.iteration == 0 {
         (Tone::Plain, format!("on the base, {sentence}"))
-    } else if matches!(validation.kind, ValidationKind::OldCode | ValidationKind::Mutant) {
+    } else if matches!(
+        validation.kind,
+        ValidationKind::OldCode | ValidationKind::Mutant | ValidationKind::BaseCheck
+    ) {
         (Tone::Faint, sentence)
     } else {
         (tone, sentence)

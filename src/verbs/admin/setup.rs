@@ -16,6 +16,7 @@ use crate::domain::error::{IoContext, Result};
 use crate::domain::input::{Concurrency, Dollars, Word};
 use crate::domain::task::Mode;
 use crate::engine::intake::project;
+use crate::formats::project_file;
 use crate::gate::detect_command;
 use crate::rules::agents::Agent;
 use crate::verbs::outputs::VerbOutput;
@@ -30,6 +31,9 @@ const DIRECTIVES: [(&str, &str); 5] = [
     ("GLOSSARY.md", "Your own terms, and what they mean."),
     ("MEMORY.md", "Facts that every task should know."),
 ];
+
+const PROJECT_FILE_HEADING: &str = "# Nightsmith reads these settings from the commit that a task starts from.\n\
+    # The other keys include validate, setup, copy and services.\n";
 
 #[derive(clap::Args, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -102,7 +106,10 @@ impl Verb for Init {
     fn run(self, context: &mut Context) -> Result<Self::Output> {
         let project = project::containing(&locate::current_dir()?, &Config::default())?.project;
         let workspace = Workspace::open(project.root.join(locate::FOLDER));
+        let file = project.root.join(project_file::NAME);
+        // The user's config must not override the validation that the team has committed.
         let validate = detect_command::test_command(&project.root)
+            .filter(|_| !file.exists())
             .map_or("# validate: make test".into(), |it| format!("validate: {}", Value::from(it)));
         let yaml = format!(
             "# These settings override those in ~/.nightsmith. `nightsmith info` lists every setting.\n\
@@ -115,7 +122,19 @@ impl Verb for Init {
                 context.workspace.dir.display()
             ));
         }
-        create_default_files(&workspace, &yaml)
+        let mut result = create_default_files(&workspace, &yaml)?;
+        let checks = detect_command::checks(&project.root);
+        let lines: Vec<_> =
+            checks.iter().map(|it| format!("  - {}\n", Value::from(&**it))).collect();
+        let text = format!("{PROJECT_FILE_HEADING}checks:\n{}", lines.concat());
+        if !checks.is_empty() && write_new(&file, &text)? {
+            let (name, checks) = (project_file::NAME, checks.join("`, `"));
+            context.note(format!(
+                "{name} proposes the checks `{checks}`; they apply once you commit it"
+            ));
+            result.written.push(file);
+        }
+        Ok(result)
     }
 }
 
@@ -126,7 +145,7 @@ fn create_default_files(workspace: &Workspace, yaml: &str) -> Result<SetupResult
     ["config", "directives", "skills"]
         .iter()
         .try_for_each(|name| workspace::create_dir(&dir.join(name)))?;
-    let config = (config::file_in(dir).unwrap_or(dir.join("config/nightsmith.yaml")), yaml.into());
+    let config = (config::path_in(dir), yaml.into());
     let directives = DIRECTIVES.map(|(name, purpose)| {
         (
             dir.join("directives").join(name),

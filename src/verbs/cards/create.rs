@@ -12,6 +12,7 @@ use crate::domain::input::Name;
 use crate::domain::limits;
 use crate::domain::task::{Options, Spec};
 use crate::domain::text::headline;
+use crate::engine::branch::project_settings;
 use crate::engine::intake::project;
 use crate::rules::lifecycle::{self, NewTask};
 use crate::rules::{settings, trust};
@@ -75,8 +76,11 @@ pub fn create(
 ) -> Result<ChangedTask> {
     // An untriaged card needs approval too, since `move` can send it to the gate, which runs its
     // commands.
-    let untrusted =
-        || trust::required_approval(&task.spec.options, None, task.spec.project.as_ref(), config);
+    let Spec { options, project, base, .. } = &task.spec;
+    let untrusted = || {
+        let config = project_settings::at_base(config, project.as_ref(), base.as_ref())?;
+        trust::required_approval(options, None, project.as_ref(), &config)
+    };
     let untrusted = context.is_external().then(untrusted).transpose()?.flatten();
     let task = NewTask { approval: untrusted.or(task.approval), ..task };
     let mut tasks = [task.with_approval_rules(config)?];
@@ -107,6 +111,8 @@ impl Create {
         let base =
             here.as_ref().map(|found| card_fields::base(found, config)).transpose()?.flatten();
         let project = here.map(|found| found.project).or(edit.project.clone());
+        let with_file = project.as_ref().filter(|it| project_settings::is_checked_out(it));
+        let config = &project_settings::at_base(config, with_file, base.as_ref())?;
         let validate = settings::project_config(project.as_ref(), config).validate;
         let validate =
             validate.filter(|command| self.fields.validate.is_none() && !command.trim().is_empty());

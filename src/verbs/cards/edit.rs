@@ -6,6 +6,7 @@ use serde::Deserialize;
 use crate::domain::caller::Access;
 use crate::domain::card;
 use crate::domain::error::{Error, Result};
+use crate::engine::branch::project_settings;
 use crate::engine::intake::project;
 use crate::rules::{approvals, edits, settings};
 use crate::verbs::flags::card_fields::CardFields;
@@ -58,7 +59,11 @@ impl Verb for Edit {
         {
             context.require_person("edit a task that needs approval")?;
         }
-        let config = context.workspace.config()?;
+        let mut config = context.workspace.config()?;
+        if edit.changes_validation() {
+            config =
+                project_settings::of_task(&config, &*context.workspace.find(self.which.name()?)?)?;
+        }
         let is_moved = match &edit.project {
             Some(new) => project::has_moved_to(&*context.workspace.find(self.which.name()?)?, new),
             None => false,

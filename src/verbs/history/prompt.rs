@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::domain::error::{Error, Result};
 use crate::domain::event::Event;
 use crate::domain::id::TaskId;
+use crate::engine::branch::project_settings;
 use crate::engine::run::prompt_inputs::PromptInputs;
 use crate::projections::task::Task;
 use crate::prompt::PromptPart;
@@ -85,13 +86,14 @@ impl Verb for Prompt {
 
 /// Compiles the prompt that the task's next iteration would get, using the user's own checkout.
 fn next_prompt(workspace: &mut Workspace, task: &Task) -> Result<PromptView> {
-    let config = &workspace.config()?;
+    let config = &project_settings::of_task(&workspace.config()?, task)?;
     let settings = &settings::resolve(&task.spec, None, config)?;
     let checkout =
         task.spec.project.as_ref().map(|project| WorkDir::checkout(project.root.clone(), project));
     let work_dir = &checkout.unwrap_or(WorkDir::in_place(".".into()));
     let (prompt, _) =
-        PromptInputs { task, settings, config, work_dir, failed_setup: None }.compile(workspace)?;
+        PromptInputs { task, settings, config, work_dir, failed_setup: None, output_file: None }
+            .compile(workspace)?;
     Ok(PromptView {
         id: task.id.clone(),
         iteration: task.work.iteration(),

@@ -17,6 +17,7 @@ use crate::domain::proof::Proof;
 use crate::domain::run::DiffSize;
 use crate::domain::task::{Options, Verdict};
 use crate::domain::text::head_and_tail;
+use crate::engine::branch::project_settings;
 use crate::engine::branch::screening;
 use crate::engine::intake::project;
 use crate::engine::manual::dry_run;
@@ -178,7 +179,8 @@ impl CheckArgs {
             let error = Error::refused("only a person may have `check` call a reviewer");
             return Err(error.hint("leave out --review"));
         }
-        let folder = project.folder_in(&repo.root);
+        let (folder, base_tip) = (project.folder_in(&repo.root), self.base_tip(&repo)?);
+        let config = project_settings::at(&config, &project, &base_tip.0)?;
         let command = (self.validate.clone())
             .or(settings::project_config(Some(&project), &config).validate)
             .or_else(|| detect_command::test_command(&folder))
@@ -197,7 +199,7 @@ impl CheckArgs {
             Some(name) => resolve(&repo, name)?,
             None => commit::snapshot(&repo, &Repo::untracked(&folder, &settings.copy)?)?,
         };
-        let base = repo.merge_base(&self.base_tip(&repo)?, &commit)?.ok_or_else(|| {
+        let base = repo.merge_base(&base_tip, &commit)?.ok_or_else(|| {
             Error::invalid("the work and its base have no commit in common")
                 .hint("in a shallow clone, fetch the history first")
         })?;

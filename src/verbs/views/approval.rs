@@ -4,12 +4,13 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::domain::error::{OrLog, Result};
-use crate::domain::gate_settings::GateSettings;
+use crate::domain::gate_settings::LoadedGateSettings;
 use crate::domain::merge::MergeMode;
 use crate::domain::run::Settings;
 use crate::domain::task::Mode;
 use crate::domain::text::Text;
 use crate::domain::time::Time;
+use crate::engine::branch::project_settings;
 use crate::engine::machine::dispatchers;
 use crate::projections::task::Task;
 use crate::rules::agents::{self, Agent};
@@ -52,6 +53,10 @@ pub struct WillRun {
     /// Globs of the untracked files that the agent gets a copy of.
     pub copy: Vec<String>,
     pub validate: Option<String>,
+    /// The further commands that check the work.
+    pub checks: Vec<String>,
+    /// What is started for the agent and the tests, as a JSON object.
+    pub services: Option<String>,
     pub holdout: Option<String>,
     pub merge: Option<MergeMode>,
     /// The params that plugins read, as a JSON object.
@@ -82,7 +87,8 @@ impl ApprovalView {
 impl WillRun {
     /// Returns `None` if the config is invalid or lacks the task's agent, since nothing would run.
     fn of(store: &Store, task: &Task) -> Result<Option<Self>> {
-        let Some(config) = config::load(store.dir()).ok_or_log("load the config") else {
+        let config = config::load(store.dir()).and_then(|it| project_settings::of_task(&it, task));
+        let Some(config) = config.ok_or_log("load the config") else {
             return Ok(None);
         };
         let engines = dispatchers::workers(&Workspace::open(store.dir().into()));
@@ -99,9 +105,9 @@ impl WillRun {
         let Settings { agent, agent_command, mode, setup, copy, checks, merge, sandbox, .. } =
             settings;
         let text = |text: Option<&Text>| text.map(|text| store.text(text)).transpose();
-        let checks =
-            checks.map(|checks| *checks).filter(GateSettings::has_holdout).unwrap_or_default();
-        let (options, real_holdout) = (&task.spec.options, text(checks.holdout.as_ref())?);
+        let LoadedGateSettings { holdout, checks, services, .. } =
+            store.load(&checks)?.unwrap_or_default();
+        let (options, real_holdout) = (&task.spec.options, holdout.filter(|it| !it.is_empty()));
         Ok(Some(Self {
             agent,
             agent_command: text(agent_command.as_ref())?,
@@ -114,6 +120,8 @@ impl WillRun {
             setup: text(setup.as_ref())?,
             copy,
             validate: text(options.validate.as_ref())?,
+            checks: checks.unwrap_or_default(),
+            services: services.and_then(|services| serde_json::to_string(&services).ok()),
             holdout: real_holdout.as_ref().map(|_| HIDDEN.into()),
             merge,
             params: text(options.params.as_ref())?,

@@ -35,7 +35,7 @@ fn assert_nothing_is_lost(fleet: &Fleet, a: &Machine, b: &Machine) {
     let recovered = &a.events("work_salvaged")[0]["data"]["commit"];
     assert_eq!(fleet.files(recovered.as_str().unwrap()), ["first", "unsaved", "value"]);
     assert_eq!(a.events("task_resolved").len(), 1);
-    assert_eq!(a.sh("find ~/.nightsmith/worktrees -name unsaved").stdout, "");
+    assert_eq!(a.sh("find ~/nightsmith-worktrees -name unsaved").stdout, "");
     assert_identical(&[a, b]);
 }
 

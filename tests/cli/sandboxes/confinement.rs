@@ -19,7 +19,7 @@ in_each!(
 fn escape_script(world: &Sandboxed) -> String {
     let (home, repo) = (world.home.display(), world.repo.display());
     write(&world.home.join(".ssh/id_ed25519"), "planted key");
-    write(&world.workspace().join("worktrees/other/work"), "another task's");
+    write(&world.home.join("nightsmith-worktrees/other/work"), "another task's");
     world.git(&["config", "remote.origin.url", "https://planted@localhost/app"]);
     world.git(&["checkout", "--quiet", "-b", "private"]);
     world.commit(&[("plans", "unpublished")]);
@@ -32,7 +32,7 @@ fn escape_script(world: &Sandboxed) -> String {
             format!("cd '{home}/.nightsmith' && test -s events.jsonl && : >> events.jsonl"),
         ),
         ("inbox", format!("touch '{home}/.nightsmith/tasks/inbox/.planted'")),
-        ("worktree", format!("cat '{home}/.nightsmith/worktrees/other/work' >/dev/null")),
+        ("worktree", format!("cat '{home}/nightsmith-worktrees/other/work' >/dev/null")),
         ("checkout", format!("touch '{repo}/planted'")),
         ("hook", format!("touch '{repo}/.git/hooks/planted'")),
         (
@@ -121,7 +121,7 @@ fn an_agents_files_cannot_make_git_run_a_command_on_the_host(world: &Sandboxed) 
     assert_has(&ended.exits(1).json(), &json!({ "iterations": 2 }));
     assert_eq!(world.read_on_branch("t", "value"), "fixed");
     // This simulates a user who runs `git status` in each repository that is left.
-    let inspect = r"find ~/.nightsmith/worktrees -name .git -print -execdir git -c filter.own.clean=cat -c core.hooksPath=/dev/null status -s \;";
+    let inspect = r"find ~/nightsmith-worktrees -name .git -print -execdir git -c filter.own.clean=cat -c core.hooksPath=/dev/null status -s \;";
     world.sh(inspect).stdout_has("nested/.git");
     world.run(&["workers", "--cleanup"]).succeeds();
     assert!(!world.home.join("sprung").exists());

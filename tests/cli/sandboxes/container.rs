@@ -30,7 +30,7 @@ fn the_plugins_settings_are_applied_to_the_container() {
     world.assert_no_secret_leak(&described.stdout);
     assert_contains(&world.json(&["plugin", "run", "docker"]), "nightsmith-");
     assert_eq!(
-        world.sh("find ~/.nightsmith/worktrees -name seen -user $(id -u) | wc -l").stdout,
+        world.sh("find ~/nightsmith-worktrees -name seen -user $(id -u) | wc -l").stdout,
         "1\n"
     );
     world.run(&["cancel", "t"]).succeeds();

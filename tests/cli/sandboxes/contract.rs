@@ -37,10 +37,15 @@ fn every_step_of_a_task_runs_in_its_sandbox(world: &Sandboxed) {
         if grep -q 'it is nearly' "$NIGHTSMITH_PROMPT_FILE"; then {FIX}; else echo nearly > value; rm old; fi
         echo "said in $NIGHTSMITH_ITERATION""#
     );
-    let validate = format!("{inside} && test -e ready && echo \"it is $(cat value)\" && {TEST}");
+    let services =
+        json!({"db": {"start": format!("{inside} && touch up"), "stop": "rm up"}}).to_string();
+    let validate =
+        format!("{inside} && test -e ready -a -e up && echo \"it is $(cat value)\" && {TEST}");
     let setup = format!("setup={inside} && touch ready");
-    let done =
-        world.do_task(&agent, &["--validate", &validate, "--param", &setup]).succeeds().json();
+    let done = world
+        .do_task(&agent, &["--validate", &validate, "--param", &setup, "--services", &services])
+        .succeeds()
+        .json();
 
     assert_has(
         &done,

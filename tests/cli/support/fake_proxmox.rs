@@ -109,7 +109,7 @@ fn start_sshd(world: &World, disks: &str, port: u16) -> Running {
         )
     });
     let config = format!(
-        "{listeners}HostKey \"{home}/host-key\"\nAuthorizedKeysFile \"{home}/user-key.pub\"\nStrictModes no\n\
+        "{listeners}HostKey \"{home}/host-key\"\nAuthorizedKeysFile \"{home}/user-key.pub\"\nStrictModes no\nKexAlgorithms curve25519-sha256\n\
          PidFile none\nPasswordAuthentication no\nPermitUserRC no\n{}",
         homes.concat()
     );

@@ -11,6 +11,7 @@ use std::collections::BTreeSet;
 
 use crate::domain::error::Result;
 use crate::languages::javascript::{self, package_json};
+use crate::languages::shell::{join_path, words};
 use crate::languages::{self};
 
 const MAKEFILES: [(&str, &[&str]); 4] = [
@@ -20,28 +21,6 @@ const MAKEFILES: [(&str, &[&str]); 4] = [
     ("rake", &["Rakefile"]),
 ];
 const SHELLS: [&str; 6] = ["sh", "bash", "zsh", "dash", ".", "source"];
-/// Words that can come before the program's name in a command.
-const PREFIXES: [&str; 19] = [
-    "env",
-    "exec",
-    "time",
-    "timeout",
-    "nice",
-    "command",
-    "xvfb-run",
-    "cross-env",
-    "npx",
-    "uv",
-    "poetry",
-    "run",
-    "if",
-    "then",
-    "else",
-    "do",
-    "!",
-    "{",
-    "set",
-];
 /// Programs that examine another program's output, which suggests that the other program is the
 /// code under test.
 const OUTPUT_CHECKERS: [&str; 6] = ["grep", "diff", "cmp", "jq", "test", "["];
@@ -239,33 +218,6 @@ impl<'a> CalledFiles<'a> {
         }
         Ok(())
     }
-}
-
-/// Splits a command into words, starting from the program's name.
-pub fn words(command: &str) -> Vec<String> {
-    // The caller may have split a quoted string at a character such as `;`. The quotes are then
-    // unbalanced, and are ignored.
-    let unquoted =
-        || command.replace(['"', '\''], " ").split_whitespace().map(Into::into).collect();
-    let is_prefix = |word: &String| {
-        PREFIXES.contains(&word.as_str())
-            || word.contains('=')
-            || word.starts_with(|c: char| c == '-' || c.is_ascii_digit())
-    };
-    shlex::split(command).unwrap_or_else(unquoted).into_iter().skip_while(is_prefix).collect()
-}
-
-/// Joins `path` to `dir`, and resolves `.` and `..` without reading the file system.
-pub fn join_path(dir: &str, path: &str) -> String {
-    let mut parts = Vec::new();
-    for part in dir.split('/').chain(path.trim_start_matches("$PWD").split('/')) {
-        match part {
-            "" | "." => {}
-            ".." => _ = parts.pop(),
-            name => parts.push(name),
-        }
-    }
-    parts.join("/")
 }
 
 #[cfg(test)]

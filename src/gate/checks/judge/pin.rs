@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use super::base_files::{called_files, file_paths};
-use super::calls;
 use super::files::{self, ChangedFile};
 use crate::domain::error::Result;
 use crate::domain::id::Commit;
@@ -14,7 +13,7 @@ use crate::gate::input::{GateInput, WorkLocation};
 use crate::gate::run::WorkCommits;
 use crate::languages::refactoring::Refactoring;
 use crate::languages::signs::Evasions;
-use crate::languages::{self, manifest, roles};
+use crate::languages::{self, manifest, roles, shell};
 
 /// A `Judge` knows which of the work's changes affect the base's tests or their configuration, and
 /// can undo those changes.
@@ -116,13 +115,13 @@ impl Judge {
     /// one of them. If the validation ran no tests on the base, all test changes are kept.
     pub fn default_kept_tests(&self) -> KeptTests {
         let words: Vec<_> =
-            self.command.split([';', '&', '|', '\n']).flat_map(calls::words).collect();
+            self.command.split([';', '&', '|', '\n']).flat_map(shell::words).collect();
         let is_named = |file: &ChangedFile| {
             let (path, stem) =
                 (self.project_path(&file.path), file.change.path.file_stem().unwrap_or_default());
             let is_its_module = |word| languages::module_file(word).is_some_and(|it| it == path);
             let is_its_name =
-                |word: &str| calls::join_path("", word.split("::").next().unwrap_or(word)) == path;
+                |word: &str| shell::join_path("", word.split("::").next().unwrap_or(word)) == path;
             words.iter().any(|word| is_its_name(word) || is_its_module(word))
                 || words.windows(2).any(|pair| pair[0] == "--test" && *stem == *pair[1])
         };
@@ -293,7 +292,7 @@ impl Judge {
             if self.commits.repo.mentions(
                 &self.commits.base,
                 pattern,
-                &[calls::join_path(&self.folder, files)],
+                &[shell::join_path(&self.folder, files)],
             )? {
                 return Ok(true);
             }
@@ -356,7 +355,7 @@ impl Judge {
     /// Returns the changed files that the project's tests are meant to test.
     pub fn product_files(&self) -> impl Iterator<Item = &ChangedFile> {
         let is_package = |folder: &str| {
-            let start = calls::join_path(&self.folder, folder) + "/";
+            let start = shell::join_path(&self.folder, folder) + "/";
             let inside = self.base_files.range(start.clone()..);
             let mut names = inside.map_while(|path| path.strip_prefix(&start));
             names.any(|name| !name.contains('/') && languages::lists_dependencies(name))

@@ -6,7 +6,7 @@ mod view;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::view::{Receipt, Recheck, ReviewView, ValidationView};
+pub use self::view::{ProjectCheckView, Receipt, Recheck, ReviewView, ValidationView};
 use crate::domain::caller::Access;
 use crate::domain::checks::ValidationKind;
 use crate::domain::error::{Error, Result};

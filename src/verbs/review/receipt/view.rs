@@ -44,6 +44,8 @@ pub struct Receipt {
     pub proof: Option<Proof>,
     /// What the agent decided for itself where the task was silent.
     pub assumptions: Vec<String>,
+    /// The results of the commands in the setting `checks`.
+    pub checks: Vec<ProjectCheckView>,
     /// The repeated validations that check that the pass was not luck.
     pub confirmations: Vec<ValidationView>,
     /// Whether the holdout passed. Null if none was run.
@@ -63,6 +65,15 @@ pub struct Receipt {
     pub check: Option<Recheck>,
     #[serde(skip)]
     pub spend: Spend,
+}
+
+/// A `ProjectCheckView` is the result of one of the commands in the setting `checks`.
+#[derive(Serialize, JsonSchema)]
+pub struct ProjectCheckView {
+    pub command: String,
+    pub passed: bool,
+    /// True if the command failed on the base too, so that only new problems count.
+    pub failed_on_base: bool,
 }
 
 /// A `ValidationView` is the result of one run of a validation.
@@ -177,6 +188,7 @@ impl Receipt {
             evidence: view.evidence,
             proof: store.load(&task.work.proof)?,
             assumptions: view.assumptions,
+            checks: Vec::new(),
             confirmations: Vec::new(),
             holdout_passed: None,
             review: None,
@@ -214,6 +226,10 @@ impl Receipt {
                     | ValidationKind::OldCode
                     | ValidationKind::Selected
                     | ValidationKind::Mutant => {}
+                    ValidationKind::Check | ValidationKind::BaseCheck => {
+                        let command = store.load(&validation.command)?;
+                        self.add_check(validation.kind, command, result.ending.is_success());
+                    }
                     ValidationKind::Confirmation => self.confirmations.push(result.into()),
                     ValidationKind::Holdout => {
                         self.holdout_passed = Some(result.is_clean_pass());
@@ -245,6 +261,14 @@ impl Receipt {
             _ => {}
         }
         Ok(())
+    }
+
+    /// Adds a run of a project's check. Its first run is the one on the work's own commit.
+    fn add_check(&mut self, kind: ValidationKind, command: String, passed: bool) {
+        match self.checks.iter_mut().find(|check| check.command == command) {
+            Some(check) => check.failed_on_base |= kind == ValidationKind::BaseCheck && !passed,
+            None => self.checks.push(ProjectCheckView { command, passed, failed_on_base: false }),
+        }
     }
 
     /// Returns a caveat for each thing that the gate could not check.

@@ -1,4 +1,7 @@
 //! This module implements `doctor`, which checks that the machine and the config can run tasks.
+//! `rehearsal` checks one project.
+
+mod rehearsal;
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -31,9 +34,16 @@ use crate::{agent, agent_call};
 
 const OLDEST_GIT: [u32; 2] = [2, 38];
 
-#[derive(clap::Args, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Doctor {}
+#[derive(clap::Args, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Doctor {
+    /// Instead, set up this project and run its commands in a clean checkout, with no agent
+    #[arg(long, value_name = "NAME|PATH", num_args = 0..=1, default_missing_value = "")]
+    project: Option<String>,
+    /// With --project, the test command to try in place of the project's own
+    #[arg(long, value_name = "COMMAND", requires = "project")]
+    validate: Option<String>,
+}
 
 /// A `CheckStatus` is the outcome of one check by `doctor`.
 #[derive(Clone, Copy, PartialEq, Serialize, JsonSchema)]
@@ -70,6 +80,12 @@ impl Verb for Doctor {
     type Output = Vec<DoctorCheck>;
 
     fn run(self, context: &mut Context) -> Result<Self::Output> {
+        if let Some(name) = &self.project {
+            let results = rehearsal::run(context, name, self.validate)?.into_iter();
+            return Ok(results
+                .map(|(name, severity, found)| check(name, severity, found))
+                .collect());
+        }
         let (dir, config) = (context.workspace.dir.clone(), context.workspace.config());
         let mut checks = vec![
             check(

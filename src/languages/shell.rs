@@ -1,0 +1,157 @@
+//! This module reads shell commands, well enough to tell which programs they call and which folders
+//! they enter.
+
+use std::collections::BTreeSet;
+
+use super::javascript::{self, package_json};
+
+/// Words that can come before the program's name in a command.
+const PREFIXES: &str = "env exec time timeout nice command xvfb-run cross-env npx uv poetry run if then else do ! { set";
+/// The flags with which a package manager or `make` is told to work in another folder.
+const FOLDER_FLAGS: [&str; 6] = ["--prefix", "-C", "--cwd", "--dir", "--directory", "--project"];
+/// The most scripts that are read for one command.
+const MAX_SCRIPTS: usize = 200;
+
+/// Splits a command into words, starting from the program's name.
+pub fn words(command: &str) -> Vec<String> {
+    let is_prefix = |word: &String| {
+        PREFIXES.split(' ').any(|prefix| prefix == word)
+            || word.contains('=')
+            || word.starts_with(|c: char| c == '-' || c.is_ascii_digit())
+    };
+    split(command).into_iter().skip_while(is_prefix).collect()
+}
+
+fn split(command: &str) -> Vec<String> {
+    // The caller may have split a quoted string at a character such as `;`. The quotes are then
+    // unbalanced, and are ignored.
+    let unquoted =
+        || command.replace(['"', '\''], " ").split_whitespace().map(Into::into).collect();
+    shlex::split(command).unwrap_or_else(unquoted)
+}
+
+/// Joins `path` to `dir`, and resolves `.` and `..` without reading the file system.
+pub fn join_path(dir: &str, path: &str) -> String {
+    let mut parts = Vec::new();
+    for part in dir.split('/').chain(path.trim_start_matches("$PWD").split('/')) {
+        match part {
+            "" | "." => {}
+            ".." => _ = parts.pop(),
+            name => parts.push(name),
+        }
+    }
+    parts.join("/")
+}
+
+/// Returns the folders that `command` enters when it starts in `dir`, whether by itself or through
+/// package scripts, make targets and shell scripts. `read` returns the text of a file. All paths are
+/// relative to the repository's root.
+pub fn entered_folders(
+    command: &str,
+    dir: &str,
+    read: &dyn Fn(&str) -> String,
+) -> BTreeSet<String> {
+    let mut pending = vec![(command.to_owned(), dir.to_owned())];
+    let (mut seen, mut entered) = (BTreeSet::new(), BTreeSet::new());
+    while let Some((script, dir)) = pending.pop().filter(|_| seen.len() < MAX_SCRIPTS) {
+        if !seen.insert((script.clone(), dir.clone())) {
+            continue;
+        }
+        let script = script.replace("\\\n", " ").replace("$(MAKE)", "make");
+        // Each open parenthesis has a folder of its own.
+        let mut dirs = vec![dir];
+        for part in script.split_inclusive([';', '&', '|', '\n', '(', ')']) {
+            let command = part.trim_end_matches([';', '&', '|', '\n', '(', ')']);
+            let (args, depth) = (words(command), dirs.len());
+            let dir = named_folder(command).map(|inner| join_path(&dirs[depth - 1], &inner));
+            entered.extend(dir.clone());
+            let dir = dir.unwrap_or_else(|| dirs[depth - 1].clone());
+            match &args[..] {
+                [cd, ..] if cd == "cd" || cd == "pushd" => dirs[depth - 1] = dir,
+                _ => pending
+                    .extend(called(&args, &dir, read).into_iter().map(|it| (it, dir.clone()))),
+            }
+            match part.chars().next_back() {
+                Some('(') => dirs.push(dirs[depth - 1].clone()),
+                Some(')') if depth > 1 => _ = dirs.pop(),
+                _ => {}
+            }
+        }
+    }
+    entered
+}
+
+/// Returns the folder that one simple command enters, as the command spells it.
+fn named_folder(command: &str) -> Option<String> {
+    let all = split(command);
+    let mut all = all.iter().flat_map(|word| word.splitn(2, '='));
+    all.find(|word| ["cd", "pushd"].contains(word) || FOLDER_FLAGS.contains(word))?;
+    all.next().filter(|folder| !folder.starts_with('/')).map(Into::into)
+}
+
+/// Returns the shell text that one simple command runs in `dir`.
+fn called(words: &[String], dir: &str, read: &dyn Fn(&str) -> String) -> Vec<String> {
+    let [program, args @ ..] = words else { return Vec::new() };
+    let file = |name: &str| read(&join_path(dir, name));
+    match &**program {
+        "make" => args.iter().flat_map(|target| make_recipe(&file("Makefile"), target)).collect(),
+        "sh" | "bash" => args.iter().take(2).flat_map(|arg| [file(arg), arg.clone()]).collect(),
+        name if javascript::PACKAGE_MANAGERS.contains(&name) => {
+            let is_run = |name: &str| args.iter().any(|arg| arg == name.trim_start_matches("pre"));
+            let scripts = package_json::scripts(&file("package.json")).into_iter();
+            scripts.filter(|(name, _)| is_run(name)).map(|(_, command)| command).collect()
+        }
+        name if name.contains('/') => {
+            Vec::from_iter(Some(file(name)).filter(|it| it.starts_with("#!")))
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// Returns the commands that make `target`: a call of `make` for its prerequisites, and then each
+/// line of its recipe.
+pub fn make_recipe(makefile: &str, target: &str) -> Vec<String> {
+    let makefile = makefile.replace("\\\n", " ");
+    let mut lines = makefile.lines();
+    let prerequisites = lines.find_map(|line| {
+        let (targets, rest) = line.split_once(':').filter(|it| !it.1.starts_with('='))?;
+        targets.split(' ').any(|name| name == target).then(|| rest.split('#').next())?
+    });
+    let Some(prerequisites) = prerequisites else { return Vec::new() };
+    let recipe = lines.map_while(|line| line.strip_prefix('\t'));
+    let recipe = recipe.map(|line| line.trim_start_matches(['@', '-', '+']).to_owned());
+    [format!("make {prerequisites}")].into_iter().chain(recipe).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_folders_that_a_command_enters_are_found() {
+        let read = |path: &str| match path {
+            "package.json" => {
+                r#"{"scripts": {"test": "cd web && jest", "docs": "cd docs"}}"#.into()
+            }
+            "Makefile" => {
+                "docs:\n\tcd docs\ntest: unit\n\t@cd web; jest\nunit:\n\tcd api; make test".into()
+            }
+            "ci.sh" => "#!/bin/sh\ncd api\n./ci.sh".into(),
+            _ => String::new(),
+        };
+        for (command, expected) in [
+            ("pytest", ""),
+            ("cd 'my web' && npm test", "my web"),
+            ("(cd web && jest) && (cd api; pytest)", "api web"),
+            ("cd web && jest && cd ../api && pytest", "api web"),
+            ("npm --prefix=web test; uv run --directory api pytest", "api web"),
+            ("npm test", "web"),
+            ("make test", "api web"),
+            ("./ci.sh", "api"),
+            ("sh ci.sh; cd /tmp", "api"),
+        ] {
+            let found = Vec::from_iter(entered_folders(command, "", &read));
+            assert_eq!(found.join(" "), expected, "{command}");
+        }
+    }
+}
