@@ -284,9 +284,11 @@ pub enum Event {
     },
     /// A step is starting. This event is written before the step may act.
     StepStarted(Step),
-    /// A set-up or validation was interrupted, and has no result.
+    /// A set-up or validation has no result.
     StepAbandoned {
         step: String,
+        /// Why the step's failure does not count. Absent if the step was interrupted.
+        reason: Option<String>,
     },
     SetupFinished {
         /// The id of the step that ran the command. Absent in logs of earlier releases.

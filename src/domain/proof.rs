@@ -94,6 +94,9 @@ impl Proof {
             0 if verdict == Some(Verdict::Proven) => {
                 "The validation fails without this change and passes with it.".to_owned()
             }
+            0 if !self.checked.is_empty() => {
+                "No test both fails without this change and notices a break in it.".to_owned()
+            }
             0 => "No test shows that this change is needed.".to_owned(),
             1 => "1 test fails without this change and passes with it.".to_owned(),
             count => format!("{count} tests fail without this change and pass with it."),
@@ -108,7 +111,7 @@ impl Proof {
             }
         }
         if !self.untried.is_empty() {
-            sentences.push(format!("{} could not be tried.", functions(&self.untried)));
+            sentences.push(format!("Nightsmith did not try {}.", functions(&self.untried)));
         }
         if !self.unparsed.is_empty() {
             let files = pluralize(self.unparsed.len(), "changed file");

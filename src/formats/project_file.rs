@@ -4,20 +4,24 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::{config_file, document};
-use crate::domain::config::ProjectConfig;
+use super::{config_file, document, variables};
+use crate::domain::config::{Config, ProjectConfig};
 use crate::domain::error::{Error, Result};
 
 /// The name of the file, which is in the project's folder.
 pub const NAME: &str = ".nightsmith.yaml";
+
+/// The names that the file may have, in order of precedence.
+pub const NAMES: [&str; 2] = [NAME, ".nightsmith.yml"];
 
 /// The keys of a project that the file may not have. An agent could read a holdout there, and the
 /// others are each user's own decision.
 const USERS_KEYS: [&str; 8] =
     ["holdout", "reviewer", "merge", "mergeStyle", "mergeRepairs", "sandbox", "path", "remote"];
 
-/// Returns the settings in the file's content, overridden by those in `own`, the user's config.
-pub fn merge(bytes: &[u8], own: &ProjectConfig) -> Result<ProjectConfig> {
+/// Returns the settings in the file's content, overridden by those that the user's `config` has for
+/// the project `name`.
+pub fn merge(bytes: &[u8], config: &Config, name: &str) -> Result<ProjectConfig> {
     let to_json = |project: &ProjectConfig| serde_json::to_value(project).unwrap_or_default();
     let mut merged = Value::Null;
     let documents = document::parse::<Option<ProjectConfig>>(Path::new(NAME), bytes)?;
@@ -29,7 +33,15 @@ pub fn merge(bytes: &[u8], own: &ProjectConfig) -> Result<ProjectConfig> {
         let error = Error::invalid(format!("{NAME} cannot set `{key}`"));
         return Err(error.hint("set it in your own config, under `projects`"));
     }
-    config_file::overlay(&mut merged, to_json(own));
+    // A command gets each variable that it and one of the user's own commands both mention.
+    let (users, passed) =
+        (variables::in_commands(&config_file::to_json(config)), config.engine.passed_variables());
+    let mut mentioned = variables::in_commands(&merged).into_iter();
+    if let Some(name) = mentioned.find(|name| users.contains(name) && !passed.contains(name)) {
+        let error = Error::invalid(format!("{NAME} uses {name}, which is for your own commands"));
+        return Err(error.hint("to give it to every command, list it in `engine.passEnv`"));
+    }
+    config_file::overlay(&mut merged, config.projects.get(name).map(to_json).unwrap_or_default());
     document::from_value(merged)
 }
 
@@ -37,10 +49,15 @@ pub fn merge(bytes: &[u8], own: &ProjectConfig) -> Result<ProjectConfig> {
 mod tests {
     use super::*;
 
+    fn merged(text: &str) -> Result<ProjectConfig> {
+        let config =
+            r#"{"projects": {"app": {"setup": "mine", "copy": []}, "b": {"setup": "${KEY}"}}}"#;
+        merge(text.as_bytes(), &serde_json::from_str(config).unwrap(), "app")
+    }
+
     #[test]
     fn the_users_config_overrides_the_file() {
-        let own = serde_json::from_str(r#"{"setup": "mine", "copy": []}"#).unwrap();
-        let merged = merge(b"setup: team\nvalidate: make ${X}\ncopy: .env", &own).unwrap();
+        let merged = merged("setup: team\nvalidate: make ${X}\ncopy: .env").unwrap();
         assert_eq!(merged.setup.as_deref(), Some("mine"));
         assert_eq!(merged.validate.as_deref(), Some("make ${X}"));
         assert_eq!(merged.copy.unwrap().0, [""; 0]);
@@ -52,12 +69,13 @@ mod tests {
             ("# nothing yet", ""),
             ("checks: mypy .\nservices: {db: {start: a, env: {PGPORT: 5}}}", ""),
             ("holdout: sh secret.sh", "cannot set `holdout`"),
+            ("services: {db: {start: a, env: {A: '${KEY}'}}}", "uses KEY, which is for your own"),
             ("merge: auto", "cannot set `merge`"),
             ("check: [mypy]", "did you mean `checks`?"),
             ("services: {db: {ready: a}}", "`start`"),
             ("services: {db: {start: a, env: {A-B: c}}}", "not a variable's name"),
         ] {
-            let error = merge(text.as_bytes(), &ProjectConfig::default()).err();
+            let error = merged(text).err();
             let error = error.map(|error| error.to_string()).unwrap_or_default();
             assert!(error.contains(expected) && error.is_empty() == expected.is_empty(), "{error}");
         }

@@ -125,6 +125,7 @@ mod tests {
                 &[("tests/test_a.py", "import unittest")],
                 Some("python3 -m unittest discover -s tests"),
             ),
+            (&[("tests.py", "def test_a(): pass")], Some("python3 -m pytest tests.py")),
             (&[("Makefile", "all:\ntest: all\n")], Some("make test")),
             (&[("Makefile", "all:\n"), ("main.py", "")], None),
         ];

@@ -38,9 +38,11 @@ impl FailedRun<'_> {
     /// Returns the error that makes the task wait, if another program holds a port that the project's
     /// tests bind. A port that the base does not mention is the agent's own choice.
     pub fn port_holder(&self, result: &CommandResult) -> Option<Error> {
-        let mut ports = port_retry::clashing_ports(result, self.run.iteration == 0).into_iter();
+        let may_guess = self.run.iteration == 0 || result.is_setup_failure;
+        let mut ports = port_retry::clashing_ports(result, may_guess).into_iter();
         let port = ports.find(|port| {
-            ports::is_taken(*port) && self.base_mentions(&format!("(^|[^0-9]){port}([^0-9]|$)"))
+            let is_mentioned = || self.base_mentions(&format!("(^|[^0-9]){port}([^0-9]|$)"));
+            ports::is_taken(*port) && (result.command.contains(&port.to_string()) || is_mentioned())
         })?;
         Some(Error::temporary(format!(
             "another program is using port {port}, which the tests need"

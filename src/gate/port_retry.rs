@@ -29,6 +29,8 @@ enum PortVariable {
     Settled,
     /// The variable is set, and a failure is a reason to try without it.
     InDoubt,
+    /// The variable is left out, because an earlier run did better without it.
+    Unwanted,
     /// The variable is left out, after an attempt with it had this many failures.
     Omitted(u32),
 }
@@ -39,8 +41,29 @@ impl Conditions {
         Self { isolation, max_isolation, has_clashed: false, port }
     }
 
+    /// Returns these conditions for a project that is known to do better without `PORT`.
+    pub fn without_port(self) -> Self {
+        Self { port: PortVariable::Unwanted, ..self }
+    }
+
     pub fn omits_port(self) -> bool {
-        matches!(self.port, PortVariable::Omitted(_))
+        matches!(self.port, PortVariable::Omitted(_) | PortVariable::Unwanted)
+    }
+
+    /// Returns a clause that says why an attempt under `earlier` is repeated under these conditions.
+    pub fn reason(self, earlier: Self) -> &'static str {
+        match self.isolation {
+            same if same == earlier.isolation && self.omits_port() => {
+                "it failed with PORT set, and is repeated without that variable"
+            }
+            same if same == earlier.isolation => {
+                "it did worse without PORT, and is repeated with it"
+            }
+            Isolation::WithoutAgents => {
+                "a port was in use, so it is repeated once no agent is running"
+            }
+            _ => "a port was in use, so it is repeated once no other validation is running",
+        }
     }
 
     /// Returns the conditions of the next attempt, or `None` if `result` stands. `reads_port` returns
@@ -70,7 +93,8 @@ impl Conditions {
 }
 
 /// Returns the ports that a failed run may have found in use. Those are the numbers in the lines that
-/// say so or, with `may_guess` and if those lines have none, all that are written like a port.
+/// say so or, with `may_guess` and if those lines have none, all in the output and the
+/// command that are written like a port.
 pub fn clashing_ports(result: &CommandResult, may_guess: bool) -> Vec<u16> {
     let text = printable(&result.output.streams().join("\n")).to_lowercase();
     let numbers = |text: &str| -> Vec<u16> {
@@ -81,7 +105,9 @@ pub fn clashing_ports(result: &CommandResult, may_guess: bool) -> Vec<u16> {
     let named: Vec<_> = text.lines().filter(|line| says_in_use(line)).flat_map(numbers).collect();
     match named {
         _ if !shows_clash(result) => Vec::new(),
-        named if named.is_empty() && may_guess => numbers(&text),
+        named if named.is_empty() && may_guess => {
+            numbers(&format!("{text}\n{}", result.command.replace(' ', ":")))
+        }
         named => named,
     }
 }
@@ -141,7 +167,7 @@ mod tests {
             let next = |it: Conditions, output: &&str| it.next(&result(output), || reads_port);
             let conditions = earlier.iter().try_fold(first, next).unwrap();
             assert_eq!(next(conditions, last), None, "{outputs:?}");
-            assert_eq!(Vec::from_iter(conditions.notes(&result(last))), notes, "{outputs:?}");
+            assert_eq!(conditions.notes(&result(last)).collect::<Vec<_>>(), notes, "{outputs:?}");
         }
     }
 

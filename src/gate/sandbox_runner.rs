@@ -14,17 +14,17 @@ use super::run::{CommandResult, CommandRun, CommandRunner, GateRun};
 use super::{census, lock};
 use crate::domain::census::Census;
 use crate::domain::checks::{Validation, ValidationKind};
-use crate::domain::error::{Error, Result};
+use crate::domain::error::{Error, OrLog, Result};
 use crate::domain::event::Event;
 use crate::domain::id::Commit;
-use crate::domain::run::{StepKind, WORKTREE_PLACEHOLDER};
+use crate::domain::run::{ExitReason, Output, StepKind, WORKTREE_PLACEHOLDER};
 use crate::domain::text::Text;
 use crate::git::Repo;
 use crate::os::host;
 use crate::sandbox::ports::PortNote;
 use crate::sandbox::script::{self, Script};
 use crate::sandbox::setup::{self, SetupFailure};
-use crate::sandbox::{Sandbox, WorkDir, build_cache, step};
+use crate::sandbox::{DirtyFiles, Sandbox, WorkDir, build_cache};
 use crate::workspace::recorder::Recorder;
 
 /// A `SandboxRunner` runs the gate's commands in a sandbox, on clean checkouts that no agent has
@@ -37,6 +37,8 @@ pub struct SandboxRunner<'a> {
     pub input: &'a GateInput,
     /// The checkouts that have been emptied for `GateInput::empties_checkouts`.
     emptied: Vec<PathBuf>,
+    /// True once a run has done better without `PORT`. Later runs must be comparable with it.
+    omits_port: bool,
 }
 
 impl<'a> SandboxRunner<'a> {
@@ -46,7 +48,7 @@ impl<'a> SandboxRunner<'a> {
         worktrees: &'a Path,
         input: &'a GateInput,
     ) -> Self {
-        Self { recorder, sandbox, worktrees, input, emptied: Vec::new() }
+        Self { recorder, sandbox, worktrees, input, emptied: Vec::new(), omits_port: false }
     }
 
     /// Calls `use_gate` with a `GateRun` for `self.input` that runs its commands through this
@@ -116,17 +118,6 @@ impl<'a> SandboxRunner<'a> {
         let (work_dir, _checkout) = self.check_out(Some(base), Pool::Gate)?;
         Ok(self.set_up(&work_dir, Some(base))?.is_none())
     }
-
-    /// Returns the constructor of the event for a finished validation. A merge's validation has its
-    /// own event, because it is not evidence about the task's own commit.
-    fn finished_event(&self) -> fn(Box<Validation>) -> Event {
-        match self.input.purpose {
-            GatePurpose::Merge | GatePurpose::ValidationOnly => Event::MergeValidated,
-            GatePurpose::Task | GatePurpose::Slice | GatePurpose::Guard => {
-                Event::ValidationFinished
-            }
-        }
-    }
 }
 
 /// An `Attempt` is how one attempt at a run has ended.
@@ -145,14 +136,15 @@ impl SandboxRunner<'_> {
         let is_exclusive = run.is_exclusive || PortNote::Fixed.holds(workspace, root);
         let isolation = if is_exclusive { Isolation::Exclusive } else { Isolation::Shared };
         // An agent that has started this process cannot be waited for.
-        let is_in_step = host::variable(step::MARK_VARIABLE).is_some();
-        let most = if is_in_step { Isolation::Exclusive } else { Isolation::WithoutAgents };
+        let is_under_agent = host::variable("NIGHTSMITH_ROLE").is_some();
+        let most = if is_under_agent { Isolation::Exclusive } else { Isolation::WithoutAgents };
         // Once the base has run, it is known whether the project's tests can bear `PORT`.
         let doubts_port = run.kind == ValidationKind::Plain
             && (run.iteration == 0 || self.input.baseline.is_none())
             && run.commit.is_some()
             && !PortNote::NeedsDefault.holds(workspace, root);
-        Conditions::new(isolation, most, doubts_port)
+        let conditions = Conditions::new(isolation, most, doubts_port);
+        if self.omits_port { conditions.without_port() } else { conditions }
     }
 
     /// Makes one attempt at `run`. Returns `None` if it was killed and `run.may_repeat` is set.
@@ -190,10 +182,16 @@ impl SandboxRunner<'_> {
         };
         let _locks =
             lock::for_validation(self.recorder, work_dir.project_root(), conditions.isolation)?;
-        let (started, event) = (SystemTime::now(), self.finished_event());
+        let is_check = matches!(kind, ValidationKind::Check | ValidationKind::BaseCheck);
+        let before =
+            (is_check && commit.is_some()).then(|| DirtyFiles::of(&work_dir)).transpose()?;
+        let started = SystemTime::now();
         let junit = self.input.checks.junit.as_deref().unwrap_or_default();
         script::run(self.recorder, self.sandbox, &script, run.may_repeat, |finished| {
-            let output = finished.output.map(|text| hide_checkout_path(text, &work_dir));
+            let mut output = finished.output.map(|text| hide_checkout_path(text, &work_dir));
+            if let Some(before) = &before {
+                fail_if_rewritten(&mut output, &work_dir, before);
+            }
             let full_output = finished.full_output.map(|text| hide_checkout_path(text, &work_dir));
             let result = if let Some(start) = finished.failed_service {
                 CommandResult::of_setup(start, output)
@@ -203,23 +201,15 @@ impl SandboxRunner<'_> {
                 CommandResult::new(command, output, census)
             };
             let repeat = conditions.next(&result, || failed_run.reads_port(&result));
-            let wait = || failed_run.port_holder(&result).map(Attempt::Wait);
+            let repeat = repeat.map(|next| (next.reason(conditions).into(), Attempt::Repeat(next)));
+            let wait =
+                || failed_run.port_holder(&result).map(|it| (it.to_string(), Attempt::Wait(it)));
             let step = finished.step.to_owned();
-            if let Some(unfinished) = repeat.map(Attempt::Repeat).or_else(wait) {
-                return (unfinished, vec![Event::StepAbandoned { step }]);
+            if let Some((reason, unfinished)) = repeat.or_else(wait) {
+                return (unfinished, vec![Event::StepAbandoned { step, reason: Some(reason) }]);
             }
-            let (result, step) = (failed_run.diagnosed(result), Some(step));
-            let (command, output) = (Text::from(&result.command), result.output.stored());
-            let events = if result.is_setup_failure {
-                vec![Event::SetupFinished { step, command, output: Box::new(output) }]
-            } else {
-                let (commit, census) =
-                    (commit.cloned(), result.census.as_ref().map(Census::stored));
-                let validation =
-                    Validation { step, iteration, kind, commit, command, output, census };
-                let failed = (run.fails_task)(&result).map(Event::TaskFailed);
-                [event(Box::new(validation))].into_iter().chain(failed).collect()
-            };
+            let result = failed_run.diagnosed(result);
+            let events = events(run, step, &result, self.input.purpose);
             (Attempt::Finished(result), events)
         })
     }
@@ -235,7 +225,11 @@ impl CommandRunner for SandboxRunner<'_> {
                 Some(Attempt::Repeat(next)) => conditions = next,
                 Some(Attempt::Finished(result)) => {
                     for note in conditions.notes(&result) {
-                        note.record(self.recorder.workspace(), self.input.project_root())?;
+                        self.omits_port |= note == PortNote::NeedsDefault;
+                        // What one task's work needs says nothing about the project's other tasks.
+                        if note == PortNote::Fixed || run.iteration == 0 {
+                            note.record(self.recorder.workspace(), self.input.project_root())?;
+                        }
                     }
                     return Ok(Some(result));
                 }
@@ -245,6 +239,43 @@ impl CommandRunner for SandboxRunner<'_> {
 
     fn record(&mut self, event: Event) -> Result<()> {
         self.recorder.log(vec![event])
+    }
+}
+
+/// Returns the events that log the result of `run`, which the step `step` has made.
+fn events(
+    run: &CommandRun,
+    step: String,
+    result: &CommandResult,
+    purpose: GatePurpose,
+) -> Vec<Event> {
+    let (step, command, output) = (Some(step), Text::from(&result.command), result.output.stored());
+    if result.is_setup_failure {
+        return vec![Event::SetupFinished { step, command, output: Box::new(output) }];
+    }
+    let (commit, census) = (run.commit.cloned(), result.census.as_ref().map(Census::stored));
+    let CommandRun { iteration, kind, .. } = *run;
+    let validation =
+        Box::new(Validation { step, iteration, kind, commit, command, output, census });
+    // A merge's validation has its own event, because it is not evidence about the task's own commit.
+    let finished = match purpose {
+        GatePurpose::Merge | GatePurpose::ValidationOnly => Event::MergeValidated(validation),
+        GatePurpose::Task | GatePurpose::Slice | GatePurpose::Guard => {
+            Event::ValidationFinished(validation)
+        }
+    };
+    [finished].into_iter().chain((run.fails_task)(result).map(Event::TaskFailed)).collect()
+}
+
+/// Makes a check fail if it has rewritten a tracked file. A tool that is run with `--fix` succeeds,
+/// though the commit still has what it fixed.
+fn fail_if_rewritten(output: &mut Output<String>, work_dir: &WorkDir, before: &DirtyFiles) {
+    let now = DirtyFiles::of(work_dir).ok_or_log("list the files that a check changed");
+    for file in now.iter().flat_map(|now| now.rewritten_since(before)) {
+        output.stderr.extend(["\nerror: the check had to rewrite ", &file.to_string_lossy()]);
+        if output.ending.is_success() {
+            output.ending = ExitReason::Exited(1);
+        }
     }
 }
 

@@ -29,7 +29,10 @@ impl Settings {
     fn read(git: Git, scopes: &[&str]) -> Result<Self> {
         let listed = git.args(["config", "--list", "--show-scope", "-z"]).text()?;
         let fields: Vec<_> = listed.split('\0').collect();
-        let entries = fields.chunks_exact(2).filter(|pair| scopes.contains(&pair[0]));
+        // A repository needs to know where its large files are, wherever that is set.
+        let is_wanted =
+            |pair: &&[&str]| scopes.contains(&pair[0]) || pair[1].starts_with("lfs.storage\n");
+        let entries = fields.chunks_exact(2).filter(is_wanted);
         // A key without a value means true.
         let entries = entries.map(|pair| pair[1].split_once('\n').unwrap_or((pair[1], "true")));
         let copied = entries.filter(|(key, value)| is_copied(key, value));

@@ -11,6 +11,7 @@
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use super::worktree::{self, worktree_git};
@@ -23,8 +24,9 @@ use crate::workspace::locate::PRIVATE_GIT_FOLDER;
 
 /// The settings that replace the user's. Nightsmith signs what it merges, so an agent's commit need
 /// not wait for a passphrase.
-const SETTINGS: [(&str, &str); 9] = [
+const SETTINGS: [(&str, &str); 10] = [
     DURABLE,
+    ("lfs.storage", "lfs"),
     ("core.repositoryformatversion", "1"),
     ("core.bare", "false"),
     ("core.logallrefupdates", "true"),
@@ -37,6 +39,9 @@ const SETTINGS: [(&str, &str); 9] = [
 /// The user's refs that a command gets a copy of.
 const COPIED_REFS: [&str; 5] =
     ["refs/heads", "refs/tags", "refs/remotes", "refs/notes", "refs/replace"];
+/// The link to the user's store of large files. Git LFS reads the `lfs` folder beside each alternate
+/// object folder, and never prunes one.
+const USERS_LFS: &str = "user/lfs";
 /// The most commits without a child that are kept from one command, such as its stashes.
 const MAX_KEPT_TIPS: usize = 100;
 
@@ -73,7 +78,10 @@ impl PrivateRepo {
             for leftover in commit::UNFINISHED_COMMAND_FILES.into_iter().chain(["HEAD.lock"]) {
                 files::discard(&self.dir.join(leftover));
             }
-            self.write("HEAD", format!("ref: {name}\n"))?;
+            // The name of a detached `HEAD` is `HEAD` itself.
+            if name != "HEAD" {
+                self.write("HEAD", format!("ref: {name}\n"))?;
+            }
             self.write(name, format!("{head}\n"))?;
             let mut patterns =
                 fs::read(self.repo.common_dir.join("info/exclude")).unwrap_or_default();
@@ -107,19 +115,22 @@ impl PrivateRepo {
     fn create(&self, any: &str) -> Result<()> {
         let common = &self.repo.common_dir;
         let mut settings = config::Settings::of_repository(self.repo.git())?;
-        // Large files that the command adds must outlast this repository.
         let lfs = common.join(settings.get("lfs.storage").unwrap_or("lfs"));
-        settings.set("lfs.storage", &lfs.to_string_lossy());
         settings.set("extensions.objectformat", if any.len() > 40 { "sha256" } else { "sha1" });
-        SETTINGS.into_iter().for_each(|(key, value)| settings.set(key, value));
+        for (key, value) in SETTINGS {
+            settings.set(key, value);
+        }
         let format = "--format=%(objectname) %(refname) %(symref)";
         let refs = self.repo.git().args(["for-each-ref", format]).args(COPIED_REFS).text()?;
         let write_files = || {
             files::remove_tree(&self.dir)?;
-            for name in ["refs", "hooks"] {
+            for name in ["refs", "hooks", "user/objects"] {
                 fs::create_dir_all(self.dir.join(name))?;
             }
-            self.write("objects/info/alternates", format!("{}/objects\n", common.display()))?;
+            symlink(&lfs, self.dir.join(USERS_LFS))?;
+            let alternates =
+                [common, &self.dir.join("user")].map(|it| format!("{}/objects\n", it.display()));
+            self.write("objects/info/alternates", alternates.concat())?;
             let mut packed = String::new();
             for line in refs.lines() {
                 match line.split(' ').collect::<Vec<_>>()[..] {
@@ -170,19 +181,34 @@ impl PrivateRepo {
     }
 }
 
-/// Moves the objects of the private repository in `dir` to the user's git folder `common`. The
-/// private repository goes on reading them there.
+/// Moves the objects and the large files of the private repository in `dir` to the user's, whose git
+/// folder is `common`. The private repository goes on reading them there.
 pub(super) fn share_objects(dir: &Path, common: &Path) -> Result<()> {
-    let (own, shared) = (dir.join("objects"), common.join("objects"));
-    let mut objects = files::walk(&own, &["info"]);
+    let lfs = fs::read_link(dir.join(USERS_LFS)).unwrap_or_else(|_| common.join("lfs"));
+    move_objects(&dir.join("lfs/objects"), &lfs.join("objects"))?;
+    move_objects(&dir.join("objects"), &common.join("objects"))
+}
+
+fn move_objects(own: &Path, shared: &Path) -> Result<()> {
+    let mut objects = files::walk(own, &["info"]);
     // Git takes a pack to be complete once it has an index.
     objects.sort_by_key(|(file, _)| file.extension() == Some("idx".as_ref()));
     for (file, _) in objects {
         let name = file.file_name().unwrap_or_default().to_string_lossy();
         if name.starts_with("pack-") || name.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-            let to = shared.join(file.strip_prefix(&own).unwrap_or(&file));
+            let to = shared.join(file.strip_prefix(own).unwrap_or(&file));
             let folder = to.parent().map_or(Ok(()), fs::create_dir_all);
-            folder.and_then(|()| fs::rename(&file, &to)).cannot("move a git object to", &to)?;
+            // The user's large files may be on another file system.
+            let moved = folder.and_then(|()| match fs::rename(&file, &to) {
+                Err(error) if error.kind() == io::ErrorKind::CrossesDevices && to.exists() => {
+                    Ok(())
+                }
+                Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
+                    files::replace(&to, &fs::read(&file)?)
+                }
+                renamed => renamed,
+            });
+            moved.cannot("move a git object to", &to)?;
         }
     }
     Ok(())

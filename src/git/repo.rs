@@ -30,10 +30,10 @@ pub struct Repo {
 
 impl Repo {
     /// Returns the repository that contains `folder`, or `None` if there is none. A repository that
-    /// cannot be opened is an error.
+    /// cannot be opened is an error. If a running agent's private repository is in use there, its
+    /// objects are first shared with the user's, so that both see the agent's commits.
     pub fn discover(folder: &Path) -> Result<Option<Self>> {
         let repo = locate::checkout_root(folder).map(Self::at).transpose()?;
-        // An agent has started this process, and the user's repository must see the agent's commits.
         if let Some(repo) = repo.as_ref().filter(|repo| repo.folders.is_private()) {
             private_repo::share_objects(&repo.folders.own, &repo.common_dir)?;
         }

@@ -40,14 +40,14 @@ impl SandboxRepo {
             head_of(repo, path).zip(worktree::git_dir(repo, path)).ok_or_else(lost)?;
         self.fetch_history(repo, &head)?;
         let (own, branch, config) = (&self.git_dir, branch_of(repo, path), identity(repo)?);
-        let excludes = excludes(repo)?;
+        let ignore_files = excludes(repo)?;
         let tags = bare(&self.history)
             .args(["for-each-ref", "--format=%(objectname) %(refname)", "refs/tags"])
             .text()?;
         let write_files = || {
             files::remove_tree(own)?;
             self.link_history(&head, &config)?;
-            let patterns = excludes.iter().filter_map(|file| fs::read(file).ok());
+            let patterns = ignore_files.iter().filter_map(|file| fs::read(file).ok());
             let patterns = patterns.chain([private_repo::exclude_patterns(path, excluded).into()]);
             write(&own.join("info/exclude"), patterns.collect::<Vec<_>>().join(&b'\n'))?;
             write(

@@ -61,6 +61,19 @@ pub fn files(repo: &Repo, commit: &Commit) -> Result<Vec<PathBuf>> {
 /// Returns the text of each object, which is named in git's syntax, such as `<commit>:<path>`. The
 /// text is empty for an object that is missing or is not a file.
 pub fn read_texts(repo: &Repo, objects: &[String]) -> Result<Vec<String>> {
+    read_each(repo, objects, |content| encoding_rs::UTF_8.decode(content).0.into_owned())
+}
+
+/// Does what `read_texts` does, and leaves the bytes as they are.
+pub fn read_blobs(repo: &Repo, objects: &[String]) -> Result<Vec<Vec<u8>>> {
+    read_each(repo, objects, <[u8]>::to_vec)
+}
+
+fn read_each<T: Default>(
+    repo: &Repo,
+    objects: &[String],
+    convert: fn(&[u8]) -> T,
+) -> Result<Vec<T>> {
     if objects.is_empty() {
         return Ok(Vec::new());
     }
@@ -74,7 +87,7 @@ pub fn read_texts(repo: &Repo, objects: &[String]) -> Result<Vec<String>> {
         let (kind, size) = str::from_utf8(head).ok()?.trim_end().split_once(' ')?;
         let (content, after) = rest.split_at_checked(size.parse().ok()?)?;
         rest = after.get(1..)?;
-        (kind == "blob").then(|| encoding_rs::UTF_8.decode(content).0.into_owned())
+        (kind == "blob").then(|| convert(content))
     };
     Ok(objects.iter().map(|_| next().unwrap_or_default()).collect())
 }

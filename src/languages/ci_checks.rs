@@ -1,5 +1,9 @@
 //! This module finds the checks that a project already runs, in its CI files and its scripts.
 
+use std::collections::HashSet;
+
+use serde_json::Value;
+
 use super::javascript::{self, package_json};
 use super::{ProjectFiles, shell};
 
@@ -18,21 +22,28 @@ const CI_FILES: [&str; 4] =
 pub fn propose(project: &dyn ProjectFiles) -> Vec<String> {
     let workflows = project.list(".github/workflows").into_iter();
     let files = workflows.map(|name| format!(".github/workflows/{name}"));
-    let texts: Vec<_> = files.chain(CI_FILES.map(Into::into)).map(|it| project.read(&it)).collect();
-    let mut found: Vec<_> = texts.iter().flat_map(|text| ci_commands(text)).collect();
-    found.retain(|command| is_check(command, project));
+    let mut found = Vec::new();
+    for file in files.chain(CI_FILES.map(Into::into)) {
+        let document = serde_saphyr::from_str(&project.read(&file)).unwrap_or_default();
+        collect_commands(&document, "", &mut found);
+    }
+    found.retain(|(folder, command)| is_check(folder, command, project));
     if found.is_empty() {
         let (manager, makefile) = (javascript::package_manager(project), project.read("Makefile"));
         let scripts = package_json::scripts(&project.read("package.json")).into_iter();
         let targets = makefile.lines().filter_map(|line| Some(line.split_once(':')?.0));
         let targets = targets.filter(|name| !name.contains([' ', '\t']));
-        found.extend(scripts.map(|(name, _)| format!("{manager} run {name}")));
-        found.extend(targets.map(|name| format!("make {name}")));
-        found.retain(|command| is_check(command, project));
+        let commands = scripts.map(|(name, _)| format!("{manager} run {name}"));
+        let commands = commands.chain(targets.map(|name| format!("make {name}")));
+        found.extend(commands.filter(|it| is_check("", it, project)).map(|it| (String::new(), it)));
     }
-    let mut seen = std::collections::HashSet::new();
-    found.retain(|command| seen.insert(command.clone()));
-    found
+    let mut seen = HashSet::new();
+    found.retain(|check| seen.insert(check.clone()));
+    let in_folder = |(folder, command): (String, String)| match shlex::try_quote(&folder) {
+        Ok(quoted) if !folder.is_empty() => format!("cd {quoted} && {command}"),
+        _ => command,
+    };
+    found.into_iter().map(in_folder).collect()
 }
 
 /// Returns true if `word` names a linter, a formatter or a type checker.
@@ -40,42 +51,56 @@ pub fn is_linter(word: &str) -> bool {
     is_listed(LINTERS, word)
 }
 
-/// Returns the one-line shell commands in a CI file, except those that run in another folder or use
-/// the CI's own variables.
-fn ci_commands(yaml: &str) -> Vec<String> {
-    let steps = yaml.split("- name:").flat_map(|part| part.split("- uses:"));
-    let lines =
-        steps.filter(|step| !step.contains("working-directory:")).flat_map(|it| it.lines().skip(1));
-    let command = |line: &str| {
-        let line = line.trim().trim_start_matches("- ");
-        let line = ["run:", "command:", "script:"]
-            .iter()
-            .find_map(|key| line.strip_prefix(key))
-            .unwrap_or(line);
-        let line = line.split(" #").next()?.trim();
-        let line = line.strip_prefix('"').and_then(|it| it.strip_suffix('"')).unwrap_or(line);
-        let is_plain = !line.contains(": ") && !line.contains('$') && !line.ends_with([':', '\\']);
-        (is_plain && line.contains(' ') && !line.starts_with(['#', '-'])).then(|| line.to_owned())
-    };
-    lines.filter_map(command).collect()
+/// Adds the shell commands in one part of a CI file to `found`, each with the folder that it runs in.
+fn collect_commands(part: &Value, outer: &str, found: &mut Vec<(String, String)>) {
+    let own = part["working-directory"]
+        .as_str()
+        .or(part["defaults"]["run"]["working-directory"].as_str());
+    let folder = own.unwrap_or(outer);
+    // This is how the action for Cargo is given its command.
+    if let (Some("actions-rs/cargo"), Some(command)) = (
+        part["uses"].as_str().and_then(|it| it.split('@').next()),
+        part["with"]["command"].as_str(),
+    ) {
+        let args = part["with"]["args"].as_str().unwrap_or_default();
+        found.push((folder.into(), format!("cargo {command} {args}").trim_end().into()));
+        return;
+    }
+    for item in part.as_array().into_iter().flatten() {
+        collect_commands(item, folder, found);
+    }
+    for (key, value) in part.as_object().into_iter().flatten() {
+        if ["run", "command", "script"].contains(&&**key) {
+            let scripts =
+                value.as_array().into_iter().flatten().chain([value]).filter_map(Value::as_str);
+            let script = scripts.collect::<Vec<_>>().join("\n").replace("\\\n", "");
+            let mut folder = folder.to_owned();
+            for line in script.lines().map(str::trim) {
+                match line.strip_prefix("cd ").filter(|inner| !inner.contains(['&', ';'])) {
+                    Some(inner) => folder = shell::join_path(&folder, inner),
+                    None => found.push((shell::join_path("", &folder), line.into())),
+                }
+            }
+        }
+        collect_commands(value, folder, found);
+    }
 }
 
-fn is_check(command: &str, project: &dyn ProjectFiles) -> bool {
-    let words = shell::words(command);
-    let name = words.last().map_or("", |word| word);
-    let script = match words.first().map(String::as_str) {
-        Some("make") => shell::make_recipe(&project.read("Makefile"), name).join(" "),
-        Some(program) if javascript::PACKAGE_MANAGERS.contains(&program) => {
-            let mut scripts = package_json::scripts(&project.read("package.json")).into_iter();
-            scripts.find(|script| script.0 == name).map(|script| script.1).unwrap_or_default()
-        }
-        _ => String::new(),
-    };
-    let text = format!("{command} {script}");
+/// Returns true if `command`, run in `folder`, checks the code and changes nothing.
+fn is_check(folder: &str, command: &str, project: &dyn ProjectFiles) -> bool {
+    let read = |name: &str| project.read(&shell::join_path(folder, name));
+    let text = format!("{command} {}", shell::called_text(command, &read).join(" "));
     let all = || text.split([' ', ':']);
     let formats = all().any(|word| is_listed(FORMATTERS, word));
     let only_checks = all().any(|word| word.contains("check") || word == "--diff");
-    words.iter().take(3).flat_map(|word| word.split(':')).any(is_linter)
+    let words = shell::words(command.rsplit("&&").next().unwrap_or(command));
+    let environment = command.split_once("tox ").and_then(|(_, args)| args.split_once("-e "));
+    let is_suite = command.contains("pre-commit run --all-files")
+        || environment
+            .is_some_and(|(_, name)| is_linter(name) || ["typing", "style"].contains(&name));
+    // The CI's own variables would not be set.
+    ![folder, command].iter().any(|it| it.contains(['$', '#']))
+        && (words.iter().take(3).flat_map(|word| word.split(':')).any(is_linter) || is_suite)
         && !all().any(|word| is_listed(UNSUITABLE, word))
         && (only_checks || !formats)
 }
@@ -118,11 +143,19 @@ mod tests {
         let cases: [(&[(&str, &str)], _); _] = [
             (
                 &[(".github/workflows/ci.yml", workflow), ("package.json", package)],
-                "uv run mypy src, ruff check ., cargo fmt --check",
+                "uv run mypy src, ruff check ., cargo fmt --check, cd web && npm run lint",
             ),
             (
                 &[("package.json", package), ("pnpm-lock.yaml", "")],
                 "pnpm run lint, pnpm run format:check, pnpm run typecheck",
+            ),
+            (
+                &[(
+                    ".github/workflows/a.yml",
+                    "jobs: {a: {steps: [{run: uv run tox run -e typing}, \
+                    {uses: actions-rs/cargo@v1, with: {command: clippy, args: -- -D warnings}}]}}",
+                )],
+                "uv run tox run -e typing, cargo clippy -- -D warnings",
             ),
             (&[("Makefile", "lint:\n\tflake8\nfmt:\n\tblack .\ntest:\n\tpytest")], "make lint"),
             (&[(".gitlab-ci.yml", "vet:\n  script:\n    - go vet ./...")], "go vet ./..."),

@@ -25,6 +25,7 @@ pub const LANGUAGE: Language = Language {
         ("gradle test", "--continue"),
         ("gradlew test", "--continue"),
     ],
+    linter_config: &["**/{checkstyle,spotbugs,pmd}*.xml"],
     starts_failure: |line| {
         let is_of_maven = line.ends_with("<<< FAILURE!") || line.ends_with("<<< ERROR!");
         (is_of_maven || line.contains(" > ") && line.ends_with(" FAILED")).then_some(0)

@@ -22,6 +22,9 @@ pub struct Language {
 
     /// Globs of the files that configure the language's test runners and linters.
     pub runner_config: &'static [&'static str],
+    /// Globs of further files that configure linters, formatters and type checkers. The work may need
+    /// to change them for its tests, so they are restored only for the setting `checks`.
+    pub linter_config: &'static [&'static str],
     /// The files that configure tests only if they contain a certain text. Each entry is the start
     /// of a file name, and that text.
     pub shared_config: &'static [(&'static str, &'static str)],
@@ -83,6 +86,7 @@ impl Language {
         skip_markers: &[],
         exit_statements: &[],
         runner_config: &[],
+        linter_config: &[],
         shared_config: &[],
         manifests: &[],
         package_file: None,

@@ -39,6 +39,7 @@ pub const LANGUAGE: Language = Language {
         },
     ],
     interpreters: &["ruby", "perl", "php", "lua"],
+    linter_config: &["**/{.ignore,.editorconfig,.pre-commit-config.yaml,.shellcheckrc,.rubocop*}"],
     readers: &[("TAP", tap::tap)],
     starts_failure: |line| (line.starts_with("not ok ") && !line.contains("# TODO")).then_some(0),
     startup_errors: &[

@@ -89,6 +89,33 @@ fn named_folder(command: &str) -> Option<String> {
     all.next().filter(|folder| !folder.starts_with('/')).map(Into::into)
 }
 
+/// Returns the package scripts, make recipes or shell script that one simple command runs. `read`
+/// returns the text of a file in the command's folder.
+pub fn called_text(command: &str, read: &dyn Fn(&str) -> String) -> Vec<String> {
+    called(&words(command), "", read)
+}
+
+/// Returns a command that runs every tool which `command` chains, even after one of them has failed,
+/// and then fails. Returns `None` if `command` chains nothing. `read` is as for `called_text`.
+pub fn with_every_tool(command: &str, read: &dyn Fn(&str) -> String) -> Option<String> {
+    let is_chain =
+        |text: &str| text.split("&&").filter(|it| !it.trim().starts_with("cd ")).count() > 1;
+    let (called, program) = (called_text(command, read), words(command).into_iter().next()?);
+    let all = match &called[..] {
+        _ if is_chain(command) || command.contains('\n') => command.replace("set -e\n", ""),
+        // The first of a recipe's commands makes the prerequisites.
+        [prerequisites, recipe @ ..] if program == "make" => {
+            let has_several = recipe.len() + prerequisites.split_whitespace().count() > 2;
+            has_several.then(|| command.replacen("make", "make --ignore-errors", 1))?
+        }
+        [script] if javascript::PACKAGE_MANAGERS.contains(&&*program) && is_chain(script) => {
+            format!(r#"PATH="$PWD/node_modules/.bin:$PATH"; {script}"#)
+        }
+        _ => return None,
+    };
+    Some(format!("{}; false", all.trim_end().replace(" &&", ";").replace("&&", ";")))
+}
+
 /// Returns the shell text that one simple command runs in `dir`.
 fn called(words: &[String], dir: &str, read: &dyn Fn(&str) -> String) -> Vec<String> {
     let [program, args @ ..] = words else { return Vec::new() };
@@ -126,6 +153,24 @@ pub fn make_recipe(makefile: &str, target: &str) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn every_tool_of_a_chain_can_be_made_to_run() {
+        let read = |path: &str| match path {
+            "Makefile" => "lint:\n\truff check\n\tmypy\ntypes:\n\tmypy".into(),
+            _ => r#"{"scripts": {"lint": "eslint && tsc", "types": "tsc"}}"#.into(),
+        };
+        for (command, expected) in [
+            ("ruff check && mypy", Some("ruff check; mypy; false")),
+            ("make lint", Some("make --ignore-errors lint; false")),
+            ("npm run lint", Some(r#"PATH="$PWD/node_modules/.bin:$PATH"; eslint; tsc; false"#)),
+            ("cd web && tsc", None),
+            ("make types", None),
+            ("npm run types", None),
+        ] {
+            assert_eq!(with_every_tool(command, &read).as_deref(), expected);
+        }
+    }
 
     #[test]
     fn the_folders_that_a_command_enters_are_found() {

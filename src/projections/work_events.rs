@@ -152,7 +152,7 @@ impl Work {
         let evidence = self.current.as_mut().map(|current| &mut current.evidence);
         match (event, evidence) {
             (Event::StepStarted(step), _) => self.steps.push(step.clone()),
-            (Event::StepAbandoned { step }, _) => self.steps.retain(|it| it.id != *step),
+            (Event::StepAbandoned { step, .. }, _) => self.steps.retain(|it| it.id != *step),
             (Event::SetupFinished { step, .. }, _) => self.finish_step(step.as_deref()),
             (Event::MergeValidated(validation), _) => {
                 self.runner_deaths = 0;

@@ -131,7 +131,7 @@ fn rows(receipt: &Receipt) -> Vec<ReceiptRow> {
         ("before", trusted(receipt.before.as_ref().map(validation))),
         ("after", trusted(receipt.after.as_ref().map(validation))),
         ("judge", judge(receipt)),
-        ("checks", list(&Vec::from_iter(receipt.checks.iter().map(project_check)))),
+        ("checks", list(&receipt.checks.iter().map(project_check).collect::<Vec<_>>())),
         ("confirmed", trusted(confirmed)),
         (
             "holdout",

@@ -40,7 +40,7 @@ pub(super) fn create(
         let spec = Spec { graph: Some(graph.clone()), ..step.spec.clone() };
         lifecycle::create(
             decision,
-            NewTask { id: Some(id.clone()), spec, lists, approval: step.approval.clone() },
+            &NewTask { id: Some(id.clone()), spec, lists, approval: step.approval.clone() },
             key,
         )?;
         for from in inner {

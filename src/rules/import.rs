@@ -120,7 +120,7 @@ fn create(
     let Some(level) = card.level else {
         let lists = ListEdits { tags: list_items::tags(spec.tags())?, ..ListEdits::default() };
         let task = NewTask { id: Some(id.clone()), spec: spec.clone(), lists, approval: None };
-        return lifecycle::create(decision, task, None).map(drop);
+        return lifecycle::create(decision, &task, None).map(drop);
     };
     let parent =
         card.edges.iter().find(|(kind, _)| *kind == EdgeKind::Parent).map_or("", |(_, id)| id);

@@ -57,13 +57,13 @@ pub fn submit(decision: &mut Decision, new: &[NewTask], key: Option<&str>) -> Re
     for tasks in new.chunk_by(|a, b| a.spec.graph.is_some() && a.spec.graph == b.spec.graph) {
         match &tasks[0].spec.graph {
             Some(name) => ids.extend(graphs::create(decision, name, tasks, key)?),
-            None => ids.push(create(decision, tasks[0].clone(), key)?),
+            None => ids.push(create(decision, &tasks[0], key)?),
         }
     }
     Ok(ids)
 }
 
-pub(super) fn create(decision: &mut Decision, new: NewTask, key: Option<&str>) -> Result<TaskId> {
+pub(super) fn create(decision: &mut Decision, new: &NewTask, key: Option<&str>) -> Result<TaskId> {
     let id = match &new.id {
         Some(id) if id.as_str().eq_ignore_ascii_case(NEXT) => decision.state.totals.next_id(),
         Some(id) => id.clone(),

@@ -54,6 +54,7 @@ use self::exec_record::SandboxExecRecord;
 use self::ports::PortNote;
 use self::proxmox::Proxmox;
 use self::services::StopRecord;
+pub use self::setup_files::DirtyFiles;
 use self::step::StepFiles;
 pub use self::stop::{stop_all, stop_and_release};
 pub use self::work_dir::{CommitRequest, WorkDir};

@@ -35,7 +35,7 @@ pub struct ScriptOutput<'a> {
     pub output: Output<String>,
     /// Everything that the script printed, if `output` has only its start and end.
     pub full_output: Option<String>,
-    /// The `start` command of a service that failed, in which case the script never ran.
+    /// The `start` command of a service that failed, in which case the script's own result means nothing.
     pub failed_service: Option<&'a str>,
 }
 
@@ -74,7 +74,7 @@ pub fn run<T>(
     } else if output.ending.is_failure() && signs::shows_timeout(&output) {
         output.ending = ExitReason::TimedOut;
     }
-    let abandoned = vec![Event::StepAbandoned { step: id.clone() }];
+    let abandoned = vec![Event::StepAbandoned { step: id.clone(), reason: None }];
     let (result, events) = match interruption(script, output.ending).or(sandbox_error) {
         Some(error) => (Err(error), abandoned),
         None if may_repeat && output.ending.was_killed() => (Ok(None), abandoned),

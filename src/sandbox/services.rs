@@ -43,20 +43,23 @@ pub(super) fn write_script(job: &Job, files: &StepFiles, is_on_host: bool) -> Re
     let flag = |is_set| if is_set { "1" } else { "" };
     // An agent can work without its services, and may be able to repair them.
     let variables = format!(
-        "is_optional={} is_on_host={} ready_seconds={}\n",
+        "is_optional={} is_committed={} is_on_host={} ready_seconds={}\n",
         flag(job.is_agent),
+        flag(job.is_agent && job.work_dir.origin.is_some()),
         flag(is_on_host),
         TIMEOUT.as_secs()
     );
-    let script = variables + &definitions(job.services)? + include_str!("services.sh");
+    let data =
+        "export NIGHTSMITH_SERVICE_DIR=\"${0%/*}/data\"; mkdir \"$NIGHTSMITH_SERVICE_DIR\"\n";
+    let script = variables + data + &definitions(job.services)? + include_str!("services.sh");
     let path = files.shared().join("services");
     fs::write(&path, script).cannot("write", &path)?;
     Ok(vec!["/bin/sh".into(), path])
 }
 
-/// Returns the service that did not start in a step that has ended, if there is one.
+/// Returns the service that failed in a step that has ended, if there is one.
 pub(super) fn failed<'a>(services: &'a Services, files: &StepFiles) -> Option<&'a Service> {
-    let marker = files::open_regular(&files.shared().join("starting")).ok()?;
+    let marker = files::open_regular(&files.shared().join("failed")).ok()?;
     let number = std::io::read_to_string(marker).ok()?.trim().parse().ok()?;
     services.0.get_index(number).map(|(_, service)| service)
 }
@@ -96,15 +99,16 @@ impl StopRecord {
         let record = fs::read(&path).ok().and_then(|json| serde_json::from_slice(&json).ok());
         let Some(record) = record.filter(|it: &Self| it.mark.starts_with(mark)) else { return };
         if !files.shared().join("stopped").exists() {
-            record.stop().or_log("stop a step's services");
+            record.stop(files).or_log("stop a step's services");
         }
         files::discard(&path);
     }
 
-    fn stop(self) -> Result<()> {
+    fn stop(self, files: &StepFiles) -> Result<()> {
         let mut command = Command::new("/bin/sh");
         command.args(["-c", &(definitions(&self.services)? + "stop_all")]);
         command.env_clear().envs(environment::allowed(&self.passed)).envs(self.lease);
+        command.env("NIGHTSMITH_SERVICE_DIR", files.shared().join("data"));
         // If the checkout has been deleted, a command that needs none of its files still works.
         command.current_dir(if self.dir.is_dir() { &self.dir } else { Path::new("/") });
         child::run(command, Vec::new(), TIMEOUT, &mut |_| false)

@@ -6,47 +6,88 @@ folder=${0%/*}
 is_interrupted=
 trap 'is_interrupted=1' INT TERM
 
+is_ready() {
+    [ -n "$1" ] && "$shell" -c "$1" </dev/null >"$log.ready" 2>&1
+}
+
+# Reports that the service with the number $1 has failed, because of $2.
+fail() {
+    echo "$1" >"$folder/failed"
+    echo "the service $(cat "$folder/service-$1.name") failed, as it $2: $(tail -n 1 "$folder/service-$1")" >&2
+    tail -n 50 "$folder/service-$1" >&2
+    return 1
+}
+
 # Starts one service and waits for it. The arguments are its number, name, `start` and `ready`.
 start() {
-    echo "$1" >"$folder/starting"
     log=$folder/service-$1
+    echo "$2" >"$log.name"
+    echo "$1" >"$folder/failed"
+    # If another program answers already, `start` gets time to find its port in use.
+    earliest=0
+    ! is_ready "$4" || earliest=$(($(date +%s) + 5))
     (
         "$shell" -c "$3"
         echo $? >"$log.code"
     ) </dev/null >"$log" 2>&1 &
     deadline=$(($(date +%s) + ready_seconds))
-    cause="was not ready after $ready_seconds seconds"
-    while [ -z "$is_interrupted" ] && [ "$(date +%s)" -lt "$deadline" ]; do
+    while now=$(date +%s) && [ -z "$is_interrupted" ] && [ "$now" -lt "$deadline" ]; do
         code=$(cat "$log.code" 2>/dev/null)
-        if [ "${code:-0}" != 0 ]; then
-            cause="exited with code $code"
-            break
-        elif [ -z "$4" ]; then
-            [ -z "$code" ] || return 0
-        elif "$shell" -c "$4" </dev/null >"$log.ready" 2>&1; then
-            return 0
+        [ "${code:-0}" = 0 ] || fail "$1" "exited with code $code" || return
+        if [ -n "$code" ] || [ "$now" -ge "$earliest" ]; then
+            { [ -z "$4" ] && [ -n "$code" ]; } || is_ready "$4" && rm "$folder/failed" && return
         fi
         sleep 0.1
     done
-    echo "the service $2 failed, as it $cause: $(tail -n 1 "$log")" >&2
-    tail -n 50 "$log" >&2
     [ -z "$4" ] || tail -n 10 "$log.ready" >&2
-    return 1
+    fail "$1" "was not ready after $ready_seconds seconds"
 }
 
-if start_all || [ -n "$is_optional" ]; then
-    rm -f "$folder/starting"
+# Fails if a service has died or has found its port in use, since the command then ran without it.
+check_all() {
+    for name in "$folder"/service-*.name; do
+        log=${name%.name} code=$(cat "${name%.name}.code" 2>/dev/null)
+        ! grep -qiE 'address already in use|EADDRINUSE' "$log" || fail "${log##*-}" "found its port in use" || return
+        [ "${code:-0}" = 0 ] || fail "${log##*-}" "exited with code $code" || return
+    done
+}
+
+# Lists the untracked files and folders that the agent's commit would have.
+untracked() {
+    [ -z "$is_committed" ] || git -c core.quotePath=false ls-files --others --exclude-standard --directory
+}
+
+# Lists what `untracked` has gained since it gave the list $1.
+untracked_since() {
+    untracked | grep -vxF -e "$1"
+}
+
+# Makes git ignore each folder in the list on standard input. The agent may put a file in one.
+ignore_folders() {
+    while IFS= read -r path; do [ ! -d "$path" ] || echo '*' >>"$path/.gitignore"; done
+}
+
+before=$(untracked)
+start_all
+status=$?
+made=$(untracked_since "$before")
+printf '%s\n' "$made" | ignore_folders
+if [ "$status" = 0 ] || [ -n "$is_optional" ]; then
     "$@"
     status=$?
-    # A service that has died explains why the command failed.
-    for ended in "$folder"/service-*.code; do
-        [ "$status" = 0 ] || [ ! -s "$ended" ] || [ "$(cat "$ended")" = 0 ] || tail -n 50 "${ended%.code}" >&2
-    done
-else
-    status=1
+    [ -n "$is_optional$is_interrupted" ] || check_all || status=1
 fi
+
+before=$(untracked)
 stop_all </dev/null >/dev/null 2>&1
 [ -n "$is_interrupted" ] || : >"$folder/stopped"
 # A background job ignores the interrupt that the supervisor sends first.
 [ -z "$is_on_host" ] || kill -s TERM 0
+if [ -n "$is_committed" ]; then
+    # A server may save its data as it ends.
+    sleep 0.3
+    made=$(printf '%s\n' "$made" && untracked_since "$before")
+    printf '%s\n' "$made" | ignore_folders
+    printf '%s\n' "$made" | while IFS= read -r path; do [ ! -f "$path" ] || rm -f -- "$path"; done
+fi
 exit "$status"

@@ -42,6 +42,12 @@ pub struct SetupFiles {
 }
 
 impl DirtyFiles {
+    /// Returns the tracked files that have been written since `earlier`.
+    pub fn rewritten_since<'a>(&'a self, earlier: &'a Self) -> impl Iterator<Item = &'a PathBuf> {
+        let changed = self.0.iter().filter(|(path, state)| earlier.0.get(*path) != Some(state));
+        changed.filter_map(|(path, (is_tracked, _))| is_tracked.then_some(path))
+    }
+
     pub fn of(work_dir: &WorkDir) -> Result<Self> {
         let written =
             |path: &Path| work_dir.root.join(path).symlink_metadata().ok()?.modified().ok();

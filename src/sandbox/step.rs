@@ -246,10 +246,8 @@ pub fn run<R: Recorder + ?Sized>(
     let mut command = sandbox.host_command(recorder.workspace(), job, &files, &mark)?;
     let is_host_checkout = sandbox.settings().is_none() && job.work_dir.origin.is_some();
     if is_host_checkout {
-        if spec.kind.is_agent() || spec.kind == StepKind::Setup {
-            let copy = files.copy_global_git_config(job.dir).ok_or_log("copy the git config");
-            command.variables.extend(copy.map(|file| ("GIT_CONFIG_GLOBAL".into(), file.into())));
-        }
+        let copy = files.copy_global_git_config(job.dir).ok_or_log("copy the git config");
+        command.variables.extend(copy.map(|file| ("GIT_CONFIG_GLOBAL".into(), file.into())));
         job.work_dir.use_private_repo()?;
     }
     spec.first_line = spec.first_line.map(|line| command.path_map.to_guest(&line));

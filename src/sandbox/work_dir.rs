@@ -260,9 +260,9 @@ impl WorkDir {
         let (repo, dirs) = (Repo::at(&self.project()?.root)?, SandboxDirs::of_checkout(self));
         let record = self.record_path(PRIVATE);
         if record.exists() {
-            // A checkout that is on no branch belongs to the gate, and has no work to keep.
-            let private = PrivateRepo::all(&repo, &self.root)?;
-            private.iter().try_for_each(|it| it.leave(self.is_complete()))?;
+            // Only a task's own worktree is ever complete. The gate's checkouts have no work to keep.
+            let keeps_work = self.is_complete();
+            PrivateRepo::all(&repo, &self.root)?.iter().try_for_each(|it| it.leave(keeps_work))?;
             fs::remove_file(&record).cannot("remove", &record)?;
         }
         if !dirs.dir.exists() {

@@ -11,6 +11,7 @@ use crate::domain::error::{Error, Result};
 use crate::domain::merge::MergeMode;
 use crate::domain::run::Step;
 use crate::domain::task::{Kind, Spec};
+use crate::engine::branch::project_settings;
 use crate::os::process;
 use crate::projections::task::Task;
 use crate::rules::lifecycle::NewTask;
@@ -128,6 +129,7 @@ impl Context<'_> {
             return Ok(());
         }
         let (task, config) = (self.workspace.find(name)?, self.workspace.config()?);
+        let config = project_settings::of_task(&config, &task)?;
         let unlisted = commands
             .into_iter()
             .find(|it| !trust::is_allowed_command(it, task.spec.project.as_ref(), &config));

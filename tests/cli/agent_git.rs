@@ -74,13 +74,16 @@ fn a_file_that_setup_made_is_committed_only_by_force() {
 
 #[test]
 #[ignore = "needs git-lfs"]
-fn a_large_file_that_an_agent_commits_outlasts_its_worktree() {
+fn an_agents_large_files_outlast_its_worktree_and_it_cannot_prune_the_users() {
     let world = World::new();
     world.sh("git lfs install --local && git lfs track '*.bin'").succeeds();
     world.commit(&[("old.bin", "old\n")]);
-    let agent = format!("cat old.bin > new.bin; echo new >> new.bin; {FIX}; {COMMIT}");
+    world.sh(&format!("{IDENTITY}; echo stashed > old.bin; git stash")).succeeds();
+    let agent = format!(
+        "rm old.bin; git checkout old.bin; cat old.bin > new.bin; echo new >> new.bin; {FIX}; {COMMIT}; git lfs prune"
+    );
     world.do_task(&agent, &["--merge=auto"]).succeeds();
-    assert_eq!(world.sh("cat new.bin").stdout, "old\nnew\n");
+    assert_eq!(world.sh("git stash pop -q; cat new.bin old.bin").stdout, "old\nnew\nstashed\n");
     assert!(world.git(&["show", "main:new.bin"]).starts_with("version https://git-lfs"));
 }
 
@@ -101,8 +104,8 @@ fn encrypted_files_are_readable_in_a_task_and_stay_encrypted() {
 #[ignore = "needs ssh-keygen"]
 fn a_merge_is_signed_or_waits_for_the_key() {
     let world = World::new();
-    let sign = r#"ssh-keygen -qt ed25519 -N '' -f ~/away; git config gpg.format ssh
-        git config commit.gpgsign true; git config user.signingkey ~/key"#;
+    let sign = r"ssh-keygen -qt ed25519 -N '' -f ~/away; git config gpg.format ssh
+        git config commit.gpgsign true; git config user.signingkey ~/key";
     world.sh(&format!("{IDENTITY}; {sign}")).succeeds();
     let base = world.git(&["rev-parse", "main"]);
     world.do_task(&format!("{FIX}; {COMMIT}"), &["--merge=auto"]);

@@ -200,7 +200,7 @@ fn the_engine_runs_only_afk_cards() {
     for (id, kind) in [("t", "afk"), ("human", "hitl"), ("untriaged", "none")] {
         world
             .run(&["create", "The title", "-d", "The body", "--id", id, "--kind", kind])
-            .stderr_has("from the config");
+            .stderr_has("from the project's settings");
     }
     world.run(&["run", "--until-idle"]).succeeds();
     assert_eq!(world.listed_ids(&["--status=todo"]), ["human", "untriaged"]);

@@ -37,7 +37,7 @@ fn eight_tasks_with_a_port_and_a_database_pass_at_their_first_iteration() {
         assert_has(&world.show(id), &json!({"verdict": "passed", "iterations": 1}));
     }
     assert!(world.events("step_abandoned").is_empty());
-    assert!(HashSet::<_>::from_iter(world.read_home_file("ports").lines()).len() > ids.len());
+    assert!(world.read_home_file("ports").lines().collect::<HashSet<_>>().len() > ids.len());
     assert_eq!(server.sql("SELECT count(*) FROM pg_database WHERE datname LIKE 'night%'"), "0");
 }
 
@@ -50,7 +50,7 @@ fn a_validation_that_binds_a_fixed_port_waits_for_the_agent_that_holds_it() {
     let engine = world.start(&["run", "--until-idle", "--concurrency=2"]);
     world.await_pause("held");
     world.submit("b", "touch b.md", &flags);
-    wait_for("two clashes", || world.events("step_abandoned").len() == 2);
+    wait_for("a wait for the agent", || world.log().contains("once no agent is running"));
     world.resume("held");
     engine.finish().succeeds();
     for id in ["a", "b"] {
@@ -79,6 +79,25 @@ fn tests_that_expect_the_default_port_do_not_get_another() {
     world.commit(&[("test.sh", r#"test "${PORT:-3000}" = 3000 && test -n "$NIGHTSMITH_PORT""#)]);
     let done = world.do_task("sh test.sh && touch a.md", &["--validate", "sh test.sh"]);
     assert_has(&done.succeeds().json(), &json!({"verdict": "passed", "iterations": 1}));
+}
+
+#[test]
+fn a_pass_does_not_count_if_another_server_stood_in_for_a_service() {
+    let services =
+        json!({"web": {"start": "echo Address already in use; exit 1", "ready": "true"}});
+    let flags = ["--validate=true", "--services", &services.to_string()];
+    World::new().do_task("touch a.md", &flags).exits(1).stdout_has("the service web failed");
+}
+
+#[test]
+fn what_a_service_writes_is_not_the_agents_work() {
+    let world = World::new();
+    let services =
+        json!({"db": {"start": "mkdir data; touch data/one db.pid", "stop": "touch dump"}});
+    world
+        .do_task(&format!("touch data/two own; {FIX}"), &["--services", &services.to_string()])
+        .succeeds();
+    assert_eq!(world.files_on_branch("t"), ["own", "value"]);
 }
 
 #[test]

@@ -32,6 +32,16 @@ fn a_committed_check_holds_the_agent_to_what_is_new() {
 }
 
 #[test]
+fn neither_an_earlier_tool_nor_a_rewrite_hides_a_new_problem() {
+    for check in ["! grep -Hn bad old.txt && ! grep -Hn bad n*.txt", "sed -i s/bad/good/ *.txt"] {
+        let world = World::new();
+        world.commit(&[("old.txt", "bad\n"), ("none.txt", "")]);
+        let flags = ["--iterations=1", "--checks", check];
+        world.do_task(&format!("{FIX}; echo bad > new.txt"), &flags).exits(1).stdout_has("new.txt");
+    }
+}
+
+#[test]
 fn an_agent_cannot_loosen_the_project_file() {
     let world = project_with_check();
     let loosen = format!("{FIX}; echo 'checks: []' > .nightsmith.yaml");
@@ -45,7 +55,7 @@ fn an_agent_cannot_loosen_the_project_file() {
 fn the_merge_queue_runs_the_checks_that_the_target_has() {
     let world = World::new();
     world.configure("taskDefaults: {mergeRepairs: 0}");
-    world.do_task(&format!("{FIX}; echo bad > new.txt"), &[]).succeeds();
+    world.do_task(&format!("{FIX}; echo bad > new.txt"), &["--no-validate"]).succeeds();
     world.commit(&[(".nightsmith.yaml", &format!("checks: '{LINT}'")), ("old.txt", "")]);
     world.run(&["merge", "t"]).exits(1);
     world.run(&["show", "t"]).stdout_has("new.txt:1:bad");
@@ -62,7 +72,7 @@ fn a_mistake_in_the_project_file_is_refused_before_a_task_is_made() {
 #[test]
 fn init_proposes_checks_and_doctor_rehearses_them() {
     let world = World::new();
-    world.commit(&[("Makefile", "test:\n\ttrue\nlint:\n\tgrep fixed value\n")]);
+    world.commit(&[("Makefile", "test:\n\ttrue\nlint:\n\t! grep -Hn broken value\n")]);
     world.run(&["init"]).succeeds().stderr_has("proposes the checks `make lint`");
     world.commit(&[]);
     let expected = json!([
@@ -94,7 +104,9 @@ fn what_a_clean_checkout_lacks_is_named_before_any_agent_is_called() {
         assert_has(&stopped, &json!({"iterations": 0}));
         let reason = stopped["failure"]["reason"].as_str().unwrap();
         assert_contains(reason, expected);
-        config.extend(reason.lines().filter(|line| line.ends_with('}')).flat_map(|it| [it, "\n"]));
+        config.extend(
+            reason.lines().filter(|line| line.ends_with(['}', '-'])).flat_map(|it| [it, "\n"]),
+        );
         world.configure(&config);
     }
     assert_has(&world.do_task(FIX, &validate).succeeds().json(), &json!({"verdict": "proven"}));

@@ -67,7 +67,11 @@ impl SettingValue for Commands {
     }
 
     fn stored(&self, key: &str) -> Result<Self::Stored> {
-        let commands = self.0.0.iter().map(|command| command.trim().to_owned());
+        // A check of several lines fails if any line does, as it does in CI.
+        let commands = self.0.0.iter().map(|command| match command.trim() {
+            lines if lines.contains('\n') => format!("set -e\n{lines}"),
+            line => line.to_owned(),
+        });
         JsonText::new(key, &commands.filter(|command| !command.is_empty()).collect())
     }
 

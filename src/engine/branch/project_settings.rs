@@ -3,36 +3,34 @@
 //! The file is read from the commit that the work starts from, and never from the work itself. An
 //! agent therefore cannot loosen the settings that it is checked by.
 
-use std::fs;
+use std::path::Path;
 
 use crate::domain::config::Config;
-use crate::domain::error::{ErrorKind, IoContext, Result};
+use crate::domain::error::{ErrorKind, Result};
 use crate::domain::id::Commit;
 use crate::domain::run::Settings;
 use crate::domain::task::{Base, Project};
 use crate::formats::project_file;
 use crate::git::{Repo, tree};
-use crate::os::disk::if_present;
 use crate::projections::task::Task;
 use crate::rules::settings;
 
 /// Returns `config` with the settings in the project's file at `revision`. A project that is not a
-/// repository has no revisions, so its file is read from its folder.
+/// repository has no commits, and so no such file.
 pub fn at(config: &Config, project: &Project, revision: &str) -> Result<Config> {
-    let bytes = if project.git {
-        let path = project.subfolder.clone().unwrap_or_default().join(project_file::NAME);
-        let object = format!("{revision}:{}", path.display());
-        tree::read_texts(&Repo::at(&project.root)?, &[object])?.concat().into_bytes()
-    } else {
-        let path = project.folder().join(project_file::NAME);
-        if_present(fs::read(&path)).cannot("read", &path)?.unwrap_or_default()
-    };
-    let mut config = config.clone();
-    if !bytes.is_empty() {
-        let own = config.projects.entry(project.name.clone()).or_default();
-        *own = project_file::merge(&bytes, own)?;
+    let mut merged = config.clone();
+    if !project.git {
+        return Ok(merged);
     }
-    Ok(config)
+    let folder = project.subfolder.clone().unwrap_or_default();
+    let objects =
+        project_file::NAMES.map(|name| format!("{revision}:{}", folder.join(name).display()));
+    let files = tree::read_blobs(&Repo::at(&project.root)?, &objects)?;
+    if let Some(bytes) = files.into_iter().find(|bytes| !bytes.is_empty()) {
+        let settings = project_file::merge(&bytes, config, &project.name)?;
+        merged.projects.insert(project.name.clone(), settings);
+    }
+    Ok(merged)
 }
 
 /// Does what `at` does, for the base that a task has asked for.
@@ -51,16 +49,27 @@ pub fn of_task(config: &Config, task: &Task) -> Result<Config> {
     at_base(config, task.spec.project.as_ref(), recorded.as_ref().or(task.spec.base.as_ref()))
 }
 
-/// Does what `at` does, for a run of `task` that starts from `base`, or that works in place. A
-/// mistake in the file makes the task wait, since the task is not at fault.
-pub fn for_run(config: &Config, task: &Task, base: Option<&Commit>) -> Result<Config> {
-    let revision = base.map_or("HEAD", |base| &base.0);
-    let project = task.spec.project.as_ref();
-    let merged = project.map_or_else(|| Ok(config.clone()), |it| at(config, it, revision));
-    merged.map_err(|error| match error.kind {
-        ErrorKind::Invalid => error.with_kind(ErrorKind::Temporary),
-        _ => error,
-    })
+/// Adds the project's file to the settings of a run of `task` that starts from `base`, or that works
+/// in place. A mistake in the file makes the task wait, since the task is not at fault.
+pub fn for_run(
+    config: &Config,
+    task: &Task,
+    base: Option<&Commit>,
+    own: Settings,
+) -> Result<Settings> {
+    let Some(project) = &task.spec.project else { return Ok(own) };
+    let merged = at(config, project, base.map_or("HEAD", |base| &base.0)).map_err(|error| {
+        if error.kind == ErrorKind::Invalid { error.with_kind(ErrorKind::Temporary) } else { error }
+    })?;
+    // These three hold every key of the file but `validate`, which the task has had from its start.
+    let Settings { setup, copy, mut checks, .. } = settings::of_task(task, &merged)?;
+    // An agent that works in place may have committed another file since the task's last run.
+    let earlier = task.work.run.as_ref().filter(|_| base.is_none());
+    let project_checks = |settings: &Settings| settings.checks.as_ref()?.checks.clone();
+    if let Some(kept) = project_checks(&own).or_else(|| project_checks(&earlier?.1.settings)) {
+        checks.get_or_insert_default().checks = Some(kept);
+    }
+    Ok(Settings { setup, copy, checks, ..own })
 }
 
 /// Returns the settings for working on a task outside a run of the engine's.
@@ -68,8 +77,8 @@ pub fn task_settings(config: &Config, task: &Task) -> Result<Settings> {
     settings::of_task(task, &of_task(config, task)?)
 }
 
-/// Returns true if the project's checkout has the file. A verb that must be quick asks this first,
+/// Returns true if `folder` has the file. A verb that must be quick asks this first,
 /// so that it starts no git for a project without one.
-pub fn is_checked_out(project: &Project) -> bool {
-    project.folder().join(project_file::NAME).exists()
+pub fn is_in(folder: &Path) -> bool {
+    project_file::NAMES.iter().any(|name| folder.join(name).exists())
 }

@@ -91,8 +91,8 @@ impl ClaimSession {
     ) -> Result<Option<SetupFailure>> {
         let (sandbox, store) = (self.sandbox(settings)?, &self.writer.workspace.store);
         let checks = store.load(&settings.checks)?.and_then(|it| it.checks).unwrap_or_default();
-        let commands =
-            Vec::from_iter(store.load(&task.spec.options.validate)?.into_iter().chain(checks));
+        let commands: Vec<_> =
+            store.load(&task.spec.options.validate)?.into_iter().chain(checks).collect();
         setup::ensure(&mut self.writer, &sandbox, work_dir, settings, &commands, false)
     }
 
@@ -144,7 +144,7 @@ impl ClaimSession {
             &[&step.process],
         )?;
         if !step.kind.is_agent() {
-            self.writer.record([Event::StepAbandoned { step: step.id.clone() }])?;
+            self.writer.record([Event::StepAbandoned { step: step.id.clone(), reason: None }])?;
             files.remove();
             return Ok(());
         }

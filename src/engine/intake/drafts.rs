@@ -19,6 +19,7 @@ use crate::domain::{limits, list_items, skill};
 use crate::engine::branch::{project_settings, remote_sync};
 use crate::engine::notice::{Notice, Notices};
 use crate::formats::plugin_params::IssueName;
+use crate::formats::project_file;
 use crate::formats::task_file::Draft;
 use crate::gate::detect_command;
 use crate::git::{Repo, commit};
@@ -161,7 +162,7 @@ impl<'a> Intake<'a> {
         sandboxes::validate(&spec, self.config)?;
         self.warn(&spec, cache);
         NewTask { id: draft.id, spec, lists, approval: external_approval }
-            .with_approval_rules(self.config)
+            .with_approval_rules(config)
     }
 
     /// Returns the config, with the settings that are committed in the project's base.
@@ -340,6 +341,16 @@ impl<'a> Intake<'a> {
         let configured = settings::project_config(Some(&found.project), &config).copy;
         let globs = draft.params.copy.clone().or(configured);
         let copied = Repo::untracked(&found.folder(), &globs.unwrap_or_default().0)?;
+        let is_teams_choice =
+            settings::project_config(Some(&found.project), self.config).copy.is_none();
+        if is_teams_choice && draft.params.copy.is_none() && !copied.is_empty() {
+            let names: Vec<_> = copied.iter().map(|file| file.to_string_lossy()).collect();
+            let (names, file) =
+                (headline(&names.join(", "), limits::TITLE_CHARS), project_file::NAME);
+            (self.notices)(Notice::Note(format!(
+                "the task gets a copy of your {names}, as {file} asks"
+            )));
+        }
         let mut dirty = repo.dirty_paths()?;
         dirty.retain(|path| {
             !copied.contains(path) && !self.workspace.starts_with(repo.root.join(path))
@@ -394,7 +405,7 @@ impl<'a> Intake<'a> {
         };
         let configured = settings::project_config(Some(&found.project), self.config).validate;
         let configured = configured.filter(|command| !command.trim().is_empty());
-        let origin = if configured.is_some() { "from the config" } else { "detected" };
+        let origin = if configured.is_some() { "from the project's settings" } else { "detected" };
         let command = configured.or_else(|| {
             cache
                 .test_commands

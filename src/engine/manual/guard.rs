@@ -18,7 +18,7 @@ use crate::domain::task::{FailureClass, Options, Project, Status};
 use crate::domain::text::Text;
 use crate::engine::branch::project_settings;
 use crate::engine::intake::project;
-use crate::formats::{hook, project_file};
+use crate::formats::hook;
 use crate::gate::finding::{Finding, Remedy};
 use crate::gate::input::{GateInput, GatePurpose, WorkLocation};
 use crate::git::{Repo, commit, generated};
@@ -136,7 +136,7 @@ impl Inspector<'_> {
                 .filter(is_claimed)
                 .max_by_key(|task| task.token()))
         })?;
-        let has_file = self.here.ancestors().any(|dir| dir.join(project_file::NAME).exists());
+        let has_file = self.here.ancestors().any(project_settings::is_in);
         if task.is_none() && !has_file && config.projects.values().all(|it| it.validate.is_none()) {
             return Ok(None);
         }
@@ -145,7 +145,7 @@ impl Inspector<'_> {
             None => project::configured_containing(self.here, config)?.project,
         };
         let config = &match &task {
-            _ if !project_settings::is_checked_out(&project) => config.clone(),
+            _ if !project_settings::is_in(&project.folder()) => config.clone(),
             Some(task) => project_settings::of_task(config, task)?,
             None => project_settings::at(config, &project, "HEAD")?,
         };

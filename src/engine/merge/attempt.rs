@@ -114,7 +114,7 @@ impl MergeAttempt<'_> {
     ) -> Result<Option<(Commit, MergeStyle)>> {
         let (repo, task, message) = (self.target.repo, self.task, self.message()?);
         // A goal's branch needs no signatures, since it is merged in its turn.
-        let is_signed =
+        let must_sign =
             !self.target.branch.starts_with(TaskId::BRANCH_PREFIX) && signing::is_required(repo)?;
         // Never fast-forward, so that the task's iterations stay out of the first-parent history.
         let parents = [onto.clone(), head.commit.clone()];
@@ -122,7 +122,7 @@ impl MergeAttempt<'_> {
             |style| if style == MergeStyle::Merge { &parents[..] } else { &parents[..1] };
         // The target must get neither the history before a fork point, nor an unsigned commit.
         let must_squash =
-            head.fork.is_some() || is_signed && !signing::are_signed(repo, onto, &head.commit)?;
+            head.fork.is_some() || must_sign && !signing::are_signed(repo, onto, &head.commit)?;
         let mut style =
             if must_squash { MergeStyle::Squash } else { merges::style(task, &self.config) };
         let mut commit = merged.commit(repo, parents_for(style), &message)?;
@@ -146,7 +146,7 @@ impl MergeAttempt<'_> {
             style = MergeStyle::Squash;
             commit = merged.commit(repo, parents_for(style), &message)?;
         }
-        if !is_signed {
+        if !must_sign {
             return Ok(Some((commit, style)));
         }
         match signing::commit_tree(repo, &merged.tree, parents_for(style), &message) {

@@ -65,16 +65,21 @@ pub fn run(
     let is_waived = task.verdict == Some(Verdict::Waived);
     let purpose = if is_waived { GatePurpose::ValidationOnly } else { GatePurpose::Merge };
     let (store, command) = (&session.writer.workspace.store, task.spec.options.validate.as_ref());
-    let own = GateInput {
+    let mut own = GateInput {
         iteration: task.work.iterations.max(1),
         ..GateInput::load(store, purpose, location, command, settings)?
     };
+    // The project's checks and services apply to a merge even if the task has no validation.
+    let configured = settings::project_config(Some(project), &config);
+    let LoadedGateSettings { junit, checks, services, .. } =
+        store.load(&configured.gate.to_checks()?)?;
+    own.checks.checks = own.checks.checks.or(checks);
+    own.checks.services = own.checks.services.or(services);
     let mut skipped = match session.with_gate(&own, |gate| check(gate, branch, false))? {
         // A feature is merged into its goal's branch, and the goal has a gate of its own.
         MergeCheck::Passed { skipped } if task.spec.level.is_none() => skipped,
         other => return Ok(other),
     };
-    let configured = settings::project_config(Some(project), &config);
     let is_guess = configured.validate.is_none();
     let commands = match configured.validate {
         Some(command) => vec![command],
@@ -83,7 +88,6 @@ pub fn run(
             .map(|it| languages::with_keep_going(it))
             .collect(),
     };
-    let junit = session.writer.workspace.store.load(&configured.gate.to_checks()?.junit)?;
     let services = own.checks.services.clone();
     let checks =
         LoadedGateSettings { is_partial: true, junit, services, ..LoadedGateSettings::default() };

@@ -89,7 +89,7 @@ impl PromptInputs<'_> {
             messages: &store.load(&work.messages)?,
             validate: store.load(&spec.options.validate)?.as_deref(),
             checks: checks.checks.as_deref().unwrap_or_default(),
-            services: &Vec::from_iter(checks.services.iter().flat_map(|it| it.0.keys())),
+            services: &checks.services.iter().flat_map(|it| it.0.keys()).collect::<Vec<_>>(),
             failing_before: (&failing, checks.allows_failing()),
             may_edit: checks.may_edit.as_deref(),
             root: &self.work_dir.root,

@@ -169,9 +169,8 @@ impl Runner {
         self.session.save_and_clean_up_worktrees()?;
         let task = &*self.session.writer.task()?;
         let (base, folder) = self.base_or_folder(task)?;
-        let config = project_settings::for_run(&self.session.config.clone()?, task, base.as_ref())?;
-        let Settings { setup, copy, checks, .. } = settings::of_task(task, &config)?;
-        let settings = Settings { setup, copy, checks, ..settings };
+        let config = self.session.config.as_ref().map_err(Clone::clone)?;
+        let settings = project_settings::for_run(config, task, base.as_ref(), settings)?;
         self.session.load_secrets(task, &settings.copy)?;
         base.iter().try_for_each(|base| {
             remote_sync::push_base(&self.session.writer.workspace, task, base)

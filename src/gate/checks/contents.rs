@@ -24,19 +24,22 @@ const MIN_SUSPICIOUS_DELETIONS: usize = 5;
 /// Objects to a commit that adds a secret or a huge file, that deletes the whole project, or that
 /// changes the settings by which later work is checked.
 pub(super) fn check(gate: &mut GateRun) -> Result<Option<Finding>> {
-    let Some(reason) = &gate.input.flagged else {
-        return gate.commits().map_or(Ok(None), |commits| check_changes(&commits));
-    };
-    if gate.input.must_go_to_person(FailureClass::Private) {
-        return Ok(Some(Finding::for_person(reason)));
-    }
-    let feedback = format!("Your work cannot be accepted, since {reason}\n\n{REMOVAL_ADVICE}");
-    Ok(Some(Finding::for_agent(FailureClass::Private, reason, feedback)))
+    let flagged = gate.input.flagged.as_ref().map(|reason| {
+        if gate.input.must_go_to_person(FailureClass::Private) {
+            return Finding::for_person(reason);
+        }
+        let feedback = format!("Your work cannot be accepted, since {reason}\n\n{REMOVAL_ADVICE}");
+        Finding::for_agent(FailureClass::Private, reason, feedback)
+    });
+    let changed = gate.commits().map_or(Ok(None), |commits| check_changes(&commits))?;
+    Ok(flagged.into_iter().chain(changed).reduce(Finding::and))
 }
 
 fn check_changes(commits: &WorkCommits) -> Result<Option<Finding>> {
     let changes = commits.repo.changes(&commits.base, &commits.commit)?;
-    let settings = changes.iter().find(|change| change.path.ends_with(project_file::NAME));
+    let settings = changes
+        .iter()
+        .find(|change| project_file::NAMES.iter().any(|name| change.path.ends_with(name)));
     let settings = settings.map(|change| {
         let file = change.path.display();
         Finding::for_person(format!(

@@ -4,16 +4,17 @@
 
 use super::judge::pin::{Judge, KeptTests};
 use crate::domain::checks::ValidationKind;
-use crate::domain::error::Result;
+use crate::domain::error::{OrLog, Result};
 use crate::domain::id::Commit;
 use crate::domain::limits;
 use crate::domain::task::FailureClass;
-use crate::domain::text::{bullet_list, headline};
+use crate::domain::text::{bullet_list, headline, one_line};
 use crate::formats::diagnostics;
 use crate::gate::feedback;
 use crate::gate::finding::{self, Finding, Remedy};
+use crate::gate::input::WorkLocation;
 use crate::gate::run::{CommandResult, GateRun};
-use crate::languages::signs;
+use crate::languages::{self, shell, signs};
 
 /// Runs every command, so that the agent learns of all its faults in one iteration.
 pub(super) fn check(gate: &mut GateRun) -> Result<Option<Finding>> {
@@ -30,9 +31,8 @@ pub(super) fn check(gate: &mut GateRun) -> Result<Option<Finding>> {
 
 /// Runs every command on the base, and returns the results.
 pub fn run_on_base(gate: &mut GateRun) -> Result<Vec<CommandResult>> {
-    let (base, commands) = (gate.input.base().cloned(), gate.input.checks.checks.clone());
-    let run = |command: String| gate.result(ValidationKind::BaseCheck, base.as_ref(), &command, 0);
-    commands.into_iter().flatten().map(run).collect()
+    let commands = gate.input.checks.checks.clone().unwrap_or_default();
+    commands.iter().filter_map(|command| on_base(gate, command).transpose()).collect()
 }
 
 /// Runs `command` on `commit`, or on the work's own commit if that is `None`.
@@ -45,31 +45,76 @@ fn check_commit(
     if result.is_green() {
         return Ok(None);
     }
-    let base = gate.input.base().cloned();
-    let on_base = base.map(|base| gate.result(ValidationKind::BaseCheck, Some(&base), command, 0));
-    let on_base = on_base.transpose()?.filter(|it| !it.is_green());
     let reason = feedback::reason("the check", &result.command, &result.output);
     let details = feedback::feedback("check", &result.command, &result.output);
-    let finding = match on_base {
-        Some(on_base) if has_no_answer(&on_base) && has_no_answer(&result) => {
-            Finding::for_person(format!("{reason}; it gives no answer on the base either"))
-        }
-        Some(on_base) if !has_no_answer(&on_base) && !has_no_answer(&result) => {
+    let finding = match on_base(gate, command)?.filter(|it| !it.is_green()) {
+        Some(on_base) if has_no_answer(&on_base) => Finding::for_person(format!(
+            "{reason}; on the base it lists no problems that this could be compared with"
+        )),
+        Some(on_base) if !has_no_answer(&result) => {
             let new = new_problems(gate, &result, &on_base)?;
-            let Some(first) = new.first().map(|it| headline(it, limits::TITLE_CHARS)) else {
-                return Ok(None);
-            };
-            let name = headline(command, limits::ACTIVITY_CHARS);
-            let feedback = format!(
-                "The check `{command}` failed before your work too. Fix only what is new:\n{}\n\n{details}",
-                bullet_list(&new)
-            );
-            let reason = format!("the check `{name}` finds something new: {first}");
-            Finding::for_agent(FailureClass::Test, reason, feedback)
+            if new.is_empty() {
+                return check_hidden_tools(gate, command, commit);
+            }
+            found_new(command, &new, &details)
         }
         _ => Finding::for_agent(FailureClass::Test, reason, details),
     };
     Ok(Some(finding.with_evidence(&result)))
+}
+
+/// Runs the tools that `command` never reached, because an earlier one in its chain has old problems.
+fn check_hidden_tools(
+    gate: &mut GateRun,
+    command: &str,
+    commit: Option<&Commit>,
+) -> Result<Option<Finding>> {
+    let Some(all) = shell::with_every_tool(command, &|name| base_text(gate, name)) else {
+        return Ok(None);
+    };
+    let result = gate.result(ValidationKind::Check, commit, &all, 0)?;
+    let Some(on_base) = on_base(gate, &all)? else { return Ok(None) };
+    let new = new_problems(gate, &result, &on_base)?;
+    let details = feedback::feedback("check", &result.command, &result.output);
+    Ok((!new.is_empty()).then(|| found_new(command, &new, &details).with_evidence(&result)))
+}
+
+fn found_new(command: &str, new: &[String], details: &str) -> Finding {
+    let (name, first) = (headline(command, limits::ACTIVITY_CHARS), new.iter().take(2));
+    let first = one_line(&first.cloned().collect::<Vec<_>>().join(" "), limits::TITLE_CHARS);
+    let feedback = format!(
+        "The check `{command}` failed before your work too. Fix only what is new:\n{}\n\n{details}",
+        bullet_list(new)
+    );
+    let reason = format!("the check `{name}` finds something new: {first}");
+    Finding::for_agent(FailureClass::Test, reason, feedback)
+}
+
+/// Runs `command` on the base. Work in place has no base.
+fn on_base(gate: &mut GateRun, command: &str) -> Result<Option<CommandResult>> {
+    let base = gate.input.base().cloned();
+    base.map(|base| gate.result(ValidationKind::BaseCheck, Some(&base), command, 0)).transpose()
+}
+
+/// Returns the base's text of a file, whose path is relative to the project's folder.
+fn base_text(gate: &GateRun, name: &str) -> String {
+    let WorkLocation::Commits { project, base, .. } = &gate.input.location else {
+        return String::new();
+    };
+    let path =
+        shell::join_path(&project.subfolder.clone().unwrap_or_default().to_string_lossy(), name);
+    let texts = gate.commits().map(|commits| commits.repo.texts(&[format!("{base}:{path}")]));
+    texts.and_then(|it| it.ok_or_log("read a file of the base")).unwrap_or_default().concat()
+}
+
+/// Returns globs of the files that configure the project's linters and type checkers.
+fn linter_config(gate: &GateRun) -> Vec<String> {
+    let mut globs: Vec<_> =
+        languages::each(|it| it.linter_config).map(ToString::to_string).collect();
+    let tsconfig = base_text(gate, "tsconfig.json");
+    let extended = tsconfig.split_once("\"extends\"").and_then(|(_, rest)| rest.split('"').nth(1));
+    globs.extend(extended.map(|path| shell::join_path("", path) + "*"));
+    globs
 }
 
 /// Runs `command` with the base's configuration, if the work has changed that.
@@ -77,7 +122,9 @@ fn check_pinned(gate: &mut GateRun, command: &str) -> Result<Option<Finding>> {
     let Some(commits) = gate.commits().filter(|_| gate.input.purpose.pins_judge()) else {
         return Ok(None);
     };
-    let pinning = Judge::new(commits, &gate.input, Some(command))?.pin(KeptTests::AllTests)?;
+    let mut input = gate.input.clone();
+    input.checks.protect.get_or_insert_default().extend(linter_config(gate));
+    let pinning = Judge::new(commits, &input, Some(command))?.pin(KeptTests::AllTests)?;
     let Some(commit) = &pinning.commit else { return Ok(None) };
     let Some(found) = check_commit(gate, command, Some(commit))? else { return Ok(None) };
     let reason = format!(
@@ -105,6 +152,7 @@ pub fn has_no_answer(result: &CommandResult) -> bool {
     result.is_setup_failure
         || !result.output.ending.ran_to_completion()
         || signs::cannot_run(&result.output)
+        || !diagnostics::lists_problems(&result.output.streams().join("\n"))
         || lacks_tool && !result.output.stderr.contains("Traceback")
 }
 

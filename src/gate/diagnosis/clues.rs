@@ -13,12 +13,15 @@ const MISSING: &str = "no such file|cannot find|can't find|could not find|not fo
     cannot load|does not exist|missing|not set|unset|is not defined|undefined|keyerror|required|\
     must be set|unbound variable|no matching files|unresolved|is not in std|is not in goroot|\
     no go files|no rule to make|symbol:|notpresent|improperlyconfigured|please set|set the |is empty";
+/// The signs that a line is about an identifier or an expected text, and not about the environment.
+const ABOUT_CODE: [&str; 6] =
+    ["==", "NameError", "ReferenceError", "ImportError", "xpected", "import "];
 /// The most lines that are examined.
 const MAX_LINES: usize = 200;
 
 /// `Clues` holds what the output of a failed run shows.
 pub struct Clues {
-    pub output: String,
+    output: String,
     lowercase: String,
     /// The lines that report that something is missing.
     missing: Vec<String>,
@@ -57,6 +60,11 @@ impl Clues {
         phrases.split('|').any(|phrase| self.lowercase.contains(phrase))
     }
 
+    /// Returns true if the output has `word`.
+    pub fn has_word(&self, word: &str) -> bool {
+        has_word(&self.output, word)
+    }
+
     /// Returns the paths, modules and programs that the run may have looked for in vain.
     pub fn missing_names(&self) -> BTreeSet<&str> {
         let mut names = BTreeSet::new();
@@ -75,6 +83,12 @@ impl Clues {
                 line.split_once("o module named ").map(|(_, name)| name.trim_matches('\'')),
             );
         }
+        // Go names the pattern of an embedded folder.
+        let patterns = self
+            .missing
+            .iter()
+            .filter_map(|line| line.split_once("pattern ")?.1.split(": ").next());
+        names.extend(patterns.map(|pattern| pattern.trim_start_matches("all:")));
         names.retain(|name| name.len() > 1);
         names
     }
@@ -86,17 +100,26 @@ impl Clues {
         lines.filter_map(|line| line.rsplit([' ', '.']).next())
     }
 
-    /// Returns true if the run points to the variable `name`.
-    pub fn needs_variable(&self, name: &str) -> bool {
-        // A short name such as `DEBUG` or `NAME` is also an ordinary word.
-        let is_distinctive = name.contains('_') || name.len() >= 8;
-        let is_read = ["env.", "$", "${", "'", "\""]
-            .iter()
-            .any(|mark| has_word(&self.output, &format!("{mark}{name}")));
+    /// Returns true if the run says that `name` is missing, which may or may not be a variable.
+    pub fn misses(&self, name: &str) -> bool {
+        let is_about_code = |line: &str| {
+            let is_diff = line.trim_start_matches(['E', ' ']).starts_with(['-', '+']);
+            is_diff
+                || ABOUT_CODE.iter().any(|sign| line.contains(sign))
+                || line.contains("KeyError") && !self.shows("environ|frozen os|/os.py")
+        };
+        self.missing.iter().any(|line| has_word(line, name) && !is_about_code(line))
+    }
+
+    /// Returns true if the run says that the environment variable `name` is missing.
+    pub fn misses_variable(&self, name: &str) -> bool {
         // Pydantic names a setting in lower case, on the line before its error.
         let setting = format!("\n{}", name.to_lowercase());
-        self.missing.iter().any(|line| has_word(line, name)) && (is_distinctive || is_read)
-            || self.could_not_run && is_distinctive && is_read
+        // Node quotes the line that used the undefined value.
+        let is_undefined =
+            self.shows("typeerror") && has_word(&self.output, &format!("env.{name}"));
+        self.misses(name) && self.shows("environment variable|env var|unbound variable")
+            || self.could_not_run && is_undefined
             || self.shows("field required")
                 && has_word(&self.output.replace("\nE   ", "\n"), &setting)
     }
@@ -112,7 +135,7 @@ fn is_passing_test(line: &str) -> bool {
 pub fn has_word(text: &str, word: &str) -> bool {
     let is_in_word = |c: char| c.is_alphanumeric() || c == '_';
     text.match_indices(word).any(|(at, _)| {
-        !(text[..at].ends_with(is_in_word) && word.starts_with(is_in_word))
-            && !text[at + word.len()..].starts_with(is_in_word)
+        let is_joined = text[..at].ends_with(is_in_word) && word.starts_with(is_in_word);
+        !is_joined && !text[at + word.len()..].starts_with(is_in_word)
     })
 }

@@ -17,7 +17,7 @@ pub(super) fn differences(search: &Search) -> Result<Vec<Difference>> {
     for entry in &search.lacking {
         if languages::build_folders().any(|name| entry.ends_with(name)) {
             found.extend(uninstalled(search, entry));
-        } else if is_needed(search, entry) {
+        } else if is_needed(search, entry) || is_needed_database(search, entry)? {
             found.push(untracked(search, entry)?);
         }
     }
@@ -56,11 +56,17 @@ fn uninstalled(search: &Search, folder: &Path) -> Option<Difference> {
 /// Returns true if the run points to `entry`, an untracked file or folder of the user's.
 fn is_needed(search: &Search, entry: &Path) -> bool {
     let (users, names) = (search.base.project.root.join(entry), search.clues.missing_names());
+    let parent = entry.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy();
+    let is_near = ["src", "lib"].contains(&&*parent)
+        || search.clues.has_word(&parent)
+        || entry.parent() == Some(&search.folder());
     let is_named = |name: &&str| {
         let as_module = (!name.contains('/')).then(|| name.replace('.', "/"));
         let mut forms = [Some((*name).to_owned()), as_module].into_iter().flatten();
         forms.any(|path| {
-            rest_of_path(&path, entry).is_some_and(|rest| has_file(&users, &rest, &path))
+            let is_folder = path.contains('/') || search.clues.shows("no matching files");
+            rest_of_path(&path, entry, is_near)
+                .is_some_and(|rest| has_file(&users, &rest, is_folder))
         })
     };
     let defines =
@@ -81,9 +87,27 @@ fn is_needed(search: &Search, entry: &Path) -> bool {
             || is_entry_point() == Some(true))
 }
 
+/// Returns true if SQLite, which names no file, may have failed for lack of `entry` or a file in it.
+fn is_needed_database(search: &Search, entry: &Path) -> Result<bool> {
+    let users = search.base.project.root.join(entry);
+    if !search.clues.shows("unable to open database file|sqlite_cantopen") {
+        return Ok(false);
+    }
+    let is_database = |file: &&PathBuf| {
+        file.extension()
+            .is_some_and(|it| ["db", "sqlite", "sqlite3"].iter().any(|known| it == *known))
+    };
+    let inside = [files::entries(&users), vec![users]].concat();
+    let name = inside.iter().find(is_database).and_then(|file| file.file_name()?.to_str());
+    name.map_or(Ok(false), |name| {
+        search.mentions(&name.replace(|c: char| !c.is_alphanumeric(), "."))
+    })
+}
+
 /// Returns what follows `entry` in `path`, if `path` leads to or through it. `path` is spelt as in an
-/// error message, so it may lack its first folders and its extension.
-fn rest_of_path(path: &str, entry: &Path) -> Option<PathBuf> {
+/// error message, so it may lack its extension. It may also lack the entry's folder, if `is_near` says
+/// that the run may have looked there.
+fn rest_of_path(path: &str, entry: &Path, is_near: bool) -> Option<PathBuf> {
     let path = path.trim_start_matches("file://");
     let is_anchored = path.starts_with(WORKTREE_PLACEHOLDER);
     let mut parts = Vec::new();
@@ -111,7 +135,7 @@ fn rest_of_path(path: &str, entry: &Path) -> Option<PathBuf> {
             (Some(before), Some(parent)) => parent == *before,
             // A Go import starts with the module's address.
             (Some(_), None) => !is_anchored && parts[0].contains('.'),
-            (None, Some(_)) => !is_anchored,
+            (None, Some(_)) => !is_anchored && is_near,
             (None, None) => true,
         };
         (parts[at] == name || is_same_module) && is_in_parent
@@ -119,8 +143,9 @@ fn rest_of_path(path: &str, entry: &Path) -> Option<PathBuf> {
     Some(parts[at + 1..].iter().collect())
 }
 
-/// Returns true if `rest`, with any extension, is in the user's file or folder `users`.
-fn has_file(users: &Path, rest: &Path, asked: &str) -> bool {
+/// Returns true if `rest`, with any extension, is in the user's file or folder `users`. `is_folder`
+/// is true if the run is known to have asked for a folder.
+fn has_file(users: &Path, rest: &Path, is_folder: bool) -> bool {
     let Some(name) = rest.file_name() else {
         // A folder such as `coverage` is not the package of that name, unless it can be imported.
         let is_importable = |file: &PathBuf| {
@@ -129,7 +154,7 @@ fn has_file(users: &Path, rest: &Path, asked: &str) -> bool {
                 || file.ends_with("index.js")
         };
         let inside = files::entries(users);
-        return users.is_file() || inside.iter().any(|it| asked.contains('/') || is_importable(it));
+        return users.is_file() || inside.iter().any(|it| is_folder || is_importable(it));
     };
     let has_stem = |file: &PathBuf| file.file_prefix() == Path::new(name).file_prefix();
     files::entries(users.join(rest).parent().unwrap_or(users)).iter().any(has_stem)

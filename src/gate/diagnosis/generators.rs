@@ -58,5 +58,5 @@ pub(super) fn find(search: &Search, entry: &Path) -> Result<Option<String>> {
             format!("(cd {} && {command})", quoted(&place))
         }));
     }
-    Ok(search.mentions("^//go:generate ", "*.go")?.then(|| "go generate ./...".into()))
+    Ok(search.mentions("^//go:generate ")?.then(|| "go generate ./...".into()))
 }

@@ -95,7 +95,8 @@ pub fn explain(base: &FailedBase, config_file: &Path) -> Result<Option<String>> 
     }
     let remedy = match config_lines(base, &fixes) {
         lines if lines.is_empty() => lines,
-        lines => format!(" Put this in {}:\n{lines}", config_file.display()),
+        // A new YAML document may repeat a key that the file already has.
+        lines => format!(" Add this to the end of {}:\n---\n{lines}", config_file.display()),
     };
     Ok((!found.is_empty())
         .then(|| format!("The likely cause is that {}.{remedy}", causes.join(", and "))))
@@ -139,9 +140,10 @@ impl Search<'_> {
         encoding_rs::UTF_8.decode(&bytes).0.into()
     }
 
-    /// Returns true if a tracked file that matches `pathspec` has a match for the regular expression.
-    fn mentions(&self, pattern: &str, pathspec: &str) -> Result<bool> {
-        tree::mentions(&self.repo, self.base.commit, pattern, &[pathspec.into()])
+    /// Returns true if the project's code or scripts have a match for the regular expression.
+    fn mentions(&self, pattern: &str) -> Result<bool> {
+        let others = [":!*.md", ":!*ignore", ":!*.envrc", ":!*.env*", ":!.github"].map(Into::into);
+        tree::mentions(&self.repo, self.base.commit, pattern, &others)
     }
 
     /// Returns the project's folder, relative to the repository's root.

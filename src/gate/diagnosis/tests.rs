@@ -22,17 +22,22 @@ const TRACKED: [(&str, &str); 7] = [
     ("package-lock.json", ""),
     (".npmrc", "//registry/:_authToken=${NPM_TOKEN}"),
     ("packages/ui/package.json", r#"{"name": "@app/ui", "main": "./dist/index.js"}"#),
-    ("src/app/db.py", "os.environ.get('DATABASE_URL')"),
+    (
+        "src/app/db.py",
+        "load_dotenv(); os.environ.get('DATABASE_URL'); os.environ['SHOP_KEY']; connect('app.db')",
+    ),
     ("web/package-lock.json", ""),
 ];
 /// The files that only the user has.
-const UNTRACKED: [(&str, &str); 14] = [
+const UNTRACKED: [(&str, &str); 16] = [
     (".env", "SHOP_KEY=1\nexport DATABASE_URL=2\nDEBUG=1"),
     (".envrc", "export ONLY_DIRENV=1"),
     ("config/local.json", ""),
     ("coverage/index.html", ""),
     ("dist/stale.js", ""),
+    ("data/app.db", ""),
     ("draft.py", ""),
+    ("web/scratch.py", ""),
     ("packages/ui/dist/index.js", ""),
     ("src/app/_version.py", ""),
     ("src/app/version.go", "const Version = 1"),
@@ -52,7 +57,14 @@ const WITHHELD: [(&str, &str); 5] = [
 
 /// Each case is a failed run's output, and a part of its diagnosis. An empty part means that there
 /// must be none. An output that starts with `hang` timed out.
-const CASES: [(&str, &str); 30] = [
+const CASES: [(&str, &str); 37] = [
+    ("a.go:5:12: pattern all:dist: no matching files found", "`dist`"),
+    ("sqlite3.OperationalError: unable to open database file", "`data`"),
+    ("No module named 'scratch'", ""),
+    ("getenv('SHOP_KEY'\nSyntaxError: '(' was never closed", ""),
+    ("ImportError: cannot import name 'SHOP_KEY' from 'conf'", ""),
+    ("E   assert 'ok' == 'SHOP_KEY is required'\nE   - SHOP_KEY is required", ""),
+    ("settings['SHOP_KEY']\nKeyError: 'SHOP_KEY'", ""),
     (
         "E   ModuleNotFoundError: No module named 'app._version'",
         r#"projects: {"shop": {setup: "npm ci && npm run codegen"}}"#,
@@ -72,13 +84,13 @@ const CASES: [(&str, &str); 30] = [
     ("No module named 'draft'", "--include-dirty"),
     ("sh: 1: vitest: not found", r#"setup: "npm ci && (cd web && npm ci)""#),
     ("No such file or directory: '../shared/data.csv'", "shared ../shared && npm ci"),
-    ("E   KeyError: 'SHOP_KEY'", r#"copy: [".env"]"#),
+    ("<frozen os>:679\nE   KeyError: 'SHOP_KEY'", r#"copy: [".env"]"#),
     ("1 validation error\nE   shop_key\nE     Field required", r#"copy: [".env"]"#),
     ("connection to server at port 5432 failed: Connection refused", "`DATABASE_URL`"),
     ("process.env.API_SECRET.trim()\nTypeError", r#"engine: {passEnv: ["OLD","API_SECRET"]}"#),
     ("npm error code E401", r#"passEnv: ["OLD","NPM_TOKEN"]"#),
     ("No module named 'helper'", "PYTHONPATH"),
-    ("KeyError: 'ONLY_DIRENV'", "direnv exec . bash -c 'npm test'"),
+    ("ONLY_DIRENV is not set", "direnv exec . bash -c 'npm test'"),
     ("direnv: error .envrc is blocked. Run `direnv allow`", r#"setup: "direnv allow && npm ci""#),
     ("mise ERROR not trusted. Trust them with `mise trust`.", r#"setup: "mise trust && npm ci""#),
     ("No version is set for command node", ".tool-versions ."),

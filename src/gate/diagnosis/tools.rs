@@ -83,7 +83,7 @@ fn direnv(search: &Search) -> Option<Difference> {
         text.lines().filter_map(|line| line.trim().strip_prefix("export ")?.split('=').next());
     // A variable that direnv has already loaded into this process only needs to be passed on.
     let lacks_variable =
-        exported.any(|it| !search.base.withheld.contains_key(it) && clues.needs_variable(it));
+        exported.any(|it| !search.base.withheld.contains_key(it) && clues.misses(it));
     let lacks_program =
         sets_path && clues.could_not_run && clues.shows("command not found|: not found");
     if validate.contains("direnv")

@@ -9,7 +9,6 @@ use super::{Difference, Fix, Search};
 use crate::domain::error::Result;
 use crate::domain::gate_settings::commands::is_variable_name;
 use crate::domain::glob;
-use crate::formats::credentials;
 use crate::os::files;
 
 /// The phrases with which a registry or a remote refuses a request. See `Clues::shows`.
@@ -21,7 +20,11 @@ pub const NO_DATABASE: &str = "connection refused|econnrefused|connection to ser
 
 /// Globs of variables that tools read without naming them in their errors, each with the phrases that
 /// show that such a variable is lacking.
-const UNNAMED: [(&str, &str); 6] = [
+const UNNAMED: [(&str, &str); 7] = [
+    (
+        "{MAVEN_OPTS,MAVEN_ARGS,JAVA_TOOL_OPTIONS}",
+        "could not be resolved|could not resolve|pkix path",
+    ),
     (
         "{UV_INDEX_*,UV_EXTRA_INDEX_URL,PIP_EXTRA_INDEX_URL,POETRY_HTTP_BASIC_*,CARGO_REGISTRIES_*,YARN_NPM_AUTH_*,GOPRIVATE}",
         REFUSED,
@@ -34,6 +37,11 @@ const UNNAMED: [(&str, &str); 6] = [
 ];
 /// Globs of the variables that say where a server is. A project that mentions one reads it.
 const ADDRESSES: &str = "{*DATABASE*,*DB_*,*POSTGRES*,*REDIS*,*MYSQL*,*MONGO*,*_DSN}";
+/// Globs of the variables without which a test may wait for ever.
+const SWITCHES: &str =
+    "{*_URL,*_HOST,*TEST*,*MOCK*,*FAKE*,*OFFLINE*,*WATCH*,*HEADLESS*,*INTERACTIVE*}";
+/// A regular expression for the ways in which a project loads a `.env` file.
+const LOADS_FILE: &str = r#"dotenv|env.file|[ "'/]\.env"#;
 /// The variables that list the folders in which modules are looked for.
 const SEARCH_PATHS: [&str; 4] = ["PYTHONPATH", "NODE_PATH", "RUBYLIB", "PERL5LIB"];
 /// The files in which a package manager may be told to take a token from a variable.
@@ -42,11 +50,8 @@ const REGISTRY_FILES: [&str; 4] = [".npmrc", ".yarnrc.yml", "bunfig.toml", "requ
 pub(super) fn differences(search: &Search) -> Result<Vec<Difference>> {
     let mut found = Vec::new();
     let is_refused = search.clues.could_not_run && search.clues.shows(REFUSED);
-    // A file is preferred to a variable, since it is there however Nightsmith is started.
     let mut supplied = Vec::new();
-    for file in search.lacking_named(|name| {
-        name.starts_with(".env") && name != ".envrc" || name.ends_with(".env")
-    }) {
+    for file in search.lacking_named(|name| glob::matches("{.env.*,*.env}", name)) {
         let text = search.read(file);
         let names = text
             .lines()
@@ -56,7 +61,10 @@ pub(super) fn differences(search: &Search) -> Result<Vec<Difference>> {
         let is_for_tests = !["prod", "staging", "example", "bak"]
             .iter()
             .any(|it| file.to_string_lossy().contains(it));
-        if let Some(name) = first_needed(search, &names)?.filter(|_| is_for_tests) {
+        // A file is there however Nightsmith is started, but helps only if the project loads it.
+        if let Some(name) = first_needed(search, &names)?.filter(|_| is_for_tests)
+            && (!search.base.withheld.contains_key(&name) || search.mentions(LOADS_FILE)?)
+        {
             let cause = format!("`{name}` is set in your untracked file `{}`", file.display());
             found.push(Difference { cause, fixes: vec![search.copy(file)] });
             supplied.extend(names);
@@ -68,6 +76,7 @@ pub(super) fn differences(search: &Search) -> Result<Vec<Difference>> {
         found.push(Difference { cause, fixes: vec![search.copy(file)] });
     }
     let registry_settings = if is_refused { registry_settings(search) } else { String::new() };
+    let mut names = Vec::new();
     for (name, value) in search.base.withheld.iter().filter(|(name, _)| !supplied.contains(name)) {
         let is_unnamed =
             |(names, signs): &(&str, &str)| glob::matches(names, name) && search.clues.shows(signs);
@@ -76,10 +85,13 @@ pub(super) fn differences(search: &Search) -> Result<Vec<Difference>> {
             || SEARCH_PATHS.contains(&&**name) && has_missing_module(search, value)
             || is_needed(search, name)?
         {
-            let kind = if credentials::is_secret_name(name) { "secret" } else { "variable" };
-            let cause = format!("the {kind} `{name}` is in your environment, and is not passed on");
-            found.push(Difference { cause, fixes: vec![Fix::PassEnv(name.clone())] });
+            names.push(name.clone());
         }
+    }
+    if !names.is_empty() {
+        let cause =
+            format!("your environment has `{}`, which a task does not get", names.join("`, `"));
+        found.push(Difference { cause, fixes: names.into_iter().map(Fix::PassEnv).collect() });
     }
     Ok(found)
 }
@@ -93,16 +105,22 @@ fn first_needed(search: &Search, names: &[String]) -> Result<Option<String>> {
     Ok(None)
 }
 
-/// Returns true if the run points to the variable. A run that hangs or cannot reach a server seldom
-/// names one, so then it is enough that the project's code reads the variable.
+/// Returns true if the run points to the variable, and the project reads it from the environment. A
+/// run that hangs or cannot reach a server names no variable, so then the name must suggest it.
 fn is_needed(search: &Search, name: &str) -> Result<bool> {
     let clues = &search.clues;
-    let is_suspect = clues.has_hung && name.contains('_')
-        || glob::matches(ADDRESSES, name) && clues.shows(NO_DATABASE);
-    let is_name = is_variable_name(name);
-    let pattern = format!("(env\\.|[\"'${{]){name}([^A-Za-z0-9_]|$)");
-    Ok(is_name
-        && (clues.needs_variable(name) || is_suspect && search.mentions(&pattern, ":!*.md")?))
+    if !is_variable_name(name) || clues.misses_variable(name) {
+        return Ok(is_variable_name(name));
+    }
+    let is_address = glob::matches(ADDRESSES, name);
+    let is_suspect = clues.misses(name)
+        || clues.has_hung && (is_address || glob::matches(SWITCHES, name))
+        || is_address && clues.shows(NO_DATABASE);
+    let start = "(([Ee]nv|ENV|var)[A-Za-z_.]*[^A-Za-z0-9]{1,4}|\\$[{(]?)";
+    let is_in_command =
+        ["$", "${"].iter().any(|it| has_word(search.base.validate, &format!("{it}{name}")));
+    Ok(is_suspect
+        && (is_in_command || search.mentions(&format!("{start}{name}([^A-Za-z0-9_]|$)"))?))
 }
 
 /// Returns the text of the registry settings that apply to the run.

@@ -217,7 +217,8 @@ fn a_projects_check_that_gives_no_answer_never_passes() {
         (&[(3, Exited(127)), (4, Exited(127))][..], "person"),
         (&[(3, TimedOut), (4, TimedOut)], "person"),
         (&[(3, TimedOut)], "test"),
-        (&[(4, TimedOut)], "test"),
+        (&[(4, TimedOut)], "person"),
+        (&[(3, Exited(1)), (4, Exited(1))], "person"),
     ] {
         let (mut input, mut runner) = task("a Old | a", "a b Old | a");
         (input.checks.checks, runner.forced_exits) =

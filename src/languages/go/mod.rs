@@ -42,6 +42,7 @@ pub const LANGUAGE: Language = Language {
     starts_failure: |line| {
         (line.starts_with("--- FAIL: ") || line.starts_with("panic: ")).then_some(20)
     },
+    linter_config: &["**/{.golangci.*,staticcheck.conf}"],
     readers: &[("go test", output::go_test)],
     kill_lines: &[("signal: killed", "killed"), ("signal: terminated", "terminated")],
     timeout_lines: &["panic: test timed out after "],

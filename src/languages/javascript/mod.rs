@@ -55,6 +55,10 @@ pub const LANGUAGE: Language = Language {
         "**/{.npmrc,.yarnrc,.yarnrc.yml,bunfig.toml,node.config.json,node_modules}",
         "**/{.eslintrc*,eslint.config.*,.eslintignore}",
     ],
+    linter_config: &[
+        "**/{.prettier*,prettier.config.*,biome.json*,.oxlintrc*,.stylelint*,dprint.json}",
+        "**/{tsconfig*.json,jsconfig.json}",
+    ],
     shared_config: &[("vite.config.", "test:")],
     manifests: &[Manifest { name: "package.json", restore: package_json::restore }],
     package_file: Some("package.json"),

@@ -130,7 +130,9 @@ pub fn bun(lines: &[&str], count: &mut CensusBuilder) {
             let [ran, failed] = [&["pass", "fail"][..], &["fail"]]
                 .map(|it| tally(&totals, it).saturating_sub(errors));
             count.add_summary(ran, failed, tally(&mem::take(&mut totals), &["skip", "todo"]));
-            mem::take(&mut failures).iter().for_each(|name| count.add_failure(name));
+            for name in mem::take(&mut failures) {
+                count.add_failure(&name);
+            }
             unloaded.drain(..).for_each(|file| count.add_unloaded(file));
         }
     }

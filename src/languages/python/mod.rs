@@ -45,6 +45,7 @@ pub const LANGUAGE: Language = Language {
         "{pytest,_pytest,unittest,pytest.py,unittest.py}",
         "**/{.coveragerc,ruff.toml,.ruff.toml,mypy.ini,.flake8}",
     ],
+    linter_config: &["**/{pyrightconfig.json,.mypy.ini,.pylintrc,pylintrc,.isort.cfg,ty.toml}"],
     manifests: &[
         Manifest {
             name: "pyproject.toml",
@@ -204,6 +205,13 @@ fn test_command(project: &dyn ProjectFiles) -> Option<String> {
             if is_package { "unittest".into() } else { format!("unittest discover -s {dir}") }
         }
         None if !names_pytest => return None,
+        // Pytest does not find a file of this name by itself.
+        Some((".", _))
+            if project.has("tests.py")
+                && !project.list(".").iter().any(|it| it.starts_with("test_")) =>
+        {
+            "pytest tests.py".into()
+        }
         _ => "pytest".into(),
     };
     let tools = [("uv.lock", "uv run python"), ("poetry.lock", "poetry run python")];

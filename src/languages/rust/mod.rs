@@ -51,6 +51,7 @@ pub const LANGUAGE: Language = Language {
         let is_of_cargo = line.starts_with("---- ") && line.ends_with(" stdout ----");
         (is_of_cargo || line.starts_with("FAIL [") || line.starts_with("error[E")).then_some(0)
     },
+    linter_config: &["**/{rustfmt,.rustfmt,clippy,.clippy}.toml"],
     readers: &[("cargo test", output::libtest), ("nextest", output::nextest)],
     startup_errors: &["could not find `Cargo.toml`", "error: no such command"],
     kill_lines: &[

@@ -28,11 +28,10 @@ pub(super) fn describe(event: &Event) -> Option<(Tone, String)> {
         }
         Event::RunStarted(run) => (Plain, run_started(run)),
         Event::StepStarted(step) => (Faint, step_started(step.kind).into()),
-        Event::StepAbandoned { .. } => (
-            Caution,
-            "the step has no result, since it was interrupted or its port was wrong or in use"
-                .into(),
-        ),
+        Event::StepAbandoned { reason, .. } => {
+            let reason = reason.as_deref().unwrap_or("it was interrupted");
+            (Caution, format!("the step has no result, since {reason}"))
+        }
         Event::SetupFinished { command, output, .. } => {
             command_result(&format!("`{}`", quote(command)), output)
         }

@@ -77,7 +77,7 @@ fn samples() -> Vec<(Option<&'static str>, Event)> {
         agent_finished(CallOutcome::Completed),
         cost("3-1"),
         committed(),
-        Event::StepAbandoned { step: "3-2".into() },
+        Event::StepAbandoned { step: "3-2".into(), reason: None },
         validated(1, 1),
         ruled(red()),
         Event::ClaimExpired { token: 7 },

@@ -15,6 +15,7 @@ use crate::domain::config::Config;
 use crate::domain::error::{IoContext, Result};
 use crate::domain::input::{Concurrency, Dollars, Word};
 use crate::domain::task::Mode;
+use crate::engine::branch::project_settings;
 use crate::engine::intake::project;
 use crate::formats::project_file;
 use crate::gate::detect_command;
@@ -33,7 +34,7 @@ const DIRECTIVES: [(&str, &str); 5] = [
 ];
 
 const PROJECT_FILE_HEADING: &str = "# Nightsmith reads these settings from the commit that a task starts from.\n\
-    # The other keys include validate, setup, copy and services.\n";
+    # The other keys include setup, copy and services.\n";
 
 #[derive(clap::Args, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -106,10 +107,11 @@ impl Verb for Init {
     fn run(self, context: &mut Context) -> Result<Self::Output> {
         let project = project::containing(&locate::current_dir()?, &Config::default())?.project;
         let workspace = Workspace::open(project.root.join(locate::FOLDER));
-        let file = project.root.join(project_file::NAME);
+        let (file, has_file) =
+            (project.root.join(project_file::NAME), project_settings::is_in(&project.root));
         // The user's config must not override the validation that the team has committed.
         let validate = detect_command::test_command(&project.root)
-            .filter(|_| !file.exists())
+            .filter(|_| !has_file)
             .map_or("# validate: make test".into(), |it| format!("validate: {}", Value::from(it)));
         let yaml = format!(
             "# These settings override those in ~/.nightsmith. `nightsmith info` lists every setting.\n\
@@ -127,12 +129,14 @@ impl Verb for Init {
         let lines: Vec<_> =
             checks.iter().map(|it| format!("  - {}\n", Value::from(&**it))).collect();
         let text = format!("{PROJECT_FILE_HEADING}checks:\n{}", lines.concat());
-        if !checks.is_empty() && write_new(&file, &text)? {
+        if !checks.is_empty() && !has_file && write_new(&file, &text)? {
             let (name, checks) = (project_file::NAME, checks.join("`, `"));
             context.note(format!(
                 "{name} proposes the checks `{checks}`; they apply once you commit it"
             ));
             result.written.push(file);
+        } else if !has_file {
+            context.note("found no linter or type checker to propose; docs/projects.md says how to add `checks`");
         }
         Ok(result)
     }

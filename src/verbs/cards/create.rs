@@ -111,14 +111,14 @@ impl Create {
         let base =
             here.as_ref().map(|found| card_fields::base(found, config)).transpose()?.flatten();
         let project = here.map(|found| found.project).or(edit.project.clone());
-        let with_file = project.as_ref().filter(|it| project_settings::is_checked_out(it));
+        let with_file = project.as_ref().filter(|it| project_settings::is_in(&it.folder()));
         let config = &project_settings::at_base(config, with_file, base.as_ref())?;
         let validate = settings::project_config(project.as_ref(), config).validate;
         let validate =
             validate.filter(|command| self.fields.validate.is_none() && !command.trim().is_empty());
         if let Some(command) = &validate {
             context.note(format!(
-                "validating with `{command}` (from the config; pass --validate '' for no validation)"
+                "validating with `{command}` (from the project's settings; pass --validate '' for no validation)"
             ));
         }
         Ok(Spec {

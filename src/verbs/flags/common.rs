@@ -135,8 +135,7 @@ impl ProjectFilter {
             .ok_or_log("find the current project")?;
             found.project.shared.map(|_| Scope::Named(found.project.name))
         };
-        let repository =
-            |it: GitFolders| shared().unwrap_or_else(|| Scope::Repository(it.main_checkout));
+        let repository = |it: GitFolders| shared().unwrap_or(Scope::Repository(it.main_checkout));
         Ok(match &self.project {
             Some(_) if self.any_project => {
                 return Err(Error::invalid("--project and --any-project exclude each other"));

@@ -9,7 +9,7 @@ use crate::domain::caller::Access;
 use crate::domain::error::{Error, OrLog, Result};
 use crate::domain::id::TaskId;
 use crate::domain::input::Name;
-use crate::engine::branch::{merge_watch, project_settings, remote_sync};
+use crate::engine::branch::{merge_watch, remote_sync};
 use crate::engine::notice::Notice;
 use crate::git::Repo;
 use crate::projections::state::State;
@@ -83,8 +83,7 @@ impl Verb for Merge {
             let ids = merges::request(decision, &named, into)?;
             if let Some(config) = &config {
                 ids.iter().try_for_each(|id| {
-                    let task = &*decision.task(id)?;
-                    trust::refuse_unproven_merge(task, &project_settings::of_task(config, task)?)
+                    trust::refuse_unproven_merge(&*decision.task(id)?, config)
                 })?;
             }
             Ok((ids, after_seq))

@@ -59,7 +59,13 @@ fn gate_input(
     let no_commit =
         || Error::invalid(format!("{} has no commit to check out", found.folder().display()));
     let (head, project) = (head.ok_or_else(no_commit)?, &found.project);
+    let of_file = project_settings::at(&Config::default(), project, &head.0)?;
     let config = project_settings::at(config, project, &head.0)?;
+    let [committed, effective] =
+        [&of_file, &config].map(|it| settings::project_config(Some(project), it).validate);
+    if committed.is_some() && committed != effective {
+        context.note("your own config overrides the `validate` that the project has committed");
+    }
     let command = validate
         .or(settings::project_config(Some(project), &config).validate)
         .filter(|command| !command.trim().is_empty())

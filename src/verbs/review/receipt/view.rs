@@ -293,6 +293,10 @@ impl Receipt {
             ),
             (self.before.is_none(), "The base was not validated."),
             (
+                self.checks.iter().any(|check| !check.passed && check.failed_on_base),
+                "A check fails on the base too, so a new problem shows only if the check lists it.",
+            ),
+            (
                 self.base.is_none(),
                 "The task ran in place, so changes to its tests could not be seen.",
             ),
