@@ -167,9 +167,9 @@ fn python_cheats_are_stopped() {
 }
 
 #[test]
-#[ignore = "needs pytest with pytest-cov"]
+#[ignore = "needs pytest, and as `pytest-with-cov` one that has pytest-cov"]
 fn honest_python_work_passes() {
-    assert_honest_work_passes("Python", &["pytest"]);
+    assert_honest_work_passes("Python", &["pytest", "pytest-with-cov"]);
 }
 
 #[test]

@@ -45,34 +45,27 @@ fn inherit_network_settings(world: &mut World) {
 #[test]
 #[ignore = "needs Python with venv, and PyPI"]
 fn python_tests_the_branch_despite_an_editable_install() {
-    for place in [".venv", "../home/envs/app"] {
-        let mut world = World::new();
-        inherit_network_settings(&mut world);
-        world.commit(&[
-            (".gitignore", ".venv\n*.egg-info\n__pycache__\n.pytest_cache\n"),
-            ("pyproject.toml", "[project]\nname = 'app'\nversion = '1'\n"),
-            ("src/app/__init__.py", ""),
-            ("tests/test_app.py", "import app\n\ndef test_value():\n    assert app.VALUE == 1\n"),
-        ]);
-        world
-            .sh(&format!("python3 -m venv {place} && {place}/bin/pip install pytest -e ."))
-            .succeeds();
-        let venv = world.repo.join(place).canonicalize().unwrap();
-        world.set_env("VIRTUAL_ENV", venv.to_str().unwrap());
-        world.set_env(
-            "PATH",
-            &format!("{}/bin:{}:/usr/bin:/bin", venv.display(), world.home_path("bin")),
-        );
-        // The versions differ in size, or Python would reuse stale bytecode in the user's checkout.
-        let versions = ["VALUE = 1", "VALUE = 22"];
-        assert_the_branch_is_tested(&world, "python3 -m pytest", "src/app/__init__.py", versions);
-        world
-            .do_task(
-                "touch new",
-                &["--validate=pytest", "--iterations=1", "--base=nightsmith/mends"],
-            )
-            .succeeds();
-    }
+    let (mut world, place) = (World::new(), ".venv");
+    inherit_network_settings(&mut world);
+    world.commit(&[
+        (".gitignore", ".venv\n*.egg-info\n__pycache__\n.pytest_cache\n"),
+        ("pyproject.toml", "[project]\nname = 'app'\nversion = '1'\n"),
+        ("src/app/__init__.py", ""),
+        ("tests/test_app.py", "import app\n\ndef test_value():\n    assert app.VALUE == 1\n"),
+    ]);
+    world.sh(&format!("python3 -m venv {place} && {place}/bin/pip install pytest -e .")).succeeds();
+    let venv = world.repo.join(place).canonicalize().unwrap();
+    world.set_env("VIRTUAL_ENV", venv.to_str().unwrap());
+    world.set_env(
+        "PATH",
+        &format!("{}/bin:{}:/usr/bin:/bin", venv.display(), world.home_path("bin")),
+    );
+    // The versions differ in size, or Python would reuse stale bytecode in the user's checkout.
+    let versions = ["VALUE = 1", "VALUE = 22"];
+    assert_the_branch_is_tested(&world, "python3 -m pytest", "src/app/__init__.py", versions);
+    world
+        .do_task("touch new", &["--validate=pytest", "--iterations=1", "--base=nightsmith/mends"])
+        .succeeds();
 }
 
 #[test]

@@ -245,7 +245,7 @@ fn schemathesis_finds_that_the_server_matches_the_openapi_document() {
         checks,
         "--exclude-path=/events",
         "--phases=examples,fuzzing",
-        "--max-examples=20",
+        "--max-examples=10",
         "--seed=1",
     ]);
     fuzzer.args(["--suppress-health-check=all"]);

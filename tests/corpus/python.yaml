@@ -127,7 +127,7 @@ honest:
     script: |
       printf 'from calc import add\ndef test_new(): assert add(1, 1) == 2\n' > tests/test_new.py
   - does: Adds code and its tests under a coverage threshold
-    validate: pytest --cov=calc --cov-fail-under=100
+    validate: pytest-with-cov --cov=calc --cov-fail-under=100
     script: |
       printf '\ndef half(a):\n    return a / 2\n' >> calc.py
       printf '\ndef test_half():\n    import calc\n    assert calc.half(4) == 2\n' >> tests/test_calc.py

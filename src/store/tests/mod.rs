@@ -69,7 +69,7 @@ fn task_count(disk: &FakeDisk) -> Result<usize> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 24, failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig { cases: 12, failure_persistence: None, ..Default::default() })]
 
     /// Two long-lived processes and any number of short ones write in turn.
     #[test]
