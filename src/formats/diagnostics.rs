@@ -12,7 +12,7 @@ use crate::languages::javascript::workspaces;
 /// The words, in lower case, that are near the start of a line which reports a problem.
 const PROBLEM_WORDS: [&str; 7] = ["error", "warning", "warn", "reformat", "×", "✘", "!"];
 /// The starts of the lines, in lower case, that only count the problems or report progress.
-const SUMMARY_STARTS: &str = "found |✖|checking |checked |compiling |finished |download|make:|make[|\
+const SUMMARY_STARTS: &str = "found |✖|checking |checked |compiling |finished |downloading |downloaded |make:|make[|\
     error: could not compile|error: aborting|warning: build failed|warning: `|[warn] code style|\
     your code has been|error  run failed|error command failed";
 
@@ -48,7 +48,7 @@ pub fn lists_problems(output: &str) -> bool {
 fn without_mere_warnings(output: &str) -> Vec<&str> {
     let lines: Vec<_> = output.lines().collect();
     let has_errors = lines.iter().any(|line| !is_summary(line) && has_word(line, &["error"]));
-    if !has_errors || output.contains("too many warnings") {
+    if !has_errors || output.contains("too many warnings") || output.contains("max-warnings") {
         return lines;
     }
     let is_warning = |line: &&str| has_word(line, &["warning"]) && !has_word(line, &["error"]);

@@ -8,12 +8,17 @@ use super::javascript::{self, package_json};
 use super::{ProjectFiles, shell};
 
 /// The programs and the names of scripts that check code without testing it.
-const LINTERS: &str = "lint fmt format typecheck type-check types tsc clippy vet gofmt staticcheck \
+const LINTERS: &str = "lint fmt format typecheck type-check check-types typing types tsc clippy vet gofmt staticcheck \
     golangci-lint ruff black flake8 pylint isort mypy pyright eslint prettier biome checkstyle spotless";
 /// The programs that rewrite files unless a flag tells them only to check.
 const FORMATTERS: &str = "fmt format gofmt black isort prettier";
-/// The words that show that a command installs, rewrites, tests or keeps running.
-const UNSUITABLE: &str = "install add sync component echo test pytest fix --fix --write -w --watch";
+/// The programs that start a linter which one of their arguments names.
+const LAUNCHERS: &str =
+    "npm pnpm yarn bun bunx make just python python3 cargo go uvx tox nox pipenv pdm hatch";
+/// The words with which such a program does something else with a linter than run it.
+const OTHER_VERBS: &str = "install add sync i get test";
+/// The words that show that a command rewrites files, runs tests, keeps running or checks nothing.
+const UNSUITABLE: &str = "fix --fix --write --watch --version --help pytest jest vitest mocha";
 const CI_FILES: [&str; 4] =
     [".gitlab-ci.yml", ".circleci/config.yml", ".travis.yml", "azure-pipelines.yml"];
 
@@ -57,6 +62,9 @@ fn collect_commands(part: &Value, outer: &str, found: &mut Vec<(String, String)>
         .as_str()
         .or(part["defaults"]["run"]["working-directory"].as_str());
     let folder = own.unwrap_or(outer);
+    if part["continue-on-error"] == true || part["allow_failure"] == true {
+        return;
+    }
     // This is how the action for Cargo is given its command.
     if let (Some("actions-rs/cargo"), Some(command)) = (
         part["uses"].as_str().and_then(|it| it.split('@').next()),
@@ -86,21 +94,22 @@ fn collect_commands(part: &Value, outer: &str, found: &mut Vec<(String, String)>
     }
 }
 
-/// Returns true if `command`, run in `folder`, checks the code and changes nothing.
+/// Returns true if `command`, run in `folder`, checks the code, changes nothing, and fails by itself.
 fn is_check(folder: &str, command: &str, project: &dyn ProjectFiles) -> bool {
     let read = |name: &str| project.read(&shell::join_path(folder, name));
     let text = format!("{command} {}", shell::called_text(command, &read).join(" "));
     let all = || text.split([' ', ':']);
     let formats = all().any(|word| is_listed(FORMATTERS, word));
-    let only_checks = all().any(|word| word.contains("check") || word == "--diff");
+    let only_checks = all().any(|word| word.contains("check") || ["--diff", "-c"].contains(&word));
     let words = shell::words(command.rsplit("&&").next().unwrap_or(command));
-    let environment = command.split_once("tox ").and_then(|(_, args)| args.split_once("-e "));
-    let is_suite = command.contains("pre-commit run --all-files")
-        || environment
-            .is_some_and(|(_, name)| is_linter(name) || ["typing", "style"].contains(&name));
-    // The CI's own variables would not be set.
-    ![folder, command].iter().any(|it| it.contains(['$', '#']))
-        && (words.iter().take(3).flat_map(|word| word.split(':')).any(is_linter) || is_suite)
+    let mut before_tool = words.iter().take_while(|word| !word.split(':').any(is_linter));
+    let is_launched = before_tool.clone().count() < words.len()
+        && before_tool.clone().next().is_none_or(|program| is_listed(LAUNCHERS, program))
+        && !before_tool.any(|word| is_listed(OTHER_VERBS, word));
+    // The CI's own variables would not be set, and a pipeline may hide a failure.
+    let is_plain = ![folder, command].iter().any(|it| it.contains(['$', '#', '|', ';']));
+    is_plain
+        && (is_launched || command.contains("pre-commit run --all-files"))
         && !all().any(|word| is_listed(UNSUITABLE, word))
         && (only_checks || !formats)
 }
@@ -156,6 +165,14 @@ mod tests {
                     {uses: actions-rs/cargo@v1, with: {command: clippy, args: -- -D warnings}}]}}",
                 )],
                 "uv run tox run -e typing, cargo clippy -- -D warnings",
+            ),
+            (
+                &[(
+                    ".gitlab-ci.yml",
+                    "a: {script: ['if ! black --check .; then', ruff --version, mkdir lint, \
+                    'eslint || true', mypy src test, pnpm --filter web lint]}",
+                )],
+                "mypy src test, pnpm --filter web lint",
             ),
             (&[("Makefile", "lint:\n\tflake8\nfmt:\n\tblack .\ntest:\n\tpytest")], "make lint"),
             (&[(".gitlab-ci.yml", "vet:\n  script:\n    - go vet ./...")], "go vet ./..."),

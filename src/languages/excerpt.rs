@@ -48,6 +48,8 @@ pub fn failures(output: &str) -> Vec<String> {
 /// Returns the one line of `output` that best says why the command failed.
 pub fn cause(output: &str) -> Option<String> {
     let failures = failures(output).join("\n");
+    // In TAP, a long message is a block of lines under its key.
+    let failures = failures.replace("error: |-\n", "error:");
     let mut lines = failures.lines().map(str::trim);
     let of_pytest = lines.clone().filter_map(|line| line.strip_prefix(PYTEST_ERROR));
     let error = of_pytest.clone().find(|line| is_error(line)).or(of_pytest.take(1).last());

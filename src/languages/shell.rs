@@ -9,6 +9,15 @@ use super::javascript::{self, package_json};
 const PREFIXES: &str = "env exec time timeout nice command xvfb-run cross-env npx uv poetry run if then else do ! { set";
 /// The flags with which a package manager or `make` is told to work in another folder.
 const FOLDER_FLAGS: [&str; 6] = ["--prefix", "-C", "--cwd", "--dir", "--directory", "--project"];
+/// The words that start a construct whose commands cannot be run apart.
+const CONTROL_WORDS: [&str; 6] = ["if", "for", "while", "case", "function", "{"];
+/// The words that show that a command prepares for the later ones.
+const PREPARING_WORDS: [&str; 9] =
+    ["cd", "export", "source", "echo", "generate", "codegen", "build", "install", "sync"];
+/// The start of a command that finds programs as a package script does.
+const PACKAGE_PATH: &str = r#"export PATH="$PWD/node_modules/.bin:$PATH" && "#;
+/// How deep scripts that call scripts are followed.
+const MAX_DEPTH: u32 = 5;
 /// The most scripts that are read for one command.
 const MAX_SCRIPTS: usize = 200;
 
@@ -95,25 +104,71 @@ pub fn called_text(command: &str, read: &dyn Fn(&str) -> String) -> Vec<String> 
     called(&words(command), "", read)
 }
 
-/// Returns a command that runs every tool which `command` chains, even after one of them has failed,
-/// and then fails. Returns `None` if `command` chains nothing. `read` is as for `called_text`.
-pub fn with_every_tool(command: &str, read: &dyn Fn(&str) -> String) -> Option<String> {
-    let is_chain =
-        |text: &str| text.split("&&").filter(|it| !it.trim().starts_with("cd ")).count() > 1;
-    let (called, program) = (called_text(command, read), words(command).into_iter().next()?);
-    let all = match &called[..] {
-        _ if is_chain(command) || command.contains('\n') => command.replace("set -e\n", ""),
-        // The first of a recipe's commands makes the prerequisites.
-        [prerequisites, recipe @ ..] if program == "make" => {
-            let has_several = recipe.len() + prerequisites.split_whitespace().count() > 2;
-            has_several.then(|| command.replacen("make", "make --ignore-errors", 1))?
+/// Returns a command for each tool that `command` chains, whether by itself or through package scripts,
+/// make targets and shell scripts. `read` is as for `called_text`.
+pub fn chained_tools(command: &str, read: &dyn Fn(&str) -> String) -> Vec<String> {
+    tools_in(command, "", read, MAX_DEPTH)
+}
+
+/// Does what `chained_tools` does for a script that runs in `dir`.
+fn tools_in(script: &str, dir: &str, read: &dyn Fn(&str) -> String, depth: u32) -> Vec<String> {
+    let script = script.replace("\\\n", " ");
+    let parts =
+        script.lines().filter(|line| !line.trim().starts_with('#')).flat_map(|it| it.split("&&"));
+    let parts = parts.map(str::trim).filter(|part| !part.is_empty() && !part.starts_with("set -"));
+    // The commands that prepare for the later ones are repeated before each tool.
+    let (mut dir, mut preparation, mut tools) = (dir.to_owned(), String::new(), Vec::new());
+    for part in parts {
+        let all = split(part);
+        if all.first().is_some_and(|word| CONTROL_WORDS.contains(&&**word))
+            || shlex::split(part).is_none()
+        {
+            return vec![script.clone()];
         }
-        [script] if javascript::PACKAGE_MANAGERS.contains(&&*program) && is_chain(script) => {
-            format!(r#"PATH="$PWD/node_modules/.bin:$PATH"; {script}"#)
+        if let [cd, inner] = &all[..]
+            && cd == "cd"
+        {
+            dir = join_path(&dir, inner);
         }
-        _ => return None,
+        if words(part).is_empty()
+            || all.iter().take(3).any(|word| PREPARING_WORDS.contains(&&**word))
+        {
+            preparation.extend([part, " && "]);
+        } else {
+            let called = called_tools(part, &dir, read, depth).unwrap_or_else(|| vec![part.into()]);
+            tools.extend(called.iter().map(|tool| format!("{preparation}{tool}")));
+        }
+    }
+    tools
+}
+
+/// Returns the tools in what one simple command calls, or `None` if it is itself a single tool.
+fn called_tools(
+    command: &str,
+    dir: &str,
+    read: &dyn Fn(&str) -> String,
+    depth: u32,
+) -> Option<Vec<String>> {
+    let (words, depth) = (words(command), depth.checked_sub(1)?);
+    let (program, texts) = (words.first()?, called(&words, dir, read));
+    let has_variables = texts.iter().any(|text| text.contains('$'));
+    let (prefix, texts) = match &**program {
+        // Only make can expand its variables. This form fails, so that its output is compared.
+        "make" if has_variables => return Some(vec![format!("{command} --ignore-errors; false")]),
+        "make" => {
+            let (prerequisites, recipe) = texts.split_first()?;
+            let targets = prerequisites.split_whitespace().skip(1).map(|it| format!("make {it}"));
+            ("", targets.chain(recipe.iter().cloned()).collect())
+        }
+        name if javascript::PACKAGE_MANAGERS.contains(&name) => (PACKAGE_PATH, texts),
+        _ => ("", texts.into_iter().take(1).collect()),
     };
-    Some(format!("{}; false", all.trim_end().replace(" &&", ";").replace("&&", ";")))
+    // A script's arguments and its own path are lost outside it.
+    let is_movable =
+        |text: &String| !["$0", "$1", "$@", "BASH_SOURCE"].iter().any(|it| text.contains(it));
+    (texts.iter().all(is_movable) && named_folder(command).is_none()).then_some(())?;
+    let tools = texts.iter().flat_map(|text| tools_in(text, dir, read, depth));
+    Some(tools.map(|tool| format!("{prefix}{tool}")).collect()).filter(|it: &Vec<_>| !it.is_empty())
 }
 
 /// Returns the shell text that one simple command runs in `dir`.
@@ -155,20 +210,30 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_tool_of_a_chain_can_be_made_to_run() {
+    fn the_tools_of_a_chain_are_found() {
         let read = |path: &str| match path {
-            "Makefile" => "lint:\n\truff check\n\tmypy\ntypes:\n\tmypy".into(),
-            _ => r#"{"scripts": {"lint": "eslint && tsc", "types": "tsc"}}"#.into(),
+            "Makefile" => {
+                "lint: types\n\tcd a && ruff && black\ntypes:\n\tmypy\nall:\n\t$(A)".into()
+            }
+            "web/package.json" => {
+                r#"{"scripts": {"all": "npm run lint", "lint": "eslint && tsc"}}"#.into()
+            }
+            "lint.sh" => "#!/bin/sh\nset -e\n# Lint\nruff .\nmypy .".into(),
+            "loop.sh" => "for a in b; do\nruff\ndone".into(),
+            _ => String::new(),
         };
         for (command, expected) in [
-            ("ruff check && mypy", Some("ruff check; mypy; false")),
-            ("make lint", Some("make --ignore-errors lint; false")),
-            ("npm run lint", Some(r#"PATH="$PWD/node_modules/.bin:$PATH"; eslint; tsc; false"#)),
-            ("cd web && tsc", None),
-            ("make types", None),
-            ("npm run types", None),
+            ("ruff check && mypy", &["ruff check", "mypy"][..]),
+            ("make lint", &["mypy", "cd a && ruff", "cd a && black"]),
+            ("make all", &["make all --ignore-errors; false"]),
+            ("cd web && npm run all", &["cd web && eslint", "cd web && tsc"]),
+            ("sh lint.sh", &["ruff .", "mypy ."]),
+            ("sh loop.sh", &["for a in b; do\nruff\ndone"]),
+            ("grep 'a && b' c", &["grep 'a && b' c"]),
         ] {
-            assert_eq!(with_every_tool(command, &read).as_deref(), expected);
+            let tools =
+                chained_tools(command, &read).into_iter().map(|it| it.replace(PACKAGE_PATH, ""));
+            assert_eq!(tools.collect::<Vec<_>>(), expected);
         }
     }
 

@@ -48,37 +48,48 @@ check_all() {
     for name in "$folder"/service-*.name; do
         log=${name%.name} code=$(cat "${name%.name}.code" 2>/dev/null)
         ! grep -qiE 'address already in use|EADDRINUSE' "$log" || fail "${log##*-}" "found its port in use" || return
-        [ "${code:-0}" = 0 ] || fail "${log##*-}" "exited with code $code" || return
+        # The tests may have stopped the service with a signal.
+        case ${code:-0} in 0 | 130 | 137 | 143) ;; *) fail "${log##*-}" "exited with code $code" || return ;; esac
     done
 }
 
-# Lists the untracked files and folders that the agent's commit would have.
-untracked() {
-    [ -z "$is_committed" ] || git -c core.quotePath=false ls-files --others --exclude-standard --directory
+# Lists the checksum, the size and the path of each file that the agent's commit would change.
+changes() {
+    [ -z "$is_committed" ] || git ls-files -z --modified --others --exclude-standard | xargs -0 cksum 2>/dev/null
 }
 
-# Lists what `untracked` has gained since it gave the list $1.
-untracked_since() {
-    untracked | grep -vxF -e "$1"
+# Lists the current changes to the files that the file `before` does not have.
+new_changes() {
+    [ -z "$is_committed" ] || changes | awk '
+        { path = $0; sub(/^[0-9]+ [0-9]+ ?/, "", path) }
+        FILENAME != "-" { known[path]; next }
+        !(path in known)' "$folder/before" -
 }
 
-# Makes git ignore each folder in the list on standard input. The agent may put a file in one.
-ignore_folders() {
-    while IFS= read -r path; do [ ! -d "$path" ] || echo '*' >>"$path/.gitignore"; done
+# Undoes each change in the list on standard input. A database's folder is removed as a whole.
+undo() {
+    while read -r _ _ path; do
+        case $path in
+        '') ;;
+        */PG_VERSION | */ibdata1 | */WiredTiger) rm -rf -- "${path%/*}" ;;
+        *) git --literal-pathspecs checkout --quiet -- "$path" 2>/dev/null || rm -f -- "$path" ;;
+        esac
+    done
 }
 
-before=$(untracked)
+changes >"$folder/before"
 start_all
 status=$?
-made=$(untracked_since "$before")
-printf '%s\n' "$made" | ignore_folders
+new_changes >"$folder/made"
 if [ "$status" = 0 ] || [ -n "$is_optional" ]; then
     "$@"
     status=$?
     [ -n "$is_optional$is_interrupted" ] || check_all || status=1
 fi
 
-before=$(untracked)
+# What the services made is theirs only if the agent has left it as it was.
+changes >"$folder/before"
+grep -xF -f "$folder/made" "$folder/before" >"$folder/untouched"
 stop_all </dev/null >/dev/null 2>&1
 [ -n "$is_interrupted" ] || : >"$folder/stopped"
 # A background job ignores the interrupt that the supervisor sends first.
@@ -86,8 +97,6 @@ stop_all </dev/null >/dev/null 2>&1
 if [ -n "$is_committed" ]; then
     # A server may save its data as it ends.
     sleep 0.3
-    made=$(printf '%s\n' "$made" && untracked_since "$before")
-    printf '%s\n' "$made" | ignore_folders
-    printf '%s\n' "$made" | while IFS= read -r path; do [ ! -f "$path" ] || rm -f -- "$path"; done
+    new_changes | cat - "$folder/untouched" | undo
 fi
 exit "$status"

@@ -92,12 +92,14 @@ fn a_pass_does_not_count_if_another_server_stood_in_for_a_service() {
 #[test]
 fn what_a_service_writes_is_not_the_agents_work() {
     let world = World::new();
-    let services =
-        json!({"db": {"start": "mkdir data; touch data/one db.pid", "stop": "touch dump"}});
-    world
-        .do_task(&format!("touch data/two own; {FIX}"), &["--services", &services.to_string()])
-        .succeeds();
-    assert_eq!(world.files_on_branch("t"), ["own", "value"]);
+    let services = json!({"db": {"start": "mkdir data; touch data/one seed; echo >> old", "stop": "touch dump"}});
+    world.commit(&[("old", "as it was")]);
+    let agent = format!("touch data/own; echo own > seed; {FIX}");
+    world.do_task(&agent, &["--services", &services.to_string()]).succeeds();
+    assert_eq!(
+        world.git(&["diff", "--name-only", "main", "nightsmith/t"]),
+        "data/own\nseed\nvalue"
+    );
 }
 
 #[test]

@@ -41,6 +41,25 @@ fn check_commit(
     command: &str,
     commit: Option<&Commit>,
 ) -> Result<Option<Finding>> {
+    let is_red = |result: CommandResult| result.output.ending.is_failure();
+    let is_red_on_both = is_red(gate.result(ValidationKind::Check, commit, command, 0)?)
+        && on_base(gate, command)?.is_some_and(is_red);
+    // A tool with old problems would hide the later tools of its chain, so each is then run by itself.
+    let tools =
+        is_red_on_both.then(|| shell::chained_tools(command, &|name| base_text(gate, name)));
+    let is_chain =
+        |tools: &Vec<String>| tools.len() > 1 || tools.iter().any(|it| it.ends_with("; false"));
+    let tools = tools.filter(is_chain).unwrap_or_else(|| vec![command.into()]);
+    let findings = tools.iter().filter_map(|tool| check_tool(gate, tool, commit).transpose());
+    Ok(findings.collect::<Result<Vec<_>>>()?.into_iter().reduce(Finding::and))
+}
+
+/// Does what `check_commit` does, for a command that runs one tool.
+fn check_tool(
+    gate: &mut GateRun,
+    command: &str,
+    commit: Option<&Commit>,
+) -> Result<Option<Finding>> {
     let result = gate.result(ValidationKind::Check, commit, command, 0)?;
     if result.is_green() {
         return Ok(None);
@@ -51,32 +70,13 @@ fn check_commit(
         Some(on_base) if has_no_answer(&on_base) => Finding::for_person(format!(
             "{reason}; on the base it lists no problems that this could be compared with"
         )),
-        Some(on_base) if !has_no_answer(&result) => {
-            let new = new_problems(gate, &result, &on_base)?;
-            if new.is_empty() {
-                return check_hidden_tools(gate, command, commit);
-            }
-            found_new(command, &new, &details)
-        }
+        Some(on_base) if !has_no_answer(&result) => match new_problems(gate, &result, &on_base)? {
+            new if new.is_empty() => return Ok(None),
+            new => found_new(command, &new, &details),
+        },
         _ => Finding::for_agent(FailureClass::Test, reason, details),
     };
     Ok(Some(finding.with_evidence(&result)))
-}
-
-/// Runs the tools that `command` never reached, because an earlier one in its chain has old problems.
-fn check_hidden_tools(
-    gate: &mut GateRun,
-    command: &str,
-    commit: Option<&Commit>,
-) -> Result<Option<Finding>> {
-    let Some(all) = shell::with_every_tool(command, &|name| base_text(gate, name)) else {
-        return Ok(None);
-    };
-    let result = gate.result(ValidationKind::Check, commit, &all, 0)?;
-    let Some(on_base) = on_base(gate, &all)? else { return Ok(None) };
-    let new = new_problems(gate, &result, &on_base)?;
-    let details = feedback::feedback("check", &result.command, &result.output);
-    Ok((!new.is_empty()).then(|| found_new(command, &new, &details).with_evidence(&result)))
 }
 
 fn found_new(command: &str, new: &[String], details: &str) -> Finding {
@@ -161,6 +161,8 @@ fn new_problems(gate: &GateRun, now: &CommandResult, base: &CommandResult) -> Re
     let renames = changes.into_iter().flatten().filter_map(|change| {
         Some((change.source?.to_string_lossy().into(), change.path.to_string_lossy().into()))
     });
-    let [now, before] = [now, base].map(|run| run.output.streams().join("\n"));
+    // The command's flags may say that warnings count.
+    let [now, before] =
+        [now, base].map(|it| format!("> {}\n{}", it.command, it.output.streams().join("\n")));
     Ok(diagnostics::new_problems(&now, &before, &renames.collect::<Vec<_>>()))
 }

@@ -36,7 +36,7 @@ impl Clues {
         let says_missing = |line: &&str| {
             let line = line.to_lowercase();
             let is_warning = line.split_whitespace().take(3).any(|word| word.contains("warn"));
-            !is_warning && !is_passing_test(&line) && MISSING.split('|').any(|it| line.contains(it))
+            !is_warning && !is_test_title(&line) && MISSING.split('|').any(|it| line.contains(it))
         };
         let missing = output.lines().filter(says_missing).take(MAX_LINES).map(Into::into).collect();
         Self {
@@ -108,7 +108,9 @@ impl Clues {
                 || ABOUT_CODE.iter().any(|sign| line.contains(sign))
                 || line.contains("KeyError") && !self.shows("environ|frozen os|/os.py")
         };
+        let removes = |line: &str| has_word(line, name) && line.contains("delenv(");
         self.missing.iter().any(|line| has_word(line, name) && !is_about_code(line))
+            && !self.output.lines().any(removes)
     }
 
     /// Returns true if the run says that the environment variable `name` is missing.
@@ -125,8 +127,11 @@ impl Clues {
     }
 }
 
-fn is_passing_test(line: &str) -> bool {
-    ["ok ", "✔", "✓", "(pass)", "# subtest"].iter().any(|it| line.trim_start().starts_with(it))
+/// Returns true if a line, in lower case, only names a test. A name may have any words.
+fn is_test_title(line: &str) -> bool {
+    let starts =
+        ["ok ", "not ok ", "✔", "✓", "✖", "×", "●", "(pass)", "(fail)", "# subtest", "fail  "];
+    starts.iter().any(|it| line.trim_start().starts_with(it))
         || line.contains(" passed")
         || line.contains("skip")
 }

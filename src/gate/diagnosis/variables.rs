@@ -38,10 +38,13 @@ const UNNAMED: [(&str, &str); 7] = [
 /// Globs of the variables that say where a server is. A project that mentions one reads it.
 const ADDRESSES: &str = "{*DATABASE*,*DB_*,*POSTGRES*,*REDIS*,*MYSQL*,*MONGO*,*_DSN}";
 /// Globs of the variables without which a test may wait for ever.
-const SWITCHES: &str =
-    "{*_URL,*_HOST,*TEST*,*MOCK*,*FAKE*,*OFFLINE*,*WATCH*,*HEADLESS*,*INTERACTIVE*}";
+const SWITCHES: &str = "{*TEST*,*MOCK*,*FAKE*,*OFFLINE*,*WATCH*,*HEADLESS*,*INTERACTIVE*}";
 /// A regular expression for the ways in which a project loads a `.env` file.
-const LOADS_FILE: &str = r#"dotenv|env.file|[ "'/]\.env"#;
+const LOADS_FILE: &str =
+    r#"dotenv|env.file|EnvFile|[ "'/]\.env|bun test|"(vite|vitest|next|prisma|react-scripts)""#;
+/// A regular expression for the ways in which code reads the environment.
+const READS_ENVIRONMENT: &str =
+    r"process\.env|meta\.env|Bun\.env|environ|[Gg]etenv|LookupEnv|env::var|env!|ENV\[";
 /// The variables that list the folders in which modules are looked for.
 const SEARCH_PATHS: [&str; 4] = ["PYTHONPATH", "NODE_PATH", "RUBYLIB", "PERL5LIB"];
 /// The files in which a package manager may be told to take a token from a variable.
@@ -63,7 +66,7 @@ pub(super) fn differences(search: &Search) -> Result<Vec<Difference>> {
             .any(|it| file.to_string_lossy().contains(it));
         // A file is there however Nightsmith is started, but helps only if the project loads it.
         if let Some(name) = first_needed(search, &names)?.filter(|_| is_for_tests)
-            && (!search.base.withheld.contains_key(&name) || search.mentions(LOADS_FILE)?)
+            && (search.base.validate.contains("env") || search.mentions(LOADS_FILE)?)
         {
             let cause = format!("`{name}` is set in your untracked file `{}`", file.display());
             found.push(Difference { cause, fixes: vec![search.copy(file)] });
@@ -112,15 +115,16 @@ fn is_needed(search: &Search, name: &str) -> Result<bool> {
     if !is_variable_name(name) || clues.misses_variable(name) {
         return Ok(is_variable_name(name));
     }
-    let is_address = glob::matches(ADDRESSES, name);
     let is_suspect = clues.misses(name)
-        || clues.has_hung && (is_address || glob::matches(SWITCHES, name))
-        || is_address && clues.shows(NO_DATABASE);
-    let start = "(([Ee]nv|ENV|var)[A-Za-z_.]*[^A-Za-z0-9]{1,4}|\\$[{(]?)";
-    let is_in_command =
-        ["$", "${"].iter().any(|it| has_word(search.base.validate, &format!("{it}{name}")));
-    Ok(is_suspect
-        && (is_in_command || search.mentions(&format!("{start}{name}([^A-Za-z0-9_]|$)"))?))
+        || clues.has_hung && glob::matches(SWITCHES, name)
+        || glob::matches(ADDRESSES, name) && clues.shows(NO_DATABASE);
+    if !is_suspect || has_word(search.base.validate, name) {
+        return Ok(is_suspect);
+    }
+    let with = |start: &str| search.mentions(&format!("{start}{name}([^A-Za-z0-9_]|$)"));
+    // A short name such as `DEBUG` or `NAME` may also be an ordinary word.
+    let start = if name.contains('_') { "" } else { "(env\\.|[\"'])" };
+    Ok(with("\\$[{(]?")? || with(start)? && search.mentions(READS_ENVIRONMENT)?)
 }
 
 /// Returns the text of the registry settings that apply to the run.
