@@ -39,7 +39,7 @@ const SETTINGS: [(&str, &str); 10] = [
 /// The user's refs that a command gets a copy of.
 const COPIED_REFS: [&str; 5] =
     ["refs/heads", "refs/tags", "refs/remotes", "refs/notes", "refs/replace"];
-/// The link to the user's store of large files. Git LFS reads the `lfs` folder beside each alternate
+/// The link to the user's store of large files, if that is not in the usual place. Git LFS reads the `lfs` folder beside each alternate
 /// object folder, and never prunes one.
 const USERS_LFS: &str = "user/lfs";
 /// The most commits without a child that are kept from one command, such as its stashes.
@@ -115,7 +115,7 @@ impl PrivateRepo {
     fn create(&self, any: &str) -> Result<()> {
         let common = &self.repo.common_dir;
         let mut settings = config::Settings::of_repository(self.repo.git())?;
-        let lfs = common.join(settings.get("lfs.storage").unwrap_or("lfs"));
+        let lfs = settings.get("lfs.storage").map(|folder| common.join(folder));
         settings.set("extensions.objectformat", if any.len() > 40 { "sha256" } else { "sha1" });
         for (key, value) in SETTINGS {
             settings.set(key, value);
@@ -127,7 +127,10 @@ impl PrivateRepo {
             for name in ["refs", "hooks", "user/objects"] {
                 fs::create_dir_all(self.dir.join(name))?;
             }
-            symlink(&lfs, self.dir.join(USERS_LFS))?;
+            if let Some(lfs) = &lfs {
+                // A link that leads nowhere stops tools that walk the user's checkout, such as `node --test`.
+                fs::create_dir_all(lfs).and_then(|()| symlink(lfs, self.dir.join(USERS_LFS)))?;
+            }
             let alternates =
                 [common, &self.dir.join("user")].map(|it| format!("{}/objects\n", it.display()));
             self.write("objects/info/alternates", alternates.concat())?;
