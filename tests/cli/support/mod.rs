@@ -300,15 +300,18 @@ pub fn task_args<'a>(
 
 /// Returns a shell script that waits until the test calls `World::resume` with the same name.
 pub fn pause(name: &str) -> String {
-    format!(r#"touch "$HOME/at-{name}"; until [ -e "$HOME/past-{name}" ]; do sleep 0.02; done"#)
+    format!(r#"touch "$HOME/at-{name}"; until [ -e "$HOME/past-{name}" ]; do sleep 0.05; done"#)
 }
 
 /// Polls until `has_happened` returns true. After `WAIT_TIMEOUT` it panics, naming `what`.
 pub fn wait_for(what: &str, mut has_happened: impl FnMut() -> bool) {
-    let deadline = Instant::now() + WAIT_TIMEOUT;
+    let started = Instant::now();
     while !has_happened() {
-        assert!(Instant::now() < deadline, "gave up waiting for {what}");
-        thread::sleep(Duration::from_millis(5));
+        assert!(started.elapsed() < WAIT_TIMEOUT, "gave up waiting for {what}");
+        // A poll may start a process, so a long wait must not poll often enough to slow other tests.
+        thread::sleep(
+            (started.elapsed() / 4).clamp(Duration::from_millis(5), Duration::from_millis(400)),
+        );
     }
 }
 
