@@ -11,6 +11,7 @@ pub mod unlogged;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs;
+use std::path::PathBuf;
 
 pub use self::finish::{StartedCall, finish};
 pub use self::live::{LiveOutput, events, output_so_far};
@@ -42,8 +43,8 @@ pub struct AgentCall<'a> {
     pub prompt: &'a str,
     /// The parts of the prompt as JSON, for the log.
     pub parts: Option<String>,
-    /// The text for the step's `earlier_output` file, if the prompt refers to that.
-    pub earlier_output: Option<&'a str>,
+    /// The path and the content of each file that the prompt refers to. All are in the step's folder.
+    pub files: &'a [(PathBuf, Vec<u8>)],
     /// The skills that the agent may load when it needs them.
     pub skills: &'a BTreeMap<String, Skill>,
     /// The number of the task's messages that the prompt contains. Later ones are sent as they
@@ -96,8 +97,9 @@ pub fn call(
     })?;
     let files = StepFiles::of(&writer.workspace, id);
     files.create(prompt, &writer.secrets)?;
-    if let Some(output) = call.earlier_output {
-        fs::write(files.earlier_output(), output).cannot("write in", &files.dir)?;
+    for (path, content) in call.files {
+        let folder = path.parent().map_or(Ok(()), fs::create_dir_all);
+        folder.and_then(|()| fs::write(path, content)).cannot("write", path)?;
     }
     // Only the agent that builds runs the tests.
     let checks = writer.workspace.store.load(&settings.checks)?.filter(|_| kind == StepKind::Agent);
@@ -275,7 +277,11 @@ fn start_event(call: &AgentCall) -> (StepKind, Event) {
         }
         Purpose::Plan => (StepKind::Planner, Event::PlannerStarted { protocol, model, prompt }),
         _ => {
-            (StepKind::Agent, Event::IterationStarted { iteration, protocol, model, prompt, parts })
+            let messages = Some(call.messages).filter(|count| *count > 0);
+            (
+                StepKind::Agent,
+                Event::IterationStarted { iteration, protocol, model, prompt, parts, messages },
+            )
         }
     }
 }

@@ -303,6 +303,9 @@ pub enum Event {
         prompt: Text,
         /// The name, source and size of each part of the prompt, as the text of a JSON array.
         parts: Option<Text>,
+        /// How many of the task's messages the prompt has. Absent if the task has none, and in logs of
+        /// earlier releases.
+        messages: Option<usize>,
     },
     /// The running agent was given a steering note.
     AgentSteered {

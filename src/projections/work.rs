@@ -87,6 +87,8 @@ pub struct Work {
     pub conclusion: Option<Conclusion>,
     /// What people said when they retried or steered the task.
     pub messages: Vec<Text>,
+    /// How many of `messages` an agent has been given in an iteration that counted.
+    pub heard_messages: usize,
     /// The id of an interrupted conversation, which the next agent call resumes.
     pub interrupted: Option<String>,
     /// The agent's final message.
@@ -137,6 +139,8 @@ pub struct Iteration {
     pub outcome: Option<CallOutcome>,
     /// True if the iteration's work has been committed.
     pub committed: bool,
+    /// How many of the task's messages the agent has been given.
+    pub heard_messages: usize,
     pub evidence: StoredEvidence,
 }
 
@@ -278,10 +282,21 @@ impl Work {
         (self.current.is_some() && settings.reviewer.is_some()).then(|| settings.for_reviewer())
     }
 
+    /// Returns whether a message came too late for the agent's latest iteration, which has ended.
+    pub fn has_unheard_message(&self) -> bool {
+        let is_agents = |run: &RunStarted| matches!(run.purpose, Purpose::Build | Purpose::Repair);
+        self.heard_messages < self.messages.len()
+            && self.iterations > self.earlier_iterations
+            && self.current.is_none()
+            && !self.is_gathered
+            && self.run.as_ref().is_some_and(|(_, run)| is_agents(run))
+            && matches!(self.conclusion, None | Some(Conclusion::Done(_) | Conclusion::Review(_)))
+    }
+
     /// Returns whether a runner must call an agent to make any progress.
     pub fn needs_agent(&self) -> bool {
         !self.needs_recovery()
-            && self.conclusion.is_none()
+            && (self.conclusion.is_none() || self.has_unheard_message())
             && (self.current.is_none() || self.has_reviewer())
     }
 

@@ -59,9 +59,13 @@ impl Work {
                     kept: None,
                 });
             }
-            Event::IterationStarted { model, .. } => {
-                (self.current, self.model) = (Some(Box::default()), Some(model.clone()));
-                self.report = None;
+            Event::IterationStarted { model, messages, .. } => {
+                let heard_messages = messages.unwrap_or_default();
+                self.current = Some(Box::new(Iteration { heard_messages, ..Iteration::default() }));
+                (self.model, self.report, self.conclusion) = (Some(model.clone()), None, None);
+            }
+            Event::AgentSteered { .. } => {
+                self.current.iter_mut().for_each(|current| current.heard_messages += 1);
             }
             Event::WorkCommitted { commit, diff, left_out, ignored, .. } => {
                 (self.flag, self.ignored) = (None, ignored.clone());
@@ -273,8 +277,9 @@ impl Work {
     }
 
     fn finish_iteration(&mut self, ruling: &Ruling, symptoms: Symptoms) {
-        let outcome = self.current.take().and_then(|current| current.outcome);
+        let Iteration { outcome, heard_messages, .. } = *self.current.take().unwrap_or_default();
         if *ruling != Ruling::Void {
+            self.heard_messages = self.heard_messages.max(heard_messages);
             self.iterations += 1;
             (self.feedback, self.judged) = (None, self.commit.clone());
             // Attempts under a manual claim do not count towards the engine's limit on iterations.

@@ -94,6 +94,8 @@ pub struct TaskPromptInput<'a> {
     pub task: &'a str,
     /// The acceptance criteria that a reviewer will hold the work to.
     pub acceptance: Option<&'a str>,
+    /// The copies of the files that are attached to the task.
+    pub attachments: &'a [&'a Path],
     /// The files that have merge conflicts when the work starts.
     pub conflicts: Option<&'a [String]>,
     /// The task's params that the engine does not read, as JSON.
@@ -140,6 +142,12 @@ pub fn compile(input: &TaskPromptInput) -> CompiledPrompt {
     prompt.add("skill", &input.skill.source, &tagged("skill", &skill));
     if let Some(acceptance) = input.acceptance {
         prompt.add("acceptance_criteria", "the task", &tagged("acceptance_criteria", acceptance));
+    }
+    if !input.attachments.is_empty() {
+        let paths: Vec<_> = input.attachments.iter().map(|path| path.to_string_lossy()).collect();
+        let text =
+            format!("These files are attached to the task. Read them first.\n{}", paths.join("\n"));
+        prompt.add("attachments", "the task", &tagged("attachments", &text));
     }
     if let Some(params) = input.params {
         prompt.add("params", "the task", &tagged("params", params));

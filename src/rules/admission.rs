@@ -77,7 +77,8 @@ impl<'a> Admission<'a> {
             return Err(Obstacle::LowDisk(disk));
         }
         // An unknown agent is no obstacle here, because the task's runner reports that error.
-        let Some(own) = Agent::of(options, config).ok().filter(|_| task.work.needs_agent()) else {
+        let needs_agent = task.work.needs_agent() && !task.is_merging();
+        let Some(own) = Agent::of(options, config).ok().filter(|_| needs_agent) else {
             return Ok(());
         };
         budgets::own_remaining(task, config)?;

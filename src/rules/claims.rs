@@ -126,6 +126,12 @@ pub fn conclude(
         Conclusion::Failed(Failure { reason, .. }) if task.is_merging() => {
             Event::MergeDeferred { reason, situation: None }
         }
+        // The message came after the runner had last looked. The task's next run passes it on.
+        Conclusion::Done(_) | Conclusion::Review(_)
+            if task.work.has_unheard_message() && task.stop != Some(AfterStop::Cancel) =>
+        {
+            Event::TaskReleased { unavailable: None, waits: None }
+        }
         Conclusion::Done(verdict) => {
             resolved_event(&task, verdict, plans::waiver(&decision.state, &task))
         }

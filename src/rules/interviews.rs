@@ -81,16 +81,28 @@ pub fn answer(
     Ok(())
 }
 
-/// Returns the choice that `words` selects if it is a number, and otherwise `words` itself.
+/// Returns the choice that `words` selects if it is a number, and otherwise `words` itself. A choice
+/// that is itself a number is selected by that number, and never by its position.
 pub fn resolve_answer(question: &Question, words: &str) -> Result<Text, String> {
-    let Ok(number) = words.trim().parse::<usize>() else { return Ok(words.trim().into()) };
-    let choice =
-        number.checked_sub(1).and_then(|index| question.choices.get(index)).or_else(|| {
-            question.choices.iter().find(|it| it.inline().map(str::trim) == Some(words.trim()))
-        });
-    choice.cloned().ok_or_else(|| {
+    let words = words.trim();
+    let Ok(number) = words.parse::<usize>() else { return Ok(words.into()) };
+    let texts = || question.choices.iter().map(|it| it.inline().unwrap_or_default().trim());
+    if texts().any(|text| text == words) {
+        return Ok(words.into());
+    }
+    let numbered = number.checked_sub(1).and_then(|index| question.choices.get(index));
+    let numbered = numbered.ok_or_else(|| {
         format!("the choices are 1 to {}; for another answer, use words", question.choices.len())
-    })
+    })?;
+    let meant = numbered.inline().unwrap_or_default().trim();
+    let starts_with_it =
+        |text: &&str| text.split(|c: char| !c.is_ascii_digit()).next() == Some(words);
+    match texts().find(starts_with_it).filter(|text| *text != meant) {
+        Some(other) => {
+            Err(format!("{words} could mean {other:?} or {meant:?}; answer in those words"))
+        }
+        None => Ok(numbered.clone()),
+    }
 }
 
 /// Accepts a proposed plan, unless the proposal has changed since the person saw it. `proposal` is
@@ -191,4 +203,27 @@ fn reject_reply(decision: &mut Decision, task: &Task, cause: &str) -> Result<()>
         decision.emit(&task.id, Event::TaskFailed(Failure::new(FailureClass::Agent, reason)));
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_number_never_selects_a_choice_that_it_may_not_mean() {
+        for (choices, words, expected) in [
+            (["3", "5", "10"], "3", Some("3")),
+            (["3", "5", "10"], "10", Some("10")),
+            (["3", "5", "10"], "2", Some("5")),
+            (["3 tries", "5 tries", "10 tries"], "3", None),
+            (["1 try", "5 tries", "10 tries"], "1", Some("1 try")),
+            (["red", "green", "blue"], " 3 ", Some("blue")),
+            (["red", "green", "blue"], "4", None),
+            (["red", "green", "blue"], "pink", Some("pink")),
+        ] {
+            let question =
+                Question { question: "Which?".into(), choices: choices.map(Into::into).into() };
+            assert_eq!(resolve_answer(&question, words).ok(), expected.map(Into::into), "{words}");
+        }
+    }
 }

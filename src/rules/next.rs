@@ -4,7 +4,7 @@
 
 use super::breaker;
 use crate::domain::plan::Level;
-use crate::domain::run::{CallOutcome, Purpose, Step};
+use crate::domain::run::{AfterStop, CallOutcome, Purpose, Step};
 use crate::domain::text::Text;
 use crate::projections::task::Task;
 use crate::projections::work::{Conclusion, FailedIteration};
@@ -60,7 +60,9 @@ pub fn next(task: &Task, token: u64) -> Next {
             return Next::Void;
         }
     }
-    if let Some(conclusion) = &work.conclusion {
+    // A message that the agent has not heard gets it one more iteration, whatever the gate decided.
+    let has_more_to_hear = work.has_unheard_message() && task.stop != Some(AfterStop::Cancel);
+    if let Some(conclusion) = work.conclusion.as_ref().filter(|_| !has_more_to_hear) {
         return Next::Conclude(conclusion.clone());
     }
     if task.stop.is_some() || task.pending_approval().is_some() {
@@ -87,7 +89,7 @@ pub fn next(task: &Task, token: u64) -> Next {
     if run.settings.baseline && work.baseline.is_none() {
         return Next::Baseline;
     }
-    let Some(failed) = work.failed_iterations.last() else {
+    let Some(failed) = work.failed_iterations.last().filter(|_| !has_more_to_hear) else {
         return Next::Iterate { cooldown_ms: 0 };
     };
     let exhausted =

@@ -123,6 +123,7 @@ pub fn validated(iteration: u32, exit_code: i32) -> Event {
 
 pub fn iteration_started() -> Event {
     Event::IterationStarted {
+        messages: None,
         iteration: 1,
         protocol: Protocol("claude".into()),
         model: "sonnet".into(),

@@ -71,11 +71,6 @@ impl StepFiles {
         self.shared().join("stdin")
     }
 
-    /// Returns the file in which an agent can read all that the last failing command printed.
-    pub fn earlier_output(&self) -> PathBuf {
-        self.shared().join("output.txt")
-    }
-
     /// Returns the path of the link to the folder in which a sandboxed agent keeps its records.
     pub fn agent(&self) -> PathBuf {
         self.dir.join("agent")

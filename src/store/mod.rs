@@ -254,6 +254,11 @@ impl Store {
         blobs::put(&self.folder, &[content]).map(|()| blob)
     }
 
+    /// Returns a blob's content.
+    pub fn blob(&self, blob: &Blob) -> Result<Vec<u8>> {
+        blobs::get(&self.folder, blob)
+    }
+
     /// Returns the path of a blob's file. In a fleet, downloads the blob first if it is missing.
     pub fn blob_path(&self, blob: &Blob) -> PathBuf {
         // If the download fails, the caller gets an error when it opens the file.

@@ -126,8 +126,11 @@ pub fn interview(task: TaskView) -> Option<Form> {
                 (&open.question).into(),
                 vec![FormField::Menu(open.choices.clone(), 0), FormField::text("Or your own")],
             );
+            let choices = open.choices.clone();
             let build_call = move |fields: &[FormField]| match fields[1].value().trim() {
-                "" => call(Action::Answer, &task, &(fields[0].choice() + 1).to_string()),
+                "" => {
+                    call(Action::Answer, &task, choices.get(fields[0].choice()).map_or("", |it| it))
+                }
                 own => call(Action::Answer, &task, own),
             };
             Some(Form::new(title, fields, build_call).with_explanation([question]))

@@ -152,3 +152,33 @@ fn a_secret_is_masked_before_it_is_stored() {
     let search = r#"cd "$HOME/.nightsmith"; grep -r -e -of-the- events.jsonl blobs runs"#;
     world.sh(search).exits(1);
 }
+
+#[test]
+fn a_steering_message_that_comes_too_late_gets_one_more_iteration() {
+    for first_try in [FIX, "true"] {
+        let world = World::new();
+        let agent = format!(
+            "if grep -q 'Add a note'; then {FIX}; touch note; else {}; {first_try}; fi",
+            pause("work")
+        );
+        world.submit("t", &agent, &["--iterations=1"]);
+        let engine = world.start(&["run", "--until-idle"]);
+        world.await_pause("work");
+        world.run(&["steer", "t", "Add a note"]).succeeds();
+        world.resume("work");
+        engine.finish().succeeds();
+        assert_has(&world.show("t"), &json!({"verdict": "proven", "iterations": 2}));
+        assert_eq!(world.files_on_branch("t"), ["note", "value"]);
+    }
+}
+
+#[test]
+fn the_agent_can_read_the_tasks_attachments() {
+    let world = World::new();
+    world.submit("t", r#"cp "$(grep '/the spec.txt$')" value"#, &[]);
+    for text in ["outdated\n", "fixed\n"] {
+        world.run(&["attach", "t", &world.write_home_file("the spec.txt", text)]).succeeds();
+    }
+    world.run(&["run", "--until-idle"]).succeeds();
+    assert_eq!(world.files_on_branch("t"), ["value"]);
+}

@@ -53,7 +53,7 @@ pub fn call(session: &mut ClaimSession, task: &Task) -> Result<()> {
         iteration: task.work.iteration(),
         prompt: &prompt,
         parts: None,
-        earlier_output: None,
+        files: &[],
         skills: &BTreeMap::new(),
         messages: 0,
         work_dir: checkout.as_ref().map_or(&in_place, |it| &it.work_dir),

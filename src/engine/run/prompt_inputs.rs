@@ -1,8 +1,8 @@
 //! This module collects everything that goes into an iteration's prompt.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
+use super::prompt_files::PromptFiles;
 use crate::agent;
 use crate::domain::census::Census;
 use crate::domain::config::Config;
@@ -32,8 +32,7 @@ pub struct PromptInputs<'a> {
     pub work_dir: &'a WorkDir,
     /// The feedback on a set-up that failed, which the agent may be able to fix.
     pub failed_setup: Option<&'a str>,
-    /// The file that will have the whole output of the last command that failed.
-    pub output_file: Option<&'a Path>,
+    pub files: &'a PromptFiles,
 }
 
 impl PromptInputs<'_> {
@@ -100,7 +99,8 @@ impl PromptInputs<'_> {
                 .saturating_add(self.settings.max_iterations)
                 .max(work.iteration()),
             feedback: store.load(&work.feedback)?.as_deref(),
-            output_file: self.output_file,
+            output_file: self.files.output.as_ref().map(|(path, _)| &**path),
+            attachments: &self.files.attachments.keys().map(|path| &**path).collect::<Vec<_>>(),
             failed_setup: self.failed_setup,
             was_interrupted: work.interrupted.is_some(),
             has_answer_schema: self.settings.protocol().is_built_in(),

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fs, thread};
 
+use super::prompt_files::PromptFiles;
 use super::prompt_inputs::PromptInputs;
 use super::{planner, symptoms};
 use crate::agent::{self, Account};
@@ -14,9 +15,8 @@ use crate::domain::error::{Error, ErrorKind, IoContext, OrLog, Result};
 use crate::domain::event::{Event, RunStarted};
 use crate::domain::id::Commit;
 use crate::domain::plan::Level;
-use crate::domain::run::{CallOutcome, Purpose, Ruling, Settings, WORKTREE_PLACEHOLDER};
+use crate::domain::run::{CallOutcome, Purpose, Ruling, Settings};
 use crate::domain::task::{Failure, FailureClass, Mode, Project, Spec, Verdict};
-use crate::domain::text::printable;
 use crate::engine::branch::{base_commit, project_settings, remote_sync, worktrees};
 use crate::engine::claim::session::ClaimSession;
 use crate::engine::claim::{gate_inputs, stranded_work};
@@ -37,8 +37,7 @@ use crate::rules::agents::{self, Agent};
 use crate::rules::next::{Next, next, purpose};
 use crate::rules::policy::{Outage, OutageCause};
 use crate::rules::{approvals, autopilot, merges, sandboxes, settings};
-use crate::sandbox::step::{self, StepFiles};
-use crate::sandbox::{WorkDir, environment};
+use crate::sandbox::{WorkDir, environment, step};
 use crate::workspace::claim_writer::ClaimWriter;
 use crate::workspace::recorder::Recorder;
 use crate::workspace::{self, diagnostics};
@@ -303,20 +302,15 @@ impl Runner {
         let task = &*self.session.writer.task()?;
         let (config, settings) =
             (self.session.config.as_ref().map_err(Clone::clone)?, &run.settings);
-        let (step, store) =
-            (&self.session.writer.new_step()?, &self.session.writer.workspace.store);
-        let earlier_output = store.load(&task.work.failed_output)?.map(|output| {
-            printable(&output.streams().join("\n"))
-                .replace(WORKTREE_PLACEHOLDER, &work_dir.root.to_string_lossy())
-        });
-        let output_file = StepFiles::of(&self.session.writer.workspace, step).earlier_output();
+        let step = &self.session.writer.new_step()?;
+        let files = PromptFiles::of(&self.session.writer.workspace, task, step, &work_dir)?;
         let inputs = PromptInputs {
             task,
             settings,
             config,
             work_dir: &work_dir,
             failed_setup: failed_setup.as_deref(),
-            output_file: earlier_output.as_ref().map(|_| &*output_file),
+            files: &files,
         };
         let (prompt, skills) = match inputs.compile(&mut self.session.writer.workspace) {
             // An invalid directive would fail every task in the queue, so the task is requeued
@@ -336,7 +330,7 @@ impl Runner {
             iteration: work.iteration(),
             prompt: &prompt.text,
             parts: serde_json::to_string(&prompt.parts).ok(),
-            earlier_output: earlier_output.as_deref(),
+            files: &files.into_contents(),
             skills: &skills,
             messages: work.messages.len(),
             work_dir: &work_dir,

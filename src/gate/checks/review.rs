@@ -151,7 +151,7 @@ impl Reviewer<'_> {
             iteration: input.iteration,
             prompt: &self.prompt,
             parts: None,
-            earlier_output: None,
+            files: &[],
             skills: &BTreeMap::new(),
             messages: 0,
             work_dir: &work_dir,

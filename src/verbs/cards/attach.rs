@@ -45,6 +45,11 @@ impl Verb for Attach {
         )?;
         let file = file.ok_or_else(|| Error::invalid("no file is named"))?;
         let task = context.workspace.find(self.which.name()?)?;
+        // The agent reads an attachment, so it is an instruction like any other.
+        if task.approval.is_some() {
+            context.require_person("attach a file to a task that needs approval")?;
+        }
+        context.require_may_instruct(self.which.name()?)?;
         let path = &if context.is_external() {
             within_project(&task, &file)?
         } else {

@@ -7,6 +7,7 @@ use crate::domain::error::{Error, Result};
 use crate::domain::event::Event;
 use crate::domain::id::TaskId;
 use crate::engine::branch::project_settings;
+use crate::engine::run::prompt_files::PromptFiles;
 use crate::engine::run::prompt_inputs::PromptInputs;
 use crate::projections::task::Task;
 use crate::prompt::PromptPart;
@@ -91,9 +92,9 @@ fn next_prompt(workspace: &mut Workspace, task: &Task) -> Result<PromptView> {
     let checkout =
         task.spec.project.as_ref().map(|project| WorkDir::checkout(project.root.clone(), project));
     let work_dir = &checkout.unwrap_or(WorkDir::in_place(".".into()));
-    let (prompt, _) =
-        PromptInputs { task, settings, config, work_dir, failed_setup: None, output_file: None }
-            .compile(workspace)?;
+    let files = &PromptFiles::of(workspace, task, "next", work_dir)?;
+    let (prompt, _) = PromptInputs { task, settings, config, work_dir, failed_setup: None, files }
+        .compile(workspace)?;
     Ok(PromptView {
         id: task.id.clone(),
         iteration: task.work.iteration(),

@@ -151,7 +151,7 @@ impl Plan {
         };
         let question = format!("\n{open}\nA number, or your own answer:");
         let Some(line) = context.read_answer(&question, "1")? else { return Ok(false) };
-        let words = if line.is_empty() { "1" } else { &line };
+        let words = open.choices.first().filter(|_| line.is_empty()).unwrap_or(&line);
         match context.change(self.which.name()?, |decision, task| {
             interviews::answer(decision, task, Some(open.number), words)
         }) {
