@@ -1,6 +1,7 @@
 //! This module looks for the files and folders that a failed run lacked: untracked ones in the user's
 //! checkout, and those beside it.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::clues::has_word;
@@ -13,11 +14,12 @@ use crate::os::files;
 use crate::sandbox::setup;
 
 pub(super) fn differences(search: &Search) -> Result<Vec<Difference>> {
-    let mut found = siblings(search);
+    let names = search.clues.missing_names();
+    let mut found = siblings(search, &names);
     for entry in &search.lacking {
         if languages::build_folders().any(|name| entry.ends_with(name)) {
-            found.extend(uninstalled(search, entry));
-        } else if is_needed(search, entry) || is_needed_database(search, entry)? {
+            found.extend(uninstalled(search, &names, entry));
+        } else if is_needed(search, &names, entry) || is_needed_database(search, entry)? {
             found.push(untracked(search, entry)?);
         }
     }
@@ -37,13 +39,12 @@ fn untracked(search: &Search, entry: &Path) -> Result<Difference> {
 }
 
 /// Returns a difference if the run needed a package that the user has installed in `folder`.
-fn uninstalled(search: &Search, folder: &Path) -> Option<Difference> {
+fn uninstalled(search: &Search, names: &BTreeSet<&str>, folder: &Path) -> Option<Difference> {
     let users = search.base.project.root.join(folder);
     let libraries =
         files::entries(&users.join("lib")).into_iter().map(|it| it.join("site-packages"));
     let places: Vec<_> = libraries.chain(["", ".bin", "bin"].map(|it| users.join(it))).collect();
-    let mut names =
-        search.clues.missing_names().into_iter().filter(|it| !it.starts_with(['.', '/']));
+    let mut names = names.iter().filter(|it| !it.starts_with(['.', '/']));
     names.find(|name| places.iter().any(|place| place.join(name).exists()))?;
     let work_dir = search.base.work_dir;
     let commands = setup::usual_commands(work_dir, Some(&work_dir.root.join(folder.parent()?)));
@@ -54,8 +55,8 @@ fn uninstalled(search: &Search, folder: &Path) -> Option<Difference> {
 }
 
 /// Returns true if the run points to `entry`, an untracked file or folder of the user's.
-fn is_needed(search: &Search, entry: &Path) -> bool {
-    let (users, names) = (search.base.project.root.join(entry), search.clues.missing_names());
+fn is_needed(search: &Search, names: &BTreeSet<&str>, entry: &Path) -> bool {
+    let users = search.base.project.root.join(entry);
     let parent = entry.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy();
     let is_near = ["src", "lib"].contains(&&*parent)
         || search.clues.has_word(&parent)
@@ -161,7 +162,7 @@ fn has_file(users: &Path, rest: &Path, is_folder: bool) -> bool {
 }
 
 /// Returns a difference for each folder beside the user's repository that the run needed.
-fn siblings(search: &Search) -> Vec<Difference> {
+fn siblings(search: &Search, names: &BTreeSet<&str>) -> Vec<Difference> {
     let (users, clean) = (&search.base.project.root, &search.base.work_dir.root);
     let up = "../".repeat(search.folder().iter().count() + 1);
     let manifests = files::entries(&search.base.work_dir.folder).into_iter().filter(|file| {
@@ -170,7 +171,6 @@ fn siblings(search: &Search) -> Vec<Difference> {
             && (languages::lists_dependencies(&name) || name.starts_with("go."))
     });
     let manifests: String = manifests.map(|file| search.base.work_dir.read(&file)).collect();
-    let names = search.clues.missing_names();
     let difference = |sibling: PathBuf| {
         let name = sibling.file_name()?.to_str()?;
         let (relative, lacking) = (format!("{up}{name}"), clean.with_file_name(name));
