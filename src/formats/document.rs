@@ -93,9 +93,9 @@ fn json<T: DeserializeOwned>(text: &str) -> Result<Vec<T>> {
 }
 
 fn yaml<T: DeserializeOwned>(text: &str) -> Result<Vec<T>> {
-    reject_tags(text)?;
     // YAML counts keys as nodes, as well as values.
     let max_nodes = 2 * json_size::max_values(text.len());
+    check_nodes(text, max_nodes)?;
     let max_bytes = limits::YAML_TEXT_BYTES.max(2 * text.len());
     let budget = serde_saphyr::budget! {
         max_depth: limits::YAML_DEPTH,
@@ -159,18 +159,28 @@ fn describe_breach(breach: &BudgetBreach, max_nodes: usize, max_bytes: usize) ->
     }
 }
 
-/// Rejects custom YAML tags. YAML reads the `!` in `! grep TODO` as a tag, and dropping it would
-/// invert the command's result.
-fn reject_tags(text: &str) -> Result<()> {
-    if !text.contains('!') {
-        return Ok(());
+/// Rejects YAML that has a custom tag, or whose nodes would take the memory of more than `max_nodes`
+/// scalars. YAML reads the `!` in `! grep TODO` as a tag, and dropping it would invert the command's
+/// result.
+fn check_nodes(text: &str, max_nodes: usize) -> Result<()> {
+    let mut nodes = 0;
+    for (event, span) in Parser::new_from_str(text).map_while(Result::ok) {
+        if event.tag().is_some_and(|tag| !tag.is_yaml_core_schema()) {
+            let cause = "YAML would drop the `!` that this value starts with";
+            return Err(invalid_at(span.start.line() as u64, span.start.col() as u64 + 1, cause)
+                .hint("put the value in quotes"));
+        }
+        nodes += match event {
+            Event::MappingStart { .. } => 2 * json_size::VALUES_PER_OBJECT,
+            Event::SequenceStart { .. } => json_size::VALUES_PER_OBJECT,
+            Event::Scalar { .. } => 1,
+            _ => 0,
+        };
+        if nodes > max_nodes {
+            return Err(json_size::too_many_values(max_nodes / 2));
+        }
     }
-    let is_tagged = |event: &Event| event.tag().is_some_and(|tag| !tag.is_yaml_core_schema());
-    let mut events = Parser::new_from_str(text).map_while(Result::ok);
-    let Some((_, span)) = events.find(|(event, _)| is_tagged(event)) else { return Ok(()) };
-    let cause = "YAML would drop the `!` that this value starts with";
-    Err(invalid_at(span.start.line() as u64, span.start.col() as u64 + 1, cause)
-        .hint("put the value in quotes"))
+    Ok(())
 }
 
 /// Returns a syntax error that quotes the line. The parser's message seldom names the real cause,

@@ -5,7 +5,7 @@ use crate::domain::error::{Error, Result};
 use crate::domain::limits;
 
 /// The number of plain values that take about as much memory as one object.
-const VALUES_PER_OBJECT: usize = 4;
+pub const VALUES_PER_OBJECT: usize = 4;
 
 /// Returns the most values that a document of this many bytes may have.
 pub fn max_values(bytes: usize) -> usize {
@@ -15,12 +15,13 @@ pub fn max_values(bytes: usize) -> usize {
 /// Fails if `json` has more values than its size allows.
 pub fn check(json: &[u8]) -> Result<()> {
     let most = max_values(json.len());
-    let error = || {
-        Error::invalid(format!(
-            "it has too many values; a document of its size may have at most {most}"
-        ))
-    };
-    (values(json) <= most).then_some(()).ok_or_else(|| error().hint("split it up"))
+    (values(json) <= most).then_some(()).ok_or_else(|| too_many_values(most))
+}
+
+/// Returns the error for a document that has more than `most` values.
+pub fn too_many_values(most: usize) -> Error {
+    let cause = format!("it has too many values; a document of its size may have at most {most}");
+    Error::invalid(cause).hint("split it up")
 }
 
 /// Estimates the number of values in `json` without parsing it, weighting each by its memory use.

@@ -37,6 +37,7 @@ fn a_file_over_a_limit_is_refused_with_the_limit_named() {
         ),
         ("t.yaml", format!("params: {{a: {long}}}\ntasks:\n{steps}"), "inherit"),
         ("t.json", format!("[{}{{}}]", "{},".repeat(5_000_000)), "too many values"),
+        ("t.yaml", format!("params:\n a:\n{}", " - a: 1\n".repeat(50_000)), "too many values"),
         ("t.json", format!("[{}{{}}]", "{},".repeat(20_000)), "over 20000 tasks"),
         ("t.json", format!("{{\"tasks\": [{}{{}}]}}", "{},".repeat(20_000)), "over 20000 tasks"),
         ("t.json", "{}".repeat(20_001), "over 20000 documents"),
