@@ -9,7 +9,7 @@ use super::params;
 use crate::domain::config::ApprovalRule;
 use crate::domain::error::{Error, Result};
 use crate::domain::gate_settings::{GateOptions, SETTINGS};
-use crate::domain::input::{Switch, Word};
+use crate::domain::input::{Switch, Word, closest_match};
 use crate::domain::merge::MergeMode;
 use crate::domain::sandbox::SandboxName;
 use crate::domain::task::{Mode, Priority, Source};
@@ -24,8 +24,9 @@ const SETTING_KEYS: &str = "agent agent_command allowed_tools base baseline cool
 /// The task keys that never become params, and that a rule therefore cannot compare.
 const INCOMPARABLE_KEYS: &str = "circuit_breaker depends_on id prompt source title working_dir";
 
-/// Fails if `rule` is empty, or has a source, key or value that no task can have.
-pub fn check(rule: &ApprovalRule) -> Result<()> {
+/// Fails if `rule` is empty, or has a source, key or value that no task can have. `agents` are the
+/// names of the built-in and the configured agents.
+pub fn check(rule: &ApprovalRule, agents: &[&str]) -> Result<()> {
     let mut sources = rule.source.iter().flat_map(|sources| &sources.0);
     sources.try_for_each(|name| name.parse::<Word<Source>>().map(drop)).map_err(Error::invalid)?;
     let mut params = rule.params.iter().flatten();
@@ -36,7 +37,7 @@ pub fn check(rule: &ApprovalRule) -> Result<()> {
     }
     params.try_for_each(|(key, wanted)| {
         let unmatchable = |cause| Error::invalid(format!("no task can match `{key}`: {cause}"));
-        check_key(key).and_then(|()| check_value(key, wanted)).map_err(unmatchable)
+        check_key(key).and_then(|()| check_value(key, wanted, agents)).map_err(unmatchable)
     })
 }
 
@@ -66,23 +67,35 @@ fn check_key(key: &str) -> Result<(), String> {
         .map_err(|_| "a task cannot have a param of that name".into())
 }
 
-fn check_value(key: &str, wanted: &Value) -> Result<(), String> {
+fn check_value(key: &str, wanted: &Value, agents: &[&str]) -> Result<(), String> {
     let text = match wanted {
         Value::Null => return Err("it has no value".into()),
         Value::Array(choices) if choices.is_empty() => return Err("its list is empty".into()),
-        Value::Array(choices) => return choices.iter().try_for_each(|it| check_value(key, it)),
+        Value::Array(choices) => {
+            return choices.iter().try_for_each(|it| check_value(key, it, agents));
+        }
         other => {
             other.as_str().map_or_else(|| other.to_string(), |text| text.trim().to_lowercase())
         }
     };
     match key {
         "mode" | "permission_mode" => check_spelling::<Mode>(&text),
+        "agent" | "fallback" => check_agent(&text, agents),
         "merge" => check_spelling::<MergeMode>(&text),
         "priority" => check_spelling::<Priority>(&text),
         "sandbox" => check_spelling::<SandboxName>(&text),
         "baseline" | "docker" | "proxmox" | "worktree" => text.parse::<Switch>().map(drop),
         _ => GateOptions::default().set_from_flag(key, &[text]),
     }
+}
+
+/// Fails if `name` looks like a misspelling of one of `agents`. Any other name is accepted, since a
+/// task may give a name to its own command.
+fn check_agent(name: &str, agents: &[&str]) -> Result<(), String> {
+    let is_known = agents.iter().any(|known| known.eq_ignore_ascii_case(name));
+    let meant = closest_match(name, agents.iter().copied()).filter(|_| !is_known);
+    meant
+        .map_or(Ok(()), |meant| Err(format!("there is no agent {name:?}; did you mean `{meant}`?")))
 }
 
 /// Checks that `text` is the canonical spelling of a `T`. Rules do not match aliases.
@@ -105,12 +118,15 @@ mod tests {
             (r#"{"params": {"test_command": "x"}}"#, "cannot have a param"),
             (r#"{"params": {"working_dir": "/"}}"#, "cannot compare"),
             (r#"{"params": {"mode": "yollo"}}"#, "unknown variant"),
+            (r#"{"params": {"agent": ["Codex", "aider"]}}"#, ""),
+            (r#"{"params": {"agent": "codx"}}"#, "did you mean `codex`?"),
             (r#"{"params": {"deploy": null}}"#, "no value"),
             (r#"{"source": "carrier pigeon"}"#, "pigeon"),
             (r#"{"params": {}}"#, "empty"),
         ] {
-            let error =
-                super::check(&serde_json::from_str(rule).unwrap()).err().map(|it| it.to_string());
+            let error = super::check(&serde_json::from_str(rule).unwrap(), &["codex"])
+                .err()
+                .map(|it| it.to_string());
             assert_eq!(error.is_some(), !fault.is_empty(), "{rule}: {error:?}");
             assert!(error.clone().unwrap_or_default().contains(fault), "{rule}: {error:?}");
         }

@@ -51,8 +51,9 @@ pub fn to_json(config: &Config) -> Value {
 
 /// Checks the rules that the type of a single key cannot express.
 fn check(config: &Config) -> Result<()> {
+    let agents: Vec<_> = config.agents.keys().map(String::as_str).chain(agent::names()).collect();
     for rule in config.engine.approval_gates.require_approval.iter().flatten() {
-        approval_rule::check(rule).map_err(|error| error.about("requireApproval"))?;
+        approval_rule::check(rule, &agents).map_err(|error| error.about("requireApproval"))?;
     }
     let is_known = |name: &str| {
         agent::built_in(name).is_some()
