@@ -278,16 +278,17 @@ pub fn starting_tasks(state: &State, task: &Task) -> Vec<Rc<Task>> {
 }
 
 /// Follows each chain of dependencies from `ids`, and returns the first task on it that is in the
-/// same repository and satisfies `wanted`. The result is sorted oldest first.
+/// same repository and satisfies `wanted`. A task whose merge was undone brings only its own changes
+/// back, so its chains are followed further. The result is sorted oldest first.
 fn nearest(state: &State, task: &Task, ids: &[TaskId], wanted: fn(&Task) -> bool) -> Vec<Rc<Task>> {
     let (mut pending, mut seen, mut found) = (ids.to_vec(), HashSet::new(), Vec::new());
     while let Some(id) = pending.pop() {
         let Some(other) = state.task(&id).filter(|_| seen.insert(id)) else { continue };
-        if other.spec.shares_repository(&task.spec) && wanted(&other) {
-            found.push(other);
-        } else {
+        let is_wanted = other.spec.shares_repository(&task.spec) && wanted(&other);
+        if !is_wanted || other.work.is_undone && !other.work.merged {
             pending.extend_from_slice(&other.depends_on);
         }
+        found.extend(is_wanted.then_some(other));
     }
     found.sort_by_key(|it| it.seq);
     found

@@ -36,9 +36,8 @@ pub fn detect_merges(workspace: &mut Workspace, caller: &Caller, scope: &Scope) 
         Ok(firsts.map(|first| (first.target_hash(), first)).collect())
     })?;
     for first in firsts.into_values() {
-        let (Some((repo, tip)), Some(key)) =
-            (target_of(&workspace.localized(first.clone())), first.target_hash())
-        else {
+        let local = workspace.localized(first.clone());
+        let (Some((repo, mut tip)), Some(key)) = (target_of(&local), first.target_hash()) else {
             continue;
         };
         let (folder, name) = (workspace.dir.join(TIPS_FOLDER), format!("{key:016x}"));
@@ -51,6 +50,10 @@ pub fn detect_merges(workspace: &mut Workspace, caller: &Caller, scope: &Scope) 
                 Ok(state.merged_into_same_target(&first).take(TASKS_COMPARED).collect())
             })?;
             reverts::detect(workspace, caller, &repo, &tip, &merged)?;
+            // That may have fetched a shared project's target.
+            if repo.remote.is_some() {
+                tip = target_of(&local).map_or(tip, |(_, tip)| tip);
+            }
         }
         let tasks: Vec<_> =
             workspace.read(|state| Ok(state.unmerged_with_same_target(&first).collect()))?;

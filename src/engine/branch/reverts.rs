@@ -5,10 +5,11 @@ use std::collections::HashSet;
 use std::rc::Rc;
 
 use crate::domain::caller::Caller;
-use crate::domain::error::Result;
+use crate::domain::error::{OrLog, Result};
 use crate::domain::id::Commit;
-use crate::git::Repo;
+use crate::domain::limits;
 use crate::git::merge::{self, MergeSide, TreeMerge};
+use crate::git::{Repo, shared};
 use crate::projections::task::Task;
 use crate::rules::merges;
 use crate::workspace::Workspace;
@@ -26,6 +27,18 @@ pub fn detect(
     tip: &Commit,
     tasks: &[Rc<Task>],
 ) -> Result<()> {
+    let target_without_merge = |task: &Rc<Task>| {
+        task.merge_result.as_ref().filter(|it| repo.descends_from(tip, &it.commit) != Ok(true))?;
+        task.target().map(str::to_owned)
+    };
+    // This machine's copy of a remote's branch may be older than a merge, so only a new copy can show
+    // that the branch was reset.
+    let doubted = repo.remote.as_ref().and_then(|_| tasks.iter().find_map(target_without_merge));
+    let current = doubted.map_or(Some(tip.clone()), |target| {
+        let fetched = shared::fetch_within(repo, limits::SERVICE_TIMEOUT);
+        fetched.and_then(|()| repo.target_tip(&target)).ok_or_log("fetch the target").flatten()
+    });
+    let Some(tip) = &current else { return Ok(()) };
     // If git has garbage-collected a task's commits, the task stays as the log has it.
     let undone: Vec<_> = tasks.iter().filter(|it| is_undone(repo, tip, it) == Ok(true)).collect();
     if undone.is_empty() {
@@ -45,13 +58,19 @@ pub fn detect_among_dependencies(
     task: &Task,
 ) -> Result<()> {
     let (Some(project), Some(target)) = (&task.spec.project, task.target()) else { return Ok(()) };
-    let mut merged = workspace.read(|state| Ok(merges::starting_tasks(state, task)))?;
-    merged.retain(|it| it.merge_result.as_ref().is_some_and(|result| result.target == target));
-    if merged.is_empty() {
-        return Ok(());
+    let mut seen = HashSet::new();
+    // Each revert that is found makes the reverted task's own dependencies matter.
+    loop {
+        let mut merged = workspace.read(|state| Ok(merges::starting_tasks(state, task)))?;
+        merged.retain(|it| it.merge_result.as_ref().is_some_and(|result| result.target == target));
+        merged.retain(|it| seen.insert(it.id.clone()));
+        if merged.is_empty() {
+            return Ok(());
+        }
+        let repo = Repo::of(project)?;
+        let Some(tip) = repo.target_tip(target)? else { return Ok(()) };
+        detect(workspace, caller, &repo, &tip, &merged)?;
     }
-    let repo = Repo::of(project)?;
-    repo.target_tip(target)?.map_or(Ok(()), |tip| detect(workspace, caller, &repo, &tip, &merged))
 }
 
 /// Returns true if only Nightsmith's own merges lead from `earlier` to `tip`.
@@ -69,10 +88,6 @@ fn is_undone(repo: &Repo, tip: &Commit, task: &Task) -> Result<bool> {
     if !task.work.has_changes() || has_only_own_merges(repo, &result.commit, tip) == Ok(true) {
         return Ok(false);
     }
-    // This machine's copy of a remote's branch may be older than the merge.
-    if repo.remote.is_some() && repo.descends_from(tip, &result.commit) != Ok(true) {
-        return Ok(false);
-    }
     // The work is absent from a commit if undoing it there changes nothing. `undoing` is what
     // `git revert` would make: a child of the work that has the base's files.
     let undoing = merge::with_tree_of(repo, base, commit)?;
@@ -80,15 +95,17 @@ fn is_undone(repo: &Repo, tip: &Commit, task: &Task) -> Result<bool> {
     let merged = TreeMerge::of(repo, tip, &undoing)?;
     let lacks =
         |commit: &Commit| TreeMerge::of(repo, commit, &undoing)?.adds_nothing_to(repo, commit);
+    // After a reset, a machine that did not make the merge may never have fetched it.
+    let merged_at = &repo.resolve(&result.commit.0)?.unwrap_or(base.clone());
     let is_absent = if merged.conflicts.is_empty() {
         merged.adds_nothing_to(repo, tip)?
     } else {
         // Later commits changed the same lines, so only a revert message or an earlier commit can
         // show whether the work was undone.
-        has_revert_message(repo, tip, &result.commit)?
-            || was_absent_before_conflicts(repo, &result.commit, tip, &undoing)?
+        has_revert_message(repo, tip, merged_at)?
+            || was_absent_before_conflicts(repo, merged_at, tip, &undoing)?
     };
-    if !is_absent || was_relocated(repo, [base, commit], [&result.commit, tip])? {
+    if !is_absent || was_relocated(repo, [base, commit], [merged_at, tip])? {
         return Ok(false);
     }
     // If a later task removed the work, that was deliberate. It is a revert only if the work was

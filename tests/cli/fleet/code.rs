@@ -37,6 +37,12 @@ fn a_graph_is_built_and_merged_across_machines() {
     assert_eq!(fleet.files("main"), ["pushed", "second", "value"]);
     assert_eq!(fleet.git(&["show", "main:value"]), "fixed");
     assert_eq!(a.show("second")["column"], "done");
+
+    fleet.origin.git(&["push", "--quiet", "--force", "origin", "main"]);
+    a.submit_to_app("third", "touch third", &["--depends-on=second", "--validate", TEST]);
+    b.drain(&[]);
+    assert_eq!(fleet.files("nightsmith/third"), ["pushed", "second", "third", "value"]);
+    assert_eq!(a.show("second")["column"], "ready_to_merge");
 }
 
 #[test]
