@@ -110,8 +110,13 @@ impl<'a> Admission<'a> {
             .or((task.is_built_from_parts() && !self.is_engine()).then_some(Obstacle::EngineOnly))
     }
 
-    /// Returns an obstacle if one of the task's ancestors has dependencies that are not done.
+    /// Returns an obstacle if one of the task's ancestors is paused, or has dependencies that are
+    /// not done.
     fn blocked_parent(&self, task: &Task) -> Option<Obstacle> {
+        let holds_parts = |it: &Rc<Task>| it.paused && !it.has_ended() && task.spec.level.is_none();
+        if let Some(paused) = edges::ancestors(self.state, task).find(holds_parts) {
+            return Some(Obstacle::Ancestor(paused.id.clone(), Box::new(Obstacle::Paused)));
+        }
         let mut open = edges::inherited(self.state, task);
         open.retain(|(_, other)| other.status != Status::Done);
         let ancestor = open.first()?.0.clone();

@@ -52,7 +52,8 @@ pub fn inherited(state: &State, task: &Task) -> Vec<(TaskId, Rc<Task>)> {
     found
 }
 
-fn ancestors<'a>(state: &'a State, task: &Task) -> impl Iterator<Item = Rc<Task>> + use<'a> {
+/// Returns the task's parent, that task's parent, and so on.
+pub fn ancestors<'a>(state: &'a State, task: &Task) -> impl Iterator<Item = Rc<Task>> + use<'a> {
     let parent = |task: &Task| state.task(task.parent.as_ref()?);
     std::iter::successors(parent(task), move |task| parent(task))
 }

@@ -4,6 +4,7 @@
 //! it.
 
 use std::collections::HashSet;
+use std::rc::Rc;
 
 use super::decision::Decision;
 use super::edits::ListEdits;
@@ -19,6 +20,7 @@ use crate::domain::text::{Blob, one_line};
 use crate::domain::time::Time;
 use crate::domain::{limits, list_items};
 use crate::formats::import::{LeftOut, ParsedCard};
+use crate::projections::task::Task;
 
 /// An `ImportedTask` is a card from another tool, whose id and settings have been validated.
 pub struct ImportedTask {
@@ -98,6 +100,13 @@ pub fn import(
                 };
                 outcome.left_out.push(LeftOut::new(format!("{id}'s {relation} {other}"), error));
             }
+        }
+    }
+    // If no dependency explains why the other tool had a task on hold, only a person can release it.
+    for ImportedTask { id, .. } in imports.iter().filter(|it| it.card.is_on_hold()) {
+        let is_free = |task: Rc<Task>| task.blocked_by.is_empty() && !task.paused;
+        if is_added(id.as_str()) && decision.task(id).is_ok_and(is_free) {
+            decision.emit(id, Event::TaskPaused {});
         }
     }
     import_memories(decision, memories, &mut outcome);

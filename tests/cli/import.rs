@@ -39,6 +39,18 @@ fn beads_issues_keep_their_details() {
 }
 
 #[test]
+fn a_task_that_was_marked_as_blocked_holds_its_subtasks_until_it_is_unpaused() {
+    let world = World::new();
+    let part = json!({"id": 1, "title": "Monthly", "status": "pending"});
+    let tasks = json!([{"id": 1, "title": "Reports", "status": "blocked", "subtasks": [part]}]);
+    import(&world, &[(".taskmaster/tasks/tasks.json", &json!({"tasks": tasks}).to_string())]);
+    world.run(&["edit", "1.1", "--kind=afk"]).succeeds();
+    world.run(&["why", "1.1"]).stdout_has("is a part of 1, which is paused");
+    world.run(&["unpause", "1"]).succeeds();
+    world.run(&["claim", "1.1"]).succeeds();
+}
+
+#[test]
 fn a_dry_run_and_a_second_import_add_nothing() {
     let world = World::new();
     let file = world.write_home_file("issues.jsonl", BEADS);

@@ -57,6 +57,12 @@ impl ParsedCard {
             (text(value), self.read("status", value, read).flatten().or(known));
     }
 
+    /// Returns true if the other tracker's status says that the task must not be started yet.
+    pub fn is_on_hold(&self) -> bool {
+        let status = normalize(&self.original_status);
+        self.final_status.is_none() && ["blocked", "deferred"].contains(&&*status)
+    }
+
     pub(super) fn read_priority(&mut self, value: &Value) {
         self.priority = self.read("priority", value, |word| match &*word.to_lowercase() {
             "critical" => Some(Priority::Urgent),
