@@ -21,6 +21,7 @@ use crate::os::files::Tail;
 use crate::rules::agents::{self, Agent};
 use crate::rules::budgets;
 use crate::rules::policy::Policy;
+use crate::rules::settings::logged_model;
 use crate::sandbox::step::StepFiles;
 use crate::workspace;
 use crate::workspace::claim_writer::ClaimWriter;
@@ -89,7 +90,7 @@ pub fn finish(
             .work
             .has_subscription_for(&settings.protocol())
             .then_some(!report.is_billed),
-        model: report.model.or(Some(model.into())),
+        model: report.model.or(Some(logged_model(settings, model).into())),
     };
     let events = [finished, Event::CostRecorded(cost)].into_iter().chain(pause).collect();
     let policy = Policy::new(config.clone(), ZONE.clone());

@@ -27,6 +27,7 @@ use crate::domain::skill::Skill;
 use crate::os::clock::ZONE;
 use crate::rules::agents::Agent;
 use crate::rules::policy::Policy;
+use crate::rules::settings::logged_model;
 use crate::rules::{budgets, claims};
 use crate::sandbox::step::{self, StepFiles, StepHandle, StepResult, StepSpec};
 use crate::sandbox::{Job, Sandbox, WorkDir};
@@ -269,8 +270,11 @@ fn job<'a>(
 /// Returns the kind of the call's step, and the event that logs its start.
 fn start_event(call: &AgentCall) -> (StepKind, Event) {
     let (iteration, protocol) = (call.iteration, call.settings.protocol());
-    let (model, prompt, parts) =
-        (call.model.into(), call.prompt.into(), call.parts.clone().map(Into::into));
+    let (model, prompt, parts) = (
+        logged_model(call.settings, call.model).into(),
+        call.prompt.into(),
+        call.parts.clone().map(Into::into),
+    );
     match call.role {
         Purpose::Review => {
             (StepKind::Reviewer, Event::ReviewerStarted { iteration, protocol, model, prompt })

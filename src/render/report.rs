@@ -91,6 +91,7 @@ pub fn report(page: &mut Page, report: &NightReport, program: &str) {
             ("queue", format!("{running} running, {todo} to do{engine}")),
             ("earlier", earlier.unwrap_or_default()),
             ("paused", lines(&report.limits, events::agent_pause)),
+            ("waiting", report.waiting.join("\n")),
             ("skipped", report.skipped_schedules.join("\n")),
             ("halted", report.halted.clone().unwrap_or_default()),
         ],

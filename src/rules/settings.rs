@@ -145,6 +145,14 @@ pub fn model_after(settings: &Settings, failures: usize) -> &str {
     first.map_or(&settings.model, |first| tiers[(first + failures).min(tiers.len() - 1)])
 }
 
+/// Returns the name under which a call with `model` is logged. A command that was given no model may
+/// use any, so its calls go by the agent's own name.
+pub fn logged_model<'a>(settings: &'a Settings, model: &'a str) -> &'a str {
+    let default = agent::adapter(&settings.protocol()).capabilities().default_model;
+    let is_unknown = settings.agent_command.is_some() && !settings.escalates && model == default;
+    if is_unknown { &settings.agent } else { model }
+}
+
 /// Returns the model that the task or the config names for `agent`, if either does.
 fn model(agent: &Agent, options: &Options, config: &Config) -> Option<String> {
     let of_agent = config.agents.get(&agent.name).and_then(|agent| agent.model.as_ref());

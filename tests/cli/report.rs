@@ -66,17 +66,17 @@ fn costs_and_metrics_add_up_in_every_grouping() {
     let costs = world.json(&["costs", "--days=7", "--period=month"]);
     let shares =
         |group: &str| json!([column(&costs[group], "name"), column(&costs[group], "cost_usd")]);
-    assert_eq!(shares("by_model"), json!([["opus", "sonnet"], [2.0, 1.5]]));
+    assert_eq!(shares("by_model"), json!([["opus", "command"], [2.0, 1.5]]));
     assert_eq!(shares("by_project"), json!([["my app"], [3.5]]));
     assert_eq!(
         shares("by_task"),
         json!([["good", "bad-1", "bad-2", "short", "words"], [2.0, 0.5, 0.5, 0.5, 0.0]])
     );
-    world.run(&["costs"]).stdout_has(&format!("opus    $2.00   {}\n", "█".repeat(30)));
+    world.run(&["costs"]).stdout_has(&format!("opus     $2.00   {}\n", "█".repeat(30)));
 
     let expected = json!({
         "tasks": 4, "done": 2, "proven": 1, "failed": 2, "success_rate": 0.5, "mean_iterations": 1.5,
-        "by_failure_class": { "test": 2 }, "by_model": { "sonnet": { "tasks": 3, "cost_per_done_usd": 1.0 } },
+        "by_failure_class": { "test": 2 }, "by_model": { "command": { "tasks": 3, "cost_per_done_usd": 1.0 } },
     });
     assert_has(&world.json(&["metrics"]), &expected);
     let insights = world.json(&["insights"]);
@@ -112,6 +112,15 @@ fn summary_verbs_work_without_creating_a_missing_workspace() {
         world.json(&[verb, "--dir=none"]);
     }
     assert!(!world.repo.join("none").exists());
+}
+
+#[test]
+fn the_report_names_a_task_that_waits_for_a_budget() {
+    let world = World::new();
+    world.configure("taskDefaults: {budget: {monthlyUsd: 1}}");
+    world.do_task(&with_cost("1", FIX), &[]).succeeds();
+    world.submit("late", FIX, &[]);
+    world.run(&["report"]).stdout_has("late waits until").stdout_has("budget of $1.00 is spent");
 }
 
 #[test]

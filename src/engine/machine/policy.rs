@@ -1,19 +1,20 @@
 //! This module builds the `Policy` that the rules decide by, from the config and the state of this
 //! machine.
 
-use crate::domain::error::OrLog;
 use std::path::Path;
 
 use super::{dispatchers, outages};
 use crate::agent;
 use crate::domain::config::Config;
-use crate::domain::error::Result;
+use crate::domain::error::{OrLog, Result};
 use crate::domain::fleet::Worker;
 use crate::domain::run::Protocol;
 use crate::domain::task::Kind;
 use crate::os::clock::ZONE;
 use crate::os::volume::Volume;
+use crate::rules::admission::{Admission, Claimant};
 use crate::rules::budgets;
+use crate::rules::obstacle::Obstacle;
 use crate::rules::policy::{Outage, Policy};
 use crate::workspace::{self, Workspace};
 
@@ -75,6 +76,24 @@ pub fn describe_outages(workspace: &mut Workspace, policy: &Policy) -> Result<Ve
         Some(format!("{} {obstacle}{}", first.id, remedy.unwrap_or_default()))
     };
     Ok(policy.outages.iter().filter_map(sentence).collect())
+}
+
+/// Returns a sentence for each of the first queued tasks that wait because a period's budget is spent.
+pub fn describe_spent_budgets(workspace: &mut Workspace, policy: &Policy) -> Result<Vec<String>> {
+    const NAMED: usize = 5;
+    if budgets::period_limits(&policy.config).next().is_none() {
+        return Ok(Vec::new());
+    }
+    let now = workspace.now();
+    workspace.read(|state| {
+        let admission = Admission::new(state, Claimant::Engine(policy, now));
+        let held = state.queue(None, Some(Kind::Afk)).filter_map(|task| {
+            let obstacle = admission.admit(&task).err()?;
+            matches!(obstacle, Obstacle::Budget { until: Some(_), .. })
+                .then(|| format!("{} {obstacle}", task.id))
+        });
+        Ok(held.take(NAMED).collect())
+    })
 }
 
 /// Returns a warning if the disk of `folder` has less free space than the config requires.

@@ -57,6 +57,7 @@ pub fn view(request: &PageRequest) -> Result<Markup> {
                 @if let Some(budget) = report.budgets.first() { (parts::budget(budget)) }
             }
         }
+        @for waiting in &report.waiting { p.blocker { (printable(waiting)) } }
         @for skipped in &report.skipped_schedules { p.blocker { "A schedule was skipped. " (printable(skipped)) } }
         @for (name, _, tasks, count) in sections.iter().filter(|(.., count)| *count > 0) {
             section {

@@ -61,6 +61,8 @@ pub struct NightReport {
     pub limits: Vec<AgentPause>,
     /// The reason why no task can start: a nearly full disk, or an error in the config.
     pub halted: Option<String>,
+    /// The queued tasks that wait for a budget or for the end of an outage, each as a sentence.
+    pub waiting: Vec<String>,
     /// Each schedule that created no task when it was last due, with the reason.
     pub skipped_schedules: Vec<String>,
 }
@@ -144,6 +146,8 @@ impl Verb for Report {
                 ))
             })?;
         let limits = runners::limits(&workspace.store, &totals, now)?;
+        let mut waiting = policy::describe_outages(workspace, &policy)?;
+        waiting.extend(policy::describe_spent_budgets(workspace, &policy)?);
         let skipped = schedule_states.iter().filter_map(|schedule_state| {
             Some((
                 &schedule_state.name,
@@ -173,6 +177,7 @@ impl Verb for Report {
             budgets,
             limits,
             halted,
+            waiting,
         })
     }
 }
