@@ -102,6 +102,8 @@ pub const SECRET_MIN_BYTES: usize = 8;
 
 /// The time that a command waits for the log's lock.
 pub const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
+/// The time that a validation whose port is in use waits for the project's agents to end.
+pub const WAIT_FOR_AGENTS: Duration = Duration::from_mins(5);
 /// The number of events that a command replays before it folds them into the recent snapshot.
 pub const TAIL_EVENTS: u64 = 24;
 /// The number of events in the recent snapshot before it is folded into the main snapshot.

@@ -39,9 +39,10 @@ pub fn classify(output: &Output<String>) -> Option<FailureClass> {
     SIGNS.into_iter().find(|(_, signs)| shows(signs)).map(|(class, _)| class)
 }
 
-/// Returns true if an installer's output says that the network or its registry is down.
-pub fn shows_outage(output: &Output<String>) -> bool {
-    output.streams().into_iter().any(is_offline)
+/// Returns the line of an installer's output which says that the network or its registry is down, if
+/// there is one.
+pub fn outage_line(output: &Output<String>) -> Option<&str> {
+    output.streams().into_iter().flat_map(str::lines).find(|line| is_offline(line))
 }
 
 /// Returns true if one of Nightsmith's own error messages says that a server is unreachable.

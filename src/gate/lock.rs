@@ -7,6 +7,7 @@
 
 use std::fs::File;
 use std::path::Path;
+use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use fs2::FileExt;
@@ -42,54 +43,66 @@ impl Isolation {
 
 /// Waits until a validation of the project at `root` may run. The locks are held until the returned
 /// files are dropped.
+///
+/// The wait for agents ends after `patience`, since an agent may itself be waiting for this task, or
+/// for another whose agent cannot start meanwhile.
 pub(super) fn for_validation(
     recorder: &mut dyn Recorder,
     root: &Path,
     isolation: Isolation,
-) -> Result<(Option<File>, File)> {
+    patience: Duration,
+) -> Result<[Option<File>; 2]> {
     // The agents are awaited first, because an agent may itself be waiting for a validation.
-    let is_without_agents = isolation == Isolation::WithoutAgents;
-    let agents = is_without_agents.then(|| acquire(recorder, root, "agents", true)).transpose()?;
-    Ok((agents, acquire(recorder, root, "validations", isolation != Isolation::Shared)?))
+    let agents = match isolation {
+        Isolation::WithoutAgents => acquire(recorder, root, "agents", true, patience)?,
+        _ => None,
+    };
+    let is_exclusive = isolation != Isolation::Shared;
+    Ok([agents, acquire(recorder, root, "validations", is_exclusive, Duration::MAX)?])
 }
 
 /// Waits until an agent may work on the project at `root`. The lock is held until the returned file
 /// is dropped.
-pub fn for_agent(recorder: &mut dyn Recorder, root: &Path) -> Result<File> {
-    acquire(recorder, root, "agents", false)
+pub fn for_agent(recorder: &mut dyn Recorder, root: &Path) -> Result<Option<File>> {
+    acquire(recorder, root, "agents", false, Duration::MAX)
 }
 
+/// Returns the locked file, or `None` if it could not be locked within `patience`.
 fn acquire(
     recorder: &mut dyn Recorder,
     root: &Path,
     holders: &str,
     is_exclusive: bool,
-) -> Result<File> {
+    patience: Duration,
+) -> Result<Option<File>> {
     let folder = recorder.workspace().runs_dir().join(FOLDER);
     workspace::create_dir(&folder)?;
     let project = xxh3_64(root.as_os_str().as_encoded_bytes());
     let path = folder.join(format!("{project:016x}-{holders}"));
     // A waiting run holds the queue lock, so that later shared runs cannot starve an exclusive one.
-    let _queue = wait(recorder, &path.with_extension("queue"), FileExt::try_lock_exclusive)?;
+    let queue = path.with_extension("queue");
+    let _queue = wait(recorder, &queue, FileExt::try_lock_exclusive, Duration::MAX)?;
     let try_lock =
         if is_exclusive { FileExt::try_lock_exclusive } else { FileExt::try_lock_shared };
-    wait(recorder, &path, try_lock)
+    wait(recorder, &path, try_lock, patience)
 }
 
 fn wait(
     recorder: &mut dyn Recorder,
     path: &Path,
     try_lock: fn(&File) -> io::Result<()>,
-) -> Result<File> {
-    let file = File::create(path).cannot("create", path)?;
-    loop {
+    patience: Duration,
+) -> Result<Option<File>> {
+    let (file, started) = (File::create(path).cannot("create", path)?, Instant::now());
+    while started.elapsed() < patience {
         match try_lock(&file) {
             Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => {}
-            locked => return locked.cannot("lock", path).map(|()| file),
+            locked => return locked.cannot("lock", path).map(|()| Some(file)),
         }
         if recorder.must_stop() {
             return Err(Error::new(ErrorKind::Interrupted, "the step was stopped"));
         }
         thread::sleep(step::POLL_INTERVAL / 4);
     }
+    Ok(None)
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use super::checkout::{Checkout, Pool};
 use super::commits::Commits;
@@ -17,6 +17,7 @@ use crate::domain::checks::{Validation, ValidationKind};
 use crate::domain::error::{Error, OrLog, Result};
 use crate::domain::event::Event;
 use crate::domain::id::Commit;
+use crate::domain::limits;
 use crate::domain::run::{ExitReason, Output, StepKind, WORKTREE_PLACEHOLDER};
 use crate::domain::text::Text;
 use crate::git::Repo;
@@ -180,8 +181,9 @@ impl SandboxRunner<'_> {
             services: &self.input.checks.services.clone().unwrap_or_default(),
             omits_port: conditions.omits_port(),
         };
-        let _locks =
-            lock::for_validation(self.recorder, work_dir.project_root(), conditions.isolation)?;
+        let patience = limits::WAIT_FOR_AGENTS.min(Duration::from_millis(script.limit_ms));
+        let root = work_dir.project_root();
+        let _locks = lock::for_validation(self.recorder, root, conditions.isolation, patience)?;
         let is_check = matches!(kind, ValidationKind::Check | ValidationKind::BaseCheck);
         let before =
             (is_check && commit.is_some()).then(|| DirtyFiles::of(&work_dir)).transpose()?;

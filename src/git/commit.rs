@@ -9,7 +9,7 @@ use std::{env, fs};
 
 use super::temp_index::{TempIndex, joined, skipped_by};
 use super::worktree::{self, head_of, worktree_git};
-use super::{Git, Repo};
+use super::{Git, Repo, new_submodules};
 use crate::domain::error::{IoContext, OrLog, Result};
 use crate::domain::id::Commit;
 use crate::os::files;
@@ -73,7 +73,7 @@ pub fn snapshot(repo: &Repo, private: &[PathBuf]) -> Result<Commit> {
     let start = head.clone().map_or_else(|| empty_root(repo), Ok)?;
     let stage = TempIndex::new(repo, &repo.root, index, &start)?;
     stage.skip(&skipped_by(Git::in_user_checkout(&repo.root))?)?;
-    stage.add_all(private, Git::new(&repo.root))?;
+    stage.add_all(private, Git::new(&repo.root), &start)?;
     let tree = stage.git().arg("write-tree").text()?;
     files::discard(index);
     commit_tree(repo, &tree, head.as_slice(), "Include uncommitted changes")
@@ -175,13 +175,22 @@ fn write_tree(
                 let nested = save_submodule(&submodule, &request)?;
                 left_out.extend(nested.iter().map(|nested| inner.join(nested)));
             }
+            _ if recorded.is_none() && new_submodules::store(repo, &place)? => {}
             _ if has_changes(repo, &place, recorded) => left_out.push(inner),
             _ => {}
         }
     }
-    left_out.extend(
-        stage.add_all(request.private, worktree_git(repo, path).unwrap_or_else(|| stage.git()))?,
-    );
+    let real_index = worktree_git(repo, path).unwrap_or_else(|| stage.git());
+    for nested in stage.add_all(request.private, real_index, request.recorded)? {
+        let inner = nested.components().as_path();
+        if new_submodules::is_declared(path, inner)?
+            && new_submodules::store(repo, &path.join(inner))?
+        {
+            stage.git().args(["update-index", "--add", "--"]).arg(inner).run()?;
+        } else {
+            left_out.push(nested);
+        }
+    }
     stage.reset(request.recorded, request.unchanged)?;
     Ok((stage.git().arg("write-tree").text()?, left_out))
 }

@@ -43,6 +43,16 @@ impl Settings {
         self.0.iter().rfind(|(known, _)| known == key).map(|(_, value)| &**value)
     }
 
+    /// Makes each remote whose URL is a path relative to `checkout` reachable from any folder.
+    pub(super) fn make_remotes_absolute(&mut self, checkout: &Path) {
+        let is_url = |key: &str| key.starts_with("remote.") && key.ends_with("url");
+        for (_, url) in self.0.iter_mut().filter(|(key, _)| is_url(key)) {
+            if let Ok(folder) = checkout.join(&*url).canonicalize() {
+                *url = folder.to_string_lossy().into();
+            }
+        }
+    }
+
     pub(super) fn set(&mut self, key: &str, value: &str) {
         self.0.retain(|(known, _)| known != key);
         self.0.push((key.into(), value.into()));

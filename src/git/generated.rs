@@ -8,6 +8,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use crate::languages::roles;
 use crate::os::files;
 
 /// The names of the cache folders of Python and its tools.
@@ -35,6 +36,9 @@ const SOURCE_EXTENSIONS: &str = "c cc cjs clj cpp cs css dart ex exs go h hpp hs
     mjs php pl proto py rb rs scala scss sh sql svelte swift tf ts tsx vue zig";
 const OUTPUT_EXTENSIONS: &str =
     "a class coverage DS_Store dll dylib exe jar lock log map o out profraw pyc so tsbuildinfo";
+/// The extensions of the files that a running server writes.
+pub(super) const SERVER_EXTENSIONS: &str = "aof db db-journal db-shm db-wal log pid rdb sqlite \
+    sqlite-journal sqlite-shm sqlite-wal sqlite3 sqlite3-journal sqlite3-shm sqlite3-wal";
 const OUTPUT_FOLDERS: &str = "dist target coverage htmlcov tmp _build .build .cache .gradle .hypothesis \
     .next .nuxt .nx .nyc_output .parcel-cache .svelte-kit .terraform .tox .turbo .yarn .nightsmith";
 /// The names of folders that often contain build output. People write in such folders too, but
@@ -60,6 +64,14 @@ pub fn filter_out(root: &Path, files: &mut Vec<PathBuf>) {
             || is_cache && !(is_source(file) && is_hand_written(&root.join(dir), &root.join(file)))
     };
     files.retain(|file| !file.ancestors().any(|dir| is_generated(file, dir)));
+}
+
+/// Returns true if `file` is of a kind that a running server writes: a log, a process id or a
+/// database. In a folder of tests, such a file is taken to be a fixture.
+pub fn is_written_by_servers(file: &Path) -> bool {
+    let is_fixture =
+        file.iter().any(|part| part == "fixtures") || roles::is_test(&file.to_string_lossy());
+    has_word(extension(file), SERVER_EXTENSIONS) && !is_fixture
 }
 
 /// Returns the files under `dir` that no tool is known to regenerate. `is_skipped` prunes the

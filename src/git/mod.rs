@@ -5,19 +5,23 @@
 //! - `repo` queries a repository and manages its refs. `tree` and `objects` read commits.
 //! - `worktree` manages linked worktrees. `commit` turns their files into commits, with the help of
 //!   `temp_index` and of `generated`, which recognizes the files that tools made.
+//!   `new_submodules` keeps the submodules that agents add.
 //! - `merge` merges commits. `target` moves the target branch, which `fast_forward` makes atomic.
 //!   `signing` signs what is merged.
 //! - `sandbox_repo` and `sanitize` keep sandboxed commands away from the user's repository.
-//!   `private_repo` and `config` do so for commands on the host.
+//!   `private_repo` and `config` do so for commands on the host. `exclusions` lists what git ignores
+//!   in either.
 //! - `shared` exchanges work between machines through a remote, and `remote` publishes work.
 
 mod command;
 pub mod commit;
 pub mod config;
+pub mod exclusions;
 mod fast_forward;
 pub mod generated;
 mod hooks;
 pub mod merge;
+mod new_submodules;
 pub mod objects;
 pub mod private_repo;
 pub mod remote;

@@ -14,6 +14,7 @@ use std::io;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
+use super::exclusions::Exclusions;
 use super::worktree::{self, worktree_git};
 use super::{DURABLE, Git, Repo, commit, config};
 use crate::domain::error::{IoContext, OrLog, Result};
@@ -39,8 +40,8 @@ const SETTINGS: [(&str, &str); 10] = [
 /// The user's refs that a command gets a copy of.
 const COPIED_REFS: [&str; 5] =
     ["refs/heads", "refs/tags", "refs/remotes", "refs/notes", "refs/replace"];
-/// The link to the user's store of large files, if that is not in the usual place. Git LFS reads the `lfs` folder beside each alternate
-/// object folder, and never prunes one.
+/// The link to the user's store of large files, if that is not in the usual place. Git LFS reads the
+/// `lfs` folder beside each alternate object folder, and never prunes one.
 const USERS_LFS: &str = "user/lfs";
 /// The most commits without a child that are kept from one command, such as its stashes.
 const MAX_KEPT_TIPS: usize = 100;
@@ -65,9 +66,8 @@ impl PrivateRepo {
         Ok(worktree::with_submodules(repo, root)?.into_iter().filter_map(private).collect())
     }
 
-    /// Gives this repository the worktree's `HEAD` and index, and creates it if that is needed. Git
-    /// ignores the `excluded` files in it, whose paths are absolute.
-    pub fn prepare(&self, excluded: &[PathBuf]) -> Result<()> {
+    /// Gives this repository the worktree's `HEAD` and index, and creates it if that is needed.
+    pub fn prepare(&self, exclusions: &Exclusions) -> Result<()> {
         let Some(git) = worktree_git(&self.repo, &self.worktree) else { return Ok(()) };
         let names = git.args(["rev-parse", "HEAD", "--symbolic-full-name", "HEAD"]).text()?;
         let (head, name) = names.split_once('\n').unwrap_or((&names, "HEAD"));
@@ -85,7 +85,7 @@ impl PrivateRepo {
             self.write(name, format!("{head}\n"))?;
             let mut patterns =
                 fs::read(self.repo.common_dir.join("info/exclude")).unwrap_or_default();
-            patterns.extend(exclude_patterns(&self.worktree, excluded).bytes());
+            patterns.extend(exclusions.patterns(&self.worktree).bytes());
             self.write("info/exclude", patterns)?;
             copy_index(&self.linked, &self.dir)
         };
@@ -116,6 +116,7 @@ impl PrivateRepo {
         let common = &self.repo.common_dir;
         let mut settings = config::Settings::of_repository(self.repo.git())?;
         let lfs = settings.get("lfs.storage").map(|folder| common.join(folder));
+        settings.make_remotes_absolute(&self.repo.root);
         settings.set("extensions.objectformat", if any.len() > 40 { "sha256" } else { "sha1" });
         for (key, value) in SETTINGS {
             settings.set(key, value);
@@ -222,22 +223,6 @@ pub(super) fn tips(listed: &str) -> impl Iterator<Item = &str> {
     let parents: HashSet<_> = listed.lines().flat_map(|line| line.split(' ').skip(1)).collect();
     let commits = listed.lines().filter_map(|line| line.split(' ').next());
     commits.filter(move |commit| !parents.contains(commit)).take(MAX_KEPT_TIPS)
-}
-
-/// Returns the lines of an ignore file that match exactly those of `files` that are under `root`.
-pub(super) fn exclude_patterns(root: &Path, files: &[PathBuf]) -> String {
-    let mut patterns = String::new();
-    for inner in files.iter().filter_map(|file| file.strip_prefix(root).ok()?.to_str()) {
-        patterns.push_str("\n/");
-        for c in inner.chars() {
-            match c {
-                '\n' => patterns.push('?'),
-                '*' | '?' | '[' | '\\' | ' ' => patterns.extend(['\\', c]),
-                _ => patterns.push(c),
-            }
-        }
-    }
-    patterns + "\n"
 }
 
 /// Copies the index from one git folder to another, if there is one. The copy keeps its time, by

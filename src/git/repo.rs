@@ -63,8 +63,9 @@ impl Repo {
         Self { remote, ..self }
     }
 
-    /// Disables all clean and smudge filters. Use this for untrusted files, which could select a
-    /// filter in `.gitattributes` or replace the script that a filter runs.
+    /// Disables all clean and smudge filters but Git LFS, which then works offline. Use this for
+    /// untrusted files, which could select a filter in `.gitattributes`, replace the script that a
+    /// filter runs, or name a server in `.lfsconfig`.
     pub fn without_filters(self) -> Result<Self> {
         let keys =
             self.git().args(["config", "--name-only", "--get-regexp", r"^filter\."]).optional()?;
@@ -95,12 +96,21 @@ impl Repo {
     pub(super) fn git_in(&self, dir: &Path) -> Git {
         const OFF: [(&str, &str); 4] =
             [("clean", ""), ("smudge", ""), ("process", ""), ("required", "false")];
-        let settings = self
-            .disabled_filters
-            .iter()
-            .flatten()
-            .flat_map(|filter| OFF.map(|(key, value)| (format!("{filter}.{key}"), value)));
-        settings.fold(Git::new(dir), |git, (key, value)| git.setting(&key, value))
+        const OFFLINE_LFS: [(&str, &str); 4] = [
+            ("filter.lfs.process", "git-lfs filter-process"),
+            ("filter.lfs.required", "true"),
+            ("lfs.url", "file:///dev/null"),
+            ("lfs.skipDownloadErrors", "true"),
+        ];
+        let mut git = Git::new(dir);
+        for filter in self.disabled_filters.iter().flatten() {
+            git =
+                OFF.iter().fold(git, |git, (key, it)| git.setting(&format!("{filter}.{key}"), it));
+            if filter == "filter.lfs" {
+                git = OFFLINE_LFS.iter().fold(git, |git, (key, value)| git.setting(key, value));
+            }
+        }
+        git
     }
 
     /// Returns the git folder that belongs to this checkout alone.

@@ -7,6 +7,7 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
+use super::exclusions::Exclusions;
 use super::worktree::{self, head_of, worktree_git};
 use super::{Git, Repo, commit, config, private_repo, sanitize};
 use crate::domain::error::{Error, IoContext, OrLog, Result};
@@ -32,9 +33,8 @@ impl SandboxRepo {
         Self { git_dir: dir.join("git"), history: dir.join("history") }
     }
 
-    /// Creates the repository, with the same `HEAD` and index as the worktree at `path`. Git ignores
-    /// the `excluded` files in it, whose paths are absolute.
-    pub fn create(&self, repo: &Repo, path: &Path, excluded: &[PathBuf]) -> Result<()> {
+    /// Creates the repository, with the same `HEAD` and index as the worktree at `path`.
+    pub fn create(&self, repo: &Repo, path: &Path, exclusions: &Exclusions) -> Result<()> {
         let lost = || Error::failed(format!("{} is no longer a worktree", path.display()));
         let (head, worktree_git_dir) =
             head_of(repo, path).zip(worktree::git_dir(repo, path)).ok_or_else(lost)?;
@@ -48,7 +48,7 @@ impl SandboxRepo {
             files::remove_tree(own)?;
             self.link_history(&head, &config)?;
             let patterns = ignore_files.iter().filter_map(|file| fs::read(file).ok());
-            let patterns = patterns.chain([private_repo::exclude_patterns(path, excluded).into()]);
+            let patterns = patterns.chain([exclusions.patterns(path).into()]);
             write(&own.join("info/exclude"), patterns.collect::<Vec<_>>().join(&b'\n'))?;
             write(
                 &own.join("packed-refs"),

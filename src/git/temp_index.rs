@@ -63,14 +63,19 @@ impl<'a> TempIndex<'a> {
     /// left out.
     ///
     /// `real_index` is a command on the folder's real index. An ignored file in that index was
-    /// added on purpose, so it is staged too.
-    pub fn add_all(&self, private: &[PathBuf], real_index: Git) -> Result<Vec<PathBuf>> {
+    /// added on purpose, so it is staged too. `checked_out` is the commit that the folder began with.
+    pub fn add_all(
+        &self,
+        private: &[PathBuf],
+        real_index: Git,
+        checked_out: &Commit,
+    ) -> Result<Vec<PathBuf>> {
         let update = |flag, paths| {
             self.with_paths(&["update-index", flag, "--replace", "-z", "--stdin"], paths)
         };
         update("--force-remove", private)?;
         self.git().args(["add", "--update"]).run()?;
-        self.reset(&self.start, &self.changed_only_by_conversion()?)?;
+        self.reset(&self.start, &self.changed_only_by_conversion(checked_out)?)?;
         let mut new =
             self.git().args(["ls-files", "--others", "--exclude-standard", "-z"]).paths()?;
         let forced = real_index.env("GIT_WORK_TREE", self.folder).args([
@@ -105,13 +110,19 @@ impl<'a> TempIndex<'a> {
 
     /// Returns the staged files that are exactly as a checkout would write them. Nobody has edited
     /// these. They differ from the commit only because it was made under other rules for line
-    /// endings or filters.
-    fn changed_only_by_conversion(&self) -> Result<Vec<PathBuf>> {
+    /// endings or filters. A file that has been committed since `checked_out` is not among them, since
+    /// a sandbox commits without filters.
+    fn changed_only_by_conversion(&self, checked_out: &Commit) -> Result<Vec<PathBuf>> {
         let git =
             self.git().args(["diff-index", "--cached", "--name-only", "--diff-filter=M", "-z"]);
         let mut staged = git.arg(&self.start.0).paths()?;
         staged
             .retain(|path| self.folder.join(path).symlink_metadata().is_ok_and(|it| it.is_file()));
+        if !staged.is_empty() && *checked_out != self.start {
+            let git = self.git().args(["diff-tree", "-r", "--name-only", "-z"]);
+            let committed = git.args([&checked_out.0, &self.start.0]).paths()?;
+            staged.retain(|path| !committed.contains(path));
+        }
         if staged.is_empty() {
             return Ok(staged);
         }

@@ -6,7 +6,7 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::{Git, Repo};
+use super::{Git, Repo, new_submodules};
 use crate::domain::error::{Error, IoContext, Result};
 use crate::domain::id::Commit;
 use crate::languages;
@@ -29,7 +29,7 @@ pub fn check_out(repo: &Repo, path: &Path, commit: &Commit) -> Result<()> {
     }
     for (inner, commit) in repo.gitlinks(commit)? {
         let place = path.join(&inner);
-        match repo.submodule(&inner)? {
+        match repo.submodule(&inner)?.or_else(|| new_submodules::holding(repo, &commit)) {
             Some(submodule) => check_out(&submodule, &place, &commit).map_err(|error| {
                 let about = format!("the submodule {}", inner.display());
                 error.about(about).hint("run `git submodule update` in your checkout")

@@ -63,7 +63,7 @@ impl SandboxDirs {
         }
         let (sandbox_repo, git_file) = (self.repo(), self.git_file());
         let repo = work_dir.repo()?;
-        sandbox_repo.create(&repo, &work_dir.root, &work_dir.files_to_exclude(&repo)?)?;
+        sandbox_repo.create(&repo, &work_dir.root, &work_dir.exclusions(&repo)?)?;
         fs::write(&git_file, worktree::git_file_content(&sandbox_repo.git_dir))
             .cannot("write", &git_file)
     }

@@ -188,6 +188,9 @@ impl Sandbox {
         files: &StepFiles,
         mark: &str,
     ) -> Result<HostCommand> {
+        if job.is_agent && !job.services.0.is_empty() {
+            job.work_dir.record_services()?;
+        }
         let script = job.argv.last().map(|script| script.to_string_lossy()).unwrap_or_default();
         let commands = serde_json::to_string(job.services).unwrap_or_default() + &script;
         let mentioned = variables::names(&commands)

@@ -72,11 +72,12 @@ undo() {
         case $path in
         '') ;;
         */PG_VERSION | */ibdata1 | */WiredTiger) rm -rf -- "${path%/*}" ;;
-        *) git --literal-pathspecs checkout --quiet -- "$path" 2>/dev/null || rm -f -- "$path" ;;
+        *) git --literal-pathspecs checkout --quiet "$head" -- "$path" 2>/dev/null || rm -f -- "$path" ;;
         esac
     done
 }
 
+[ -z "$is_committed" ] || head=$(git rev-parse HEAD)
 changes >"$folder/before"
 start_all
 status=$?
@@ -87,9 +88,9 @@ if [ "$status" = 0 ] || [ -n "$is_optional" ]; then
     [ -n "$is_optional$is_interrupted" ] || check_all || status=1
 fi
 
-# What the services made is theirs only if the agent has left it as it was.
+# What the services made is theirs only if the agent has left it as it was, committed or not.
 changes >"$folder/before"
-grep -xF -f "$folder/made" "$folder/before" >"$folder/untouched"
+cut -d ' ' -f 3- "$folder/made" | tr '\n' '\0' | xargs -0 cksum 2>/dev/null | grep -xF -f "$folder/made" >"$folder/untouched"
 stop_all </dev/null >/dev/null 2>&1
 [ -n "$is_interrupted" ] || : >"$folder/stopped"
 # A background job ignores the interrupt that the supervisor sends first.

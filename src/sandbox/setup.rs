@@ -10,7 +10,9 @@ use super::{Sandbox, WorkDir, venv};
 use crate::domain::error::{Error, IoContext, Result};
 use crate::domain::event::Event;
 use crate::domain::gate_settings::commands::Services;
+use crate::domain::limits;
 use crate::domain::run::{Output, Settings, StepKind};
+use crate::domain::text::one_line;
 use crate::formats::failure;
 use crate::git::generated::SETUP_MARKER;
 use crate::git::worktree;
@@ -28,9 +30,14 @@ impl SetupFailure {
     /// Returns a temporary error, which makes the task wait, if the output shows that the set-up
     /// could not reach a server.
     pub fn outage(&self) -> Option<Error> {
-        let message = format!("the set-up `{}` cannot reach a server that it needs", self.command);
-        (self.output.ending.is_failure() && failure::shows_outage(&self.output))
-            .then(|| Error::temporary(message))
+        let line =
+            failure::outage_line(&self.output).filter(|_| self.output.ending.is_failure())?;
+        let is_local = ["127.0.0.1", "localhost", "::1"].iter().any(|host| line.contains(host));
+        let remedy = if is_local { "; start it, since set-up runs without `services`" } else { "" };
+        let (command, line) = (&self.command, one_line(line, limits::ACTIVITY_CHARS));
+        Some(Error::temporary(format!(
+            "the set-up `{command}` cannot reach a server that it needs ({line}){remedy}"
+        )))
     }
 }
 

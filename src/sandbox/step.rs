@@ -22,7 +22,6 @@ use crate::domain::limits;
 use crate::domain::run::{ExitReason, Output, ProcessId, Step, StepKind, StepProgress};
 use crate::domain::text::head_and_tail;
 use crate::domain::time::{Time, millis};
-use crate::git;
 use crate::os::clock::Stopwatch;
 use crate::os::disk::if_present;
 use crate::os::files;
@@ -164,15 +163,6 @@ impl StepFiles {
         contents.iter().try_for_each(|(path, text)| fs::write(path, text).cannot("write", path))
     }
 
-    /// Copies the user's global git settings, as they apply in `folder`, into a file that the
-    /// command may change. Returns the file's path.
-    fn copy_global_git_config(&self, folder: &Path) -> Result<PathBuf> {
-        let file = self.dir.join("gitconfig");
-        fs::write(&file, git::config::Settings::global(folder)?.to_string())
-            .cannot("write", &file)?;
-        Ok(file)
-    }
-
     fn printed_bytes(&self) -> u64 {
         let len = |path: PathBuf| path.metadata().map_or(0, |meta| meta.len());
         len(self.stdout()) + len(self.stderr())
@@ -241,7 +231,7 @@ pub fn run<R: Recorder + ?Sized>(
     let mut command = sandbox.host_command(recorder.workspace(), job, &files, &mark)?;
     let is_host_checkout = sandbox.settings().is_none() && job.work_dir.origin.is_some();
     if is_host_checkout {
-        let copy = files.copy_global_git_config(job.dir).ok_or_log("copy the git config");
+        let copy = job.work_dir.copy_global_git_config().ok_or_log("copy the git config");
         command.variables.extend(copy.map(|file| ("GIT_CONFIG_GLOBAL".into(), file.into())));
         job.work_dir.use_private_repo()?;
     }

@@ -15,8 +15,9 @@ use crate::domain::error::{Error, IoContext, Result};
 use crate::domain::id::Commit;
 use crate::domain::task::Project;
 use crate::git::commit::{self, Saved};
+use crate::git::exclusions::Exclusions;
 use crate::git::private_repo::PrivateRepo;
-use crate::git::{Repo, worktree};
+use crate::git::{Repo, config, generated, worktree};
 use crate::languages::shell;
 use crate::os::disk::if_present;
 use crate::os::files;
@@ -29,6 +30,9 @@ const COMPLETE: &str = "whole";
 
 /// The name of the record that exists while the checkout may be using its private repository.
 const PRIVATE: &str = "private-git";
+
+/// The name of the record that exists once services have run beside an agent.
+const SERVICES: &str = "services";
 
 /// The name of the record that lists the folders which the task's commands enter.
 const ENTERED: &str = "entered";
@@ -165,39 +169,79 @@ impl WorkDir {
     /// Commits the directory's changes to the requested branch in the user's repository.
     pub fn commit_changes(&self, request: &CommitRequest) -> Result<Saved> {
         let (repo, SetupFiles { mut new, tracked }) = (self.repo()?, SetupFiles::of(self));
-        // Git ignores set-up's files in an agent's repository, so one that is staged was forced in.
+        if self.record_path(SERVICES).exists() {
+            let untracked = worktree::listed_files(&repo, &self.root, true)?.into_iter();
+            new.extend(untracked.filter(|file| generated::is_written_by_servers(file)));
+        }
+        // Git ignores these files in an agent's repository, so one that is staged was forced in.
         if !new.is_empty() {
             let staged = HashSet::<_>::from_iter(worktree::listed_files(&repo, &self.root, false)?);
             new.retain(|file| !staged.contains(file));
         }
-        let (private, unchanged) = (&[self.copied()?, new].concat(), &tracked);
         let CommitRequest { branch, recorded, message } = *request;
+        let (private, unchanged) = (&[self.copied()?, new].concat(), &tracked);
         let (worktree, index) = (&self.root, &self.record_path("index"));
         let request =
             commit::SaveRequest { worktree, branch, recorded, private, unchanged, message, index };
         commit::save(&repo, &request)
     }
 
-    /// Returns the absolute paths of the files that were copied in or made by set-up, and that the
-    /// project does not ignore. An agent's `git add --all` must not take these.
-    pub(super) fn files_to_exclude(&self, repo: &Repo) -> Result<Vec<PathBuf>> {
+    /// Records that services run in a checkout beside the agent.
+    pub(super) fn record_services(&self) -> Result<()> {
+        let record = self.record_path(SERVICES);
+        self.origin.as_ref().map_or(Ok(()), |_| fs::write(&record, "").cannot("write", &record))
+    }
+
+    /// Returns what an agent's `git add --all` must not take: the files that were copied in or made
+    /// by set-up, and those that services write.
+    pub(super) fn exclusions(&self, repo: &Repo) -> Result<Exclusions> {
         let foreign = HashSet::<_>::from_iter([self.copied()?, SetupFiles::of(self).new].concat());
-        if foreign.is_empty() || !self.is_complete() {
-            return Ok(Vec::new());
+        let mut files = Vec::new();
+        if !foreign.is_empty() && self.is_complete() {
+            let untracked = worktree::listed_files(repo, &self.root, true)?.into_iter();
+            files.extend(untracked.filter(|it| foreign.contains(it)).map(|it| self.root.join(it)));
         }
-        let untracked = worktree::listed_files(repo, &self.root, true)?.into_iter();
-        Ok(untracked.filter(|it| foreign.contains(it)).map(|it| self.root.join(it)).collect())
+        Ok(Exclusions { files, has_services: self.record_path(SERVICES).exists() })
     }
 
     /// Gives the next command on the host a private repository. The next call of `repo` ends that.
-    pub(super) fn use_private_repo(&self) -> Result<()> {
+    pub fn use_private_repo(&self) -> Result<()> {
         let (repo, record) = (self.repo()?, self.record_path(PRIVATE));
-        let excluded = self.files_to_exclude(&repo)?;
+        let exclusions = self.exclusions(&repo)?;
         let private = PrivateRepo::all(&repo, &self.root)?;
         // The record comes between the two, so that no half-written repository is ever taken over.
-        private.iter().try_for_each(|it| it.prepare(&excluded))?;
+        private.iter().try_for_each(|it| it.prepare(&exclusions))?;
         fs::write(&record, "").cannot("write", &record)?;
         private.iter().try_for_each(PrivateRepo::enter)
+    }
+
+    /// Ends the use of the private repository, and moves `branch` to where it is in that repository.
+    /// Returns false if the directory was not using one.
+    pub fn leave_private_repo(&self, branch: &str) -> Result<bool> {
+        if !self.root.exists() || !self.record_path(PRIVATE).exists() {
+            return Ok(false);
+        }
+        let private = Repo::discover(&self.root)?.map(|it| it.tip(branch)).transpose()?.flatten();
+        let repo = self.repo()?;
+        if let Some(tip) = private {
+            if let Some(old) =
+                repo.tip(branch)?.filter(|it| repo.descends_from(&tip, it) != Ok(true))
+            {
+                repo.keep_reachable(&old)?;
+            }
+            repo.set_ref(&format!("refs/heads/{branch}"), &tip)?;
+            if worktree::head_of(&repo, &self.root) == Some(tip) {
+                worktree::attach(&repo, &self.root, branch)?;
+            }
+        }
+        Ok(true)
+    }
+
+    /// Writes a copy of the user's global git config that a command may change, and returns its path.
+    pub fn copy_global_git_config(&self) -> Result<PathBuf> {
+        let file = self.record_path("gitconfig");
+        let settings = config::Settings::global(&self.project()?.root)?;
+        fs::write(&file, settings.to_string()).cannot("write", &file).map(|()| file)
     }
 
     /// Returns the files that differ from the commit but are not the task's work: those that were

@@ -3,6 +3,7 @@
 
 use serde_json::json;
 
+use crate::support::sandboxed::Sandboxed;
 use crate::support::{COMMIT, FIX, TEST, World, assert_has, pause};
 
 const IDENTITY: &str = "git config user.name A; git config user.email a@localhost";
@@ -31,6 +32,48 @@ fn neither_an_agent_nor_a_setup_changes_the_users_git() {
         .succeeds();
     assert_has(&done.json(), &json!({"verdict": "proven"}));
     assert_eq!(users_git(&world), before);
+}
+
+#[test]
+fn an_agent_that_claims_a_worktree_has_its_own_git_until_it_is_done() {
+    let world = World::new();
+    world.sh(&format!("{IDENTITY}; touch ~/.gitconfig; echo mine > value; git stash")).succeeds();
+    let before = users_git(&world);
+    world.create_card("t", &["--validate", TEST]);
+    let meddle = "git stash clear; git branch extra; git config --global user.name Agent";
+    let agent = format!(
+        "{meddle}; touch a.md; {COMMIT}; nightsmith done t; {meddle}; {FIX}; {COMMIT} --amend; nightsmith check --validate '{TEST}' && nightsmith done t"
+    );
+    world.run(&["claim", "t", "--worktree", "--exec", &agent]).succeeds();
+    assert_has(&world.show("t"), &json!({"verdict": "proven", "branch": "nightsmith/t"}));
+    assert_eq!(world.read_on_branch("t", "value"), "fixed");
+    assert_eq!(users_git(&world), before);
+}
+
+#[test]
+fn a_submodule_that_the_agent_adds_from_a_relative_remote_is_validated() {
+    for ending in [COMMIT, "true"] {
+        let world = World::new();
+        world.sh("git clone -q --bare . ../lib.git; git remote add origin ../lib.git").succeeds();
+        let add =
+            r#"git -c protocol.file.allow=always submodule add "$(git remote get-url origin)" lib"#;
+        let agent = format!("{add} && {FIX} && {ending}");
+        let validation = format!("grep broken lib/value && {TEST}");
+        world.do_task(&agent, &["--validate", &validation]).succeeds();
+        assert_has(&world.show("t"), &json!({"status": "done", "kept_worktrees": []}));
+    }
+}
+
+#[test]
+#[ignore = "needs git-lfs and bubblewrap"]
+fn large_files_work_in_a_sandbox() {
+    let world = Sandboxed::new("bubblewrap");
+    world.sh("git lfs install --local && git lfs track '*.bin'").succeeds();
+    world.commit(&[("old.bin", "old\n")]);
+    let validation = format!("grep -x old new.bin && {TEST}");
+    let agent = format!("cp old.bin new.bin; echo new >> new.bin; {FIX}; {COMMIT}");
+    world.do_task(&agent, &["--merge=auto", "--validate", &validation]).succeeds();
+    world.sh("git lfs fsck --pointers && grep -x new new.bin").succeeds();
 }
 
 #[test]

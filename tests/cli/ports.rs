@@ -6,7 +6,7 @@ use std::net::TcpListener;
 use serde_json::json;
 
 use crate::support::servers::free_port;
-use crate::support::{FIX, TEST, World, assert_has, pause, postgres, wait_for};
+use crate::support::{COMMIT, FIX, TEST, World, assert_has, pause, postgres, wait_for};
 
 /// Returns a command that listens on `port` while the shell command `meanwhile` runs.
 fn listen(port: &str, meanwhile: &str) -> String {
@@ -60,6 +60,18 @@ fn a_validation_that_binds_a_fixed_port_waits_for_the_agent_that_holds_it() {
 }
 
 #[test]
+fn a_validation_does_not_wait_for_ever_for_an_agent_that_waits_for_it() {
+    let world = World::new();
+    world.submit("a", &format!("{}; {FIX}", pause("waiting")), &[]);
+    let _engine = world.start(&["run", "--concurrency=2"]);
+    world.await_pause("waiting");
+    let clashes_twice = r#"echo >> "$HOME/runs"; [ $(wc -l < "$HOME/runs") -gt 2 ] || ! echo address already in use"#;
+    let timeout = "--param=validation_timeout_minutes=0.1";
+    world.submit("b", "touch b.md", &["--validate", clashes_twice, timeout]);
+    world.await_status("b", "done");
+}
+
+#[test]
 #[ignore = "needs Perl"]
 fn a_task_waits_while_another_program_holds_the_port_of_its_tests() {
     let (world, holder) = (World::new(), TcpListener::bind("127.0.0.1:0").unwrap());
@@ -92,9 +104,11 @@ fn a_pass_does_not_count_if_another_server_stood_in_for_a_service() {
 #[test]
 fn what_a_service_writes_is_not_the_agents_work() {
     let world = World::new();
-    let services = json!({"db": {"start": "mkdir data; touch data/one seed; echo >> old", "stop": "touch dump"}});
+    let start = "mkdir data; touch data/one seed app.sqlite3; echo >> old";
+    let services = json!({"db": {"start": start, "stop": "touch dump"}});
     world.commit(&[("old", "as it was")]);
-    let agent = format!("touch data/own; echo own > seed; {FIX}");
+    let requests = "echo row > app.sqlite3; echo GET > server.log";
+    let agent = format!("touch data/own; echo own > seed; {requests}; {FIX}; {COMMIT}");
     world.do_task(&agent, &["--services", &services.to_string()]).succeeds();
     assert_eq!(
         world.git(&["diff", "--name-only", "main", "nightsmith/t"]),

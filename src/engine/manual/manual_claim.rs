@@ -19,7 +19,7 @@ use crate::gate::feedback;
 use crate::git::Repo;
 use crate::os::process::ProcessTree;
 use crate::projections::task::Task;
-use crate::sandbox::step;
+use crate::sandbox::{WorkDir, step};
 use crate::workspace::Workspace;
 use crate::workspace::claim_writer::ClaimWriter;
 
@@ -41,8 +41,12 @@ pub fn record_base(holder: &mut ClaimWriter, task: &Task) -> Result<()> {
 }
 
 /// Creates a worktree on the task's branch, with all the work of earlier holders, and runs the
-/// set-up in it.
-pub fn create_worktree(session: &mut ClaimSession, notices: Notices) -> Result<()> {
+/// set-up in it. An agent's worktree gets a private repository, while a person uses their own.
+pub fn create_worktree(
+    session: &mut ClaimSession,
+    is_for_agent: bool,
+    notices: Notices,
+) -> Result<()> {
     let task = session.writer.task()?;
     if task.spec.base.is_none() {
         let error = Error::refused(format!("{} has no repository to make a worktree of", task.id));
@@ -60,7 +64,8 @@ pub fn create_worktree(session: &mut ClaimSession, notices: Notices) -> Result<(
     if let Some(failed) = session.set_up(&task, &work_dir, &settings)? {
         notices(Notice::Warning(feedback::reason("set-up", &failed.command, &failed.output)));
     }
-    Ok(())
+    work_dir.leave_private_repo(&task.id.branch())?;
+    if is_for_agent { work_dir.use_private_repo() } else { Ok(()) }
 }
 
 /// Stops the command of the task's last claim if that claim was lost. Such a command outlives its
@@ -89,7 +94,9 @@ pub fn exec(holder: &mut ClaimWriter, script: &str) -> Result<ExitStatus> {
     command.env(TASK_VARIABLE, task.id.as_str()).env(TOKEN_VARIABLE, token.to_string());
     command.envs(task.claim.as_ref().map(|claim| ("NIGHTSMITH_ACTOR", &claim.holder)));
     if let Some((tree, project)) = task.manual_claim_worktree().zip(task.spec.project.as_ref()) {
-        command.current_dir(project.folder_in(&tree.path));
+        let work_dir = WorkDir::checkout(tree.path.clone(), project);
+        command.current_dir(&work_dir.folder);
+        command.env("GIT_CONFIG_GLOBAL", work_dir.copy_global_git_config()?);
     }
 
     // The terminal sends Ctrl-C to the command too, so this process ignores it.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use crate::domain::card::Edit;
-use crate::domain::error::{Error, ErrorKind, IoContext, Result};
+use crate::domain::error::{Error, ErrorKind, IoContext, OrLog, Result};
 use crate::domain::event::{Event, RunStarted};
 use crate::domain::id::Commit;
 use crate::domain::run::{DiffSize, Purpose, Ruling, Settings, WORKTREE_PLACEHOLDER};
@@ -30,7 +30,20 @@ use crate::{agent, workspace};
 /// Runs the gate on the holder's work. The task ends as done or goes to review, or else this fails
 /// with the reason and the claim continues. `here` is the caller's current folder.
 pub fn submit(session: &mut ClaimSession, here: &Path, notices: Notices) -> Result<()> {
-    let _lock = lock_gate(session)?;
+    let (_lock, task) = (lock_gate(session)?, session.writer.task()?);
+    let tree = task.manual_claim_worktree().zip(task.spec.project.as_ref());
+    let Some(work_dir) = tree.map(|(tree, it)| WorkDir::checkout(tree.path.clone(), it)) else {
+        return run_gate(session, here, notices);
+    };
+    let was_private = work_dir.leave_private_repo(&task.id.branch())?;
+    run_gate(session, here, notices).inspect_err(|error| {
+        if was_private && error.kind != ErrorKind::Fenced {
+            work_dir.use_private_repo().or_log("return to the private repository");
+        }
+    })
+}
+
+fn run_gate(session: &mut ClaimSession, here: &Path, notices: Notices) -> Result<()> {
     adopt_project(session, here)?;
     let task = session.writer.task()?;
     if let Some(machine) = task
@@ -128,11 +141,8 @@ fn adopt_project(session: &mut ClaimSession, here: &Path) -> Result<()> {
 /// `here`, else the project's main checkout.
 pub fn checkout(task: Option<&Task>, project: &Project, here: &Path) -> Result<Repo> {
     let main = Repo::of(project)?;
-    if let Some(tree) = task.and_then(Task::manual_claim_worktree).filter(|tree| tree.path.exists())
-    {
-        return Repo::at(&tree.path).map(|own| own.with_remote(main.remote));
-    }
-    Ok(Repo::discover(here)?
+    let tree = task.and_then(Task::manual_claim_worktree).filter(|tree| tree.path.exists());
+    Ok(Repo::discover(tree.map_or(here, |tree| &tree.path))?
         .filter(|repo| repo.main_checkout() == main.main_checkout())
         .map_or(main.clone(), |own| own.with_remote(main.remote)))
 }

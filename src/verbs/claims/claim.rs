@@ -94,7 +94,10 @@ impl Verb for Claim {
             is_slow.then(|| Renewal::start(&context.workspace, &context.caller, &task.id, token));
         if self.worktree && task.manual_claim_worktree().is_none() {
             let mut session = ClaimSession::new(context.claim_writer(&task, token));
-            if let Err(error) = manual_claim::create_worktree(&mut session, context.notices) {
+            let is_for_agent = self.exec.is_some() || context.caller.rights != Access::Person;
+            let created =
+                manual_claim::create_worktree(&mut session, is_for_agent, context.notices);
+            if let Err(error) = created {
                 release::release_claim(context, task.id.as_str(), &ClaimProof::Token(token))?;
                 return Err(error);
             }
