@@ -37,6 +37,12 @@ pub trait Adapter: Sync {
         None
     }
 
+    /// Returns the command with which a person continues `conversation` in a terminal, working in the
+    /// current folder. Returns `None` if the agent has no such command.
+    fn interactive_command(&self, _conversation: &str) -> Option<Vec<String>> {
+        None
+    }
+
     /// Returns the credential variables that the agent gets in addition to `engine.passEnv`.
     fn credentials(&self, _config: &Config) -> Vec<(String, OsString)> {
         host::select_variables(self.capabilities().key_variables.iter().copied())

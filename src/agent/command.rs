@@ -74,8 +74,9 @@ impl Parser for PlainText {
 fn parse_report(bytes: &[u8]) -> Value {
     serde_json::from_slice(bytes).unwrap_or_else(|error| {
         let text = String::from_utf8_lossy(bytes);
-        let outcome =
-            ["blocked", "partial"].into_iter().find(|it| text.contains(&format!("\"{it}\"")));
+        let outcome = ["blocked", "partial", "question"]
+            .into_iter()
+            .find(|it| text.contains(&format!("\"{it}\"")));
         let summary = format!("Its report is not valid JSON ({error}): {text}");
         outcome.map_or(Value::Null, |outcome| json!({ "outcome": outcome, "summary": summary }))
     })

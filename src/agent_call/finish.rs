@@ -102,8 +102,10 @@ pub fn finish(
 /// Returns the agent's own account of a completed call, and makes its summary the call's answer.
 fn take_own_report(report: &mut CallReport) -> Option<AgentReport> {
     let in_answer = || {
-        let json: Value = serde_json::from_str(&report.answer).ok()?;
-        (json["outcome"].is_string() && json["summary"].is_string()).then_some(json)
+        let unfenced = report.answer.trim().trim_start_matches("```json").trim_matches('`');
+        let json: Value = serde_json::from_str(unfenced).ok()?;
+        let has_words = json["summary"].is_string() || json["question"].is_string();
+        (json["outcome"].is_string() && has_words).then_some(json)
     };
     let json = report.own_report.take().or_else(in_answer)?;
     let (own, summary) = AgentReport::read(&json)?;

@@ -34,6 +34,7 @@ impl ActionCall {
 pub enum Action {
     Approve,
     Merge,
+    Finish,
     Start,
     Answer,
     Accept,
@@ -53,6 +54,7 @@ impl Action {
         match self {
             Self::Approve => "Approve",
             Self::Merge => "Merge",
+            Self::Finish => "Finish",
             Self::Start => "Start",
             Self::Answer => "Answer",
             Self::Accept => "Store the plan",
@@ -76,19 +78,27 @@ impl Action {
                 column => column == Column::ReadyToMerge,
             };
         let is_idle = status == Status::Todo && task.kind.is_none() && task.level.is_none();
+        let is_asking = status == Status::Review && task.question.is_some();
+        let awaits_decision = matches!(status, Status::AwaitingApproval | Status::Review);
         let applies = match self {
-            Self::Approve | Self::Reject => {
-                matches!(status, Status::AwaitingApproval | Status::Review)
-            }
+            Self::Approve => awaits_decision && !is_asking,
+            Self::Reject => awaits_decision || can_merge || task.is_opened,
+            Self::Finish => task.is_opened,
             Self::Merge => can_merge,
             Self::Start => status == Status::Todo && task.paused || is_idle && turn.is_none(),
-            Self::Answer => status == Status::Todo && turn == Some(InterviewTurn::Answers),
+            Self::Answer => {
+                is_asking || status == Status::Todo && turn == Some(InterviewTurn::Answers)
+            }
             Self::Accept | Self::Revise | Self::Discard => {
                 status == Status::Todo && turn == Some(InterviewTurn::Consent)
             }
             Self::Steer => matches!(status, Status::Todo | Status::InProgress) && turn.is_none(),
-            Self::SendBack => matches!(status, Status::Review | Status::Failed) || can_merge,
-            Self::Retry => matches!(status, Status::Review | Status::Failed | Status::Canceled),
+            Self::SendBack => {
+                matches!(status, Status::Review | Status::Failed) || can_merge || task.is_opened
+            }
+            Self::Retry => {
+                matches!(status, Status::Review | Status::Failed | Status::Canceled) && !is_asking
+            }
             Self::Archive => matches!(status, Status::Failed | Status::Canceled | Status::Done),
             Self::Cancel => matches!(status, Status::Todo | Status::InProgress),
         };
@@ -126,12 +136,12 @@ impl Action {
         if self.needs_text() && text.is_none() {
             return Err(Error::invalid(format!("{}: type a message first", self.label())));
         }
-        let open_question =
-            task.interview.as_ref().and_then(|it| it.open_question()).map(|it| it.number);
+        let open_question = task.question.as_ref().map(|it| it.number);
         let (verb, mut request, done_label) = match self {
             Self::Approve => ("approve", json!({ "reason": text }), "Approved"),
             Self::Reject => ("reject", json!({ "reason": text }), "Rejected"),
             Self::Merge => ("merge", json!({}), "Merged"),
+            Self::Finish => ("done", json!({}), "Checked"),
             Self::Start if task.paused => ("unpause", json!({}), "Unpaused"),
             Self::Start if task.is_goal => ("autopilot", json!({ "enabled": true }), "Started"),
             Self::Start => ("edit", json!({ "kind": "afk" }), "Queued"),
@@ -175,8 +185,14 @@ impl Action {
 /// of a worktree does not change it.
 pub fn fingerprint(task: &TaskView) -> String {
     let awaiting_since = (task.status == Status::AwaitingApproval).then_some(task.updated_at);
-    let relevant =
-        json!([task.status, task.iterations, task.commit, task.interview, awaiting_since]);
+    let relevant = json!([
+        task.status,
+        task.iterations,
+        task.commit,
+        task.interview,
+        task.question,
+        awaiting_since
+    ]);
     blake3::hash(relevant.to_string().as_bytes()).to_string()
 }
 

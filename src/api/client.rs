@@ -74,6 +74,8 @@ impl Client {
         let RemoteOutput { output, notes } =
             remote::call_named(&self.dir, self.caller.clone(), Vec::new(), verb, request)?;
         let (task, is_interview) = (output.tasks().last().cloned(), output.is::<PlannedTask>());
+        let is_interview = is_interview
+            && (verb != "answer" || task.as_ref().is_some_and(|it| it.interview.is_some()));
         let done =
             task.as_ref().map_or(done_label.into(), |task| format!("{done_label} {}", task.id));
         Ok(ActionResult {

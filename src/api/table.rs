@@ -18,12 +18,14 @@ use crate::verbs::cards::{
     archive, attach, board, create, delete, duplicate, edit, list, logs, next_id, show,
 };
 use crate::verbs::claims::{claim, done, move_, refresh, release, wontfix};
-use crate::verbs::control::{cancel, diff, note, output, pause, retry, schedule, status, why};
+use crate::verbs::control::{
+    answer, cancel, diff, note, open, output, pause, retry, schedule, status, why,
+};
 use crate::verbs::history::{
     costs, directives, events, insights, memory, metrics, prompt, replay, report,
 };
-use crate::verbs::plans::{add, answer, autopilot, dag, plan};
-use crate::verbs::review::{approve, check, guard, receipt};
+use crate::verbs::plans::{add, autopilot, dag, plan};
+use crate::verbs::review::{approve, check, guard, morning, receipt};
 use crate::verbs::work::{demo, do_, merge, run, submit};
 use crate::verbs::{Context, Verb};
 
@@ -46,6 +48,10 @@ pub static GROUPS: [VerbGroup; 9] = [
                 "report",
                 "Summarize what finished, what failed and what needs you",
             ),
+            entry::<morning::Review>(
+                "review",
+                "Go through the tasks that wait for you, one by one",
+            ),
             entry::<board::Board>("board", "Show the task board, and act on tasks from it"),
             entry::<merge::Merge>(
                 "merge",
@@ -60,7 +66,6 @@ pub static GROUPS: [VerbGroup; 9] = [
         verbs: &[
             entry::<dag::Dag>("dag", "Submit, list or draw graphs of tasks"),
             entry::<plan::Plan>("plan", "Break a goal into parts, through an interview"),
-            entry::<answer::Answer>("answer", "Answer a question from the planner"),
             entry::<autopilot::Autopilot>(
                 "autopilot",
                 "Turn automatic planning and building of a goal on or off",
@@ -84,12 +89,14 @@ pub static GROUPS: [VerbGroup; 9] = [
             entry::<why::Why>("why", "Explain why a task is waiting or has stopped"),
             entry::<schedule::Schedule>("schedule", "Show the schedules, and when each runs next"),
             entry::<note::Steer>("steer", "Send a message to a task's agent, even while it runs"),
+            entry::<answer::Answer>("answer", "Answer a question from an agent or a planner"),
+            entry::<open::Open>("open", "Take a task over, in a worktree of its branch"),
             entry::<pause::Pause>("pause", "Keep a task from starting, and stop its runner"),
             entry::<pause::Unpause>("unpause", "Resume a paused task"),
             entry::<cancel::Cancel>("cancel", "Cancel a task, keeping its branch"),
             entry::<retry::Retry>(
                 "retry",
-                "Queue an ended task again, to continue from its branch",
+                "Give a task back to its agent, to continue from its branch",
             ),
         ],
     },
@@ -105,7 +112,7 @@ pub static GROUPS: [VerbGroup; 9] = [
                 "approve",
                 "Let a task start, or accept work that is in review",
             ),
-            entry::<approve::Reject>("reject", "Reject a task that awaits approval or review"),
+            entry::<approve::Reject>("reject", "Turn a task down, or discard its unmerged work"),
             entry::<guard::Guard>(
                 "guard",
                 "Keep Claude Code from stopping early, as its Stop hook",
@@ -131,7 +138,7 @@ pub static GROUPS: [VerbGroup; 9] = [
             entry::<claim::Claim>("claim", "Claim a task, or the best ready one with --next"),
             entry::<refresh::Refresh>("refresh", "Extend your claim"),
             entry::<release::Release>("release", "Release your claim on a task"),
-            entry::<done::Done>("done", "Finish your task, if its validation passes"),
+            entry::<done::Done>("done", "Finish a task that you worked on, if it passes the gate"),
         ],
     },
     VerbGroup {

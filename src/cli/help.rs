@@ -8,8 +8,8 @@ use crate::api::table::{self, GROUPS};
 
 /// The verbs of a normal day, in the order of their use. With them, `--help` fits in 24 lines.
 const EVERYDAY: [&str; 14] = [
-    "demo", "do", "submit", "run", "status", "report", "board", "show", "why", "diff", "receipt",
-    "approve", "retry", "merge",
+    "demo", "do", "submit", "run", "status", "report", "review", "board", "show", "answer", "open",
+    "done", "retry", "merge",
 ];
 const SHORT_TEMPLATE: &str = "{about}\n\n{usage-heading} {usage}\n\n{before-help}\
     Example: nightsmith do \"Fix the JWT refresh race\" --validate \"npm test\"\n\

@@ -178,6 +178,8 @@ fn dispatch(matches: &ArgMatches) -> ExitCode {
         json.and_then(|json| call(verb, &VerbArguments::Json(&json), globals, &console))
     } else if first == "board" && !globals.json && wants_live_board(flags) {
         live_board(flags, globals)
+    } else if first == "review" && !globals.json && has_screen() {
+        live_review(flags, globals, &console)
     } else {
         call(verb, &VerbArguments::Flags(flags), globals, &console)
     };
@@ -245,11 +247,31 @@ fn user(actor: Option<Name>) -> Result<Caller> {
 
 /// Returns true if `board` runs on a terminal, with no flag that asks for a single printout.
 fn wants_live_board(flags: &ArgMatches) -> bool {
+    has_screen() && !["at", "limit"].iter().any(|it| flags.contains_id(it))
+}
+
+fn has_screen() -> bool {
     let is_dumb = host::variable("TERM").is_some_and(|term| term == "dumb");
-    io::stdin().is_terminal()
-        && io::stdout().is_terminal()
-        && !is_dumb
-        && !["at", "limit"].iter().any(|it| flags.contains_id(it))
+    io::stdin().is_terminal() && io::stdout().is_terminal() && !is_dumb
+}
+
+/// Walks through the tasks that `review` lists, and then prints what became of each.
+fn live_review(
+    flags: &ArgMatches,
+    globals: Globals,
+    console: &Console,
+) -> Result<Box<dyn AnyOutput>> {
+    let client = Client {
+        dir: locate::workspace(globals.dir.as_deref())?,
+        caller: user(globals.actor.clone())?,
+    };
+    let mut queue = call("review", &VerbArguments::Flags(flags), globals, console)?;
+    let ids: Vec<_> = queue.tasks_mut().iter().map(|task| task.id.clone()).collect();
+    if ids.is_empty() {
+        return Ok(queue);
+    }
+    tui::review(&client, ids)?.iter().for_each(|line| console.notice(&Notice::Output(line)));
+    Ok(Box::new(NoOutput))
 }
 
 fn live_board(flags: &ArgMatches, globals: Globals) -> Result<Box<dyn AnyOutput>> {
@@ -261,7 +283,7 @@ fn live_board(flags: &ArgMatches, globals: Globals) -> Result<Box<dyn AnyOutput>
     };
     let client =
         Client { dir: locate::workspace(globals.dir.as_deref())?, caller: user(globals.actor)? };
-    tui::run(client, filter).map(|()| Box::new(NoOutput) as _)
+    tui::run(&client, filter).map(|()| Box::new(NoOutput) as _)
 }
 
 /// Returns the conversation id of the agent that started this process, if an agent did.

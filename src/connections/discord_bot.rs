@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::inbound::{self, ReceivedMessage};
-use super::{Connection, replies};
+use super::{Connection, answers, replies};
 use crate::domain::error::{Error, ErrorKind, IoContext, OrLog, Result};
 use crate::domain::input::List;
 use crate::domain::link::LinkRole;
@@ -137,7 +137,8 @@ impl DiscordBot {
     }
 }
 
-/// Submits the tasks in `message`, if it is addressed to the bot and comes from an allowed place.
+/// Takes `message` as the answer to a question, or submits its tasks if it is addressed to the bot. It
+/// must come from an allowed place.
 fn handle_message(
     workspace: &mut Workspace,
     listener_key: &str,
@@ -148,14 +149,24 @@ fn handle_message(
     let Some(entry) = super::entry_for_listener(workspace, listener_key)? else { return Ok(()) };
     let keys = DiscordBot::open(&entry)?.keys;
     let allows = |list: &List, name| list.0.is_empty() || list.0.iter().any(|id| id == field(name));
-    let is_allowed = message["author"]["bot"] != true
-        && message["webhook_id"].is_null()
-        && allows(&keys.allowed_guild_ids, "guild_id")
-        && allows(&keys.allowed_channel_ids, "channel_id");
-    let triggers = [mentions, &inbound::triggers(keys.command_prefix.as_ref(), '@')].concat();
-    let Some(text) = chat::strip_trigger(field("content"), &triggers).filter(|_| is_allowed) else {
+    let is_from_person = message["author"]["bot"] != true && message["webhook_id"].is_null();
+    if !is_from_person || !allows(&keys.allowed_guild_ids, "guild_id") {
         return Ok(());
-    };
+    }
+    let is_allowed_channel = allows(&keys.allowed_channel_ids, "channel_id");
+    let triggers = [mentions, &inbound::triggers(keys.command_prefix.as_ref(), '@')].concat();
+    let words = chat::strip_trigger(field("content"), &triggers);
+    let text = words.unwrap_or(field("content"));
+    // A reply refers to the request, or to the bot's message that refers to it. A thread that was
+    // started from the request has that message's id as its own.
+    let replied_to = [message, &message["referenced_message"]]
+        .map(|it| it["message_reference"]["message_id"].as_str().unwrap_or_default());
+    let asking = answers::asking_tasks(workspace, &entry, |task, origin| {
+        let (channel, request) = origin.split_once('/').unwrap_or_default();
+        let is_reply = replied_to.contains(&request) || answers::addressed_to(task, text).is_some();
+        request == field("channel_id")
+            || is_allowed_channel && channel == field("channel_id") && is_reply
+    })?;
     let origin =
         entry.link(LinkRole::Origin, format!("{}/{}", field("channel_id"), field("id")), None);
     let sender = message["author"]["username"].as_str().unwrap_or_default();
@@ -167,6 +178,12 @@ fn handle_message(
         origin,
         text,
     };
+    if !asking.is_empty() {
+        return received.answer(workspace, &asking).map(drop);
+    }
+    if words.is_none() || !is_allowed_channel {
+        return Ok(());
+    }
     received
         .submit(workspace, |workspace, config| {
             inbound::parse_chat(workspace, config, text, keys.project.as_ref())

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::hook::{self, HookRequest, InboundHook};
 use super::inbound::{self, IntakeResult, ReceivedMessage};
-use super::{Connection, replies};
+use super::{Connection, answers, replies};
 use crate::domain::config::Config;
 use crate::domain::error::{Error, OrLog, Result};
 use crate::domain::input::{List, Name};
@@ -52,12 +52,14 @@ struct GithubWebhookKeys {
     api_url: Option<Url>,
 }
 
-/// An `IssueTrigger` is a label or a comment that asks for a task.
+/// An `IssueTrigger` is a label or a comment that may ask for a task, or answer a question.
 struct IssueTrigger<'a> {
     /// An id that is the same each time the event is delivered.
     id: String,
     /// The text after the trigger word in a comment. Empty for a label.
     words: &'a str,
+    /// False for a comment with no trigger word, which can only be the answer to a question.
+    is_request: bool,
 }
 
 impl GithubWebhook {
@@ -98,10 +100,11 @@ impl GithubWebhook {
         let is_labeled = match (event, payload["action"].as_str()?) {
             ("issue_comment", "created") => {
                 let triggers = inbound::triggers(self.keys.trigger_comment.as_ref(), '/');
-                let words = chat::strip_trigger(comment["body"].as_str()?, &triggers)?;
-                return Some(IssueTrigger {
-                    id: format!("{issue}:{}", comment["id"].as_u64()?),
-                    words,
+                let body = comment["body"].as_str().filter(|body| !github::is_marked(body))?;
+                let words = chat::strip_trigger(body, &triggers);
+                let id = format!("{issue}:{}", comment["id"].as_u64()?);
+                return (words.is_some() || payload["sender"]["type"] != "Bot").then(|| {
+                    IssueTrigger { id, words: words.unwrap_or(body), is_request: words.is_some() }
                 });
             }
             ("issues", "labeled") => is_trigger(&payload["label"]),
@@ -112,8 +115,13 @@ impl GithubWebhook {
         // content. An issue that Nightsmith opened to report a failure must not start another task.
         let version =
             blake3::hash(format!("{}{}", issue_json["title"], issue_json["body"]).as_bytes());
-        (is_labeled && !issue_json["body"].as_str().is_some_and(github::is_marked))
-            .then(|| IssueTrigger { id: format!("{issue}:{:.16}", version.to_hex()), words: "" })
+        (is_labeled && !issue_json["body"].as_str().is_some_and(github::is_marked)).then(|| {
+            IssueTrigger {
+                id: format!("{issue}:{:.16}", version.to_hex()),
+                words: "",
+                is_request: true,
+            }
+        })
     }
 
     fn drafts(
@@ -190,6 +198,11 @@ impl InboundHook for GithubWebhook {
         let trigger = issue
             .as_ref()
             .and_then(|issue| self.trigger(request.header("x-github-event"), issue, &payload));
+        let is_comment = payload["comment"].is_object();
+        let asking = answers::asking_tasks(workspace, &self.entry, |_, thread| {
+            is_comment && issue.as_ref().is_some_and(|issue| thread == issue.to_string())
+        })?;
+        let trigger = trigger.filter(|it| it.is_request || !asking.is_empty());
         let Some((issue, trigger)) = issue.zip(trigger) else {
             return Ok(IntakeResult::Ignored("the event has no trigger".into()).into());
         };
@@ -220,6 +233,9 @@ impl InboundHook for GithubWebhook {
             origin,
             text: trigger.words,
         };
+        if !asking.is_empty() {
+            return received.answer(workspace, &asking).map(Into::into);
+        }
         received
             .submit(workspace, |workspace, config| {
                 self.drafts(workspace, config, &issue, issue_json, trigger.words)

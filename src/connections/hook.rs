@@ -122,6 +122,7 @@ impl From<IntakeResult> for Value {
     fn from(outcome: IntakeResult) -> Self {
         match outcome {
             IntakeResult::Accepted(tasks) => json!({ "status": "accepted", "tasks": tasks }),
+            IntakeResult::Answered(task) => json!({ "status": "answered", "tasks": [task] }),
             IntakeResult::Repeated(tasks) => json!({ "status": "repeated", "tasks": tasks }),
             IntakeResult::Rejected(reason) => json!({ "status": "rejected", "reason": reason }),
             IntakeResult::Ignored(reason) => json!({ "status": "ignored", "reason": reason }),

@@ -41,6 +41,8 @@ pub struct ReceivedMessage<'a> {
 pub enum IntakeResult {
     /// The message created these tasks.
     Accepted(Vec<TaskId>),
+    /// The message answered this task's question.
+    Answered(TaskId),
     /// An earlier delivery of the message created these tasks.
     Repeated(Vec<TaskId>),
     /// The message was refused for this reason, which is logged.
@@ -81,12 +83,11 @@ impl ReceivedMessage<'_> {
         workspace: &mut Workspace,
         read: impl FnOnce(&Workspace, &Config) -> Result<Vec<Draft>>,
     ) -> Result<IntakeResult> {
-        let (config, key) = (workspace.config()?, format!("{}:{}", self.source, self.id));
+        let (config, key) = (workspace.config()?, self.key());
         if let Some(earlier) = workspace.store.read(|state| Ok(state.keyed_request(&key)))? {
             return Ok(IntakeResult::Repeated(earlier.tasks));
         }
-        let actor = format!("{}@{}", one_line(self.sender, SENDER_CHARS), self.source);
-        let caller = Caller { actor, source: self.source, rights: Access::Submit };
+        let caller = self.caller();
         let intake = |drafts| {
             Intake::unattended(&workspace.dir, &config, self.source, &|_| {}).tasks(drafts)
         };
@@ -100,6 +101,16 @@ impl ReceivedMessage<'_> {
             Err(error) if error.kind.is_store_error() => Err(error),
             Err(error) => self.reject(workspace, &caller, &key, &error),
         }
+    }
+
+    /// Returns the idempotency key of whatever the message causes.
+    pub(super) fn key(&self) -> String {
+        format!("{}:{}", self.source, self.id)
+    }
+
+    pub(super) fn caller(&self) -> Caller {
+        let actor = format!("{}@{}", one_line(self.sender, SENDER_CHARS), self.source);
+        Caller { actor, source: self.source, rights: Access::Submit }
     }
 
     fn accept(
@@ -122,7 +133,7 @@ impl ReceivedMessage<'_> {
 
     /// Logs the rejection under a key of its own. The message's key stays unused, so the message
     /// can be delivered again once the cause is fixed.
-    fn reject(
+    pub(super) fn reject(
         &self,
         workspace: &mut Workspace,
         caller: &Caller,

@@ -6,6 +6,7 @@
 //! `discord_bot` receive requests, the first two through `hook`. `inbound` turns the requests into
 //! tasks, and `replies` reports back to their senders. `plugins` holds the plugins.
 
+mod answers;
 pub mod discord_bot;
 mod github_webhook;
 pub mod hook;

@@ -73,7 +73,7 @@ fn headline(event: &Event) -> Option<(MessageLevel, String)> {
         Event::TaskCanceled { .. } => (MessageLevel::Caution, "Canceled"),
         Event::ReviewRequested { .. } => (MessageLevel::Caution, "Needs your review"),
         Event::ApprovalRequested { .. } => (MessageLevel::Caution, "Needs your approval"),
-        Event::QuestionAsked(_) => (MessageLevel::Caution, "The planner has questions"),
+        Event::QuestionAsked(_) => (MessageLevel::Caution, "Needs your answer"),
         Event::PlanProposed { .. } => (MessageLevel::Caution, "A plan is proposed"),
         Event::MergeDeferred { .. } => (MessageLevel::Caution, "The merge waits"),
         Event::TaskReleased { unavailable: Some(_), .. } => {
@@ -166,6 +166,8 @@ fn is_worth_reporting(record: &Record, history: &[Record], task: &Task) -> bool 
         Event::QuestionAsked(_) | Event::PlanProposed { .. } => {
             task.needs_person() && same_kind.next_back() == Some(record.seq)
         }
+        // The question is reported in its place.
+        Event::ReviewRequested { .. } => !task.is_asking(),
         // Only the first is reported: a merge is deferred again at each change to the checkout that
         // blocks it.
         Event::MergeDeferred { .. } => same_kind.next() == Some(record.seq),
@@ -191,7 +193,8 @@ fn body(task: &TaskView) -> String {
     let answer = task.answer.as_ref().filter(|answer| is_report && !answer.trim().is_empty());
     let answer = answer
         .map(|answer| format!("\n\n{}", truncate_bytes(answer.trim(), 2 * limits::FACT_BYTES)));
-    format_rows([("task", name)].into_iter().chain(facts).chain(next_rows(task)))
+    let question = task.question.as_ref().map(|it| (card::QUESTION, it.to_string()));
+    format_rows(question.into_iter().chain([("task", name)]).chain(facts).chain(next_rows(task)))
         + &answer.unwrap_or_default()
 }
 
@@ -204,8 +207,8 @@ pub fn next_rows(task: &TaskView) -> impl Iterator<Item = (&'static str, String)
 /// a row of its own.
 pub fn format_rows<'a>(rows: impl IntoIterator<Item = (&'a str, String)>) -> String {
     let row = |(name, value): (&str, String)| {
-        let bytes =
-            if name == card::WILL_RUN { 4 * limits::FACT_BYTES } else { limits::FACT_BYTES };
+        let is_long = [card::WILL_RUN, card::QUESTION].contains(&name);
+        let bytes = if is_long { 4 * limits::FACT_BYTES } else { limits::FACT_BYTES };
         format!("{name}: {}", head_and_tail(&printable(&value), bytes).replace('\n', "\n  "))
     };
     rows.into_iter().map(row).collect::<Vec<_>>().join("\n")

@@ -36,7 +36,9 @@ pub fn follow(
     post: impl Fn(&ThreadReply) -> Delivery,
 ) -> Delivery {
     let needs_reply = |event: &Event| match event {
-        Event::MessageAccepted { .. } | Event::MessageRejected { .. } => true,
+        Event::MessageAccepted { .. }
+        | Event::MessageRejected { .. }
+        | Event::QuestionAnswered { .. } => true,
         // The first reply already says that the task needs approval.
         Event::ApprovalRequested { .. } => false,
         _ => notification::is_notable(event) && !notification::is_workspace_wide(event),
@@ -84,9 +86,20 @@ fn reply(
                 describe_accepted(workspace, &request.map(|it| it.tasks).unwrap_or_default())?,
             ))
         }
+        Event::QuestionAnswered { answer, .. } if let Some(id) = &record.task => {
+            let task = workspace.task(id)?;
+            let rows = [("task", id.to_string()), ("answer", workspace.store.text(answer)?)];
+            let origin = task.links.iter().find(|link| is_ours(link) && task.interview.is_none());
+            origin.map(|it| {
+                (it.clone(), format!("Queued again\n{}", notification::format_rows(rows)))
+            })
+        }
         _ => notification::for_record(workspace, record, entry)?.and_then(
             |Notification { task, message }| {
-                Some((task.links.iter().find(|link| is_ours(link))?.clone(), message.text()))
+                let origin = task.links.iter().find(|link| is_ours(link))?.clone();
+                let how =
+                    format!("\nTo answer here, reply to this, or write: answer {} TEXT", task.id);
+                Some((origin, message.text() + if task.is_asking() { &how } else { "" }))
             },
         ),
     })

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::hook::{self, HookRequest, InboundHook};
 use super::inbound::{self, IntakeResult, ReceivedMessage};
-use super::{Connection, replies};
+use super::{Connection, answers, replies};
 use crate::domain::error::Result;
 use crate::domain::input::{List, Name};
 use crate::domain::link::LinkRole;
@@ -26,6 +26,7 @@ use crate::workspace::{self, Workspace};
 
 pub const PROVIDER: &str = "slack_events";
 const PORT: u16 = 8422;
+const NO_TRIGGER: &str = "the event has no trigger";
 
 /// `SlackEvents` is the connection that receives tasks from Slack and replies there.
 pub struct SlackEvents {
@@ -55,6 +56,8 @@ struct SlackMessage<'a> {
     /// The `ts` of the thread to reply in. Empty for a slash command, which leaves no message.
     thread: &'a str,
     text: &'a str,
+    /// True if the message has a trigger. Without one, it can only be the answer to a question.
+    is_addressed: bool,
 }
 
 impl SlackEvents {
@@ -84,8 +87,14 @@ impl SlackEvents {
             ),
             _ => None,
         };
-        let Some(text) = words.filter(|_| is_from_person && !field("ts").is_empty()) else {
-            return Ok(IntakeResult::Ignored("the event has no trigger".into()));
+        // The answer to a question needs no trigger. One that mentions the app comes as two events.
+        let is_reply = field("type") == "message" && !field("thread_ts").is_empty();
+        let unmentioned =
+            app_mention(payload, &text).and_then(|own| chat::strip_trigger(&text, &[own]));
+        let reply = is_reply.then(|| unmentioned.unwrap_or(&text));
+        let Some(text) = words.or(reply).filter(|_| is_from_person && !field("ts").is_empty())
+        else {
+            return Ok(IntakeResult::Ignored(NO_TRIGGER.into()));
         };
         let thread = event["thread_ts"].as_str().unwrap_or(field("ts"));
         self.submit(
@@ -96,6 +105,7 @@ impl SlackEvents {
                 id: field("ts"),
                 thread,
                 text,
+                is_addressed: words.is_some(),
             },
         )
     }
@@ -110,11 +120,13 @@ impl SlackEvents {
             id: field("trigger_id"),
             thread: "",
             text,
+            is_addressed: true,
         };
         Ok(slack::plain_message(&match self.submit(workspace, &message)? {
             IntakeResult::Accepted(ids) | IntakeResult::Repeated(ids) => {
                 format!("Accepted as {}", card::join_ids(&ids))
             }
+            IntakeResult::Answered(id) => format!("Answered the question of {id}"),
             IntakeResult::Rejected(reason) | IntakeResult::Ignored(reason) => {
                 format!("No task was made: {reason}")
             }
@@ -140,6 +152,18 @@ impl SlackEvents {
             origin,
             text: message.text,
         };
+        // A task from a slash command has no thread, so its answer must name it.
+        let asking = answers::asking_tasks(workspace, &self.entry, |task, thread| {
+            thread == received.origin.id && !message.thread.is_empty()
+                || thread.split('/').next() == Some(message.channel)
+                    && answers::addressed_to(task, message.text).is_some()
+        })?;
+        if !asking.is_empty() {
+            return received.answer(workspace, &asking);
+        }
+        if !message.is_addressed {
+            return Ok(IntakeResult::Ignored(NO_TRIGGER.into()));
+        }
         received.submit(workspace, |workspace, config| {
             inbound::parse_chat(workspace, config, message.text, self.keys.project.as_ref())
         })

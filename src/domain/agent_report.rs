@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use strum::{Display, EnumString};
 
-use super::text::{Text, TextList};
+use super::limits;
+use super::question::Question;
+use super::text::{Text, TextList, one_line};
 
 /// An `AgentReport` is an agent's own account of one call. Its summary is the call's answer.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -18,6 +20,10 @@ pub struct AgentReport {
     pub changed_tests: Option<Text>,
     /// The agent's reason why no test fits some of its code.
     pub untested: Option<Text>,
+    /// What the agent must know to go on. Present if and only if the outcome is `question`.
+    pub question: Option<Question>,
+    /// The subject and body with which the agent would commit the task's work.
+    pub commit_message: Option<Text>,
 }
 
 /// A `WorkOutcome` is how far an agent says that it got.
@@ -31,11 +37,11 @@ pub enum WorkOutcome {
     Done,
     Partial,
     Blocked,
+    Question,
 }
 
 impl AgentReport {
-    /// Returns the JSON Schema in which a built-in agent gives its report. Every key is required,
-    /// because some APIs accept no other kind of schema.
+    /// Returns the JSON Schema in which a built-in agent gives its report.
     pub fn schema() -> String {
         let text = |description: &str| json!({ "type": "string", "description": description });
         let schema = json!({
@@ -43,10 +49,10 @@ impl AgentReport {
             "properties": {
                 "outcome": {
                     "type": "string",
-                    "enum": ["done", "partial", "blocked"],
-                    "description": "`done` if you did the whole task, `partial` if a part is missing, `blocked` if it cannot be done as it was asked",
+                    "enum": ["done", "partial", "blocked", "question"],
+                    "description": "`done` if you did the whole task, `partial` if a part is missing, `blocked` if it cannot be done as it was asked, `question` if you need the user's answer to go on",
                 },
-                "summary": text("What you did, and what is missing or in the way, for a person who has not seen your work"),
+                "summary": text("What you did, and what is missing or in the way, for a person who has not seen your work. Begin with one short sentence on what you changed in this iteration"),
                 "assumptions": {
                     "type": "array",
                     "items": { "type": "string" },
@@ -54,8 +60,15 @@ impl AgentReport {
                 },
                 "changed_tests": text("Why you changed or removed any existing test, or an empty string if you did not"),
                 "untested": text("Why no test can fit some code that you changed, as for layout or wording, or else an empty string"),
+                "question": text("With the outcome `question`, what you ask, so that it can be answered without reading your work. Otherwise an empty string"),
+                "choices": {
+                    "type": "array",
+                    "items": { "type": "string" },
+                    "description": "The likely answers to your question, with the one that you prefer first, or else an empty list",
+                },
+                "commit_message": text("The commit message for all the task's work, in the style of the project: a subject, an empty line, and a body that says what changed and why. Repeat it in later iterations unless it is no longer true"),
             },
-            "required": ["outcome", "summary", "assumptions", "changed_tests", "untested"],
+            "required": ["outcome", "summary"],
             "additionalProperties": false,
         });
         schema.to_string()
@@ -72,28 +85,45 @@ impl AgentReport {
             };
             value.as_str().map(str::trim).filter(|text| !is_blank(text))
         }
-        let keys = ["outcome", "summary", "assumptions", "changed_tests", "untested"];
-        keys.iter().any(|key| !json[key].is_null()).then_some(())?;
+        let keys = "outcome summary assumptions changed_tests untested question commit_message";
+        keys.split(' ').any(|key| !json[key].is_null()).then_some(())?;
+        let (summary, asked) = (words(&json["summary"]), words(&json["question"]));
         let outcome = match &json["outcome"] {
+            Value::Null if asked.is_some() => WorkOutcome::Question,
             Value::Null => WorkOutcome::Done,
             other => words(other).and_then(|it| it.parse().ok()).unwrap_or(WorkOutcome::Blocked),
         };
+        let question = asked.or(summary).filter(|_| outcome == WorkOutcome::Question);
+        let is_speechless = outcome == WorkOutcome::Question && question.is_none();
         let listed = json["assumptions"].as_array().into_iter().flatten();
         let assumptions: Vec<_> = listed.chain([&json["assumptions"]]).filter_map(words).collect();
         let report = Self {
-            outcome,
+            outcome: if is_speechless { WorkOutcome::Blocked } else { outcome },
             assumptions: TextList::unless_empty(&assumptions),
             changed_tests: words(&json["changed_tests"]).map(Into::into),
             untested: words(&json["untested"]).map(Into::into),
+            question: question
+                .map(|text| Question { question: text.into(), choices: choices(&json["choices"]) }),
+            commit_message: words(&json["commit_message"]).map(Into::into),
         };
-        Some((report, words(&json["summary"])))
+        Some((report, summary))
     }
 
     /// Returns the texts that may be moved to blobs.
     pub fn texts_mut(&mut self) -> impl Iterator<Item = &mut Text> {
         let reasons = self.changed_tests.iter_mut().chain(&mut self.untested);
-        self.assumptions.iter_mut().map(|list| &mut list.0).chain(reasons)
+        let asked = self.question.iter_mut().flat_map(Question::texts_mut);
+        let others = reasons.chain(asked).chain(&mut self.commit_message);
+        self.assumptions.iter_mut().map(|list| &mut list.0).chain(others)
     }
+}
+
+/// Reads the choices of a question, which may be texts or numbers.
+fn choices(json: &Value) -> Vec<Text> {
+    let text = |it: &Value| it.as_str().map_or_else(|| it.to_string(), Into::into);
+    let listed = json.as_array().into_iter().flatten().filter(|it| !it.is_null());
+    let lines = listed.map(|it| one_line(&text(it), limits::GIST_CHARS));
+    lines.filter(|it| !it.is_empty()).take(limits::CHOICES).map(Into::into).collect()
 }
 
 #[cfg(test)]
@@ -109,6 +139,10 @@ mod tests {
             (json!({ "outcome": "failed" }), Some(WorkOutcome::Blocked)),
             (json!({ "outcome": false }), Some(WorkOutcome::Blocked)),
             (json!({ "outcome": "success" }), Some(WorkOutcome::Done)),
+            (json!({ "outcome": "question", "question": "Which?" }), Some(WorkOutcome::Question)),
+            (json!({ "question": "Which?", "choices": [3, 5] }), Some(WorkOutcome::Question)),
+            (json!({ "outcome": "question" }), Some(WorkOutcome::Blocked)),
+            (json!({ "outcome": "done", "question": "More?" }), Some(WorkOutcome::Done)),
             (json!({ "cost_usd": 1 }), None),
             (json!(["outcome"]), None),
         ] {

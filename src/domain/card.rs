@@ -10,7 +10,7 @@ use strum::Display;
 
 use super::limits;
 use super::money::MicroUsd;
-use super::task::{Base, Kind, Priority, Project, Spec};
+use super::task::{Base, Kind, Options, Priority, Project, Spec};
 use super::text::Text;
 
 /// A `Due` is a due date such as `2027-01-15`, or a time in RFC 3339.
@@ -85,6 +85,8 @@ pub struct Edit {
     /// The gate settings that changed.
     pub checks: Option<Box<GateSettings>>,
     pub max_micro_usd: Option<MicroUsd>,
+    /// The other options that changed, such as the agent.
+    pub options: Option<Box<Options>>,
     pub project: Option<Project>,
     /// The new base. It is applied only if `project` is present too.
     pub base: Option<Base>,
@@ -126,6 +128,9 @@ impl Edit {
                 ClearableField::Validate => spec.options.validate = None,
             }
         }
+        if let Some(new) = self.options {
+            spec.options = new.over(std::mem::take(&mut spec.options));
+        }
         set(&mut spec.title, self.title);
         set(&mut spec.prompt, self.prompt);
         set(&mut spec.kind, self.kind.map(Some));
@@ -153,7 +158,8 @@ impl Edit {
     pub fn texts_mut(&mut self) -> Vec<&mut Text> {
         let texts = [&mut self.title, &mut self.prompt, &mut self.validate, &mut self.waiver];
         let checks = self.checks.iter_mut().flat_map(|checks| checks.texts_mut());
-        texts.into_iter().flatten().chain(checks).collect()
+        let options = self.options.iter_mut().flat_map(|options| options.texts_mut());
+        texts.into_iter().flatten().chain(checks).chain(options).collect()
     }
 }
 

@@ -21,8 +21,8 @@ use super::link::Link;
 use super::memory::Memory;
 use super::merge::{MergeCandidate, MergeResult};
 use super::money::MicroUsd;
-use super::plan::Question;
 use super::proof::StoredProof;
+use super::question::Question;
 use super::run::{
     AfterStop, CallOutcome, DiffSize, KeptFiles, Output, Protocol, Purpose, Ruling, Settings, Step,
 };

@@ -2,7 +2,8 @@
 //!
 //! `event` defines the log's format, and `event_kind` and `event_text` add methods to its events.
 //! The data inside events is split by subject: `task`, `card`, `plan`, `link` and `memory` describe
-//! tasks; `run`, `sandbox`, `breaker`, `budget` and `fleet` describe runs; and `checks`, `census`,
+//! tasks; `agent_report`, `question` and `commit_message` hold what agents say; `run`, `sandbox`,
+//! `breaker`, `budget` and `fleet` describe runs; and `checks`, `census`,
 //! `gate_settings`, `guard` and `merge` describe how work is checked and merged.
 //!
 //! `config`, `input` and `list_items` parse what users type. `caller`, `skill` and `tool_set`
@@ -16,6 +17,7 @@ pub mod caller;
 pub mod card;
 pub mod census;
 pub mod checks;
+pub mod commit_message;
 pub mod config;
 pub mod error;
 pub mod event;
@@ -36,6 +38,7 @@ pub mod merge;
 pub mod money;
 pub mod plan;
 pub mod proof;
+pub mod question;
 pub mod run;
 pub mod sandbox;
 pub mod skill;

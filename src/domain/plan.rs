@@ -4,8 +4,6 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
-use super::text::Text;
-
 /// A `Level` says what kind of part of a plan a task is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display)]
 #[serde(rename_all = "snake_case")]
@@ -39,20 +37,5 @@ impl Level {
             Self::Feature => "F",
             Self::Assertion => "A",
         }
-    }
-}
-
-/// A `Question` is something that the planner asks before it proposes a plan.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Question {
-    pub question: Text,
-    /// The suggested answers, with the planner's preferred one first.
-    pub choices: Vec<Text>,
-}
-
-impl Question {
-    /// Returns the texts that may be moved to blobs.
-    pub fn texts_mut(&mut self) -> Vec<&mut Text> {
-        [&mut self.question].into_iter().chain(&mut self.choices).collect()
     }
 }

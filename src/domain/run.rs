@@ -328,6 +328,26 @@ impl CallOutcome {
     }
 }
 
+/// A `ConversationStart` says what an agent remembers when an iteration starts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum ConversationStart {
+    /// The agent remembers nothing.
+    #[default]
+    New,
+    /// The agent remembers nothing, because its last conversation failed twice in the same way.
+    Restarted,
+    /// The agent continues a conversation after its last answer.
+    Resumed,
+    /// The agent continues a conversation that was cut short.
+    Interrupted,
+}
+
+impl ConversationStart {
+    pub fn is_resumed(self) -> bool {
+        matches!(self, Self::Resumed | Self::Interrupted)
+    }
+}
+
 /// A `Ruling` is the decision that ends an iteration.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "ruling", rename_all = "snake_case")]

@@ -307,6 +307,9 @@ pub struct Project {
 }
 
 impl Project {
+    /// The start of the name of each scratch repository that `demo` makes.
+    pub const DEMO_PREFIX: &str = "nightsmith-demo-";
+
     pub fn is_shared(&self) -> bool {
         self.shared == Some(true)
     }
@@ -388,6 +391,55 @@ impl Options {
     pub fn skill(&self) -> &str {
         self.template.as_deref().unwrap_or(skill::DEFAULT)
     }
+
+    /// Returns these options, with the absent ones taken from `old`. A new agent does not inherit the
+    /// old one's command or model.
+    pub fn over(self, mut old: Self) -> Self {
+        if self.agent.is_some() || self.agent_command.is_some() {
+            old.model.take_if(|_| old.agent != self.agent);
+            (old.agent, old.agent_command) = (None, None);
+        }
+        Self {
+            template: self.template.or(old.template),
+            validate: self.validate.or(old.validate),
+            agent: self.agent.or(old.agent),
+            agent_command: self.agent_command.or(old.agent_command),
+            model: self.model.or(old.model),
+            mode: self.mode.or(old.mode),
+            max_iterations: self.max_iterations.or(old.max_iterations),
+            cooldown_ms: self.cooldown_ms.or(old.cooldown_ms),
+            agent_timeout_ms: self.agent_timeout_ms.or(old.agent_timeout_ms),
+            validation_timeout_ms: self.validation_timeout_ms.or(old.validation_timeout_ms),
+            silence_ms: self.silence_ms.or(old.silence_ms),
+            baseline: self.baseline.or(old.baseline),
+            setup: self.setup.or(old.setup),
+            copy: self.copy.or(old.copy),
+            allowed_tools: self.allowed_tools.or(old.allowed_tools),
+            disallowed_tools: self.disallowed_tools.or(old.disallowed_tools),
+            notify: self.notify.or(old.notify),
+            params: self.params.or(old.params),
+            checks: self.checks.or(old.checks),
+            breaker: self.breaker.or(old.breaker),
+            max_micro_usd: self.max_micro_usd.or(old.max_micro_usd),
+            fallback: self.fallback.or(old.fallback),
+            merge: self.merge.or(old.merge),
+            sandbox: self.sandbox.or(old.sandbox),
+            needs: self.needs.or(old.needs),
+        }
+    }
+
+    /// Returns the texts that may be moved to blobs.
+    pub fn texts_mut(&mut self) -> impl Iterator<Item = &mut Text> {
+        let optional = [
+            &mut self.validate,
+            &mut self.agent_command,
+            &mut self.setup,
+            &mut self.allowed_tools,
+            &mut self.disallowed_tools,
+            &mut self.params,
+        ];
+        optional.into_iter().flatten().chain(self.checks.iter_mut().flat_map(|it| it.texts_mut()))
+    }
 }
 
 /// A `Spec` is the definition of a task: what to do, where, and with which settings.
@@ -468,19 +520,8 @@ impl Spec {
 
     /// Returns the texts that may be moved to blobs.
     pub fn texts_mut(&mut self) -> Vec<&mut Text> {
-        let options = &mut self.options;
-        let optional = [
-            &mut options.validate,
-            &mut options.agent_command,
-            &mut options.setup,
-            &mut options.allowed_tools,
-            &mut options.disallowed_tools,
-            &mut options.params,
-            &mut self.acceptance,
-        ];
-        let always = [&mut self.title, &mut self.prompt];
-        let checks = options.checks.iter_mut().flat_map(|checks| checks.texts_mut());
-        always.into_iter().chain(optional.into_iter().flatten()).chain(checks).collect()
+        let own = [&mut self.title, &mut self.prompt].into_iter().chain(&mut self.acceptance);
+        own.chain(self.options.texts_mut()).collect()
     }
 }
 

@@ -167,8 +167,9 @@ impl GateInput {
             if task.has_level(Level::Slice) { GatePurpose::Slice } else { GatePurpose::Task };
         let is_built_by_agent = run.purpose == Purpose::Build && !task.is_built_from_parts();
         let report = work.report.as_deref();
-        let said =
-            [&task.spec.prompt].into_iter().chain(&task.spec.acceptance).chain(&work.messages);
+        let answers = task.questions.numbered().filter_map(|(.., answer)| answer);
+        let said = [&task.spec.prompt].into_iter().chain(&task.spec.acceptance);
+        let said = said.chain(&work.messages).chain(answers);
         let left_out = work.worktrees.last().and_then(|worktree| worktree.left_out.clone());
         let conflicts = work
             .conflicts

@@ -29,6 +29,9 @@ pub(super) const UNFINISHED_COMMAND_FILES: [&str; 7] = [
     "sequencer",
 ];
 
+/// A `MessageFor` returns a commit's message, given the paths that the commit changes.
+pub type MessageFor<'a> = &'a dyn Fn(&[PathBuf]) -> String;
+
 /// A `SaveRequest` tells [`save`] what to commit and where.
 pub struct SaveRequest<'a> {
     pub worktree: &'a Path,
@@ -39,7 +42,7 @@ pub struct SaveRequest<'a> {
     pub private: &'a [PathBuf],
     /// The tracked files that must stay as they are in `recorded`, whatever the worktree contains.
     pub unchanged: &'a [PathBuf],
-    pub message: &'a str,
+    pub message: MessageFor<'a>,
     /// An unused path for a temporary index.
     pub index: &'a Path,
 }
@@ -51,7 +54,7 @@ pub struct Saved {
     pub left_out: Vec<PathBuf>,
 }
 
-/// Commits a worktree to its branch, even if nothing changed, and puts it back on that branch.
+/// Commits a worktree's changes, if it has any, to its branch, and puts it back on that branch.
 pub fn save(repo: &Repo, request: &SaveRequest) -> Result<Saved> {
     repo.check_not_checked_out(request.branch, &[request.worktree])?;
     let tip = repo.tip(request.branch)?;
@@ -59,12 +62,26 @@ pub fn save(repo: &Repo, request: &SaveRequest) -> Result<Saved> {
     let start = head.as_ref().or(tip.as_ref()).unwrap_or(request.recorded);
     let (tree, left_out) = write_tree(repo, request, start)?;
     let parents = parents(repo, request, [tip.as_ref(), head.as_ref()].into_iter().flatten())?;
-    let commit = commit_tree(repo, &tree, &parents, request.message)?;
+    let commit = commit_if_changed(repo, &tree, &parents, request.message)?;
     repo.set_ref(&format!("refs/heads/{}", request.branch), &commit)?;
     keep_abandoned(repo, request, head.as_ref(), &commit)?;
     worktree::attach(repo, request.worktree, request.branch)?;
     install_index(repo, request)?;
     Ok(Saved { commit, left_out })
+}
+
+/// Commits `tree`, unless it is the tree of the only parent, which is then returned.
+fn commit_if_changed(
+    repo: &Repo,
+    tree: &str,
+    parents: &[Commit],
+    message: MessageFor,
+) -> Result<Commit> {
+    let git = repo.git().args(["diff-tree", "-r", "-z", "--name-only", "--ignore-submodules=none"]);
+    match (parents, &*git.args([&parents[0].0, tree]).paths()?) {
+        ([only], []) => Ok(only.clone()),
+        (_, changed) => commit_tree(repo, tree, parents, &message(changed)),
+    }
 }
 
 /// Commits the current files of the user's checkout, on no branch and without touching its index.
@@ -200,8 +217,7 @@ fn write_tree(
 fn save_submodule(repo: &Repo, request: &SaveRequest) -> Result<Vec<PathBuf>> {
     let head = head_of(repo, request.worktree).unwrap_or_else(|| request.recorded.clone());
     let (tree, left_out) = write_tree(repo, request, &head)?;
-    let is_clean = repo.tree_of(&head)? == tree;
-    let commit = if is_clean { head } else { commit_tree(repo, &tree, &[head], request.message)? };
+    let commit = commit_if_changed(repo, &tree, &[head], request.message)?;
     if commit != *request.recorded {
         // The parent's history refers to this commit permanently, even if the branch moves later.
         repo.keep_reachable(&commit)?;

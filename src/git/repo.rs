@@ -8,8 +8,10 @@ use std::path::{Path, PathBuf};
 use super::{Git, fast_forward, generated, private_repo, shared};
 use crate::domain::error::{Error, IoContext, Result};
 use crate::domain::id::Commit;
+use crate::domain::limits;
 use crate::domain::run::DiffSize;
 use crate::domain::task::Project;
+use crate::domain::text::one_line;
 use crate::os::files;
 use crate::workspace::locate::{self, GitFolders};
 
@@ -318,6 +320,16 @@ impl Repo {
         let listed =
             self.git().arg("rev-list").args(options).arg(format!("{from}..{to}")).text()?;
         Ok(listed.lines().map(|line| Commit(line.into())).collect())
+    }
+
+    /// Returns the subjects of the latest `count` commits of a revision or a range, other than merges.
+    /// If `paths` are given, only the commits that change one of them count.
+    pub fn subjects(&self, revisions: &str, count: usize, paths: &[String]) -> Result<Vec<String>> {
+        let git =
+            self.git().args(["--literal-pathspecs", "rev-list", "--no-merges", "--format=%s"]);
+        let git =
+            git.args(["--no-commit-header", &format!("--max-count={count}"), revisions, "--"]);
+        Ok(git.args(paths).text()?.lines().map(|it| one_line(it, limits::ACTIVITY_CHARS)).collect())
     }
 
     /// Returns the `commits` that are in the history of `tip`.

@@ -23,13 +23,14 @@ pub struct ColumnGroup {
 }
 
 impl Task {
-    /// Returns the key that sorts the task in its column. Ended tasks are sorted latest first.
-    /// Among other tasks, those that need a person come first, and then the order is by priority
-    /// and age.
+    /// Returns the key that sorts the task in its column. A task with a question comes first, and
+    /// other ended tasks are sorted latest first. Among the rest, those that need a person come first,
+    /// and then the order is by priority and age.
     pub fn board_rank(&self) -> (u64, u64) {
         let urgency = u64::from(!self.needs_person()) << 8 | self.spec.priority as u64;
         let recency = |end: u64| (1_u64 << 48).saturating_sub(end + 1);
-        (self.ended.map_or(urgency, |end| recency(end.0.unsigned_abs())), self.seq)
+        let ended = self.ended.filter(|_| !self.is_asking());
+        (ended.map_or(urgency, |end| recency(end.0.unsigned_abs())), self.seq)
     }
 }
 

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::domain::event::DispatcherId;
-use crate::domain::task::{Failure, FailureClass};
+use crate::domain::id::TaskId;
+use crate::domain::task::{Failure, FailureClass, Status, Verdict};
 use crate::domain::text::Text;
 use crate::domain::time::{Time, format_duration};
 
@@ -24,6 +25,26 @@ pub struct Claim {
     pub dispatcher: Option<DispatcherId>,
 }
 
+impl Claim {
+    /// Returns whether a person has taken the task, with `open` or by moving its card. Only such a
+    /// claim has neither a runner nor a lease.
+    pub fn is_by_hand(&self) -> bool {
+        self.dispatcher.is_none() && self.expires_at.is_none()
+    }
+}
+
+/// An `Ending` is how a task had ended when a person opened it. The task returns to that state if the
+/// person changes nothing.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Ending {
+    pub status: Status,
+    pub time: Option<Time>,
+    pub verdict: Option<Verdict>,
+    pub failure: Option<Failure>,
+    pub note: Option<Text>,
+    pub canceled_by: Option<TaskId>,
+}
+
 /// A `PastClaim` is a claim that has ended.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PastClaim {
@@ -31,6 +52,8 @@ pub struct PastClaim {
     pub token: u64,
     /// True if the claim expired or was stopped on request, and was not ended by its holder.
     pub was_lost: bool,
+    /// True if the holder was not the engine.
+    pub was_manual: bool,
 }
 
 /// An `Approval` is a request for a person to allow a task to start.

@@ -37,6 +37,7 @@ pub struct FinishedTaskRow {
     pub blocks_dependents: bool,
     /// True if the task is a part of a plan, and so is reported through its goal.
     pub is_part: bool,
+    pub is_demo: bool,
 }
 
 impl FinishedTaskRow {
@@ -67,6 +68,7 @@ impl FinishedTaskRow {
                 .map(Into::into),
             is_flaky: work.is_flaky,
             is_part: spec.level.is_some(),
+            is_demo: task.is_demo(),
             blocks_dependents: matches!(task.status, Status::Failed | Status::Canceled)
                 && !task.dependents.is_empty(),
         }

@@ -191,15 +191,23 @@ impl Fold<'_> {
             let was_done = task.status == Status::Done;
             task.apply(record);
             done = task.status == Status::Done;
-            summary = (record.event.ends_claim() && task.has_ended() && !(was_done && done))
-                .then(|| memory::task_summary(task))
-                .flatten();
+            let has_just_ended = record.event.ends_task() && !(was_done && done);
+            if has_just_ended {
+                task.summary = Some(record.seq);
+            }
+            if has_just_ended
+                || matches!(record.event, Event::MergeFinished(_) | Event::MergeUndone { .. })
+            {
+                summary = task.summary.zip(memory::task_summary(task));
+            }
             if done != was_done {
                 dependents.clone_from(&task.dependents);
             }
         });
-        if let Some(summary) = summary {
-            self.store_memory(record, summary);
+        match summary {
+            Some((id, summary)) if id == record.seq => self.store_memory(record, summary),
+            Some((id, summary)) => self.correct_memory(id, summary),
+            None => {}
         }
         for dependent in dependents {
             self.update(&dependent, |dependent| {

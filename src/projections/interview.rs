@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::questions::Questions;
 use super::work::CappedCalls;
 use crate::domain::event::Event;
-use crate::domain::plan::Question;
 use crate::domain::run::CallOutcome;
 use crate::domain::text::Text;
 
@@ -16,8 +16,7 @@ pub struct Interview {
     /// True if autopilot was turned off during an unattended interview, until a plan is requested
     /// again.
     pub is_suspended: bool,
-    /// The planner's questions, each with its answer if it has one.
-    pub questions: Vec<(Question, Option<Text>)>,
+    pub questions: Questions,
     /// The number of rounds of questions that the planner has asked.
     pub rounds: u32,
     /// The latest proposed plan, in the format of a plan file.
@@ -35,17 +34,9 @@ pub struct Interview {
 }
 
 impl Interview {
-    /// Returns the unanswered questions, with their numbers.
-    pub fn open_questions(&self) -> impl Iterator<Item = (u32, &Question)> {
-        (1..)
-            .zip(&self.questions)
-            .filter(|(_, (_, answer))| answer.is_none())
-            .map(|(number, it)| (number, &it.0))
-    }
-
     /// Returns whether a person must answer a question or accept the plan.
     pub fn awaits_person(&self) -> bool {
-        !self.is_unattended && (self.awaits_consent || self.open_questions().next().is_some())
+        !self.is_unattended && (self.awaits_consent || self.questions.unanswered().next().is_some())
     }
 
     /// Returns whether the engine has work to do, by calling the planner or processing its answer.
@@ -69,6 +60,7 @@ impl Interview {
     }
 
     fn apply_to_existing(&mut self, event: &Event) {
+        self.questions.apply(event);
         match event {
             Event::AutopilotSet { on: false } => self.is_suspended = self.is_unattended,
             Event::TaskRetried { .. } => (self.refused, self.capped.calls) = (Vec::new(), 0),
@@ -82,17 +74,9 @@ impl Interview {
             Event::TaskReleased { unavailable: Some(_), .. } => {
                 self.reply.take_if(|(outcome, _)| *outcome == CallOutcome::Unavailable);
             }
-            Event::QuestionAsked(question) => {
+            Event::QuestionAsked(_) => {
                 self.rounds += u32::from(self.reply.take().is_some());
                 self.refused.clear();
-                self.questions.push((question.clone(), None));
-            }
-            Event::QuestionAnswered { number, answer } => {
-                if let Some((_, slot)) =
-                    (1..).zip(&mut self.questions).find(|(it, _)| it == number).map(|it| it.1)
-                {
-                    *slot = Some(answer.clone());
-                }
             }
             Event::PlanRefused { reason } => {
                 self.refused.extend(self.reply.take().map(|(_, answer)| (answer, reason.clone())));

@@ -109,6 +109,19 @@ impl Fold<'_> {
         }
     }
 
+    /// Replaces the content of a memory, unless it has been forgotten.
+    pub(super) fn correct_memory(&mut self, id: u64, memory: Memory) {
+        let Some(entry) = self.state.memory(id) else { return };
+        let stems = Stems::of(id, entry.time, &memory.content);
+        let (key, is_kept) = (keys::memory(entry.time, id), entry.is_kept);
+        let row = Row::Memory(Box::new(MemoryEntry { memory, ..entry }));
+        if is_kept {
+            self.state.tables.put(keys::kept_memory(id), row.clone());
+        }
+        self.state.tables.put(keys::stems(id), Row::Stems(Box::new(stems)));
+        self.state.tables.put(key, row);
+    }
+
     pub(super) fn store_memory(&mut self, record: &Record, memory: Memory) {
         let Record { seq: id, time, .. } = *record;
         let stems = Stems::of(id, time, &memory.content);
@@ -118,12 +131,12 @@ impl Fold<'_> {
     }
 }
 
-/// Summarizes what was tried and what worked in a task that has just ended. Returns `None` for a
-/// task that was never tried, and for any part of a plan but a feature.
+/// Summarizes what was tried and what worked in a task that has ended. Returns `None` for a task that
+/// was never tried or only waits for an answer, and for any part of a plan but a feature.
 pub(super) fn task_summary(task: &Task) -> Option<Memory> {
     let work = &task.work;
     let is_untried = work.iterations == 0 && task.status != Status::Done && work.run.is_none();
-    if is_untried || task.spec.level.is_some_and(|level| level != Level::Feature) {
+    if is_untried || task.is_asking() || task.spec.level.is_some_and(|it| it != Level::Feature) {
         return None;
     }
     let quote = |text: &Text, chars| {
@@ -155,7 +168,11 @@ pub(super) fn task_summary(task: &Task) -> Option<Memory> {
         ("Did not pass", (!tried.is_empty()).then(|| tried.join("; "))),
         ("Ended", ending.and_then(|it| quote(it, REASON_CHARS)).filter(|it| !tried.contains(it))),
         (
-            if task.status == Status::Done { "What worked" } else { "Last tried" },
+            match task.status {
+                Status::Done if task.is_unmerged() => "Not merged, and only on its own branch",
+                Status::Done => "What worked",
+                _ => "Last tried",
+            },
             work.gist
                 .as_ref()
                 .or(work.answer.as_ref())

@@ -5,7 +5,7 @@
 //! the rows, and `keys` defines their keys and indexes.
 //!
 //! `task` defines the row of a task, whose parts are in `work`, `claim`, `merge`, `plan`,
-//! `interview` and `stranded`. `task_events` and `work_events` apply events to that row. The other
+//! `interview`, `questions` and `stranded`. `task_events` and `work_events` apply events to that row. The other
 //! rows are in `board`, `conversation`, `finished`, `graph`, `ledger`, `memory` and `schedule`.
 //! `search` ranks memories.
 
@@ -21,6 +21,7 @@ pub mod ledger;
 pub mod memory;
 pub mod merge;
 pub mod plan;
+pub mod questions;
 pub mod schedule;
 mod search;
 pub mod state;

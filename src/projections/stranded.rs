@@ -71,7 +71,7 @@ impl Work {
         let Some(machine) = machine else { return };
         // An agent stores its conversations locally, so another machine cannot resume one.
         if self.machine() != Some(machine) {
-            self.interrupted = None;
+            self.forget_conversation();
         }
         let machine_state = self.machine_state.get_or_insert_default();
         (machine_state.machine, machine_state.token) = (machine.clone(), token);

@@ -2,11 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::claim::{Approval, Claim, PastClaim};
+use super::claim::{Approval, Claim, Ending, PastClaim};
 use super::interview::Interview;
 use super::ledger::{Reservation, Tally};
 use super::merge::Merge;
 use super::plan::Planning;
+use super::questions::Questions;
 use super::work::{Work, Worktree};
 use crate::domain::budget::BudgetWarning;
 use crate::domain::error::{Error, Result};
@@ -39,6 +40,8 @@ pub struct Task {
     /// Why the task is in review, was canceled or waived, or went back to the queue.
     pub note: Option<Text>,
     pub claim: Option<Claim>,
+    /// How the task had ended before a person opened it, until its work changes.
+    pub earlier_ending: Option<Box<Ending>>,
     /// The claims that have ended, oldest first.
     pub past_claims: Vec<PastClaim>,
     /// Why a person weakened the task's validation. After that, its verdict can only be `waived`.
@@ -68,6 +71,10 @@ pub struct Task {
     pub planning: Planning,
     /// The planning interview, while one is in progress.
     pub interview: Option<Box<Interview>>,
+    /// The questions of the task's agent. The planner's are in `interview`.
+    pub questions: Questions,
+    /// The id of the memory that summarizes the task's latest ending.
+    pub summary: Option<u64>,
     pub spend: Spend,
     /// The ids of the steps whose cost `spend` includes.
     pub charged_steps: Vec<String>,
@@ -123,6 +130,7 @@ impl Task {
             failure: None,
             note: None,
             claim: None,
+            earlier_ending: None,
             past_claims: Vec::new(),
             waiver: None,
             paused: false,
@@ -142,6 +150,8 @@ impl Task {
             merge_result: None,
             planning: Planning { changed_seq: record.seq, ..Planning::default() },
             interview: None,
+            questions: Questions::default(),
+            summary: None,
             spend: Spend::default(),
             charged_steps: Vec::new(),
             charged: MicroUsd(0),
@@ -218,6 +228,18 @@ impl Task {
         })
     }
 
+    /// Returns whether a person has taken over a task that has work, or that had ended.
+    pub fn is_opened(&self) -> bool {
+        let has_work = self.work.run.is_some() || self.work.branch.is_some();
+        self.claim.as_ref().is_some_and(Claim::is_by_hand)
+            && (has_work || self.earlier_ending.is_some())
+    }
+
+    /// Returns whether `demo` made the task.
+    pub fn is_demo(&self) -> bool {
+        self.spec.project.as_ref().is_some_and(|it| it.name.starts_with(Project::DEMO_PREFIX))
+    }
+
     pub fn has_been_claimed(&self) -> bool {
         self.claim.is_some() || !self.past_claims.is_empty()
     }
@@ -284,7 +306,7 @@ impl Task {
     pub fn may_need_person(&self) -> bool {
         let may_be_stuck =
             self.status == Status::Todo && (self.charged.0 > 0 || self.planning.is_goal);
-        (may_be_stuck || self.needs_person()) && !self.archived && !self.deleted
+        (may_be_stuck || self.needs_person() || self.is_opened()) && !self.archived && !self.deleted
     }
 
     /// Returns the column of the board in which the task is shown.

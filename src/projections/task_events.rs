@@ -1,6 +1,6 @@
 //! This module applies a task's events to its `Task` row.
 
-use super::claim::{Approval, Claim, PastClaim};
+use super::claim::{Approval, Claim, Ending, PastClaim};
 use super::interview::Interview;
 use super::ledger::{Reservation, Tally};
 use super::task::Task;
@@ -15,7 +15,17 @@ impl Task {
     pub(super) fn apply(&mut self, record: &Record) {
         self.updated = record.time;
         self.history.push(record.seq);
+        let changes_work = matches!(
+            record.event,
+            Event::RunStarted(_) | Event::WorkCommitted { .. } | Event::WorkJoined { .. }
+        );
+        if self.earlier_ending.take_if(|_| changes_work).is_some() {
+            self.work.retry(None, false);
+        }
         self.work.apply(&record.event, self.claim.as_ref());
+        if self.interview.is_none() {
+            self.questions.apply(&record.event);
+        }
         self.apply_to_card(record);
         self.apply_to_merge(record);
         self.planning.apply(record, self.work.is_gathered);
@@ -28,7 +38,9 @@ impl Task {
         match &record.event {
             Event::TaskClaimed { holder, expires_at, dispatcher, machine } => {
                 self.work.move_to(machine.as_ref(), record.seq);
-                if self.status != Status::Done {
+                if self.has_ended() && dispatcher.is_none() {
+                    self.set_ending_aside();
+                } else if self.status != Status::Done {
                     (self.status, self.note) = (Status::InProgress, None);
                 }
                 self.started.get_or_insert(record.time);
@@ -64,6 +76,20 @@ impl Task {
             Event::PartsGathered { .. } => self.work.merged = true,
             Event::ClaimExpired { .. } => self.expire(),
             Event::StopRequested { then } => self.stop = Some(*then),
+            _ => self.apply_to_ending(record),
+        }
+    }
+
+    /// Applies the events that end a task or queue it again.
+    fn apply_to_ending(&mut self, record: &Record) {
+        match &record.event {
+            Event::TaskReleased { .. } if let Some(ending) = self.earlier_ending.take() => {
+                self.return_to(*ending);
+            }
+            Event::QuestionAnswered { .. } if self.is_asking() => {
+                (self.work.conclusion, self.work.report) = (None, None);
+                self.set_status(Status::Todo, None);
+            }
             Event::TaskReleased { unavailable, waits } => {
                 self.set_status(Status::Todo, unavailable.clone().or(waits.clone()));
             }
@@ -104,6 +130,26 @@ impl Task {
             }
             event => self.apply_to_spend(event),
         }
+    }
+
+    /// Puts an ended task in progress for the person who opens it.
+    fn set_ending_aside(&mut self) {
+        let ending = Ending {
+            status: self.status,
+            time: self.ended,
+            verdict: self.verdict,
+            failure: self.failure.clone(),
+            note: self.note.clone(),
+            canceled_by: self.canceled_by.clone(),
+        };
+        self.set_status(Status::InProgress, None);
+        self.earlier_ending = Some(Box::new(ending));
+    }
+
+    fn return_to(&mut self, Ending { status, time, verdict, failure, note, canceled_by }: Ending) {
+        self.set_status(status, note);
+        (self.ended, self.verdict, self.failure) = (time, verdict, failure);
+        self.canceled_by = canceled_by;
     }
 
     fn end_merge(&mut self) {
@@ -206,6 +252,9 @@ impl Task {
 
     fn expire(&mut self) {
         self.end_claim(true);
+        if let Some(ending) = self.earlier_ending.take() {
+            return self.return_to(*ending);
+        }
         self.status = Status::Todo;
         // The expiry fulfils a request to requeue. A request to cancel still waits for a runner to
         // save the work.
@@ -215,7 +264,7 @@ impl Task {
     /// Ends any claim and sets the status, clearing what belonged to the previous status.
     fn set_status(&mut self, status: Status, note: Option<Text>) {
         self.end_claim(self.stop.is_some());
-        (self.status, self.note) = (status, note);
+        (self.status, self.note, self.earlier_ending) = (status, note, None);
         (self.stop, self.verdict, self.failure, self.canceled_by) = (None, None, None, None);
         self.ended = self.has_ended().then_some(self.updated);
     }
@@ -229,7 +278,8 @@ impl Task {
                 2 * limits::REMOTE_BACKOFF_MS
             }));
         }
-        let ended = self.claim.take().map(|Claim { holder, token, .. }| PastClaim {
+        let ended = self.claim.take().map(|Claim { holder, token, dispatcher, .. }| PastClaim {
+            was_manual: dispatcher.is_none(),
             holder,
             token,
             was_lost,

@@ -13,8 +13,10 @@ use crate::domain::checks::{JudgeChanges, Validation};
 use crate::domain::event::{AgentFinished, RunStarted};
 use crate::domain::id::Commit;
 use crate::domain::proof::StoredProof;
+use crate::domain::question::Question;
 use crate::domain::run::{
-    CallOutcome, DiffSize, KeptFiles, Output, Protocol, Purpose, Settings, Step, StepKind,
+    CallOutcome, ConversationStart, DiffSize, KeptFiles, Output, Protocol, Purpose, Settings, Step,
+    StepKind,
 };
 use crate::domain::task::{Failure, FailureClass, Verdict};
 use crate::domain::text::{Text, TextList};
@@ -77,6 +79,8 @@ pub struct Work {
     pub failed_iterations: Vec<FailedIteration>,
     /// The feedback for the agent on the latest iteration, if that did not pass.
     pub feedback: Option<Text>,
+    /// True if `feedback` is about the merge of work that had passed.
+    pub is_feedback_on_merge: bool,
     /// The output of the last failing command that `feedback` may be about.
     pub failed_output: Option<Box<Output>>,
     /// The commit of the latest iteration that counted.
@@ -89,8 +93,17 @@ pub struct Work {
     pub messages: Vec<Text>,
     /// How many of `messages` an agent has been given in an iteration that counted.
     pub heard_messages: usize,
-    /// The id of an interrupted conversation, which the next agent call resumes.
-    pub interrupted: Option<String>,
+    /// The agent's id for the conversation of its latest call.
+    pub conversation: Option<String>,
+    /// Whether the next agent call resumes `conversation`.
+    pub conversation_start: ConversationStart,
+    /// The agent's latest message for the commit of all the task's work.
+    pub commit_message: Option<Text>,
+    /// The task's commit at the time of the latest comment or message.
+    pub commit_at_comment: Option<Commit>,
+    /// The task's commit at the time when it was sent back with a message, unless it has been retried
+    /// without one since.
+    pub commit_at_send_back: Option<Commit>,
     /// The agent's final message.
     pub answer: Option<Text>,
     /// The start of `answer`, if that is long.
@@ -141,6 +154,10 @@ pub struct Iteration {
     pub committed: bool,
     /// How many of the task's messages the agent has been given.
     pub heard_messages: usize,
+    /// True if the agent call resumes a conversation.
+    pub is_resumed: bool,
+    /// True if the agent's commit message is the one that it gave before.
+    pub repeats_commit_message: bool,
     pub evidence: StoredEvidence,
 }
 
@@ -189,11 +206,22 @@ pub struct FailedIteration {
     pub symptoms: Symptoms,
 }
 
+impl FailedIteration {
+    /// Returns whether the two iterations failed in the same way.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let fingerprint = &self.symptoms.fingerprint;
+        *fingerprint == other.symptoms.fingerprint
+            && (fingerprint.is_some() || self.failure == other.failure)
+    }
+}
+
 /// A `Conclusion` says how a run must end.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Conclusion {
     Done(Verdict),
     Review(Text),
+    /// The agent waits for the answer to this question.
+    Asked(Question),
     Failed(Failure),
     /// The agent cannot be used, for this reason.
     Unavailable(Text),
@@ -291,6 +319,21 @@ impl Work {
             && !self.is_gathered
             && self.run.as_ref().is_some_and(|(_, run)| is_agents(run))
             && matches!(self.conclusion, None | Some(Conclusion::Done(_) | Conclusion::Review(_)))
+    }
+
+    /// Returns the question with which the agent ended its latest call.
+    pub fn question(&self) -> Option<&Question> {
+        self.report.as_ref()?.question.as_ref()
+    }
+
+    /// Returns the id of the conversation that the next agent call resumes.
+    pub fn conversation_to_resume(&self) -> Option<&str> {
+        self.conversation.as_deref().filter(|_| self.conversation_start.is_resumed())
+    }
+
+    /// Returns whether the work was sent back with a message, and is still the same.
+    pub fn is_unchanged_since_send_back(&self) -> bool {
+        self.commit_at_send_back.is_some() && self.commit_at_send_back == self.commit
     }
 
     /// Returns whether a runner must call an agent to make any progress.

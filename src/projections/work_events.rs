@@ -9,9 +9,9 @@ use super::work::{
 use crate::domain::breaker::Symptoms;
 use crate::domain::card::NoteKind;
 use crate::domain::checks::{Validation, ValidationKind};
-use crate::domain::event::{AgentFinished, Event};
+use crate::domain::event::{AgentFinished, Event, RunStarted};
 use crate::domain::id::Commit;
-use crate::domain::run::{CallOutcome, DiffSize, Purpose, Ruling, StepKind};
+use crate::domain::run::{CallOutcome, ConversationStart, DiffSize, Purpose, Ruling, StepKind};
 use crate::domain::task::{Failure, FailureClass};
 use crate::domain::text::Text;
 
@@ -24,15 +24,7 @@ impl Work {
             Event::TaskClaimed { .. } if self.branch.is_none() && self.run.is_none() => {
                 self.base = None;
             }
-            Event::RunStarted(run) => {
-                if run.purpose != Purpose::Plan {
-                    self.set_base(run.base.as_ref());
-                }
-                // An agent cannot resume another agent's conversation.
-                let agent = self.run.as_ref().map(|(_, earlier)| &earlier.settings.agent);
-                self.interrupted.take_if(|_| agent != Some(&run.settings.agent));
-                self.run = claim.map(|claim| (claim.token, run.clone()));
-            }
+            Event::RunStarted(run) => self.start_run(run, claim),
             Event::BaseRecorded { commit } => self.set_base(Some(commit)),
             Event::WorkSubmitted { commit, branch, diff, merged, .. } => {
                 (self.commit, self.branch, self.is_branch_removed) =
@@ -47,8 +39,9 @@ impl Work {
                 (self.baseline, self.baseline_again) = (None, None);
                 self.discard_gate_results();
             }
-            Event::NoteAdded { kind: NoteKind::Steer, message } => {
-                self.messages.push(message.clone());
+            Event::NoteAdded { kind: kind @ (NoteKind::Steer | NoteKind::Comment), message } => {
+                self.messages.extend((*kind == NoteKind::Steer).then(|| message.clone()));
+                self.commit_at_comment = self.commit.clone().or(self.base.clone());
             }
             Event::WorktreeAssigned { path, branch } => {
                 (self.branch, self.is_branch_removed) = (Some(branch.clone()), false);
@@ -60,8 +53,11 @@ impl Work {
                 });
             }
             Event::IterationStarted { model, messages, .. } => {
-                let heard_messages = messages.unwrap_or_default();
-                self.current = Some(Box::new(Iteration { heard_messages, ..Iteration::default() }));
+                self.current = Some(Box::new(Iteration {
+                    heard_messages: messages.unwrap_or_default(),
+                    is_resumed: self.conversation_start.is_resumed(),
+                    ..Iteration::default()
+                }));
                 (self.model, self.report, self.conclusion) = (Some(model.clone()), None, None);
             }
             Event::AgentSteered { .. } => {
@@ -87,6 +83,18 @@ impl Work {
             Event::TaskRetried { message, fresh, .. } => self.retry(message.as_ref(), *fresh),
             _ => self.apply_to_branch(event),
         }
+    }
+
+    fn start_run(&mut self, run: &RunStarted, claim: Option<&Claim>) {
+        if run.purpose != Purpose::Plan {
+            self.set_base(run.base.as_ref());
+        }
+        // An agent cannot resume another agent's conversation.
+        if self.run.as_ref().is_none_or(|(_, earlier)| earlier.settings.agent != run.settings.agent)
+        {
+            self.forget_conversation();
+        }
+        self.run = claim.map(|claim| (claim.token, Box::new(run.clone())));
     }
 
     /// Applies the events that concern branches, merges, flags and other machines.
@@ -116,7 +124,10 @@ impl Work {
                 self.flag =
                     Some(Box::new(CommitFlag { reason: reason.clone(), state: FlagState::Raised }));
             }
-            Event::ReviewRequested { .. } => self.advance_flag(FlagState::Raised, FlagState::Shown),
+            // A question does not show the flag.
+            Event::ReviewRequested { .. } if self.question().is_none() => {
+                self.advance_flag(FlagState::Raised, FlagState::Shown);
+            }
             Event::TaskResolved { .. } => {
                 self.conflicts = None;
                 // Only a person can resolve a task that is in review, so this approves the flag.
@@ -133,6 +144,7 @@ impl Work {
                 let is_gathered = self.is_gathered;
                 self.retry(None, false);
                 (self.feedback, self.is_gathered) = (Some(feedback.clone()), is_gathered);
+                self.is_feedback_on_merge = true;
             }
             Event::PartsGathered { commit, diff, .. } => {
                 (self.commit, self.diff, self.is_gathered) = (commit.clone(), *diff, true);
@@ -261,13 +273,31 @@ impl Work {
         self.current.iter_mut().for_each(|current| current.evidence = StoredEvidence::default());
     }
 
+    pub(super) fn forget_conversation(&mut self) {
+        (self.conversation, self.conversation_start) = (None, ConversationStart::New);
+    }
+
     fn finish_agent(&mut self, agent: &AgentFinished) {
         self.finish_step(agent.step.as_deref());
-        self.current.get_or_insert_default().outcome = Some(agent.outcome);
+        let message = agent.report.as_ref().and_then(|report| report.commit_message.as_ref());
+        let current = self.current.get_or_insert_default();
+        current.outcome = Some(agent.outcome);
+        current.repeats_commit_message = message == self.commit_message.as_ref();
+        // The message of a repair would describe the repair, and not the task.
+        let is_repair = self.run.as_ref().is_some_and(|(_, run)| run.purpose == Purpose::Repair);
+        if let Some(message) = message.filter(|_| !is_repair) {
+            self.commit_message = Some(message.clone());
+        }
         (self.answer, self.gist) = (Some(agent.answer.clone()), agent.gist.clone());
         self.report.clone_from(&agent.report);
-        self.interrupted =
-            agent.conversation.clone().filter(|_| !agent.outcome.counts_as_iteration());
+        self.conversation.clone_from(&agent.conversation);
+        self.conversation_start = match agent.outcome {
+            _ if agent.conversation.is_none() => ConversationStart::New,
+            CallOutcome::Completed => ConversationStart::Resumed,
+            // The conversation itself may be why a call failed, as when it has grown too long.
+            outcome if outcome.counts_as_iteration() => ConversationStart::New,
+            _ => ConversationStart::Interrupted,
+        };
         if agent.outcome.counts_as_iteration() {
             self.runner_deaths = 0;
         }
@@ -277,11 +307,13 @@ impl Work {
     }
 
     fn finish_iteration(&mut self, ruling: &Ruling, symptoms: Symptoms) {
-        let Iteration { outcome, heard_messages, .. } = *self.current.take().unwrap_or_default();
+        let Iteration { outcome, heard_messages, is_resumed, .. } =
+            *self.current.take().unwrap_or_default();
         if *ruling != Ruling::Void {
             self.heard_messages = self.heard_messages.max(heard_messages);
             self.iterations += 1;
             (self.feedback, self.judged) = (None, self.commit.clone());
+            self.is_feedback_on_merge = false;
             // Attempts under a manual claim do not count towards the engine's limit on iterations.
             self.earlier_iterations += u32::from(self.is_manual_run());
         }
@@ -301,11 +333,17 @@ impl Work {
                 if class == FailureClass::Untested {
                     self.failed_iterations.clear();
                 } else if !self.is_manual_run() {
-                    self.failed_iterations
-                        .push(FailedIteration { failure: failure.clone(), symptoms });
+                    self.add_failure(FailedIteration { failure: failure.clone(), symptoms });
                 }
                 self.feedback = Some(feedback);
-                (outcome == Some(CallOutcome::Rejected)).then_some(Conclusion::Failed(failure))
+                let is_final = outcome == Some(CallOutcome::Rejected) && !is_resumed;
+                is_final.then_some(Conclusion::Failed(failure))
+            }
+            // A message that came too late for the call may well be the answer, so the agent gets it
+            // before anyone is asked.
+            Ruling::Void if let Some(question) = self.question().cloned() => {
+                self.heard_messages = self.heard_messages.max(heard_messages);
+                (self.heard_messages >= self.messages.len()).then_some(Conclusion::Asked(question))
             }
             Ruling::Void => {
                 let reason =
@@ -315,11 +353,21 @@ impl Work {
         };
     }
 
+    /// Records a failed iteration. Every second like failure in a row ends the conversation.
+    fn add_failure(&mut self, failed: FailedIteration) {
+        let earlier = self.failed_iterations.iter().rev().take_while(|it| it.is_like(&failed));
+        if earlier.count() % 2 == 1 {
+            self.conversation_start = ConversationStart::Restarted;
+        }
+        self.failed_iterations.push(failed);
+    }
+
     /// Resets the work for a retry. A `fresh` retry also forgets the base and the commit.
-    fn retry(&mut self, message: Option<&Text>, fresh: bool) {
+    pub(super) fn retry(&mut self, message: Option<&Text>, fresh: bool) {
         let old = mem::take(self);
         // An uncommitted iteration survives both kinds of retry, so that its work is saved first.
         let unsaved = old.current.filter(|current| !current.committed);
+        let has_news = message.is_some() || old.heard_messages < old.messages.len();
         *self = Self {
             branch: old.branch,
             is_branch_removed: old.is_branch_removed,
@@ -332,6 +380,7 @@ impl Work {
             run: old.run,
             machine_state: old.machine_state,
             model: old.model,
+            commit_at_comment: message.and(old.commit.clone()).or(old.commit_at_comment),
             kept_files: old.kept_files.filter(|_| !fresh),
             ..Self::default()
         };
@@ -345,11 +394,16 @@ impl Work {
             (self.baseline, self.feedback, self.judged) = (old.baseline, old.feedback, old.judged);
             (self.base_merged_as, self.baseline_again) = (old.base_merged_as, old.baseline_again);
             (self.is_undone, self.failed_output) = (old.is_undone, old.failed_output);
+            (self.conversation, self.conversation_start) =
+                (old.conversation, old.conversation_start);
+            (self.heard_messages, self.commit_message) = (old.heard_messages, old.commit_message);
+            self.is_feedback_on_merge = old.is_feedback_on_merge;
+            self.commit_at_send_back = self.commit.clone().filter(|_| has_news);
             self.flag =
                 old.flag.map(|flag| Box::new(CommitFlag { state: FlagState::Raised, ..*flag }));
             // Merged work must not be merged again, so it becomes the base of the follow-up.
             if old.merged && old.merged_as.is_some() {
-                self.base_merged_as = old.merged_as;
+                (self.base_merged_as, self.commit_message) = (old.merged_as, None);
                 (self.base, self.baseline, self.diff) =
                     (self.commit.clone(), None, DiffSize::default());
                 (self.baseline_again, self.flag, self.is_undone) = (None, None, false);

@@ -1,8 +1,9 @@
 //! This module builds the prompts that are sent to agents.
 //!
-//! This file builds the prompt for a task. `skill` and `memory` prepare parts of that prompt.
+//! This file builds the prompt for a task. `skill`, `memory` and `history` prepare parts of that prompt.
 //! `plan` builds the planner's prompt, and `review` builds the reviewer's.
 
+pub mod history;
 pub mod memory;
 pub mod plan;
 pub mod review;
@@ -13,8 +14,9 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use self::history::History;
 use crate::domain::limits;
-use crate::domain::run::WORKTREE_PLACEHOLDER;
+use crate::domain::run::{ConversationStart, WORKTREE_PLACEHOLDER};
 use crate::domain::text::{bullet_list, head_and_tail};
 
 /// The source that is reported for the parts of a prompt that this module writes itself.
@@ -34,9 +36,22 @@ const HONEST_STOP: &str = "Stopping honestly is a good result, and the work that
     test contradicts the task and you cannot tell which is right, something that the task needs is missing, or the \
     bug that it describes does not exist. Never invent what is missing, and never force the validation to pass.";
 
+const QUESTIONS: &str = "Where the task is silent, decide small doubts for yourself, and list them as assumptions. \
+    Ask only if a wrong guess would waste most of the work, and neither the task nor the project tells you. Then do \
+    what does not depend on the answer, and end with the outcome \"question\", your \"question\" and, if there are \
+    some, its \"choices\". The answer may take hours, and you will then go on from where you stopped.";
+
+const QUESTION_AS_ANSWER: &str = "To ask, make your whole final message one JSON object with those keys and \"outcome\". \
+    Otherwise answer in ordinary prose.";
+
 const REPORT_FILE: &str = "However you end, write a JSON object to the file that $NIGHTSMITH_REPORT names, which is outside your folder, with \
-    \"outcome\" (\"done\", \"partial\" or \"blocked\"), \"summary\", \"assumptions\" (a list), \"changed_tests\" \
-    (your reason, if you changed any) and \"untested\" (your reason, if no test fits).";
+    \"outcome\" (\"done\", \"partial\", \"blocked\" or \"question\"), \"summary\", \"assumptions\" (a list), \"changed_tests\" \
+    (your reason, if you changed any), \"untested\" (your reason, if no test fits) and \"commit_message\".";
+
+const QUESTION_IN_FILE: &str = "To ask, write a JSON object with those keys and \"outcome\" to the file that $NIGHTSMITH_REPORT names.";
+
+const COMMIT_MESSAGE: &str = "Give a \"commit_message\" for all the task's work, which will be published as you write it: \
+    a subject, an empty line, and a body that says what changed and why. Follow the style of the project's latest subjects.";
 
 const CHECKS: &str = "These checks are run too, and must find nothing that they did not find before your work. \
     Run them yourself. Fix what they find in your code, and leave their configuration alone.";
@@ -104,6 +119,11 @@ pub struct TaskPromptInput<'a> {
     pub uncommitted: Option<&'a str>,
     /// The messages that people gave when they retried or steered the task.
     pub messages: &'a [String],
+    /// How many of `messages` an agent has been given before.
+    pub heard_messages: usize,
+    /// The agent's earlier questions, each with its answer.
+    pub questions: &'a [String],
+    pub history: &'a History,
     pub validate: Option<&'a str>,
     /// The further commands that check the work.
     pub checks: &'a [String],
@@ -121,11 +141,13 @@ pub struct TaskPromptInput<'a> {
     pub last_iteration: u32,
     /// The gate's explanation of why the previous iteration did not pass.
     pub feedback: Option<&'a str>,
+    /// True if `feedback` is about the merge of work that had passed.
+    pub is_feedback_on_merge: bool,
     /// The file that has the whole output of the last command that failed.
     pub output_file: Option<&'a Path>,
     /// The description of the set-up command's failure, if it failed.
     pub failed_setup: Option<&'a str>,
-    pub was_interrupted: bool,
+    pub start: ConversationStart,
     /// True if the agent's final answer is its report, in a schema that it is given apart.
     pub has_answer_schema: bool,
 }
@@ -134,6 +156,11 @@ pub struct TaskPromptInput<'a> {
 /// Claude Code would run a leading `/word` as a command.
 pub fn compile(input: &TaskPromptInput) -> CompiledPrompt {
     let mut prompt = CompiledPrompt::default();
+    if input.start == ConversationStart::Resumed {
+        let opening =
+            "Go on with your task. It is repeated here, and what is new comes at the end.";
+        prompt.add("continuation", OWN_SOURCE, opening);
+    }
     for PromptContext { name, source, text } in input.context {
         prompt.add(name, source, &if text.is_empty() { String::new() } else { tagged(name, text) });
     }
@@ -160,20 +187,19 @@ pub fn compile(input: &TaskPromptInput) -> CompiledPrompt {
         );
         prompt.add("uncommitted_changes", "your checkout", &text);
     }
-    prompt.add("terms", OWN_SOURCE, &terms_section(input));
+    prompt.add("terms", OWN_SOURCE, &[terms(input), news(input)].concat().join("\n\n"));
     prompt.text.push('\n');
     prompt
 }
 
-/// Returns the section that says how the work will be checked, and why earlier attempts failed.
-fn terms_section(input: &TaskPromptInput) -> String {
-    let with_real_paths =
-        |text: &str| text.replace(WORKTREE_PLACEHOLDER, &input.root.to_string_lossy());
-    let mut parts = vec![working_conditions(input)];
-    if let Some(files) = input.conflicts {
-        parts.extend([CONFLICTS.into(), tagged("conflicts", &bullet_list(files))]);
+/// Returns the paragraphs that say how the agent is to work and to end, and how the work is checked.
+fn terms(input: &TaskPromptInput) -> Vec<String> {
+    let mut parts = vec![working_conditions(input), QUESTIONS.into()];
+    if input.validate.is_none() {
+        parts.push(
+            if input.has_answer_schema { QUESTION_AS_ANSWER } else { QUESTION_IN_FILE }.into(),
+        );
     }
-    parts.extend(input.messages.iter().map(|message| tagged("follow_up", message)));
     if let Some(command) = input.validate {
         let place = if input.has_branch { " in a clean checkout of your work" } else { "" };
         parts.push(format!(
@@ -196,11 +222,21 @@ fn terms_section(input: &TaskPromptInput) -> String {
         parts.extend(editable.map(|globs| {
             format!("These are yours to change as the task needs:\n{}", bullet_list(globs))
         }));
-    }
-    if input.validate.is_some() {
         parts.push(HONEST_STOP.into());
         parts.extend((!input.has_answer_schema).then(|| REPORT_FILE.into()));
+        if input.has_branch {
+            let subjects = input.history.recent_subjects.join("\n");
+            parts.extend([COMMIT_MESSAGE.into(), tagged("recent_commits", &subjects)]);
+        }
     }
+    parts
+}
+
+/// Returns the paragraphs that say what has happened on the task, and what people have said about it.
+fn news(input: &TaskPromptInput) -> Vec<String> {
+    let with_real_paths =
+        |text: &str| text.replace(WORKTREE_PLACEHOLDER, &input.root.to_string_lossy());
+    let mut parts = input.history.paragraphs(input.start);
     if let (failing @ [_, ..], may_fail) = input.failing_before {
         let requirement = if may_fail {
             "They may go on failing, unless the task is about them"
@@ -213,8 +249,18 @@ fn terms_section(input: &TaskPromptInput) -> String {
     parts
         .extend(input.failed_setup.map(|failure| tagged("setup_error", &with_real_paths(failure))));
     if let Some(feedback) = input.feedback {
-        parts.push("The previous iteration did not pass. Its changes are still in place.".into());
-        parts.push(tagged("previous_error", &with_real_paths(feedback)));
+        let (opening, tag) = if input.is_feedback_on_merge {
+            ("Your work passed its checks, and must now be combined with other work.", "merge")
+        } else {
+            (
+                "The previous iteration did not pass. Its changes are still in place.",
+                "previous_error",
+            )
+        };
+        parts.extend([opening.into(), tagged(tag, &with_real_paths(feedback))]);
+    }
+    if let Some(files) = input.conflicts {
+        parts.extend([CONFLICTS.into(), tagged("conflicts", &bullet_list(files))]);
     }
     parts.extend(input.output_file.map(|file| {
         format!(
@@ -222,7 +268,10 @@ fn terms_section(input: &TaskPromptInput) -> String {
             file.display()
         )
     }));
-    parts.join("\n\n")
+    parts.extend(input.questions.iter().map(|passage| tagged("your_question", passage)));
+    let known = if input.start.is_resumed() { input.heard_messages } else { 0 };
+    parts.extend(input.messages.iter().skip(known).map(|message| tagged("follow_up", message)));
+    parts
 }
 
 /// Returns the prompt with the title before it, unless the prompt already contains the title. A
@@ -234,8 +283,7 @@ fn with_title(title: &str, prompt: &str) -> String {
 
 fn working_conditions(input: &TaskPromptInput) -> String {
     let mut sentences = vec![format!(
-        "You are working unattended, on iteration {} of at most {}. Nobody can answer a question, \
-         so decide for yourself where the task is silent.",
+        "You are working unattended, on iteration {} of at most {}.",
         input.iteration, input.last_iteration
     )];
     if input.has_branch {
@@ -245,10 +293,13 @@ fn working_conditions(input: &TaskPromptInput) -> String {
                 .into(),
         );
     }
-    if input.was_interrupted {
+    if input.start == ConversationStart::Interrupted {
+        sentences.push("You were interrupted.".into());
+    }
+    if input.start.is_resumed() {
         let root = input.root.display();
         sentences
-            .push(format!("You were interrupted. Your work so far is in {root}: go on there."));
+            .push(format!("Your work so far is in {root}, which may be a new path: go on there."));
     }
     sentences.join(" ")
 }

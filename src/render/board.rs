@@ -10,6 +10,7 @@ use crate::verbs::control::status::StatusView;
 use crate::verbs::views::task::TaskView;
 
 const TITLE_CHARS: usize = 60;
+const QUESTION_CHARS: usize = 300;
 
 pub fn column_name(column: Column) -> &'static str {
     match column {
@@ -63,8 +64,19 @@ pub fn blockers(status: &StatusView) -> Vec<String> {
         .collect()
 }
 
-/// Writes the board as plain text, one column after another.
+/// Returns each task on the board that waits for an answer, with its question on one line.
+pub fn questions(board: &BoardView) -> impl Iterator<Item = (&TaskView, String)> {
+    let tasks = board.columns.iter().flat_map(|column| &column.tasks).filter(|it| !it.archived);
+    tasks.filter_map(|task| {
+        Some((task, one_line(&task.question.as_ref()?.question, QUESTION_CHARS)))
+    })
+}
+
+/// Writes the board as plain text: the open questions, and then one column after another.
 pub fn text(page: &mut Page, board: &BoardView) {
+    for (task, question) in questions(board) {
+        page.line([Tone::Caution.of(format!("{} asks: {question}", task.id))]);
+    }
     for column in &board.columns {
         page.line([Tone::Strong.of(format!("{} ({})", column_name(column.column), column.count))]);
         let row = |task: &TaskView| {

@@ -18,6 +18,8 @@ const ANSWER_BYTES: usize = 1200;
 const HOLDER_CHARS: usize = 24;
 /// The label of the fact that lists what a task will run once it is approved.
 pub const WILL_RUN: &str = "will run";
+/// The label of the fact that holds an agent's open question.
+pub const QUESTION: &str = "question";
 
 /// Returns the task's state as a short label, such as "queued" or "done, proven".
 pub fn state(task: &TaskView) -> Span {
@@ -71,6 +73,7 @@ pub fn state(task: &TaskView) -> Span {
             }
         }
         (Status::Failed, _) => Tone::Bad.of("failed"),
+        (Status::Review, _) if task.question.is_some() => Tone::Caution.of("has a question"),
         (status, _) => Tone::Caution.of(status.to_string().replace('_', " ")),
     }
 }
@@ -107,8 +110,11 @@ pub fn card(page: &mut Page, task: &TaskView, program: &str, in_full: bool) {
 /// Returns the label and value of each fact about the task that is not empty. `in_full` adds the
 /// details of the request.
 pub fn facts(task: &TaskView, in_full: bool) -> Vec<(&'static str, String)> {
-    let rows = if in_full { request_facts(task) } else { Vec::new() }
+    // An interview shows its questions itself.
+    let question = task.question.as_ref().filter(|_| task.interview.is_none());
+    let rows = [(QUESTION, question.map(ToString::to_string))]
         .into_iter()
+        .chain(if in_full { request_facts(task) } else { Vec::new() })
         .chain(result_facts(task));
     rows.filter_map(|(name, value)| Some((name, value.filter(|value| !value.is_empty())?)))
         .collect()
@@ -301,7 +307,7 @@ fn result_facts(task: &TaskView) -> Facts {
                 .map(describe_approval),
         ),
         (WILL_RUN, Some(will_run(task).join("\n"))),
-        ("note", task.note.clone()),
+        ("note", task.note.clone().filter(|_| task.question.is_none())),
         ("branch", task.branch.as_ref().map(|branch| format!("{branch}{at}"))),
         ("merge", task.merge.as_ref().map(merge)),
         ("folder", task.folder.as_ref().map(|folder| format!("{} (in place)", folder.display()))),
@@ -322,7 +328,7 @@ fn result_facts(task: &TaskView) -> Facts {
             "answer",
             task.answer
                 .as_ref()
-                .filter(|_| task.verdict.is_some())
+                .filter(|_| task.verdict.is_some() || task.question.is_some())
                 .map(|it| if is_report { it.clone() } else { head_and_tail(it, ANSWER_BYTES) }),
         ),
     ]
@@ -353,6 +359,12 @@ pub fn next_commands(task: &TaskView, program: &str) -> Vec<String> {
         Status::Todo if task.kind == Some(Kind::Hitl) => vec![verb("claim")],
         Status::Todo => vec![format!("{program} run"), verb("why")],
         Status::AwaitingApproval => vec![verb("approve"), verb("reject")],
+        Status::InProgress if task.is_opened => {
+            vec![verb("done"), format!("{} -m \"what to do next\"", verb("retry")), verb("open")]
+        }
+        Status::Review if task.question.is_some() => {
+            vec![format!("{} \"your answer\"", verb("answer")), verb("open")]
+        }
         Status::InProgress => match task.claim.as_ref().filter(|claim| !claim.is_held_by_engine) {
             Some(claim) => vec![format!("{} --token {}", verb("done"), claim.token)],
             None => vec![verb("output --follow")],
@@ -377,9 +389,11 @@ pub fn next_commands(task: &TaskView, program: &str) -> Vec<String> {
             verb("approve"),
             verb("reject"),
             format!("{} -m \"what to do differently\"", verb("retry")),
+            verb("open"),
         ],
         Status::Failed | Status::Canceled => {
-            vec![verb("output"), format!("{} -m \"what to do differently\"", verb("retry"))]
+            let retry = format!("{} -m \"what to do differently\"", verb("retry"));
+            vec![verb("output"), retry, verb("open")]
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::style::{Page, Tone, mark_unprintable};
 use crate::formats::patch::{self, FileDiff, LineKind};
-use crate::verbs::control::diff::DiffView;
+use crate::verbs::control::diff::{DiffView, FileSize};
 
 /// A `DiffSection` holds either the changed files of the judge or all the other changed files.
 pub struct DiffSection<'a> {
@@ -38,6 +38,19 @@ pub fn tone(kind: LineKind) -> Tone {
         LineKind::Added => Tone::Good,
         LineKind::Removed => Tone::Bad,
     }
+}
+
+/// Writes the size of the change to each file, and of the whole diff.
+pub fn stat(page: &mut Page, diff: &DiffView) {
+    let row = |file: &FileSize| {
+        vec![
+            mark_unprintable(&file.path).into(),
+            Tone::Good.of(format!("+{}", file.insertions)),
+            Tone::Bad.of(format!("-{}", file.deletions)),
+        ]
+    };
+    page.table("", diff.changes.iter().map(row).collect());
+    page.plain(diff.size.to_string());
 }
 
 /// Writes the diff with its sections and line numbers.

@@ -20,6 +20,7 @@ mod outputs;
 pub mod receipt;
 pub mod replay;
 pub mod report;
+pub mod review;
 mod setup;
 pub mod status;
 pub mod style;

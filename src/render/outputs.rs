@@ -3,8 +3,8 @@
 
 use super::style::Page;
 use super::{
-    Format, Render, board, card, context, graph, import, list, maintenance, output, receipt,
-    replay, report, setup, status,
+    Format, Render, board, card, context, diff, graph, import, list, maintenance, output, receipt,
+    replay, report, review, setup, status,
 };
 use crate::domain::text::pluralize;
 use crate::engine::cleanup::garbage::Garbage;
@@ -27,6 +27,7 @@ use crate::verbs::cards::board::BoardView;
 use crate::verbs::cards::list::TaskList;
 use crate::verbs::cards::next_id::NextIdView;
 use crate::verbs::control::diff::DiffView;
+use crate::verbs::control::open::OpenedTask;
 use crate::verbs::control::output::IterationOutput;
 use crate::verbs::control::pause::UnpausedAgent;
 use crate::verbs::control::schedule::ScheduleView;
@@ -41,15 +42,17 @@ use crate::verbs::history::prompt::PromptView;
 use crate::verbs::history::replay::ReplayView;
 use crate::verbs::history::report::NightReport;
 use crate::verbs::outputs::{
-    ChangedTask, Either, FinishedTask, NoOutput, PlannedTask, ShownTask, Tasks, VerbOutput,
-    WorkedTasks,
+    ChangedTask, Either, FinishedTask, NoOutput, PlannedTask, ShownTask, TaskCard, Tasks,
+    VerbOutput, WorkedTasks,
 };
 use crate::verbs::plans::dag::DagOutput;
 use crate::verbs::review::check::CheckView;
 use crate::verbs::review::guard::HookAnswer;
+use crate::verbs::review::morning::ReviewQueue;
 use crate::verbs::review::receipt::ReceiptOutput;
 use crate::verbs::views::notes::NoteView;
 use crate::verbs::work::merge::MergedTasks;
+use crate::verbs::work::merge_preview::MergePreview;
 use crate::verbs::work::run::RunSummary;
 
 impl Render for ShownTask {
@@ -59,6 +62,12 @@ impl Render for ShownTask {
 }
 
 impl Render for FinishedTask {
+    fn render(&self, page: &mut Page, program: &str) {
+        card::card(page, &self.0, program, false);
+    }
+}
+
+impl Render for TaskCard {
     fn render(&self, page: &mut Page, program: &str) {
         card::card(page, &self.0, program, false);
     }
@@ -97,6 +106,32 @@ impl Render for MergedTasks {
             page.plain("no task is ready to merge");
         }
         self.tasks().iter().for_each(|task| card::merged(page, task, program));
+    }
+}
+
+impl Render for MergePreview {
+    fn render(&self, page: &mut Page, _: &str) {
+        review::merge_preview(page, self);
+    }
+}
+
+impl Render for OpenedTask {
+    fn render(&self, page: &mut Page, _: &str) {
+        page.plain(self.path.to_string_lossy());
+    }
+}
+
+impl Render for ReviewQueue {
+    fn render(&self, page: &mut Page, program: &str) {
+        if self.0.is_empty() {
+            page.plain("Nothing waits for your review.");
+        }
+        for task in &self.0 {
+            page.line(card::summary(task));
+            review::task(page, task, program);
+            card::table(page, "", vec![("Next", card::next_commands(task, program).join("\n"))]);
+            page.plain("");
+        }
     }
 }
 
@@ -351,11 +386,11 @@ impl Render for RunSummary {
 
 impl Render for DiffView {
     fn render(&self, page: &mut Page, _: &str) {
-        output::patch(page, &self.patch);
+        if self.is_stat { diff::stat(page, self) } else { output::patch(page, &self.patch) }
     }
 
     fn format(&self) -> Format<'_> {
-        Format::Patch(&self.exact_patch)
+        if self.is_stat { Format::TextOrJson } else { Format::Patch(&self.exact_patch) }
     }
 }
 

@@ -41,14 +41,9 @@ pub fn report(page: &mut Page, report: &NightReport, program: &str) {
     let NightReport { tasks, counts, running, todo, .. } = report;
     page.line([Tone::Strong.of(format!("Since {}", events::date_time(report.since)))]);
     let sections = [
-        (
-            "Ready to merge",
-            &tasks.ready_to_merge,
-            counts.ready_to_merge,
-            "receipt ID, diff ID, then merge ID",
-        ),
-        ("Needs you", &tasks.needs_person, counts.needs_person, "show ID"),
-        ("Failed", &tasks.failed, counts.failed, "output ID, then retry ID -m \"…\""),
+        ("Needs you", &tasks.needs_person, counts.needs_person, "review, or show ID"),
+        ("Ready to merge", &tasks.ready_to_merge, counts.ready_to_merge, "review, or merge ID"),
+        ("Failed", &tasks.failed, counts.failed, "open ID, or retry ID -m \"…\""),
         ("Merged, or with nothing to merge", &tasks.done, counts.done, "show ID"),
     ];
     if sections.iter().all(|(_, _, count, _)| *count == 0) {
@@ -61,11 +56,11 @@ pub fn report(page: &mut Page, report: &NightReport, program: &str) {
             Tone::Faint.of(format!("  {program} {next}")),
         ]);
         let row = |task: &TaskView| {
-            let text = format!(
-                "{}\n{}",
-                one_line(&task.title, TITLE_CHARS),
-                one_line(&detail(task, program), DETAIL_CHARS)
-            );
+            let project = task.project.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
+            let title = project + &one_line(&task.title, TITLE_CHARS);
+            let details = [Some(detail(task, program)), summary(task).map(Into::into)];
+            let details = details.into_iter().flatten().map(|it| one_line(&it, DETAIL_CHARS));
+            let text = [title].into_iter().chain(details).collect::<Vec<_>>().join("\n");
             vec![
                 task.id.as_str().into(),
                 card::state(task),
@@ -98,12 +93,27 @@ pub fn report(page: &mut Page, report: &NightReport, program: &str) {
     );
 }
 
+/// Returns the agent's summary of its work, unless `detail` has it already.
+pub fn summary(task: &TaskView) -> Option<&str> {
+    let summary = task.answer.as_deref().map(str::trim).filter(|it| !it.is_empty())?;
+    let start: String = one_line(summary, DETAIL_CHARS).chars().take(TITLE_CHARS).collect();
+    (!one_line(&detail(task, ""), 2 * DETAIL_CHARS).contains(&start)).then_some(summary)
+}
+
 /// Returns the line under a task in the report, which says why it needs attention or what it
 /// produced.
 pub fn detail(task: &TaskView, program: &str) -> String {
     let (changes, id) = (task.diff.filter(|diff| diff.files > 0), &task.id);
     match (task.status, &task.failure, &task.approval) {
-        (_, Some(failure), _) => format!("{}: {}", failure.class, failure.reason),
+        (_, Some(failure), _) => {
+            format!("{}: {} {}", failure.class, failure.reason, task.caveats.join(" "))
+        }
+        (Status::Review, ..) if let Some(question) = &task.question => {
+            format!("{question}\n(`{program} answer {id} TEXT`)")
+        }
+        (Status::InProgress, ..) => format!(
+            "you have opened it; `{program} done {id}` checks your work, and `retry` hands it back"
+        ),
         (Status::AwaitingApproval, _, Some(approval)) => {
             format!(
                 "approval {}; `{program} show {id}` says what would run",
@@ -114,7 +124,10 @@ pub fn detail(task: &TaskView, program: &str) -> String {
             note.clone()
         }
         (Status::Todo, ..) if task.interview.is_some() => {
-            format!("its plan waits for you; `{program} plan {id}` continues the interview")
+            let question = task.question.as_ref().map(|it| format!("{it}\n")).unwrap_or_default();
+            format!(
+                "{question}its plan waits for you; `{program} plan {id}` continues the interview"
+            )
         }
         _ if let Some(merge) = task.merge.as_ref().filter(|it| it.reason.is_some()) => {
             card::merge(merge)
@@ -126,7 +139,9 @@ pub fn detail(task: &TaskView, program: &str) -> String {
         (Status::Todo, ..) => {
             format!("its own budget is used up; `{program} edit {id} --max-cost USD` raises it")
         }
-        (Status::Review, ..) => task.note.clone().unwrap_or_default(),
+        (Status::Review, ..) => {
+            task.caveats.iter().chain(&task.note).cloned().collect::<Vec<_>>().join(" ")
+        }
         _ if !task.kept_worktrees.is_empty() => {
             format!("work that is not on its branch is in {}", task.kept_worktrees[0].display())
         }

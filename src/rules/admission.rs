@@ -142,6 +142,7 @@ impl<'a> Admission<'a> {
         Err(match &task.claim {
             Some(claim) => Obstacle::Held { holder: claim.holder.clone(), until: claim.expires_at },
             None if task.deleted => Obstacle::Deleted,
+            None if task.is_asking() => Obstacle::Question,
             None if task.status != Status::Todo => Obstacle::Status(task.status),
             None if is_engine && task.stop.is_some() => return Ok(()),
             None if task.archived => Obstacle::Archived,

@@ -143,6 +143,10 @@ pub fn conclude(
             return autopilot::add_fix_or_request_review(decision, &task, &failure).map(|()| true);
         }
         Conclusion::Review(reason) => Event::ReviewRequested { reason },
+        Conclusion::Asked(question) => {
+            let review = Event::ReviewRequested { reason: "the agent has a question".into() };
+            return record(decision, id, token, &[Event::QuestionAsked(question), review]);
+        }
         Conclusion::Failed(failure) => Event::TaskFailed(failure),
         Conclusion::Unavailable(reason) => {
             Event::TaskReleased { unavailable: Some(reason), waits: None }

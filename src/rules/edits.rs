@@ -2,8 +2,9 @@
 
 use super::admission::{Admission, Claimant};
 use super::decision::Decision;
-use super::{edges, plans};
+use super::{agents, approvals, edges, plans, sandboxes, settings};
 use crate::domain::card::{ClearableField, Edit};
+use crate::domain::config::Config;
 use crate::domain::error::{Error, Result};
 use crate::domain::event::Event;
 use crate::domain::gate_settings::GateSettings;
@@ -34,6 +35,43 @@ impl ListEdits {
             && self.touches.is_empty()
             && self.edges.iter().all(|(_, items)| items.is_empty())
     }
+}
+
+/// `SettingChanges` are the changes that a person asks for when retrying a task.
+pub struct SettingChanges {
+    pub edit: Edit,
+    pub lists: ListEdits,
+}
+
+/// Applies `changes` to a task that has just been queued again.
+///
+/// `may_edit` and `allow_failing` need no waiver here. They are the remedies that the gate itself
+/// suggests, and it then judges the work anew.
+pub fn change_settings(
+    decision: &mut Decision,
+    id: &TaskId,
+    changes: &SettingChanges,
+    config: &Config,
+) -> Result<()> {
+    let mut others = changes.edit.clone();
+    let mut checks = others.checks.take().unwrap_or_default();
+    let (may_edit, allow_failing) = (checks.may_edit.take(), checks.allow_failing.take());
+    others.checks = checks.boxed();
+    let task = decision.task(id)?;
+    let usual = settings::project_config(task.spec.project.as_ref(), config).gate.to_checks()?;
+    edit(decision, &task, others, &changes.lists, &usual, false)?;
+    if let Some(checks) =
+        (GateSettings { may_edit, allow_failing, ..GateSettings::default() }).boxed()
+    {
+        let remedies = Edit { checks: Some(checks), ..Edit::default() };
+        decision.emit(id, Event::TaskEdited(Box::new(remedies)));
+    }
+    let task = decision.task(id)?;
+    agents::check_names(&task.spec.options, config)?;
+    sandboxes::validate(&task.spec, config)?;
+    task.approval
+        .as_ref()
+        .map_or_else(|| approvals::ask_after_edit(decision, id, config), |_| Ok(()))
 }
 
 /// Applies `edit` and `lists` to a task.

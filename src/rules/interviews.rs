@@ -8,7 +8,8 @@ use crate::domain::error::{Error, Result};
 use crate::domain::event::Event;
 use crate::domain::id::TaskId;
 use crate::domain::limits;
-use crate::domain::plan::{Level, Question};
+use crate::domain::plan::Level;
+use crate::domain::question::Question;
 use crate::domain::run::AfterStop;
 use crate::domain::task::{Failure, FailureClass, Status};
 use crate::domain::text::Text;
@@ -62,47 +63,6 @@ pub fn of(task: &Task) -> Result<&Interview> {
     task.interview
         .as_deref()
         .ok_or_else(|| none().hint(format!("`nightsmith plan {}` begins one", task.id)))
-}
-
-/// Records the answer to question `number`, or to the first open question if no number is given.
-/// `words` is the number of a choice, or a free-form answer.
-pub fn answer(
-    decision: &mut Decision,
-    task: &Task,
-    number: Option<u32>,
-    words: &str,
-) -> Result<()> {
-    let open = of(task)?.open_questions().find(|(it, _)| number.is_none_or(|number| number == *it));
-    let which = number.map(|number| format!(" {number}")).unwrap_or_default();
-    let (number, question) =
-        open.ok_or_else(|| Error::refused(format!("{} has no open question{which}", task.id)))?;
-    let answer = resolve_answer(question, words).map_err(Error::invalid)?;
-    decision.emit(&task.id, Event::QuestionAnswered { number, answer });
-    Ok(())
-}
-
-/// Returns the choice that `words` selects if it is a number, and otherwise `words` itself. A choice
-/// that is itself a number is selected by that number, and never by its position.
-pub fn resolve_answer(question: &Question, words: &str) -> Result<Text, String> {
-    let words = words.trim();
-    let Ok(number) = words.parse::<usize>() else { return Ok(words.into()) };
-    let texts = || question.choices.iter().map(|it| it.inline().unwrap_or_default().trim());
-    if texts().any(|text| text == words) {
-        return Ok(words.into());
-    }
-    let numbered = number.checked_sub(1).and_then(|index| question.choices.get(index));
-    let numbered = numbered.ok_or_else(|| {
-        format!("the choices are 1 to {}; for another answer, use words", question.choices.len())
-    })?;
-    let meant = numbered.inline().unwrap_or_default().trim();
-    let starts_with_it =
-        |text: &&str| text.split(|c: char| !c.is_ascii_digit()).next() == Some(words);
-    match texts().find(starts_with_it).filter(|text| *text != meant) {
-        Some(other) => {
-            Err(format!("{words} could mean {other:?} or {meant:?}; answer in those words"))
-        }
-        None => Ok(numbered.clone()),
-    }
 }
 
 /// Accepts a proposed plan, unless the proposal has changed since the person saw it. `proposal` is
@@ -171,14 +131,13 @@ pub fn record_reply(
         Ok(reply) => reply,
         Err(cause) => return reject_reply(decision, &task, cause),
     };
-    for (asked, number) in reply.questions.iter().zip(1..) {
+    for (asked, number) in reply.questions.iter().zip(interview.questions.next_number()..) {
         let choices: Vec<_> = asked.choices.iter().map(Text::from).collect();
         let own = choices.first().cloned().filter(|_| interview.is_unattended);
         decision.emit(
             id,
             Event::QuestionAsked(Question { question: (&asked.question).into(), choices }),
         );
-        let number = u32::try_from(interview.questions.len() + number).unwrap_or(u32::MAX);
         if let Some(answer) = own {
             decision.emit(id, Event::QuestionAnswered { number, answer });
         }
@@ -203,27 +162,4 @@ fn reject_reply(decision: &mut Decision, task: &Task, cause: &str) -> Result<()>
         decision.emit(&task.id, Event::TaskFailed(Failure::new(FailureClass::Agent, reason)));
     }
     Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_number_never_selects_a_choice_that_it_may_not_mean() {
-        for (choices, words, expected) in [
-            (["3", "5", "10"], "3", Some("3")),
-            (["3", "5", "10"], "10", Some("10")),
-            (["3", "5", "10"], "2", Some("5")),
-            (["3 tries", "5 tries", "10 tries"], "3", None),
-            (["1 try", "5 tries", "10 tries"], "1", Some("1 try")),
-            (["red", "green", "blue"], " 3 ", Some("blue")),
-            (["red", "green", "blue"], "4", None),
-            (["red", "green", "blue"], "pink", Some("pink")),
-        ] {
-            let question =
-                Question { question: "Which?".into(), choices: choices.map(Into::into).into() };
-            assert_eq!(resolve_answer(&question, words).ok(), expected.map(Into::into), "{words}");
-        }
-    }
 }

@@ -11,7 +11,7 @@ use crate::domain::error::{Error, ErrorKind, Result};
 use crate::domain::event::Event;
 use crate::domain::id::TaskId;
 use crate::domain::task::{Kind, Options, Verdict};
-use crate::projections::claim::Claim;
+use crate::projections::claim::{Claim, PastClaim};
 use crate::projections::state::State;
 use crate::projections::task::Task;
 
@@ -82,7 +82,11 @@ fn nothing_to_pick(state: &State, scope: &Scope, kind: Option<Kind>) -> Error {
     Error::new(ErrorKind::NothingToPick, "no task is ready").hint(hint)
 }
 
-fn emit_claim(decision: &mut Decision, id: &TaskId, terms: &LeaseTerms) -> Result<Rc<Task>> {
+pub(super) fn emit_claim(
+    decision: &mut Decision,
+    id: &TaskId,
+    terms: &LeaseTerms,
+) -> Result<Rc<Task>> {
     let expires_at = terms.ttl_ms.map(|ttl_ms| decision.context.now.after(ttl_ms));
     let machine = claims::take_over(decision, id)?;
     let claimed =
@@ -143,10 +147,11 @@ pub fn verify_holder(state: &State, name: &str, proof: &ClaimProof) -> Result<(R
         return Err(if task.has_ended() { error } else { error.hint(hint) });
     };
     let (holder, token) = (&claim.holder, claim.token);
-    // A person who moves a card back and forth was never shown a token. The name is enough in that
-    // case, because no earlier claim was lost and so no stale holder can share the name.
-    let is_by_hand =
-        claim.expires_at.is_none() && task.past_claims.iter().all(|past| !past.was_lost);
+    // A person who opens a task or moves its card was never shown a token. The name is enough in that
+    // case, unless a stale holder may share it.
+    let may_be_stale =
+        |past: &PastClaim| past.was_lost && past.was_manual && past.holder == *holder;
+    let is_by_hand = claim.is_by_hand() && !task.past_claims.iter().any(may_be_stale);
     match proof {
         _ if claim.dispatcher.is_some() => Err(fenced(format!("the engine is working on {id}"))
             .hint(format!("`nightsmith cancel {id}` stops it"))),

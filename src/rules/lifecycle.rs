@@ -118,11 +118,11 @@ pub fn stop(decision: &mut Decision, id: &TaskId, then: AfterStop) -> Result<()>
     Ok(())
 }
 
-/// Queues a task that has ended again. `retried` is the `TaskRetried` event to emit.
+/// Queues a task again that has ended, or that a person has opened. `retried` is the `TaskRetried` event to emit.
 pub fn retry(decision: &mut Decision, name: &str, retried: &Event) -> Result<TaskId> {
     let task = decision.find(name)?;
     let id = &task.id;
-    if !task.has_ended() {
+    if !task.has_ended() && !task.is_opened() {
         let (state, hint) = match task.status {
             Status::InProgress => ("running", format!("wait, or run `nightsmith cancel {id}`")),
             Status::AwaitingApproval => {

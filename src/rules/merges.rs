@@ -112,7 +112,7 @@ pub fn mergeable(
 }
 
 /// Returns the branch to merge a task into, or an error that says why it cannot be merged.
-fn checked_target<'a>(task: &'a Task, into: Option<&'a str>) -> Result<&'a str> {
+pub fn checked_target<'a>(task: &'a Task, into: Option<&'a str>) -> Result<&'a str> {
     let id = &task.id;
     let refused = |cause: &str| Error::refused(format!("{id} {cause}"));
     if task.status != Status::Done && task.merge.is_none() {

@@ -9,11 +9,12 @@
 //! - Changing tasks: `lifecycle`, `edits`, `edges`, `columns`, `archive`, `graphs` and `import`.
 //! - Starting a task: `admission` returns an `obstacle` or lets the task start. It consults
 //!   `policy`, `placement`, `agents` and `budgets`. `scope` selects the projects to pick from.
-//! - Claims: `claims` for the engine, and `leases` for people and other agents.
+//! - Claims: `claims` for the engine, `leases` for people and other agents, and `takeover` for a
+//!   person who opens a task.
 //! - Runs: `settings` and `sandboxes` configure a run, `next` chooses its next step, and `breaker`
 //!   stops it early.
 //! - Permission: `trust` limits external callers, `approvals` makes tasks wait for a person, and
-//!   `verdicts` records that person's decision.
+//!   `verdicts` and `questions` record that person's decision or answer.
 //! - Plans: `interviews` makes a plan, `plans` stores it, `autopilot` advances it, and
 //!   `plan_blocker` says what it waits for.
 //! - Other features: `merges`, `schedules`, `memory`, `guard` and `maintenance`.
@@ -46,12 +47,14 @@ pub mod placement;
 pub mod plan_blocker;
 pub mod plans;
 pub mod policy;
+pub mod questions;
 #[cfg(test)]
 pub mod samples;
 pub mod sandboxes;
 pub mod schedules;
 pub mod scope;
 pub mod settings;
+pub mod takeover;
 #[cfg(test)]
 mod tests;
 pub mod trust;

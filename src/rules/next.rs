@@ -16,7 +16,8 @@ pub enum Next {
     Recover(Step),
     /// Commit the changes that the agent left.
     Commit,
-    /// Close an iteration without counting it, because the agent call was cut short or never ran.
+    /// Close an iteration without counting it, because the agent call was cut short or never ran,
+    /// or because the agent has a question.
     Void,
     /// Start a run, which determines its base and its settings.
     Begin,
@@ -56,7 +57,7 @@ pub fn next(task: &Task, token: u64) -> Next {
         if task.spec.base.is_some() && !current.committed {
             return Next::Commit;
         }
-        if !outcome.is_some_and(CallOutcome::counts_as_iteration) {
+        if !outcome.is_some_and(CallOutcome::counts_as_iteration) || work.question().is_some() {
             return Next::Void;
         }
     }

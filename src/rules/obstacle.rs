@@ -29,6 +29,8 @@ pub enum Obstacle {
     },
     /// The task has a status in which it cannot start.
     Status(Status),
+    /// The task's agent has asked a question.
+    Question,
     Archived,
     Paused,
     /// The task has no kind yet.
@@ -155,6 +157,7 @@ impl Obstacle {
     /// Returns a hint on how to clear the obstacle from the task `id`, if a user can do so.
     pub fn remedy(&self, id: &TaskId) -> Option<String> {
         Some(match self {
+            Self::Question => format!("`nightsmith answer {id} TEXT` gives it one"),
             Self::Status(Status::Review) => {
                 format!("read `nightsmith receipt {id}`, and then approve, reject or retry it")
             }
@@ -220,6 +223,7 @@ impl fmt::Display for Obstacle {
                 write!(f, "is already claimed by `{holder}`, until {end}")
             }
             Self::Status(status) => write!(f, "is {}", status.describe()),
+            Self::Question => f.write_str("waits for an answer to its agent's question"),
             Self::Archived => f.write_str("is archived"),
             Self::Paused => f.write_str("is paused"),
             Self::Untriaged => f.write_str("is untriaged"),

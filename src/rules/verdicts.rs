@@ -36,6 +36,10 @@ pub fn waive(decision: &mut Decision, name: &str, reason: &Text) -> Result<Rc<Ta
 /// not pass, which is a waiver.
 pub fn approve(decision: &mut Decision, task: &Task, reason: Option<&Text>) -> Result<()> {
     refuse_unless_awaiting_decision(task)?;
+    if task.is_asking() {
+        let error = Error::refused(format!("{} {}", task.id, Obstacle::Question));
+        return Err(Error { hint: Obstacle::Question.remedy(&task.id), ..error });
+    }
     if task.status == Status::AwaitingApproval {
         decision.emit(&task.id, Event::ApprovalGranted { reason: reason.cloned() });
         return Ok(());
@@ -43,13 +47,17 @@ pub fn approve(decision: &mut Decision, task: &Task, reason: Option<&Text>) -> R
     waive(decision, task.id.as_str(), reason.unwrap_or(&"approved in review".into())).map(drop)
 }
 
-/// Fails a task that awaits approval or is in review.
+/// Fails a task that awaits approval, is in review, or is done and not merged. Its branch is kept.
 pub fn reject(decision: &mut Decision, task: &Task, reason: Option<&Text>) -> Result<()> {
-    refuse_unless_awaiting_decision(task)?;
-    let default_reason = if task.status == Status::Review {
-        "rejected in review"
-    } else {
-        "its approval was refused"
+    let default_reason = match task.status {
+        Status::Done if task.work.merged || task.is_merging() => {
+            let error = Error::refused(format!("{} is merged, or is being merged", task.id));
+            return Err(error.hint("`git revert` takes merged work out again"));
+        }
+        Status::Done => "its work was discarded",
+        Status::InProgress if task.is_opened() => "its work was discarded",
+        Status::Review => "rejected in review",
+        _ => refuse_unless_awaiting_decision(task).map(|()| "its approval was refused")?,
     };
     let reason = reason.cloned().unwrap_or(default_reason.into());
     decision.emit(&task.id, Event::TaskFailed(Failure::new(FailureClass::Rejected, reason)));

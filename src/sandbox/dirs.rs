@@ -1,13 +1,14 @@
 //! This module manages the extra folders that a sandboxed command needs besides its work directory.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::WorkDir;
 use super::step::StepFiles;
 use crate::domain::error::{IoContext, Result};
 use crate::git::sandbox_repo::SandboxRepo;
 use crate::git::{Repo, sanitize, worktree};
+use crate::os::files;
 use crate::workspace;
 
 const NAME: &str = "sandbox";
@@ -16,6 +17,27 @@ const NAME: &str = "sandbox";
 /// that it sees in place of the user's.
 pub struct SandboxDirs {
     pub dir: PathBuf,
+}
+
+impl WorkDir {
+    /// Moves the conversations of a sandboxed agent to `folder`, so that they outlive this checkout.
+    pub fn set_conversations_aside(&self, folder: &Path) -> Result<()> {
+        move_folder(&SandboxDirs::of_checkout(self).agent(), folder)
+    }
+
+    /// Moves the conversations that were set aside in `folder` into this checkout's sandbox.
+    pub fn restore_conversations(&self, folder: &Path) -> Result<()> {
+        move_folder(folder, &SandboxDirs::of_checkout(self).agent())
+    }
+}
+
+/// Replaces `to` with the folder `from`, if that has anything in it.
+fn move_folder(from: &Path, to: &Path) -> Result<()> {
+    if from.is_symlink() || files::entries(from).is_empty() {
+        return Ok(());
+    }
+    to.parent().map(workspace::create_dir).transpose()?;
+    files::remove_tree(to).and_then(|()| fs::rename(from, to)).cannot("move", from)
 }
 
 impl SandboxDirs {

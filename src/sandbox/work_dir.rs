@@ -53,7 +53,7 @@ pub struct CommitRequest<'a> {
     pub branch: &'a str,
     /// The latest commit that the log records for this work.
     pub recorded: &'a Commit,
-    pub message: &'a str,
+    pub message: commit::MessageFor<'a>,
 }
 
 impl WorkDir {

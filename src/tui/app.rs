@@ -13,6 +13,7 @@ use super::detail::{Detail, DetailQuery, Tab};
 use super::form::Form;
 use super::jobs::Jobs;
 use super::pager::Pager;
+use super::review::{self, Walk};
 use super::text::ScreenRow;
 use super::{UiEvent, forms};
 use crate::api::client::{ActionResult, Client};
@@ -53,6 +54,10 @@ pub struct App {
     pub width: u16,
     pub columns: ColumnsWidget,
     pub status: StatusView,
+    /// The progress of `review`, which shows no columns.
+    pub walk: Option<Walk>,
+    /// The task that the user wants to work on, for which the screen is to be given up.
+    pub to_open: Option<TaskId>,
     /// The open card. This and the next three fields are overlays, and each takes the keys before
     /// those listed above it.
     pub detail: Option<Detail>,
@@ -106,6 +111,8 @@ impl App {
             filter,
             limit: INITIAL_CARDS,
             width: 0,
+            walk: None,
+            to_open: None,
             detail: None,
             help: None,
             search: None,
@@ -134,7 +141,7 @@ impl App {
         self.detail.as_ref().and_then(|detail| detail.task.as_ref()).or_else(|| {
             let is_shown =
                 |task: &&TaskView| self.detail.as_ref().is_none_or(|it| it.query.id == task.id);
-            self.columns.selected().filter(is_shown)
+            self.columns.selected().filter(is_shown).filter(|_| self.walk.is_none())
         })
     }
 
@@ -220,7 +227,18 @@ impl App {
 
     /// Shows the outcome of a job. If the verb found the input invalid, the form is reopened.
     pub fn finish_job(&mut self, job: u64, outcome: Result<ActionResult>) {
-        match (outcome, self.jobs.end(job)) {
+        let form = self.jobs.end(job);
+        if let Some(id) = form.as_ref().and_then(|form| form.task.as_ref()) {
+            let (result, is_settled) = match &outcome {
+                Ok(ActionResult { task, message, .. }) => {
+                    let is_open = |task| review::keys(task).any(|(key, ..)| "am".contains(key));
+                    (message.clone(), !task.as_ref().is_some_and(is_open))
+                }
+                Err(error) => (format!("{id}: {error}"), false),
+            };
+            review::record(self, id, result, is_settled);
+        }
+        match (outcome, form) {
             (Ok(ActionResult { task, is_interview, message }), _) => {
                 self.status_line = vec![Tone::Good.of(message)];
                 match task {

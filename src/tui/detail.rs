@@ -14,7 +14,7 @@ use crate::domain::id::TaskId;
 use crate::domain::task::Status;
 use crate::domain::text::pluralize;
 use crate::render::style::{Page, Tone};
-use crate::render::{self, board, card, diff, hierarchy, receipt};
+use crate::render::{self, board, card, diff, hierarchy, receipt, review};
 use crate::verbs::views::task::TaskView;
 
 /// A `Tab` is one of the pages of an open card.
@@ -27,6 +27,8 @@ pub enum Tab {
     Receipt,
     Files,
     Plan,
+    /// All that a decision on the task needs, on one page.
+    Review,
 }
 
 /// A `DetailQuery` names the task, the tab and the iteration to show.
@@ -94,7 +96,7 @@ impl Detail {
             KeyCode::Left | KeyCode::BackTab | KeyCode::Char('h') => {
                 self.select_tab(tabs[(at + tabs.len() - 1) % tabs.len()]);
             }
-            KeyCode::Char(digit @ '1'..='7') => {
+            KeyCode::Char(digit @ '1'..='8') => {
                 self.select_tab(tabs[digit as usize - '1' as usize]);
             }
             KeyCode::Char('[') => self.query.iteration = Some(shown.saturating_sub(1)),
@@ -158,6 +160,13 @@ impl DetailQuery {
                 }
             }
             Tab::Plan => hierarchy::plan(page, task),
+            Tab::Review => {
+                review::task(page, task, "nightsmith");
+                if task.diff.is_some_and(|diff| diff.files > 0) {
+                    page.line([Tone::Strong.of("Diff")]);
+                    diff::text(page, &client.diff(id)?);
+                }
+            }
         }
         Ok(())
     }

@@ -11,6 +11,7 @@ use super::field::FormField;
 use super::text::{self, ScreenRow};
 use crate::api::actions::ActionCall;
 use crate::domain::error::{Error, Result};
+use crate::domain::id::TaskId;
 use crate::render::style::{Page, Span, Tone};
 
 /// A `BuildCall` turns the values of a form's fields into a verb call.
@@ -19,6 +20,8 @@ type BuildCall = Box<dyn Fn(&[FormField]) -> Result<ActionCall>>;
 /// A `Form` collects the input for one call of a verb.
 pub struct Form {
     pub title: String,
+    /// The task that the form acts on.
+    pub task: Option<TaskId>,
     /// The explanation above the fields.
     about: Page,
     fields: Vec<FormField>,
@@ -36,6 +39,7 @@ impl Form {
     ) -> Self {
         Self {
             title,
+            task: None,
             about: Page::default(),
             fields,
             focus: 0,
@@ -48,6 +52,10 @@ impl Form {
     pub fn with_explanation(mut self, lines: impl IntoIterator<Item = Span>) -> Self {
         lines.into_iter().for_each(|line| self.about.line([line]));
         self
+    }
+
+    pub fn about_task(self, id: TaskId) -> Self {
+        Self { task: Some(id), ..self }
     }
 
     /// Builds the verb call from the current values of the fields.

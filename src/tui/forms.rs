@@ -13,6 +13,7 @@ use crate::domain::text::one_line;
 use crate::render::style::Tone;
 use crate::render::{board, card};
 use crate::verbs::views::interview::InterviewTurn;
+use crate::verbs::views::question::QuestionView;
 use crate::verbs::views::task::TaskView;
 
 /// The label of the choice that leaves the priority to the config.
@@ -72,6 +73,9 @@ pub fn move_(task: &TaskView) -> Form {
 
 /// Returns the form that confirms `action`, with a text field if the action accepts text.
 pub fn act(action: Action, task: TaskView) -> Form {
+    if let Some(open) = task.question.clone().filter(|_| action == Action::Answer) {
+        return question(task, open);
+    }
     let label =
         if matches!(action, Action::Approve | Action::Reject) { "Reason" } else { "Message" };
     let fields = Vec::from_iter(action.accepts_text().then(|| FormField::text(label)));
@@ -90,11 +94,31 @@ pub fn act(action: Action, task: TaskView) -> Form {
         about.push(Tone::Faint.of(format!("{}: {size}", commit.short())));
     }
     about.extend(action.warning(&task).map(|it| Tone::Caution.of(it)));
-    let title = format!("{} {}", action.label(), task.id);
+    let (title, id) = (format!("{} {}", action.label(), task.id), task.id.clone());
     Form::new(title, fields, move |fields| {
         call(action, &task, fields.first().map_or("", FormField::value))
     })
     .with_explanation(about)
+    .about_task(id)
+}
+
+/// Returns the form that answers the question `open` of `task`.
+fn question(task: TaskView, open: QuestionView) -> Form {
+    let title = match &task.interview {
+        Some(interview) => format!("Question {} of {}", open.number, interview.questions.len()),
+        None => format!("Answer {}", task.id),
+    };
+    let (id, QuestionView { question, choices, .. }) = (task.id.clone(), open);
+    let fields = if choices.is_empty() {
+        vec![FormField::text("Answer")]
+    } else {
+        vec![FormField::Menu(choices.clone(), 0), FormField::text("Or your own")]
+    };
+    let build_call = move |fields: &[FormField]| match fields[fields.len() - 1].value().trim() {
+        "" => call(Action::Answer, &task, choices.get(fields[0].choice()).map_or("", |it| it)),
+        own => call(Action::Answer, &task, own),
+    };
+    Form::new(title, fields, build_call).with_explanation([question.into()]).about_task(id)
 }
 
 /// Builds the call for `action`. `task` is the task as it was when the form opened.
@@ -119,22 +143,7 @@ pub fn interview(task: TaskView) -> Option<Form> {
     let interview = task.interview.as_ref()?;
     match interview.waits_for {
         InterviewTurn::Planner => None,
-        InterviewTurn::Answers => {
-            let open = interview.open_question()?;
-            let title = format!("Question {} of {}", open.number, interview.questions.len());
-            let (question, fields) = (
-                (&open.question).into(),
-                vec![FormField::Menu(open.choices.clone(), 0), FormField::text("Or your own")],
-            );
-            let choices = open.choices.clone();
-            let build_call = move |fields: &[FormField]| match fields[1].value().trim() {
-                "" => {
-                    call(Action::Answer, &task, choices.get(fields[0].choice()).map_or("", |it| it))
-                }
-                own => call(Action::Answer, &task, own),
-            };
-            Some(Form::new(title, fields, build_call).with_explanation([question]))
-        }
+        InterviewTurn::Answers => task.question.clone().map(|open| question(task, open)),
         InterviewTurn::Consent => {
             let choices = [Action::Accept, Action::Discard];
             let fields = vec![

@@ -8,12 +8,14 @@ use ratatui::widgets::Paragraph;
 
 use super::app::App;
 use super::text::{self, ScreenRow};
-use super::{field, keys};
+use super::{field, keys, review};
 use crate::domain::text::pluralize;
 use crate::render::style::{Span, Tone};
 use crate::render::{self, board};
+use crate::verbs::views::task::TaskView;
 
 const STATUS_ROWS: usize = 3;
+const QUESTION_ROWS: usize = 3;
 const SEARCH: &str = " Search: ";
 
 pub fn draw(frame: &mut Frame, app: &mut App) {
@@ -48,7 +50,17 @@ pub fn draw(frame: &mut Frame, app: &mut App) {
     match (&mut app.help, &mut app.detail) {
         (Some(help), _) => help.draw(frame, view),
         (None, Some(detail)) => detail.draw(frame, view),
-        (None, None) => app.columns.draw(frame, view),
+        (None, None) => {
+            let questions = board::questions(&app.columns.board).take(QUESTION_ROWS);
+            let asks = |(task, text): (&TaskView, _)| {
+                text::row([Tone::Caution.of(format!(" {} asks: {text}", task.id))], width)
+            };
+            let rows: Vec<_> = questions.map(asks).collect();
+            let height = Constraint::Length(rows.len().try_into().unwrap_or(0));
+            let [above, columns] = Layout::vertical([height, Constraint::Fill(1)]).areas(view);
+            frame.render_widget(Paragraph::new(rows), above);
+            app.columns.draw(frame, columns);
+        }
     }
 }
 
@@ -56,6 +68,7 @@ fn heading(app: &App) -> Vec<Span> {
     let (board, status) = (&app.columns.board, &app.status);
     let shown = pluralize(board.columns.iter().map(|column| column.count).sum::<u64>(), "task");
     let tasks = match (&app.filter.text, board.others) {
+        _ if let Some(walk) = &app.walk => walk.heading(),
         (Some(words), _) => format!("{shown} with “{words}”"),
         (None, 0) => shown,
         (None, others) => format!("{shown}; P shows {others} more from other projects"),
@@ -97,6 +110,15 @@ fn hints(app: &App, width: usize) -> ScreenRow {
                 .collect()
         }
         (None, Some(_)) => vec![owned(("Esc", "back"))],
+        (None, None) if app.walk.is_some() => {
+            let actions = app.task().into_iter().flat_map(review::keys);
+            let others =
+                [("o", "open"), ("s", "skip"), ("p", "back"), ("↓", "scroll"), ("q", "quit")];
+            actions
+                .map(|(key, label, _)| (key.into(), label.into()))
+                .chain(others.map(owned))
+                .collect()
+        }
         (None, None) => {
             let applicable = keys::ACTIONS
                 .iter()

@@ -6,13 +6,15 @@ use tui_input::Input;
 use super::app::App;
 use super::detail::Tab;
 use super::pager::Pager;
-use super::{field, forms, text};
+use super::{field, forms, review, text};
 use crate::api::actions::Action;
 use crate::render::card;
 use crate::render::style::{Page, Tone};
 
 /// The key for each action on a task.
-pub const ACTIONS: [(char, Action); 7] = [
+pub const ACTIONS: [(char, Action); 9] = [
+    ('A', Action::Answer),
+    ('f', Action::Finish),
     ('a', Action::Approve),
     ('x', Action::Reject),
     ('M', Action::Merge),
@@ -22,17 +24,19 @@ pub const ACTIONS: [(char, Action); 7] = [
     ('s', Action::Steer),
 ];
 
-const HELP: [(&str, &str); 19] = [
+const HELP: [(&str, &str); 21] = [
     ("← ↓ ↑ →  h j k l", "Select a card; in an open card, switch tabs and scroll"),
     ("PgUp PgDn  g G", "Move by a page, or to the start or the end"),
     ("Enter", "Open the card"),
     ("Esc", "Go back, or end the search"),
-    ("1 … 7  [ ]", "In an open card, choose a tab or an iteration"),
+    ("1 … 8  [ ]", "In an open card, choose a tab or an iteration"),
     ("c", "Create a task"),
     ("m", "Move the task to another column; Removed cancels it"),
     ("p", "Plan it, through an interview"),
     ("u", "Start it: queue a card, unpause it, or build its plan"),
     ("s", "Steer its agent, even as it runs"),
+    ("A", "Answer its question"),
+    ("o  f", "Open it to work on it yourself; finish it through the gate"),
     ("a  x", "Approve or reject it"),
     ("M", "Merge it"),
     ("r  b", "Retry it, or send it back with a comment"),
@@ -108,6 +112,12 @@ fn handle_search_key(app: &mut App, event: &Event, code: Option<KeyCode>) {
 fn handle_view_key(app: &mut App, code: KeyCode) {
     match code {
         KeyCode::Char('q') => app.quit_requests = app.quit_requests.saturating_add(1),
+        _ if app.walk.is_some() => {
+            let is_handled = review::handle_key(app, code);
+            if is_handled || !app.detail.as_mut().is_some_and(|detail| detail.handle_key(code)) {
+                return;
+            }
+        }
         KeyCode::Char('?') => app.help = Some(help(app.width)),
         KeyCode::Char('c') => app.open_form(forms::create(app.filter.project.clone())),
         KeyCode::Char('/') => {
@@ -141,6 +151,7 @@ fn handle_task_key(app: &mut App, code: KeyCode) -> bool {
         (KeyCode::Enter, _) if app.detail.is_none() => {
             app.open_card(task.id.clone(), Tab::first(&task));
         }
+        (KeyCode::Char('o'), _) => app.to_open = Some(task.id),
         (KeyCode::Char('m'), _) => app.open_form(forms::move_(&task)),
         (KeyCode::Char('p'), _) => {
             app.open_card(task.id.clone(), Tab::Plan);

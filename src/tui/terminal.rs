@@ -52,12 +52,17 @@ impl Screen {
     /// Restores the terminal and performs the signal's default action. If that action only suspends
     /// the process, takes over the terminal again when the process resumes.
     pub fn raise_default(&mut self, signal: i32) -> io::Result<()> {
+        self.lend(|| low_level::emulate_default_handler(signal))?
+    }
+
+    /// Restores the terminal for as long as `borrower` runs.
+    pub fn lend<T>(&mut self, borrower: impl FnOnce() -> T) -> io::Result<T> {
         leave();
-        low_level::emulate_default_handler(signal)?;
+        let result = borrower();
         enter()?;
         // Force a full redraw. `clear` would also query the cursor's position, and the thread that
         // reads keys would consume the terminal's reply.
-        self.0.resize(self.0.size()?.into())
+        self.0.resize(self.0.size()?.into()).map(|()| result)
     }
 }
 

@@ -110,6 +110,13 @@ impl VerbOutput for PlannedTask {
     }
 }
 
+/// A `TaskCard` is one task that is shown with its results and the commands to run next.
+#[derive(Serialize, JsonSchema)]
+#[serde(transparent)]
+pub struct TaskCard(pub TaskView);
+
+impl VerbOutput for TaskCard {}
+
 /// `WorkedTasks` holds the tasks that a verb ran until they ended or had to wait.
 #[derive(Serialize, JsonSchema)]
 #[serde(transparent)]

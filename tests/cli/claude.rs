@@ -45,7 +45,8 @@ fn claude_fixes_a_failing_test_in_two_iterations() {
     assert!(!requests[0].contains("the value is nearly"));
     assert_contains(&requests[2], "the value is nearly");
 
-    let stated = [stated_cost(&world, "1"), stated_cost(&world, "2")];
+    // The second iteration continues the conversation, whose total includes the first.
+    let stated = [stated_cost(&world, "1"), stated_cost(&world, "2") - stated_cost(&world, "1")];
     assert!(stated[0] > 0.0);
     assert_eq!(recorded_costs(&world), [stated[0], stated[1], REVIEW_COST]);
     assert_has(&done, &json!({"cost_usd": (stated[0] + stated[1]) / 1e6, "cost_is_exact": true}));

@@ -187,3 +187,28 @@ fn the_bot_is_off_until_an_allow_list_is_set() {
     opened.ready(600_000).say(2, None, "5", "@nightsmith fix it in api");
     opened.api.await_accepted("/messages", 1);
 }
+
+#[test]
+fn a_reply_to_the_bots_question_answers_it() {
+    let world = World::new();
+    let discord = Discord::serve(&world, "channelId: 5, project: api");
+    world.let_the_configured_agent_ask();
+    let _engine = world.start(&["run"]);
+    let mut gateway = discord.ready(600_000);
+    gateway.say(20, Some(GUILD), "5", "<@7> fix it");
+    assert_contains(
+        discord.api.await_accepted("/messages", 2)[1].field("/content"),
+        "How many tries?",
+    );
+    gateway.say(21, Some(GUILD), "5", "10");
+    for (seq, channel, content) in [(22, "6", "10"), (23, "5", "3")] {
+        let reply = json!({
+            "id": seq.to_string(), "guild_id": GUILD, "channel_id": channel, "author": { "username": "ada" }, "content": content,
+            "message_reference": { "message_id": "9" }, "referenced_message": { "message_reference": { "message_id": "20" } },
+        });
+        gateway.dispatch(seq, "MESSAGE_CREATE", &reply);
+    }
+    let replies = discord.api.await_accepted("/messages", 4);
+    assert_contains(replies[2].field("/content"), "answer: 3");
+    assert_contains(replies[3].field("/content"), "Done, proven");
+}

@@ -136,7 +136,8 @@ fn done_refuses_a_checkout_that_lacks_the_tasks_branch() {
         let world = World::new();
         world.create_card("t", &[validate]);
         world.run(&["claim", "t", "--worktree", "--exec", "touch bad"]).succeeds();
-        world.run(&["move", "t", "done"]).exits(1).stderr_has("lacks the work on nightsmith/t");
+        world.run(&["claim", "t", "me"]).succeeds();
+        world.run(&["done", "t", "--as=me"]).exits(1).stderr_has("lacks the work on nightsmith/t");
     }
 }
 

@@ -165,3 +165,21 @@ fn without_a_token_only_the_owner_is_known_to_have_write_access() {
     deliver(&hook, &comment(1, "acme", "/nightsmith")).fails(503, "config is faulty");
     world.await_connection_error("github_webhook", "webhookSecret");
 }
+
+#[test]
+fn only_a_writers_comment_answers_the_question() {
+    let (world, github, hook) = start_listener(&["serve", "--port=0"], true);
+    world.let_the_configured_agent_ask();
+    let task = deliver(&hook, &payload("labeled", "writer")).ok()["tasks"][0].take();
+    world.run(&["run", "--until-idle"]);
+    let own = github.await_accepted("/42/comments", 2)[1].field("/body").to_owned();
+    let comments =
+        [(1, "reader", "10"), (2, "acme", &*own), (3, "writer", "5"), (4, "writer", "Thanks")];
+    let statuses = comments
+        .map(|(id, sender, body)| deliver(&hook, &comment(id, sender, body)).ok()["status"].take());
+    assert_eq!(statuses, ["ignored", "ignored", "answered", "ignored"]);
+    assert_has(
+        &world.show(task.as_str().unwrap()),
+        &json!({ "status": "todo", "questions": [{ "answer": "5" }] }),
+    );
+}

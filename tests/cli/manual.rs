@@ -8,7 +8,14 @@ use crate::support::{COMMIT, FIX, Running, TEST, World};
 
 /// An example that contains one of these needs a service or a sandbox, so the tests of that service
 /// or sandbox run it. This file only checks its flags.
-const TESTED_ELSEWHERE: [&str; 2] = ["nightsmith plugin run ", "--sandbox"];
+const TESTED_ELSEWHERE: [&str; 6] = [
+    "nightsmith plugin run ",
+    "--sandbox",
+    " answer ID",
+    " open ID",
+    " done ID",
+    "--agent codex --may-edit",
+];
 /// The environment variables that the example configs refer to.
 const VARIABLES: [&str; 7] = [
     "NTFY_TOPIC",

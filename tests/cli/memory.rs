@@ -40,7 +40,10 @@ fn a_finished_task_leaves_a_summary_for_later_prompts() {
         &entry["content"],
         "done, proven, after 2 iterations. Did not pass: validation `grep",
     );
-    assert_contains(&prompt_for(&world, "Something else"), "What worked: A mutex did it.");
+    assert_contains(
+        &prompt_for(&world, "Something else"),
+        "only on its own branch: A mutex did it.",
+    );
 }
 
 #[test]

@@ -152,3 +152,31 @@ fn a_renamed_connection_keeps_working() {
     world.run(&["run", "--until-idle"]).succeeds();
     assert_contains(slack.accepted("").last().unwrap().field("/text"), "Done, proven");
 }
+
+#[test]
+fn a_persons_reply_in_the_thread_answers_the_question() {
+    let (world, slack, hook) = start_listener(&["serve", "--port=0"]);
+    world.let_the_configured_agent_ask();
+    let task =
+        deliver(&hook, &event("app_mention", "C1", "17.5", "<@UBOT> fix it in api")).ok()["tasks"]
+            [0]
+        .take();
+    world.run(&["run", "--until-idle"]);
+    assert_contains(
+        slack.await_accepted("/chat.postMessage", 2)[1].field("/text"),
+        "question: How many tries?",
+    );
+    let reply = |channel, thread: &str, bot: Value| {
+        let mut payload = event("message", channel, "18.0", "3");
+        (payload["event"]["thread_ts"], payload["event"]["bot_id"]) = (thread.into(), bot);
+        deliver(&hook, &payload).ok()["status"].take()
+    };
+    let strays =
+        [("C2", "17.5", Value::Null), ("C1", "9.9", Value::Null), ("C1", "17.5", "B1".into())];
+    assert_eq!(strays.map(|(channel, thread, bot)| reply(channel, thread, bot)), ["ignored"; 3]);
+    assert_eq!(reply("C1", "17.5", Value::Null), "answered");
+    assert_has(
+        &world.show(task.as_str().unwrap()),
+        &json!({ "status": "todo", "questions": [{ "answer": "3" }] }),
+    );
+}

@@ -49,7 +49,7 @@ fn a_tasks_log_has_tasksmiths_events_and_fields() {
     let lines: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     let expected = [
         json!({"event": "task_start", "task": "t", "template": "ralph-loop", "model": "sonnet", "project": "my app", "max_iterations": 5}),
-        json!({"event": "iter_start", "iter": 1, "model": "sonnet"}),
+        json!({"event": "iter_start", "iter": 1, "model": "command"}),
         json!({"event": "cc_complete", "iter": 1, "cost": 0.25}),
         json!({"event": "validation", "iter": 1, "cmd": "grep -qx fixed value", "exit_code": 1, "classification": "TEST", "contradiction": true}),
         json!({"event": "iter_end", "iter": 1, "passed": false, "failure_class": "TEST", "cumulative_cost": 0.25}),

@@ -91,6 +91,10 @@ impl Adapter for Claude {
         Some(json!({ "type": "user", "message": { "role": "user", "content": text } }).to_string())
     }
 
+    fn interactive_command(&self, conversation: &str) -> Option<Vec<String>> {
+        Some(vec![PROGRAM.into(), format!("--resume={conversation}")])
+    }
+
     fn credentials(&self, config: &Config) -> Vec<(String, OsString)> {
         credentials::variables(config)
     }

@@ -82,11 +82,10 @@ impl Adapter for Codex {
     }
 
     fn launch(&self, request: &LaunchRequest) -> io::Result<LaunchCommand> {
-        // The API accepts only a schema that requires every key. Any other is given in the prompt.
-        let is_strict = |schema: &&str| schema.contains(r#""additionalProperties":false"#);
-        let schema = request.answer_schema.filter(|it| !request.only_reads && is_strict(it));
+        // A reviewer's or a planner's schema is given in the prompt.
+        let schema = request.answer_schema.filter(|_| !request.only_reads);
         let file = request.files.shared.join("schema.json");
-        schema.map(|schema| fs::write(&file, schema)).transpose()?;
+        schema.map(|schema| fs::write(&file, with_every_key_required(schema)?)).transpose()?;
         let argv = argv(request, schema.map(|_| &*file));
         Ok(LaunchCommand { argv, variables: host::select_variables(VARIABLES) })
     }
@@ -94,6 +93,10 @@ impl Adapter for Codex {
     fn parser(&self, input: ParserInput) -> Box<dyn Parser> {
         let meter = CostMeter::new(input.prices, &input.files);
         Box::new(CodexParser { turn: Turn::default(), meter, model: input.model })
+    }
+
+    fn interactive_command(&self, conversation: &str) -> Option<Vec<String>> {
+        Some([PROGRAM, "resume", "--cd=.", conversation].map(Into::into).into())
     }
 
     fn credentials(&self, config: &Config) -> Vec<(String, OsString)> {
@@ -137,6 +140,14 @@ impl Parser for CodexParser {
         self.meter.read(self.turn.thread.as_ref()?);
         self.meter.cost()
     }
+}
+
+/// Returns `schema` in the only form that the API accepts.
+fn with_every_key_required(schema: &str) -> io::Result<String> {
+    let mut schema: Value = serde_json::from_str(schema)?;
+    let keys = schema["properties"].as_object().into_iter().flat_map(|it| it.keys().cloned());
+    schema["required"] = keys.collect();
+    Ok(schema.to_string())
 }
 
 /// Returns the command line. `schema` is the file with the schema of the answer.

@@ -1,12 +1,9 @@
-//! This module collects the secrets that a task's runner knows, and keeps them out of the task's
-//! commit messages.
+//! This module collects the secrets that a task's runner knows.
 
 use std::fs;
 
 use crate::domain::error::{OrLog, Result};
-use crate::domain::limits;
 use crate::domain::task::Project;
-use crate::domain::text::headline;
 use crate::formats::dotenv;
 use crate::git::Repo;
 use crate::projections::task::Task;
@@ -33,16 +30,4 @@ pub fn copied_secrets(project: Option<&Project>, copy: &[String]) -> Result<Vec<
     let read = |file| fs::read(project.root.join(file)).ok_or_log("read a copied .env file");
     let values = |file| dotenv::settings(&read(file).unwrap_or_default());
     Ok(files.into_iter().flat_map(values).collect())
-}
-
-/// Returns the subject line for the task's commits, with secrets masked.
-pub fn commit_subject(workspace: &Workspace, secrets: &Secrets, task: &Task) -> Result<String> {
-    let title = workspace.store.text(&task.spec.title)?;
-    // A title that was cut from the prompt may end in the middle of a token, where masking would
-    // miss it. Such a title is cut again from the masked prompt.
-    let prompt = workspace.store.text(&task.spec.prompt)?;
-    let is_cut =
-        title.strip_suffix('…').is_some_and(|start| prompt.trim_start().starts_with(start));
-    let whole = if is_cut { prompt } else { title };
-    Ok(headline(&secrets.masked_for_publishing(&whole), limits::DERIVED_TITLE_CHARS))
 }

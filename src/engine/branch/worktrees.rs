@@ -36,6 +36,18 @@ pub fn ownership_ref(store: &str, task: &Task) -> String {
     format!("refs/nightsmith/{store}/{}", task.id)
 }
 
+/// Returns the worktree of the task's current claim, if that is a manual claim and has one.
+pub fn of_manual_claim(task: &Task) -> Option<WorkDir> {
+    let (tree, project) = task.manual_claim_worktree().zip(task.spec.project.as_ref())?;
+    Some(WorkDir::checkout(tree.path.clone(), project))
+}
+
+/// Returns the folder that keeps the conversations of a task's sandboxed agent between its worktrees,
+/// which are in `worktrees`.
+pub fn conversations_folder(worktrees: &Path, task: &Task) -> PathBuf {
+    worktrees.join("_conversations").join(task.id.as_str())
+}
+
 /// Returns true if the project has no files yet that set-up or validation could work on.
 pub fn is_new_project(task: &Task, base: Option<&Commit>, folder: Option<&Path>) -> Result<bool> {
     let names: Vec<PathBuf> = match (&task.spec.project, base, folder) {
@@ -108,6 +120,12 @@ pub fn remove(
     let folder = kept_folder(task, work_dir);
     if let Some(commit) = commit.or(task.work.base.as_ref()).filter(|_| work_dir.root.exists()) {
         uncommitted::set_aside(work_dir, commit, &folder)?;
+    }
+    if let Some(worktrees) =
+        work_dir.root.ancestors().nth(2).filter(|_| task.work.conversation.is_some())
+    {
+        let kept = conversations_folder(worktrees, task);
+        work_dir.set_conversations_aside(&kept).or_log("keep the agent's conversations");
     }
     work_dir.discard()?;
     let files = uncommitted::list_set_aside(&folder);

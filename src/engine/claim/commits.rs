@@ -5,8 +5,7 @@ use crate::domain::error::{Error, Result};
 use crate::domain::event::Event;
 use crate::domain::id::Commit;
 use crate::domain::text::TextList;
-use crate::engine::branch::task_secrets::commit_subject;
-use crate::engine::branch::{base_commit, remote_sync, screening, worktrees};
+use crate::engine::branch::{base_commit, commit_messages, remote_sync, screening, worktrees};
 use crate::git::{Repo, commit};
 use crate::projections::task::Task;
 use crate::sandbox::{CommitRequest, WorkDir, uncommitted};
@@ -40,7 +39,8 @@ impl ClaimSession {
             task.base_commit()?,
             work.worktrees.last().ok_or_else(|| task.missing_error("worktree"))?,
         );
-        let (id, message) = (&task.id, self.message(task)?);
+        let (store, secrets) = (&self.writer.workspace.store, &self.writer.secrets);
+        let (id, message) = (&task.id, commit_messages::of_iteration(store, secrets, task)?);
         let recorded = work.commit.as_ref().unwrap_or(base);
         let request = CommitRequest { branch: &id.branch(), recorded, message: &message };
         let work_dir = WorkDir::checkout(worktree.path.clone(), project);
@@ -73,19 +73,16 @@ impl ClaimSession {
         let findings = screening::screen(&repo, base, &commit, &self.writer.secrets)?;
         // A secret that was added and removed again must not stay in the branch's history.
         if findings.has_earlier {
-            commit = commit::squash(&repo, &task.id.branch(), base, &commit, &self.message(task)?)?;
+            let (store, secrets) = (&self.writer.workspace.store, &self.writer.secrets);
+            let message = commit_messages::of_task(store, secrets, task)?.to_string()
+                + &commit_messages::trailers(task);
+            commit = commit::squash(&repo, &task.id.branch(), base, &commit, &message)?;
         }
         let flag = self.push_unless_flagged(task, &commit, findings.reason())?;
         let [left_out, ignored] = lacks.map(|paths| TextList::unless_empty(&paths));
         let (iteration, diff) = (task.work.iteration(), repo.diff_size(base, &commit)?);
         let committed = Event::WorkCommitted { iteration, commit, diff, left_out, ignored };
         self.writer.record([committed].into_iter().chain(flag))
-    }
-
-    fn message(&self, task: &Task) -> Result<String> {
-        let (id, iteration) = (&task.id, task.work.iteration());
-        let title = commit_subject(&self.writer.workspace, &self.writer.secrets, task)?;
-        Ok(format!("{title}\n\nNightsmith-Task: {id}\nNightsmith-Iteration: {iteration}\n"))
     }
 
     /// Screens `commit` and pushes it if it is clean. Call this before logging an event that names

@@ -84,20 +84,16 @@ impl ClaimSession {
         criteria: &gate_inputs::ReviewCriteria,
         input: &GateInput,
     ) -> Result<String> {
-        let (writer, work) = (&self.writer, &task.work);
+        let (store, work) = (&self.writer.workspace.store, &task.work);
         let commits = work.base.as_ref().zip(work.commit.as_ref());
         let patch =
             commits.map(|(base, commit)| Repo::of(task.project()?)?.readable_patch(base, commit));
         Ok(review::compile(&review::ReviewPromptInput {
-            title: &writer.text(&task.spec.title)?,
+            title: &store.text(&task.spec.title)?,
             task: &criteria.task,
             acceptance: criteria.acceptance.as_deref(),
             assertions: &criteria.assertions,
-            messages: &work
-                .messages
-                .iter()
-                .map(|text| writer.text(text))
-                .collect::<Result<Vec<_>>>()?,
+            messages: &[store.load(&task.questions)?, store.load(&work.messages)?].concat(),
             patch: patch.transpose()?.as_deref(),
             has_passed: !input.needs_reviewer(),
             proof: input.evidence.proof.as_ref(),

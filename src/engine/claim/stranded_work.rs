@@ -129,7 +129,7 @@ fn save(
             let collected = work_dir.commit_changes(&CommitRequest {
                 branch: &branch,
                 recorded,
-                message: &message,
+                message: &|_| message.clone(),
             })?;
             let repo = Repo::of(task.project()?)?;
             repo.keep_reachable(&collected.commit)?;

@@ -69,6 +69,9 @@ pub fn collect(
     for task in old {
         if remove {
             files::discard(&diagnostics::runner_file(&workspace.dir, &task.id));
+            if let Ok(folder) = workspace.config().and_then(|it| workspace.worktrees_dir(&it)) {
+                files::discard(&worktrees::conversations_folder(&folder, &task));
+            }
         }
         garbage.leftovers.extend(ignored_files(&task, remove));
         garbage.leftovers.extend(branch(workspace, caller, task, remove)?);

@@ -5,6 +5,7 @@
 //! connections. `inbox`, `issues` and `import` read tasks from files, from GitHub and from other
 //! tools.
 
+pub mod changes;
 pub mod connection_checks;
 pub mod drafts;
 pub mod import;

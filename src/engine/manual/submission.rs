@@ -4,6 +4,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use super::submitted_tip::{SubmittedTip, is_branch_meant};
 use crate::domain::card::Edit;
 use crate::domain::error::{Error, ErrorKind, IoContext, OrLog, Result};
 use crate::domain::event::{Event, RunStarted};
@@ -11,7 +12,7 @@ use crate::domain::id::Commit;
 use crate::domain::run::{DiffSize, Purpose, Ruling, Settings, WORKTREE_PLACEHOLDER};
 use crate::domain::task::Project;
 use crate::domain::text::pluralize;
-use crate::engine::branch::project_settings;
+use crate::engine::branch::{project_settings, worktrees};
 use crate::engine::claim::session::ClaimSession;
 use crate::engine::claim::stranded_work;
 use crate::engine::intake::project;
@@ -31,11 +32,14 @@ use crate::{agent, workspace};
 /// with the reason and the claim continues. `here` is the caller's current folder.
 pub fn submit(session: &mut ClaimSession, here: &Path, notices: Notices) -> Result<()> {
     let (_lock, task) = (lock_gate(session)?, session.writer.task()?);
-    let tree = task.manual_claim_worktree().zip(task.spec.project.as_ref());
-    let Some(work_dir) = tree.map(|(tree, it)| WorkDir::checkout(tree.path.clone(), it)) else {
+    let Some(work_dir) = worktrees::of_manual_claim(&task) else {
         return run_gate(session, here, notices);
     };
     let was_private = work_dir.leave_private_repo(&task.id.branch())?;
+    // A person's changes are committed for them, as an agent's are.
+    if task.is_opened() && work_dir.has_new_work(&task.id.branch())? {
+        session.commit(&task)?;
+    }
     run_gate(session, here, notices).inspect_err(|error| {
         if was_private && error.kind != ErrorKind::Fenced {
             work_dir.use_private_repo().or_log("return to the private repository");
@@ -69,12 +73,15 @@ fn run_gate(session: &mut ClaimSession, here: &Path, notices: Notices) -> Result
     let mut submitted = match task.spec.project.as_ref().filter(|project| project.git) {
         Some(project) => {
             let repo = checkout(Some(&task), project, here)?;
-            refuse_uncommitted(&task, project, &repo, &settings)?;
+            if !is_branch_meant(&task, &repo)? {
+                refuse_uncommitted(&task, project, &repo, &settings)?;
+            }
             if task.manual_claim_worktree().is_none() {
                 session.save_and_clean_up_worktrees()?;
             }
-            refuse_older_tests(session, &task, project, &repo, &settings)?;
-            from_checkout(&task, &repo, settings, notices)?
+            let tip = SubmittedTip::of(&task, &repo)?;
+            refuse_older_tests(session, &task, &repo, &tip.commit, &settings)?;
+            from_checkout(&task, &repo, tip, settings, notices)?
         }
         None => in_place(&task, here, settings),
     };
@@ -87,9 +94,13 @@ fn run_gate(session: &mut ClaimSession, here: &Path, notices: Notices) -> Result
         flag = session.screen_and_push(&task, run.base.as_ref().unwrap_or(commit), commit)?;
     }
     session.writer.record(submitted.into_iter().chain(flag))?;
+    judge_submitted(session)
+}
 
-    let submitted = session.writer.task()?;
-    let ruling = session.run_gate(&submitted)?;
+/// Runs the gate on the work that has been submitted, and ends the claim unless that work needs a fix.
+fn judge_submitted(session: &mut ClaimSession) -> Result<()> {
+    let task = session.writer.task()?;
+    let ruling = session.run_gate(&task)?;
     let finished = Event::IterationFinished {
         iteration: task.work.iteration(),
         ruling: ruling.clone(),
@@ -109,7 +120,8 @@ fn run_gate(session: &mut ClaimSession, here: &Path, notices: Notices) -> Result
             let feedback =
                 session.writer.text(&feedback)?.replace(&format!("{WORKTREE_PLACEHOLDER}/"), "");
             let error = Error::refused(format!("{} is not done. {feedback}", task.id));
-            Err(error.hint("you still hold it: commit a fix, and run `done` again"))
+            let step = if task.is_opened() { "mend it" } else { "commit a fix" };
+            Err(error.hint(format!("you still hold it: {step}, and run `done` again")))
         }
         Ruling::Void => Err(Error::failed("the gate gave no ruling")),
     }
@@ -173,17 +185,14 @@ fn refuse_uncommitted(
     Ok(())
 }
 
-/// Returns the events that start a run of the gate on the `HEAD` of `repo`.
+/// Returns the events that start a run of the gate on `tip`.
 fn from_checkout(
     task: &Task,
     repo: &Repo,
+    SubmittedTip { commit, branch, place }: SubmittedTip,
     settings: Settings,
     notices: Notices,
 ) -> Result<[Event; 2]> {
-    let place = repo.root.display();
-    let commit =
-        repo.resolve("HEAD")?.ok_or_else(|| Error::refused(format!("{place} has no commit")))?;
-    refuse_branch_left_out(task, repo, &commit)?;
     let target = task.spec.base.as_ref().and_then(|base| base.branch.as_deref());
     let base = base(task, repo, target, &commit)?;
     repo.keep_reachable(&commit)?;
@@ -193,7 +202,7 @@ fn from_checkout(
     let tip = target.map(|branch| repo.target_tip(branch)).transpose()?.flatten();
     let submitted = Event::WorkSubmitted {
         iteration: task.work.iteration(),
-        branch: repo.current_branch()?,
+        branch,
         diff: repo.diff_size(&base, &commit)?,
         merged: tip.map(|tip| repo.descends_from(&tip, &commit)).transpose()? == Some(true),
         commit: Some(commit),
@@ -206,21 +215,19 @@ fn from_checkout(
 fn refuse_older_tests(
     session: &ClaimSession,
     task: &Task,
-    project: &Project,
     repo: &Repo,
+    head: &Commit,
     settings: &Settings,
 ) -> Result<()> {
-    let (command, head) = (task.spec.options.validate.as_ref(), repo.resolve("HEAD")?);
-    let Some((base, head)) = task.work.base.clone().zip(head).filter(|_| command.is_some()) else {
-        return Ok(());
-    };
+    let (command, project) = (task.spec.options.validate.as_ref(), task.project()?);
+    let Some(base) = task.work.base.clone().filter(|_| command.is_some()) else { return Ok(()) };
     let error = Error::refused(format!(
         "{} is not done: {} lacks the tests of its base, {}",
         task.id,
         repo.root.display(),
         base.short()
     ));
-    let is_behind = match repo.merge_base(&base, &head)? {
+    let is_behind = match repo.merge_base(&base, head)? {
         Some(fork) if fork == base => false,
         Some(commit) => {
             let commits = WorkCommits {
@@ -250,22 +257,6 @@ pub fn record_dead_reviewer_cost(session: &mut ClaimSession, task: &Task) -> Res
             .or_else(|error| if error.kind == ErrorKind::Fenced { Ok(()) } else { Err(error) })?;
     }
     Ok(())
-}
-
-/// Refuses `done` if the commit does not contain the task's branch, whose work would never be
-/// merged.
-fn refuse_branch_left_out(task: &Task, repo: &Repo, commit: &Commit) -> Result<()> {
-    let branch = task.id.branch();
-    let tip =
-        repo.tip(&branch)?.filter(|tip| task.work.base.as_ref().is_some_and(|base| base != tip));
-    let Some(tip) = tip else { return Ok(()) };
-    if repo.descends_from(commit, &tip)? {
-        return Ok(());
-    }
-    let message =
-        format!("{} is not done: {} lacks the work on {branch}", task.id, repo.root.display());
-    Err(Error::refused(message)
-        .hint("switch to that branch or merge it; to drop that work, delete the branch"))
 }
 
 /// Returns the commit at which the work in `commit` starts. If neither the task's base nor its

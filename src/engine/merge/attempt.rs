@@ -1,6 +1,7 @@
 //! This module merges one task from the merge queue. Each step starts by reading the state from
 //! git, so a crash at any point needs no special recovery.
 
+use super::repair_brief;
 use super::validation::{self, MergeCheck, MergeFailure};
 use crate::domain::config::Config;
 use crate::domain::error::{Error, Result};
@@ -10,8 +11,9 @@ use crate::domain::limits;
 use crate::domain::merge::{MergeCandidate, MergeResult, MergeStyle};
 use crate::domain::task::{Failure, FailureClass, Kind, Verdict};
 use crate::domain::text::{Text, one_line};
-use crate::engine::branch::task_secrets::commit_subject;
-use crate::engine::branch::{base_commit, project_settings, remote_sync, screening};
+use crate::engine::branch::{
+    base_commit, commit_messages, project_settings, remote_sync, screening,
+};
 use crate::engine::claim::commits::joined_event;
 use crate::engine::claim::session::ClaimSession;
 use crate::git::merge::{MergeSide, TreeMerge};
@@ -112,6 +114,10 @@ impl MergeAttempt<'_> {
         head: &MergeSide,
         merged: &TreeMerge,
     ) -> Result<Option<(Commit, MergeStyle)>> {
+        self.session.load_secrets(
+            self.task,
+            &project_settings::task_settings(&self.config, self.task)?.copy,
+        )?;
         let (repo, task, message) = (self.target.repo, self.task, self.message()?);
         // A goal's branch needs no signatures, since it is merged in its turn.
         let must_sign =
@@ -126,8 +132,6 @@ impl MergeAttempt<'_> {
         let mut style =
             if must_squash { MergeStyle::Squash } else { merges::style(task, &self.config) };
         let mut commit = merged.commit(repo, parents_for(style), &message)?;
-        self.session
-            .load_secrets(task, &project_settings::task_settings(&self.config, task)?.copy)?;
         let findings = screening::screen(repo, onto, &commit, &self.session.writer.secrets)?;
         if let Some(reason) = findings
             .reason()
@@ -171,7 +175,7 @@ impl MergeAttempt<'_> {
             && !repo.descends_from(&head.commit, &tip)?
         {
             return Ok(Some(format!(
-                "{own} has commits that the gate has not seen; `nightsmith retry {id}` checks them"
+                "{own} has commits that the gate has not seen; `nightsmith done {id}` checks them"
             )));
         }
         if head.fork.is_none() {
@@ -256,9 +260,12 @@ impl MergeAttempt<'_> {
         let parents = [head.commit.clone(), onto.clone()];
         repo.keep_reachable(&head.commit)?;
         let commit = merged.commit(repo, &parents[usize::from(head.fork.is_some())..], &message)?;
+        let workspace = &mut self.session.writer.workspace;
+        let others =
+            repair_brief::describe_other_work(workspace, repo, task, onto, &merged.conflicts)?;
         let feedback = format!(
-            "Your work was done, and has been merged here with the branch {branch} as that now stands. {feedback}\n\n\
-             Make the two work together, and undo neither."
+            "The branch {branch} has moved on, and has been merged into this folder. {feedback}\n\n\
+             {others}Make the two sides work together, and undo neither."
         );
         let flag = self.session.screen_and_push(task, onto, &commit)?;
         let repair = Event::RepairRequested { reason: reason.into(), feedback: feedback.into() };
@@ -270,15 +277,14 @@ impl MergeAttempt<'_> {
     /// the line of the log that `receipt` prints.
     fn message(&self) -> Result<String> {
         let (task, store) = (self.task, &self.session.writer.workspace.store);
-        let title =
-            commit_subject(&self.session.writer.workspace, &self.session.writer.secrets, task)?;
+        let message = commit_messages::of_task(store, &self.session.writer.secrets, task)?;
         let mut records = store.lines(&task.history)?.into_iter().filter_map(|line| line.record);
         let seq =
             records.rfind(|record| record.event.ends_task()).map_or(task.seq, |record| record.seq);
         let (verdict, hash) =
             (task.verdict.unwrap_or(Verdict::Unverified), store.hash_and_time(seq)?.0);
         Ok(format!(
-            "{title}\n\nNightsmith-Task: {}\nNightsmith-Receipt: {verdict} {seq} {hash}\n",
+            "{message}Nightsmith-Task: {}\nNightsmith-Receipt: {verdict} {seq} {hash}\n",
             task.id
         ))
     }

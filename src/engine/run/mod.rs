@@ -1,9 +1,10 @@
 //! This module implements the runner, which is the process that works on one task.
 //!
 //! `spawn` starts the process, and `runner` is its main loop. `prompt_inputs` builds the agent's
-//! prompt and `prompt_files` the files that go with it. `planner` calls the planner, and `symptoms`
-//! describes an iteration for the circuit breaker.
+//! prompt from the task and its `history`, and `prompt_files` the files that go with it. `planner`
+//! calls the planner, and `symptoms` describes an iteration for the circuit breaker.
 
+mod history;
 pub mod planner;
 pub mod prompt_files;
 pub mod prompt_inputs;

@@ -68,9 +68,9 @@ pub fn call(session: &mut ClaimSession, task: &Task) -> Result<()> {
 
 fn prompt(writer: &ClaimWriter, task: &Task, answer_schema: &str) -> Result<String> {
     let (interview, store) = (interviews::of(task)?, &writer.workspace.store);
-    let asked = interview.questions.iter();
-    let questions =
-        asked.map(|(asked, answer)| Ok((store.load(&asked.question)?, store.load(answer)?)));
+    let questions = interview.questions.numbered().map(|(_, asked, answer)| {
+        Ok((store.load(&asked.question)?, store.load(&answer.cloned())?))
+    });
     Ok(plan::compile(&PlanPromptInput {
         title: &store.load(&task.spec.title)?,
         goal: &store.load(&task.spec.prompt)?,

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use super::history;
 use super::prompt_files::PromptFiles;
 use crate::agent;
 use crate::domain::census::Census;
 use crate::domain::config::Config;
 use crate::domain::error::{Error, ErrorKind, Result};
 use crate::domain::plan::Level;
-use crate::domain::run::Settings;
+use crate::domain::run::{ConversationStart, Settings};
 use crate::domain::skill::{self, Skill};
 use crate::domain::task::Project;
 use crate::engine::intake::instructions::{self, DIRECTIVES, Instructions, MEMORY_FILE};
@@ -45,29 +46,10 @@ impl PromptInputs<'_> {
         let (spec, work, store) = (&self.task.spec, &self.task.work, &workspace.store);
         let (title, words) = (store.load(&spec.title)?, store.load(&spec.prompt)?);
         let instructions = Instructions::new(&workspace.dir, spec.project.as_ref());
-        let mut context = Vec::new();
-        for (name, file) in DIRECTIVES {
-            let found = instructions.directive(file)?;
-            context.extend(found.map(|(file, text)| PromptContext {
-                name,
-                source: file.display().to_string(),
-                text,
-            }));
-        }
-        let project = spec.project.as_ref();
-        let query = format!("{title} {words}");
-        context.extend(
-            hot_memory(
-                workspace,
-                &instructions,
-                self.config,
-                &|it| applies_to_project(it, project),
-                Some(&query),
-            )?
-            .0,
-        );
-        context.extend(self.project_files().map_err(task_error)?);
-        context.extend(self.goal(workspace)?);
+        // A conversation that is resumed has been given the context already.
+        let start = work.conversation_start;
+        let mut context = self.context(workspace, &instructions, &format!("{title} {words}"))?;
+        context.retain(|_| start != ConversationStart::Resumed);
 
         let (skills, store) = (instructions.skills(), &workspace.store);
         let checks = store.load(&self.settings.checks)?.unwrap_or_default();
@@ -86,6 +68,9 @@ impl PromptInputs<'_> {
             params: store.load(&spec.options.params)?.as_deref(),
             uncommitted: self.uncommitted()?.as_deref(),
             messages: &store.load(&work.messages)?,
+            heard_messages: work.heard_messages,
+            questions: &store.load(&self.task.questions)?,
+            history: &history::of(store, self.task)?,
             validate: store.load(&spec.options.validate)?.as_deref(),
             checks: checks.checks.as_deref().unwrap_or_default(),
             services: &checks.services.iter().flat_map(|it| it.0.keys()).collect::<Vec<_>>(),
@@ -99,13 +84,39 @@ impl PromptInputs<'_> {
                 .saturating_add(self.settings.max_iterations)
                 .max(work.iteration()),
             feedback: store.load(&work.feedback)?.as_deref(),
+            is_feedback_on_merge: work.is_feedback_on_merge,
             output_file: self.files.output.as_ref().map(|(path, _)| &**path),
             attachments: &self.files.attachments.keys().map(|path| &**path).collect::<Vec<_>>(),
             failed_setup: self.failed_setup,
-            was_interrupted: work.interrupted.is_some(),
+            start,
             has_answer_schema: self.settings.protocol().is_built_in(),
         });
         Ok((prompt, skills))
+    }
+
+    /// Returns the directives, the memories that match `query`, the project's instructions and the
+    /// task's goal.
+    fn context(
+        &self,
+        workspace: &mut Workspace,
+        instructions: &Instructions,
+        query: &str,
+    ) -> Result<Vec<PromptContext>> {
+        let mut context = Vec::new();
+        for (name, file) in DIRECTIVES {
+            let found = instructions.directive(file)?;
+            context.extend(found.map(|(file, text)| PromptContext {
+                name,
+                source: file.display().to_string(),
+                text,
+            }));
+        }
+        let is_wanted = |it: &MemoryEntry| applies_to_project(it, self.task.spec.project.as_ref());
+        context
+            .extend(hot_memory(workspace, instructions, self.config, &is_wanted, Some(query))?.0);
+        context.extend(self.project_files().map_err(task_error)?);
+        context.extend(self.goal(workspace)?);
+        Ok(context)
     }
 
     /// Returns the part of the prompt that describes a feature's goal and its unfinished siblings.

@@ -337,7 +337,7 @@ impl Runner {
             settings: &run.settings,
             model: settings::model_after(&run.settings, work.failed_iterations.len()),
             disallowed_tools: disallowed_tools.as_deref(),
-            resume: work.interrupted.as_deref(),
+            resume: work.conversation_to_resume(),
             answer_schema: schema.as_deref(),
         };
         if writer.must_stop() {
@@ -365,6 +365,10 @@ impl Runner {
             (None, Some(folder)) => WorkDir::in_place(folder.clone()),
             (None, None) => self.session.new_worktree(task, &run.settings)?,
         };
+        if run.settings.sandbox.is_some() && run.folder.is_none() {
+            let kept = worktrees::conversations_folder(&self.session.worktrees_dir()?, task);
+            work_dir.restore_conversations(&kept).or_log("restore the agent's conversations");
+        }
         self.work_dir = Some(work_dir.clone());
         let Some(failed) = self.session.set_up(task, &work_dir, &run.settings)? else {
             return Ok((work_dir, None));

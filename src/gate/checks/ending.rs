@@ -19,7 +19,7 @@ pub fn if_unfinished(input: &GateInput, found: Option<Finding>) -> Option<Findin
     let how = match input.outcome {
         WorkOutcome::Done => return found,
         WorkOutcome::Partial => "the agent did only a part of the task",
-        WorkOutcome::Blocked => "the agent is blocked",
+        WorkOutcome::Blocked | WorkOutcome::Question => "the agent is blocked",
     };
     let besides = found.map(|finding| format!("\nBesides, {}", finding.reason));
     Some(Finding::for_person(with_agents_words(how, &input.answer) + &besides.unwrap_or_default()))

@@ -7,6 +7,8 @@ mod merge;
 mod plan;
 mod work;
 
+use serde_json::Value;
+
 use super::style::{Span, Tone};
 use crate::domain::budget::BudgetWarning;
 use crate::domain::card::Edit;
@@ -202,6 +204,10 @@ fn describe_edit(edit: &Edit) -> String {
             .filter(|(_, value)| !value.is_null())
             .map(|(name, _)| name.clone())
             .collect();
+    }
+    if let Value::Object(options) = fields["options"].take() {
+        let given = options.into_iter().filter(|(_, value)| !value.is_null());
+        given.for_each(|(name, value)| fields[name] = value);
     }
     let changed = fields.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
     let each = changed

@@ -40,6 +40,11 @@ pub fn view(request: &PageRequest) -> Result<Markup> {
             h1 { "Board" }
             input #search type="search" name="text" value=[text] placeholder="Search" aria-label="Search" data-query;
         }
+        div #questions {
+            @for (task, question) in board::questions(&board) {
+                p.reason.caution { a href=(parts::link(&task.id)) { (printable(&task.title)) } " asks: " (question) }
+            }
+        }
         div.slider.panel.past[at.is_some()] {
             label for="at" { "Time" }
             input #at type="range" name="at" min=(last.min(1)) max=(last) value=(at.unwrap_or(last)) aria-valuetext=(moment) data-query;

@@ -41,11 +41,7 @@ pub struct FormResponse {
 pub fn actions(task: &TaskView) -> Markup {
     let offered: Vec<_> =
         <Action as VariantArray>::VARIANTS.iter().filter(|it| it.applies_to(task)).collect();
-    let question = task
-        .interview
-        .as_ref()
-        .and_then(|it| it.open_question())
-        .filter(|_| Action::Answer.applies_to(task));
+    let question = task.question.as_ref().filter(|_| Action::Answer.applies_to(task));
     let prompt = if question.is_some() {
         "The number of a choice, or your own answer"
     } else {
@@ -70,9 +66,12 @@ pub fn actions(task: &TaskView) -> Markup {
 /// Returns the CSS class of an action's button.
 fn button_class(action: Action) -> &'static str {
     match action {
-        Action::Approve | Action::Merge | Action::Start | Action::Answer | Action::Accept => {
-            "primary"
-        }
+        Action::Approve
+        | Action::Merge
+        | Action::Finish
+        | Action::Start
+        | Action::Answer
+        | Action::Accept => "primary",
         Action::Reject | Action::Discard | Action::Cancel => "danger",
         Action::Revise | Action::Steer | Action::SendBack | Action::Retry | Action::Archive => {
             "usual"

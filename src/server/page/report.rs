@@ -15,7 +15,7 @@ use crate::verbs::views::task::TaskView;
 const SPANS: [(&str, &str); 3] = [("Last 24 hours", "24h"), ("3 days", "3d"), ("7 days", "7d")];
 /// The captions under the counts of the first three sections.
 const CAPTIONS: [&str; 3] =
-    ["Done, each on a branch", "To approve, review or answer", "To retry or archive"];
+    ["To answer, approve or review", "Done, each on a branch", "To retry or archive"];
 /// The most tasks in a section.
 const MAX_ROWS: u32 = 25;
 const DETAIL_CHARS: usize = 240;
@@ -30,8 +30,8 @@ pub fn view(request: &PageRequest) -> Result<Markup> {
     let report = request.client.report(json!({ "since": since, "limit": MAX_ROWS }))?;
     let (tasks, counts) = (&report.tasks, &report.counts);
     let sections = [
-        ("Ready to merge", "good", &tasks.ready_to_merge, counts.ready_to_merge),
         ("Needs you", "caution", &tasks.needs_person, counts.needs_person),
+        ("Ready to merge", "good", &tasks.ready_to_merge, counts.ready_to_merge),
         ("Failed", "bad", &tasks.failed, counts.failed),
         ("Merged, or with nothing to merge", "plain", &tasks.done, counts.done),
     ];
@@ -78,8 +78,9 @@ fn row(task: &TaskView) -> Markup {
         li id={ "row-" (task.id) } {
             a href=(parts::link(&task.id)) {
                 span.what {
-                    b { (printable(&task.title)) }
+                    b { @if let Some(name) = &task.project { span.faint { (printable(name)) ": " } } (printable(&task.title)) }
                     span.faint { (parts::prose(&one_line(&report::detail(task, "nightsmith"), DETAIL_CHARS))) }
+                    @if let Some(summary) = report::summary(task) { span.faint { (one_line(summary, DETAIL_CHARS)) } }
                 }
                 (parts::pill(&card::state(task)))
                 span.figures { (board::stats(task)[1..].join(" · ")) }

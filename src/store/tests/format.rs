@@ -20,8 +20,9 @@ use crate::domain::link::{Link, LinkRole};
 use crate::domain::memory::{Category, Memory};
 use crate::domain::merge::{MergeCandidate, MergeResult, MergeStyle};
 use crate::domain::money::MicroUsd;
-use crate::domain::plan::{Level, Question};
+use crate::domain::plan::Level;
 use crate::domain::proof::Proof;
+use crate::domain::question::Question;
 use crate::domain::run::{
     AfterStop, CallOutcome, DiffSize, KeptFiles, Protocol, Ruling, Step, StepKind,
 };
@@ -451,6 +452,8 @@ fn additions() -> Vec<(Option<&'static str>, Event)> {
         assumptions: Some(list(&["Prices are in cents."])),
         changed_tests: Some("The task changes the rounding.".into()),
         untested: Some("The rest is wording.".into()),
+        question: Some(Question { question: "Round up?".into(), choices: vec!["Yes".into()] }),
+        commit_message: Some("Round prices to cents".into()),
     }));
     let names = |name: &str| vec![name.to_owned()];
     let proof = Proof {

@@ -10,10 +10,11 @@ use crate::domain::error::{Error, Result};
 use crate::domain::id::{Commit, TaskId};
 use crate::domain::run::DiffSize;
 use crate::engine::branch::remote_sync;
-use crate::formats::patch;
+use crate::formats::patch::{self, FileDiff, LineKind};
 use crate::gate::checks::judge::base_files;
-use crate::git::Repo;
+use crate::git::{Repo, merge};
 use crate::languages::roles;
+use crate::projections::task::Task;
 use crate::verbs::flags::common::TaskArg;
 use crate::verbs::outputs::VerbOutput;
 use crate::verbs::review::receipt::Receipt;
@@ -26,6 +27,14 @@ pub struct Diff {
     #[command(flatten)]
     #[serde(flatten)]
     which: TaskArg,
+    /// Print only the name and the size of each change
+    #[arg(long)]
+    #[serde(default)]
+    stat: bool,
+    /// Print only what has changed since your last comment or message
+    #[arg(long)]
+    #[serde(default)]
+    since_comment: bool,
     /// Show the state at this event or time
     #[arg(long, value_name = "SEQ|TIME")]
     at: Option<LogPoint>,
@@ -52,7 +61,8 @@ impl Verb for Diff {
         };
         remote_sync::fetch_if_missing(&context.workspace, &task)?;
         let repo = Repo::of(project)?;
-        let exact_patch = repo.patch(&base, &commit)?;
+        let start = if self.since_comment { as_commented(&repo, &task)? } else { base.clone() };
+        let exact_patch = repo.patch(&start, &commit)?;
         let patch = String::from_utf8_lossy(&exact_patch).into_owned();
         let folder = project.subfolder.clone().unwrap_or_default();
         let receipt = Receipt::of(&context.workspace.store, &task)?;
@@ -71,12 +81,56 @@ impl Verb for Diff {
                 Path::new(path).strip_prefix(&folder).ok().and_then(Path::to_str).unwrap_or(path);
             roles::is_test(own) || roles::is_config(own) || known.contains(path)
         };
-        let files = patch::files(&patch).into_iter();
-        let judge = files
+        let changed = patch::files(&patch);
+        let judge = changed
+            .iter()
             .filter(|file| file.old_path.iter().chain([&file.path]).any(is_judge))
-            .map(|file| file.path)
+            .map(|file| file.path.clone())
             .collect();
-        Ok(DiffView { id, base, commit, size: task.work.diff, patch, judge, exact_patch })
+        let files = changed.iter().map(FileSize::of).collect();
+        let size =
+            if self.since_comment { repo.diff_size(&start, &commit)? } else { task.work.diff };
+        if self.since_comment && size.files == 0 {
+            context.note("nothing has changed since your last comment");
+        }
+        let is_stat = self.stat;
+        Ok(DiffView {
+            id,
+            base: start,
+            commit,
+            size,
+            patch,
+            judge,
+            changes: files,
+            exact_patch,
+            is_stat,
+        })
+    }
+}
+
+/// Returns the task's work as it was at the latest comment. If the base has moved since, that work is
+/// merged with the new base, so that other people's changes are not shown as the task's.
+fn as_commented(repo: &Repo, task: &Task) -> Result<Commit> {
+    let none = || {
+        Error::refused(format!("{} has had no comment or message since its work began", task.id))
+    };
+    let earlier = task.work.commit_at_comment.clone().ok_or_else(none)?;
+    Ok(merge::join(repo, task.base_commit()?, &earlier.into(), "Compare with a comment")?.0)
+}
+
+/// A `FileSize` counts the lines that a diff changes in one file.
+#[derive(Serialize, JsonSchema)]
+pub struct FileSize {
+    pub path: String,
+    pub insertions: usize,
+    pub deletions: usize,
+}
+
+impl FileSize {
+    fn of(file: &FileDiff) -> Self {
+        let count = |kind| file.lines.iter().filter(|line| line.kind == kind).count();
+        let (insertions, deletions) = (count(LineKind::Added), count(LineKind::Removed));
+        Self { path: file.path.clone(), insertions, deletions }
     }
 }
 
@@ -91,6 +145,10 @@ pub struct DiffView {
     pub patch: String,
     /// The changed paths that are tests or test configuration.
     pub judge: Vec<String>,
+    pub changes: Vec<FileSize>,
+    /// True if only `changes` are to be printed.
+    #[serde(skip)]
+    pub is_stat: bool,
     /// The patch as raw bytes, which `git apply` needs if a file is not UTF-8.
     #[serde(skip)]
     pub exact_patch: Vec<u8>,

@@ -3,9 +3,11 @@
 //! Each file is named after its verb. `pause` also holds `unpause`, and `note` holds `log`,
 //! `comment` and `steer`.
 
+pub mod answer;
 pub mod cancel;
 pub mod diff;
 pub mod note;
+pub mod open;
 pub mod output;
 pub mod pause;
 pub mod retry;

@@ -106,7 +106,9 @@ impl NoteArgs {
             };
             task.notes.contains(&request.seq).then_some(request.seq).ok_or_else(key_reused)
         })?;
-        if kind == NoteKind::Steer && task.has_ended() {
+        if kind == NoteKind::Steer && task.is_asking() {
+            context.note(format!("the agent gets this with your `nightsmith answer {}`", task.id));
+        } else if kind == NoteKind::Steer && task.has_ended() {
             context.note(format!(
                 "the task has ended; run `nightsmith retry {}` for an agent to act on this message",
                 task.id

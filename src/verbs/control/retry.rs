@@ -1,23 +1,33 @@
-//! This module implements `retry`, which queues an ended task again.
+//! This module implements `retry`, which gives an ended or opened task back to its agent.
+
+use std::rc::Rc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::open;
 use crate::domain::caller::Access;
+use crate::domain::config::Config;
 use crate::domain::error::{Error, Result};
 use crate::domain::event::Event;
-use crate::domain::input::{Iterations, Name};
+use crate::domain::gate_settings::GateOptions;
 use crate::domain::limits;
-use crate::engine::branch::worktrees;
+use crate::engine::branch::{project_settings, worktrees};
+use crate::engine::intake::changes;
+use crate::formats::task_file::Draft;
+use crate::projections::task::Task;
+use crate::rules::edits::{self, SettingChanges};
 use crate::rules::lifecycle;
-use crate::verbs::flags::common::TaskArg;
+use crate::verbs::flags::common::{self, TaskArg};
+use crate::verbs::flags::task_settings::TaskSettings;
 use crate::verbs::outputs::Tasks;
 use crate::verbs::views::task::TaskView;
 use crate::verbs::work::submit;
 use crate::verbs::{Context, Verb};
 
-#[derive(clap::Args, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[derive(clap::Args, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[command(after_help = "A setting that is not given stays as it is. --iterations counts from now.")]
 pub struct Retry {
     #[command(flatten)]
     #[serde(flatten)]
@@ -27,14 +37,16 @@ pub struct Retry {
     message: Option<String>,
     /// Start again from the base; the old commits stay under refs/nightsmith/kept/
     #[arg(long)]
-    #[serde(default)]
     fresh: bool,
-    /// Use this model from now on
-    #[arg(long)]
-    model: Option<Name>,
-    /// Try at most this many more iterations
-    #[arg(long, value_name = "N")]
-    iterations: Option<Iterations>,
+    /// Your reason for replacing the validation or weakening a check
+    #[arg(long, value_name = "REASON")]
+    waive: Option<String>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    settings: TaskSettings,
+    #[command(flatten)]
+    #[serde(flatten)]
+    checks: GateOptions,
 }
 
 impl Verb for Retry {
@@ -42,7 +54,7 @@ impl Verb for Retry {
 
     type Output = Tasks;
 
-    fn run(self, context: &mut Context) -> Result<Self::Output> {
+    fn run(mut self, context: &mut Context) -> Result<Self::Output> {
         if self.message.as_ref().is_some_and(|message| message.len() > limits::PROMPT_BYTES) {
             return Err(Error::invalid(format!(
                 "the message is over {} KiB",
@@ -53,18 +65,51 @@ impl Verb for Retry {
             context.require_may_instruct(self.which.name()?)?;
         }
         let retried = Event::TaskRetried {
-            message: self.message.filter(|message| !message.trim().is_empty()).map(Into::into),
+            message: self.message.take().filter(|it| !it.trim().is_empty()).map(Into::into),
             fresh: self.fresh,
-            model: self.model.map(|name| name.0),
-            max_iterations: self.iterations.map(|count| count.0),
+            model: self.settings.model.take().map(|name| name.0),
+            max_iterations: self.settings.iterations.take().map(|count| count.0),
         };
         let task = context.workspace.find(self.which.name()?)?;
-        if task.has_ended() {
+        let changes = self.changes(context, &task, &retried)?;
+        if task.has_ended() || task.is_opened() {
             worktrees::refuse_branch_in_use(&task)?;
         }
-        let id = context.transact(|it| lifecycle::retry(it, task.id.as_str(), &retried))?;
-        let tasks = TaskView::all(&mut context.workspace, &[id])?;
+        if task.is_opened() {
+            open::save(context, &task)?;
+        }
+        let task: Rc<Task> = context.change(task.id.as_str(), |decision, task| {
+            lifecycle::retry(decision, task.id.as_str(), &retried)?;
+            changes.iter().try_for_each(|(changes, config)| {
+                edits::change_settings(decision, &task.id, changes, config)
+            })
+        })?;
+        let tasks = TaskView::all(&mut context.workspace, std::slice::from_ref(&task.id))?;
         submit::note_if_waiting_for_engine(context, &tasks);
         Ok(tasks.into())
+    }
+}
+
+impl Retry {
+    /// Returns the changes that the flags make to the task's settings, with the config of its project.
+    fn changes(
+        &self,
+        context: &mut Context,
+        task: &Task,
+        retried: &Event,
+    ) -> Result<Option<(SettingChanges, Config)>> {
+        let draft = self.settings.apply(&self.checks, Draft::default())?;
+        let Some(mut changes) = changes::from_draft(&context.workspace, task, &draft)? else {
+            return Ok(None);
+        };
+        context.require_person("change a task's settings")?;
+        changes.edit.waiver = common::waiver(context, self.waive.as_deref())?;
+        // A new agent would otherwise drop the model that was given with it.
+        if let (Some(options), Event::TaskRetried { model, .. }) =
+            (&mut changes.edit.options, retried)
+        {
+            options.model.clone_from(model);
+        }
+        Ok(Some((changes, project_settings::of_task(&context.workspace.config()?, task)?)))
     }
 }

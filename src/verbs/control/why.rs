@@ -66,6 +66,7 @@ impl Verb for Why {
 fn cause_of_status(store: &Store, task: &Task) -> Result<Option<String>> {
     let reason = match task.status {
         Status::Failed => task.failure.as_ref().map(|failure| &failure.reason),
+        Status::Review if let Some((_, open)) = task.open_questions().pop() => Some(&open.question),
         Status::Review | Status::Todo => task.note.as_ref(),
         _ => None,
     };
@@ -145,7 +146,8 @@ fn explain_task(
         }
         Some(obstacle) => {
             let remedy = obstacle.remedy(&id).map(|remedy| format!("; {remedy}"));
-            let cause = cause.filter(|_| matches!(obstacle, Obstacle::Status(_)));
+            let cause =
+                cause.filter(|_| matches!(obstacle, Obstacle::Status(_) | Obstacle::Question));
             let cause = cause.map(|cause| format!(": {cause}")).unwrap_or_default();
             format!("{id} {obstacle}{cause}{}.", remedy.unwrap_or_default())
         }

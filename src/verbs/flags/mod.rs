@@ -7,3 +7,4 @@
 pub mod card_fields;
 pub mod common;
 mod gate;
+pub mod task_settings;

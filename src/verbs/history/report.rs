@@ -1,6 +1,6 @@
 //! This module implements `report`, which summarizes recent results and what needs a person.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, HashSet, VecDeque};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -70,9 +70,9 @@ pub struct NightReport {
 /// `Sections` holds one value for each heading of the report.
 #[derive(Default, Serialize, JsonSchema)]
 pub struct Sections<T> {
-    pub ready_to_merge: T,
-    /// The tasks that need a person, including those from before `since`.
+    /// The tasks that need a person, including those from before `since`. Questions come first.
     pub needs_person: T,
+    pub ready_to_merge: T,
     pub failed: T,
     /// The done tasks that are merged or have nothing to merge.
     pub done: T,
@@ -110,41 +110,17 @@ impl Verb for Report {
     type Output = NightReport;
 
     fn run(self, context: &mut Context) -> Result<Self::Output> {
-        context.check_for_merges(|workspace, caller| {
-            merge_watch::detect_merges(workspace, caller, &Scope::Any)
-        });
+        let since = start(&context.workspace, self.since)?;
+        let limit = self.limit.map_or(DEFAULT_LIMIT, |count| count.0) as usize;
+        let SortedTasks { tasks, counts, ready_earlier } =
+            sections(context, &Selection { since, limit, has_earlier_ready: false })?;
         let workspace = &mut context.workspace;
         let (now, (policy, halted)) = (workspace.now(), policy::for_reporting(workspace));
-        let since = match self.since {
-            None => now.before(DAY_MS),
-            Some(LogPoint::Time(time)) => time,
-            Some(LogPoint::Seq(seq)) => workspace.store.hash_and_time(seq)?.1,
-        };
-        let limit = self.limit.map_or(DEFAULT_LIMIT, |count| count.0) as usize;
-        let needs_person = |state: &State, task: &Task| {
-            task.needs_person()
-                || budgets::own_remaining(task, &policy.config).is_err()
-                || stuck_plan_blocker(state, &policy, now, task).is_some()
-        };
-        let ((sections, ready_earlier), cost, budgets, totals, schedule_states) =
-            workspace.read(|state| {
-                let mut sorted = sort_into_sections(state, since, limit);
-                state
-                    .may_need_person()
-                    .filter(|task| needs_person(state, task))
-                    .for_each(|task| sorted.0.needs_person.add(task.id.clone(), limit));
-                let schedule_states: Vec<_> = state
-                    .schedule_states()
-                    .filter(|schedule_state| schedule_state.timing.is_some())
-                    .collect();
-                Ok((
-                    sorted,
-                    state.charged(since).into(),
-                    budget::all(state, &policy, now),
-                    state.totals.clone(),
-                    schedule_states,
-                ))
-            })?;
+        let (cost, budgets, totals, schedule_states) = workspace.read(|state| {
+            let timed: Vec<_> = state.schedule_states().filter(|it| it.timing.is_some()).collect();
+            let budgets = budget::all(state, &policy, now);
+            Ok((state.charged(since).into(), budgets, state.totals.clone(), timed))
+        })?;
         let limits = runners::limits(&workspace.store, &totals, now)?;
         let mut waiting = policy::describe_outages(workspace, &policy)?;
         waiting.extend(policy::describe_spent_budgets(workspace, &policy)?);
@@ -159,16 +135,8 @@ impl Verb for Report {
         Ok(NightReport {
             since,
             skipped_schedules: skipped.collect::<Result<_>>()?,
-            tasks: sections.try_map(|latest| {
-                let views = latest.ids.iter().map(|id| view(workspace, &policy, id));
-                let mut views = views.collect::<Result<Vec<_>>>()?;
-                // The work with the best evidence comes first.
-                views.sort_by_key(|it| {
-                    (it.verdict != Some(Verdict::Proven), !it.may_ship_unattended)
-                });
-                Ok(views)
-            })?,
-            counts: sections.try_map(|latest| Ok(latest.count))?,
+            tasks,
+            counts,
             ready_earlier,
             running: totals.count(Status::InProgress),
             todo: totals.count(Status::Todo),
@@ -180,6 +148,65 @@ impl Verb for Report {
             waiting,
         })
     }
+}
+
+/// Returns the time at which a report begins.
+pub fn start(workspace: &Workspace, since: Option<LogPoint>) -> Result<Time> {
+    Ok(match since {
+        None => workspace.now().before(DAY_MS),
+        Some(LogPoint::Time(time)) => time,
+        Some(LogPoint::Seq(seq)) => workspace.store.hash_and_time(seq)?.1,
+    })
+}
+
+/// A `Selection` says which tasks a report lists.
+pub struct Selection {
+    pub since: Time,
+    /// The most tasks in each section.
+    pub limit: usize,
+    /// True if work that became ready to merge before `since` is listed, and not only counted.
+    pub has_earlier_ready: bool,
+}
+
+/// `SortedTasks` holds the tasks of a report. Each is in one section at most.
+pub struct SortedTasks {
+    pub tasks: Sections<Vec<TaskView>>,
+    counts: Sections<usize>,
+    ready_earlier: usize,
+}
+
+/// Sorts the selected tasks into sections, after recording any merges that were made by hand.
+pub fn sections(context: &mut Context, selection: &Selection) -> Result<SortedTasks> {
+    context.check_for_merges(|workspace, caller| {
+        merge_watch::detect_merges(workspace, caller, &Scope::Any)
+    });
+    let workspace = &mut context.workspace;
+    let (now, (policy, _)) = (workspace.now(), policy::for_reporting(workspace));
+    let (sections, ready_earlier) = workspace.read(|state| {
+        let needs_person = |task: &Task| {
+            task.needs_person()
+                || task.is_opened()
+                || budgets::own_remaining(task, &policy.config).is_err()
+                || stuck_plan_blocker(state, &policy, now, task).is_some()
+        };
+        let waiting = state.may_need_person().filter(|it| needs_person(it) && !it.is_demo());
+        let mut waiting: Vec<_> =
+            waiting.map(|it| (!it.open_questions().is_empty(), it.id.clone())).collect();
+        // A section lists first what is added last.
+        waiting.sort_by_key(|(has_question, _)| *has_question);
+        let waiting: Vec<_> = waiting.into_iter().map(|(_, id)| id).collect();
+        Ok(sort_into_sections(state, selection, &waiting))
+    })?;
+    let tasks = sections.try_map(|latest| {
+        let views = latest.ids.iter().map(|id| view(workspace, &policy, id));
+        let mut views = views.collect::<Result<Vec<_>>>()?;
+        // After the questions, the work with the best evidence comes first.
+        views.sort_by_key(|it| {
+            (it.question.is_none(), it.verdict != Some(Verdict::Proven), !it.may_ship_unattended)
+        });
+        Ok(views)
+    })?;
+    Ok(SortedTasks { tasks, counts: sections.try_map(|latest| Ok(latest.count))?, ready_earlier })
 }
 
 fn view(workspace: &mut Workspace, policy: &Policy, id: &TaskId) -> Result<TaskView> {
@@ -207,8 +234,14 @@ fn stuck_plan_blocker(
         .filter(|it| it.is_stuck)
 }
 
-/// Sorts the ended tasks into sections. Also returns how many were ready to merge before `since`.
-fn sort_into_sections(state: &State, since: Time, limit: usize) -> (Sections<LatestTasks>, usize) {
+/// Sorts the ended tasks into sections, and adds the `waiting` tasks, which need a person. Also returns
+/// how many tasks were left out because they were ready to merge before the report begins.
+fn sort_into_sections(
+    state: &State,
+    &Selection { since, limit, has_earlier_ready }: &Selection,
+    waiting: &[TaskId],
+) -> (Sections<LatestTasks>, usize) {
+    let listed: HashSet<_> = waiting.iter().collect();
     let (mut sections, mut earlier) = (Sections::<LatestTasks>::default(), 0);
     // These are the queued tasks whose dependency ended in a way that leaves them blocked.
     let mut stranded = BTreeMap::new();
@@ -218,18 +251,20 @@ fn sort_into_sections(state: &State, since: Time, limit: usize) -> (Sections<Lat
             .then(|| state.task(&ending.id))
             .flatten()
             .map(|task| task.dependents.clone());
-        let waiting = dependents.iter().flatten().filter_map(|id| state.task(id));
+        let blocked = dependents.iter().flatten().filter_map(|id| state.task(id));
         stranded.extend(
-            waiting
+            blocked
                 .filter(|it| it.status == Status::Todo && !it.archived)
                 .map(|it| (it.seq, it.id.clone())),
         );
         let section = match (ending.column, ending.status) {
+            _ if ending.is_demo || listed.contains(&ending.id) => continue,
             (Column::Archived | Column::Removed, _) | (_, Status::Review) => continue,
             (Column::CleanupBlocked, Status::Done) => &mut sections.needs_person,
             (_, Status::Done) if ending.is_part => continue,
             // A failed part blocks its goal until a person acts.
             (_, Status::Failed) if ending.is_part => &mut sections.needs_person,
+            (Column::ReadyToMerge, _) if has_earlier_ready => &mut sections.ready_to_merge,
             (column, _) if ending.time < since => {
                 earlier += usize::from(column == Column::ReadyToMerge);
                 continue;
@@ -240,7 +275,9 @@ fn sort_into_sections(state: &State, since: Time, limit: usize) -> (Sections<Lat
         };
         section.add(ending.id, limit);
     }
-    for id in stranded.into_values() {
+    for id in
+        stranded.into_values().filter(|id| !listed.contains(id)).chain(waiting.iter().cloned())
+    {
         sections.needs_person.add(id, limit);
     }
     (sections, earlier)

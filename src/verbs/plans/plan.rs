@@ -16,6 +16,7 @@ use crate::formats::plan;
 use crate::projections::task::Task;
 use crate::rules::admission::{Admission, Claimant};
 use crate::rules::interviews;
+use crate::rules::questions;
 use crate::verbs::flags::common::{self, TaskArg};
 use crate::verbs::outputs::PlannedTask;
 use crate::verbs::views::interview::{InterviewTurn, InterviewView, read_proposal};
@@ -153,7 +154,7 @@ impl Plan {
         let Some(line) = context.read_answer(&question, "1")? else { return Ok(false) };
         let words = open.choices.first().filter(|_| line.is_empty()).unwrap_or(&line);
         match context.change(self.which.name()?, |decision, task| {
-            interviews::answer(decision, task, Some(open.number), words)
+            questions::answer(decision, task, Some(open.number), words, None)
         }) {
             Err(error) if error.kind.is_store_error() => return Err(error),
             Err(error) => (context.notices)(Notice::Warning(error.to_string())),

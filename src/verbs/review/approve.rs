@@ -1,5 +1,5 @@
 //! This module implements `approve` and `reject`, which decide on a task that awaits approval or is
-//! in review.
+//! in review. `reject` also discards work that is done.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -13,6 +13,7 @@ use crate::domain::time::Time;
 use crate::engine::branch::merge_watch;
 use crate::projections::task::Task;
 use crate::rules::verdicts;
+use crate::verbs::control::open;
 use crate::verbs::flags::common::{self, TaskArg};
 use crate::verbs::outputs::{ChangedTask, Either, FinishedTask};
 use crate::verbs::work::submit;
@@ -82,8 +83,20 @@ impl Verb for Reject {
 
     fn run(self, context: &mut Context) -> Result<Self::Output> {
         let reason = self.decision.reason(context)?;
-        let task = context.change(self.decision.which.name()?, |it, task| {
-            self.decision.refuse_if_changed(task)?;
+        let before = context.workspace.find(self.decision.which.name()?)?;
+        if before.is_opened() {
+            self.decision.refuse_if_changed(&before)?;
+            open::save(context, &before)?;
+        } else {
+            // Work that was merged by hand must not be recorded as discarded.
+            context.check_for_merges(|workspace, caller| {
+                merge_watch::detect_merge(workspace, caller, &before)
+            });
+        }
+        let task = context.change(before.id.as_str(), |it, task| {
+            if !before.is_opened() || task.token() != before.token() {
+                self.decision.refuse_if_changed(task)?;
+            }
             verdicts::reject(it, task, reason.as_ref())
         })?;
         context.changed(&task)

@@ -6,4 +6,5 @@
 pub mod approve;
 pub mod check;
 pub mod guard;
+pub mod morning;
 pub mod receipt;

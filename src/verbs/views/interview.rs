@@ -3,8 +3,8 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::question::QuestionView;
 use crate::domain::error::{Error, Result};
-use crate::domain::plan::Question;
 use crate::domain::text::Text;
 use crate::formats::plan;
 use crate::projections::interview::Interview;
@@ -28,15 +28,6 @@ pub enum InterviewTurn {
     Consent,
 }
 
-/// A `QuestionView` is one of the planner's questions, with its answer if it has one.
-#[derive(Clone, Serialize, JsonSchema)]
-pub struct QuestionView {
-    pub number: u32,
-    pub question: String,
-    pub choices: Vec<String>,
-    pub answer: Option<String>,
-}
-
 impl InterviewView {
     /// Returns the first question that has no answer.
     pub fn open_question(&self) -> Option<&QuestionView> {
@@ -44,21 +35,13 @@ impl InterviewView {
     }
 
     pub fn of(store: &Store, interview: &Interview) -> Result<Self> {
-        let question = |((asked, answer), number): (&(Question, Option<Text>), u32)| {
-            Ok(QuestionView {
-                number,
-                question: store.text(&asked.question)?,
-                choices: asked.choices.iter().map(|it| store.text(it)).collect::<Result<_>>()?,
-                answer: answer.as_ref().map(|it| store.text(it)).transpose()?,
-            })
-        };
         Ok(Self {
-            waits_for: match interview.open_questions().next() {
+            waits_for: match interview.questions.unanswered().next() {
                 _ if !interview.awaits_person() => InterviewTurn::Planner,
                 Some(_) => InterviewTurn::Answers,
                 None => InterviewTurn::Consent,
             },
-            questions: interview.questions.iter().zip(1..).map(question).collect::<Result<_>>()?,
+            questions: QuestionView::all(store, &interview.questions)?,
             proposal: interview.proposal.as_ref().map(|it| read_proposal(store, it)).transpose()?,
         })
     }
@@ -68,14 +51,4 @@ impl InterviewView {
 pub fn read_proposal(store: &Store, proposal: &Text) -> Result<plan::PlanFile> {
     serde_json::from_str(&store.text(proposal)?)
         .map_err(|cause| Error::failed(cause.to_string()).about("the proposed plan"))
-}
-
-impl std::fmt::Display for QuestionView {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.question)?;
-        self.choices
-            .iter()
-            .zip(1..)
-            .try_for_each(|(choice, number): (_, u32)| write!(f, "\n  {number}. {choice}"))
-    }
 }

@@ -10,5 +10,6 @@ pub mod interview;
 pub mod merge;
 pub mod notes;
 pub mod plan;
+pub mod question;
 pub mod runners;
 pub mod task;

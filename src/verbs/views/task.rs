@@ -10,6 +10,7 @@ use super::gate_runs::{GateRunView, JudgementView};
 use super::interview::InterviewView;
 use super::merge::{MergeState, MergeView};
 use super::notes::{self, AttachmentView, NoteView};
+use super::question::QuestionView;
 use crate::domain::agent_report::WorkOutcome;
 use crate::domain::breaker::BreakerRule;
 use crate::domain::card::{Due, Estimate};
@@ -66,6 +67,10 @@ pub struct TaskView {
     pub autopilot: bool,
     /// The planner's interview, while the task's plan is being made.
     pub interview: Option<InterviewView>,
+    /// The first question of the task's agent or planner that waits for an answer.
+    pub question: Option<QuestionView>,
+    /// The questions that the task's agent has asked, with their answers.
+    pub questions: Vec<QuestionView>,
     /// The task's plan. Only `show` and `plan` include it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hierarchy: Option<Vec<PartView>>,
@@ -119,6 +124,8 @@ pub struct TaskView {
     pub untested: Option<String>,
     /// The limits of the evidence, which a reader should know before trusting the verdict.
     pub caveats: Vec<String>,
+    /// The agent's message for the commit of the task's work.
+    pub commit_message: Option<String>,
     /// The agent's final message.
     pub answer: Option<String>,
     pub denied_tools: Vec<String>,
@@ -137,6 +144,8 @@ pub struct TaskView {
     pub spend_with_parts: Option<Spend>,
     #[serde(skip)]
     pub is_goal: bool,
+    #[serde(skip)]
+    pub is_opened: bool,
 }
 
 /// A `ClaimView` is the current claim on a task.
@@ -247,6 +256,8 @@ impl TaskView {
                 .as_deref()
                 .map(|it| InterviewView::of(store, it))
                 .transpose()?,
+            question: QuestionView::first_open(store, task)?,
+            questions: QuestionView::all(store, &task.questions)?,
             hierarchy: None,
             merge: MergeView::of(store, task)?,
             links: task.links.clone(),
@@ -284,6 +295,7 @@ impl TaskView {
                 .unwrap_or_default(),
             untested: text(work.report.as_ref().and_then(|report| report.untested.as_ref()))?,
             caveats: caveats(task),
+            commit_message: text(work.commit_message.as_ref())?,
             answer: text(work.answer.as_ref())?,
             denied_tools: work.denied_tools.clone(),
             kept_worktrees: work.kept().map(|worktree| worktree.path.clone()).collect(),
@@ -292,6 +304,7 @@ impl TaskView {
             spend: task.spend,
             spend_with_parts: None,
             is_goal: task.planning.is_goal,
+            is_opened: task.is_opened(),
         })
     }
 }
@@ -333,10 +346,11 @@ pub fn caveats(task: &Task) -> Vec<String> {
             "The goal's validation was failing, and still is; only the goal's own gate can prove this.",
         ),
     ];
-    caveats
-        .into_iter()
-        .filter(|(applies, _)| *applies && task.verdict.is_some())
-        .map(|(_, it)| it.into())
+    let is_unchanged = task.has_ended() && !task.is_asking() && work.is_unchanged_since_send_back();
+    let applicable = caveats.into_iter().filter(|(applies, _)| *applies && task.verdict.is_some());
+    (is_unchanged.then_some("Nothing has changed since you sent it back.").into_iter())
+        .chain(applicable.map(|(_, it)| it))
+        .map(Into::into)
         .chain(work.kept_files.as_deref().and_then(KeptFiles::notice))
         .chain(task.merge_result.iter().filter_map(|result| result.skipped.clone()))
         .collect()

@@ -4,6 +4,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::merge_preview::MergePreview;
 use super::submit;
 use crate::domain::caller::Access;
 use crate::domain::error::{Error, OrLog, Result};
@@ -37,6 +38,9 @@ pub struct Merge {
     /// Only queue the merges, and leave them to the engine
     #[arg(long)]
     no_wait: bool,
+    /// Only say what would be merged, and what it conflicts with; with no ID, for every ready task
+    #[arg(long, conflicts_with = "cancel")]
+    dry_run: bool,
     /// Remove the tasks from the merge queue
     #[arg(long)]
     cancel: bool,
@@ -51,13 +55,26 @@ pub struct Merge {
 impl Verb for Merge {
     const ACCESS: Access = Access::Write;
 
-    type Output = Either<Tasks, MergedTasks>;
+    type Output = Either<Either<Tasks, MergedTasks>, MergePreview>;
 
-    fn run(self, context: &mut Context) -> Result<Self::Output> {
+    fn run(mut self, context: &mut Context) -> Result<Self::Output> {
+        context.refuse_external(self.into.is_some(), "choose the branch to merge into")?;
+        if !self.dry_run {
+            return self.merge(context).map(Either::Left);
+        }
+        self.all |= self.ids.is_empty() && self.task.is_none() && self.branch.is_none();
+        let named = self.selected_tasks(context)?;
+        self.refuse_unknown_target(context, &named)?;
+        let into = self.into.as_ref().map(|name| &*name.0);
+        MergePreview::of(&mut context.workspace, &named, into).map(Either::Right)
+    }
+}
+
+impl Merge {
+    fn merge(&self, context: &mut Context) -> Result<Either<Tasks, MergedTasks>> {
         if context.enclosing_task()?.is_some() {
             context.require_person("merge a task")?;
         }
-        context.refuse_external(self.into.is_some(), "choose the branch to merge into")?;
         let named = self.selected_tasks(context)?;
         if self.cancel {
             context.transact(|it| {
@@ -99,9 +116,7 @@ impl Verb for Merge {
         context.run_tasks(&ids, after_seq, context.notices)?;
         views(context).map(|tasks| Either::Right(MergedTasks(tasks)))
     }
-}
 
-impl Merge {
     /// Returns the tasks that the arguments select, after recording any that were merged by hand.
     fn selected_tasks(&self, context: &mut Context) -> Result<Vec<TaskId>> {
         let of_branch = self

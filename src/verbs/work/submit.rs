@@ -1,6 +1,5 @@
 //! This module implements `submit`, which queues tasks from flags, a task file or a GitHub issue.
 
-use crate::domain::gate_settings::GateOptions;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
@@ -10,19 +9,18 @@ use serde::Deserialize;
 use crate::domain::caller::Access;
 use crate::domain::config::Config;
 use crate::domain::error::{Error, Result};
+use crate::domain::gate_settings::GateOptions;
 use crate::domain::id::TaskId;
-use crate::domain::input::{Dollars, Iterations, List, Name, Switch, Word};
-use crate::domain::merge::MergeMode;
-use crate::domain::sandbox::SandboxName;
+use crate::domain::input::{Name, Switch};
 use crate::domain::skill;
-use crate::domain::task::{Kind, Mode, Priority, Status};
+use crate::domain::task::{Kind, Status};
 use crate::engine::intake::drafts::Intake;
 use crate::engine::machine::dispatchers;
-use crate::formats::params::Params;
 use crate::formats::plugin_params::IssueName;
 use crate::formats::task_file::{self, Draft};
 use crate::rules::lifecycle::{self, NewTask};
 use crate::verbs::flags::common;
+use crate::verbs::flags::task_settings::TaskSettings;
 use crate::verbs::outputs::Tasks;
 use crate::verbs::views::task::TaskView;
 use crate::verbs::{Context, Verb};
@@ -48,15 +46,6 @@ pub struct Submit {
     #[arg(long, value_name = "ISSUE")]
     #[serde(skip)]
     pub from_github_issue: Option<IssueName>,
-    /// The command that must pass [default: the project's usual test command]
-    #[arg(long, value_name = "COMMAND")]
-    pub validate: Option<String>,
-    /// Run no validation; the result is unverified
-    #[arg(long)]
-    pub no_validate: bool,
-    /// Do not validate the base first
-    #[arg(long)]
-    pub no_baseline: bool,
     /// A project's name, or a path [default: the current repository]
     #[arg(long)]
     pub project: Option<String>,
@@ -66,60 +55,15 @@ pub struct Submit {
     /// Include the checkout's uncommitted changes
     #[arg(long)]
     pub include_dirty: bool,
-    /// A built-in agent, such as claude or codex, or one from the config [default: claude]
-    #[arg(long, value_name = "NAME")]
-    pub agent: Option<Name>,
-    /// Use this command as the agent; it gets the prompt on standard input
-    #[arg(long, value_name = "COMMAND")]
-    pub agent_command: Option<String>,
-    /// The agent to use while the task's own agent is rate-limited
-    #[arg(long, value_name = "NAME")]
-    pub fallback: Option<Name>,
-    /// The budget for all the task's agent calls
-    #[arg(long, value_name = "USD", alias = "max-cost-usd")]
-    pub max_cost: Option<Dollars>,
-    /// A model, or auto to start cheaply and escalate [default: sonnet]
-    #[arg(long)]
-    pub model: Option<Name>,
-    /// The permission mode: supervised, autonomous or yolo [default: the engine's]
-    #[arg(long)]
-    pub mode: Option<Word<Mode>>,
-    /// bubblewrap, docker, podman, proxmox or none [default: the project's]
-    #[arg(long, value_name = "NAME")]
-    pub sandbox: Option<Word<SandboxName>>,
-    /// Try at most this many iterations [default: 5]
-    #[arg(long, value_name = "N")]
-    pub iterations: Option<Iterations>,
-    /// urgent, high, medium, normal or low [default: normal]
-    #[arg(long)]
-    pub priority: Option<Word<Priority>>,
-    /// The skill, such as bug-hunt or research [default: ralph-loop]
-    #[arg(short, long)]
-    pub template: Option<Name>,
-    /// Set one of the task's params, such as worktree=false or copy=.env
-    #[arg(long, value_name = "KEY=VALUE")]
-    pub param: Vec<String>,
-    /// auto merges the task into its base branch when it is done [default: manual]
-    #[arg(long, value_name = "WHEN")]
-    pub merge: Option<Word<MergeMode>>,
-    /// A task that must be done first
-    #[arg(long, value_name = "ID")]
-    pub depends_on: Vec<String>,
-    /// Files that the task may change; tasks with overlapping globs never run at once
-    #[arg(long, value_name = "GLOB")]
-    pub touches: Vec<String>,
-    /// A label that an engine must have to run the task, such as gpu
-    #[arg(long, value_name = "LABEL")]
-    pub needs: Vec<String>,
-    /// A tag; may be repeated
-    #[arg(long)]
-    pub tag: Vec<String>,
     /// The task's id, or the graph's [default: a random one]
     #[arg(long)]
     pub id: Option<TaskId>,
     /// An idempotency key: a repeated request with the same key creates nothing
     #[arg(long)]
     pub key: Option<Name>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub settings: TaskSettings,
     #[command(flatten)]
     #[serde(flatten)]
     pub checks: GateOptions,
@@ -134,7 +78,7 @@ impl Verb for Submit {
         let is_blank = [&self.words, &self.prompt].iter().all(|it| it.is_none())
             && self.file.is_none()
             && self.from_github_issue.is_none()
-            && self.template.is_none();
+            && self.settings.template.is_none();
         if is_blank && context.owns_stdin && io::stdin().is_terminal() {
             self.ask_for_missing(context)?;
         }
@@ -192,14 +136,14 @@ impl Submit {
         if self.project.is_none() {
             self.project = optional("In which project? Enter takes this folder's.")?;
         }
-        if self.validate.is_none()
-            && !self.no_validate
+        if self.settings.validate.is_none()
+            && !self.settings.no_validate
             && skill::uses_project_validation(&skill::canonical_name(&template))
         {
-            self.validate =
+            self.settings.validate =
                 optional("Which command must pass? Enter takes the project's usual one.")?;
         }
-        self.template = Some(Name(template));
+        self.settings.template = Some(Name(template));
         Ok(())
     }
 
@@ -221,7 +165,7 @@ impl Submit {
             (None, task) => task_file::expand(vec![task.as_deref().cloned().unwrap_or_default()])?,
         };
         let is_graph = drafts.iter().any(|draft| draft.dag_id.is_some());
-        if is_graph && !self.depends_on.is_empty() {
+        if is_graph && !self.settings.depends_on.is_empty() {
             return Err(Error::invalid("--depends-on would replace the graph's own edges")
                 .hint("put `depends_on:` at the top of the file"));
         }
@@ -250,45 +194,16 @@ impl Submit {
     }
 
     /// Applies the flags to a draft, overriding the values from the task file.
-    fn apply_flags(&self, mut draft: Draft) -> Result<Draft> {
-        let flags = Params {
-            validation_command: self.validate.clone(),
-            permission_mode: self.mode,
-            sandbox: self.sandbox,
-            max_iterations: self.iterations,
-            max_cost_usd: self.max_cost,
-            baseline: self.no_baseline.then_some(Switch(false)),
-            gate: self.checks.clone().without_empty_lists(),
-            ..Params::default()
-        };
-        let flags = flags.over(Params::from_flags(&self.param)?);
-        if self.no_validate {
-            (draft.no_validate, draft.params.validation_command) = (Some(Switch(true)), None);
-        } else if flags.validation_command.is_some() {
-            draft.no_validate = None;
-        }
-        if self.agent.is_some() || self.agent_command.is_some() {
-            (draft.agent, draft.agent_command) = (self.agent.clone(), self.agent_command.clone());
-        }
-        draft.params = flags.over(draft.params);
+    fn apply_flags(&self, draft: Draft) -> Result<Draft> {
+        let mut draft = self.settings.apply(&self.checks, draft)?;
         draft.prompt =
             common::positional_or_flag("the prompt", self.words.clone(), self.prompt.clone())?
                 .or(draft.prompt);
         draft.project = self.project.clone().or(draft.project);
         draft.base = self.base.clone().or(draft.base);
         draft.include_dirty = self.include_dirty.then_some(Switch(true)).or(draft.include_dirty);
-        draft.fallback = self.fallback.clone().or(draft.fallback);
-        draft.model = self.model.clone().or(draft.model);
-        draft.priority = self.priority.or(draft.priority);
-        draft.template = self.template.clone().or(draft.template);
-        draft.merge = self.merge.or(draft.merge);
         let id = if draft.dag_id.is_some() { &mut draft.dag_id } else { &mut draft.id };
         *id = self.id.clone().or(id.take());
-        let list = |items: &Vec<String>| (!items.is_empty()).then(|| List(items.clone()));
-        draft.depends_on = list(&self.depends_on).or(draft.depends_on);
-        draft.touches = list(&self.touches).or(draft.touches);
-        draft.tags = list(&self.tag).or(draft.tags);
-        draft.needs = list(&self.needs).or(draft.needs);
         Ok(draft)
     }
 }

@@ -29,7 +29,7 @@ fn claude_code_finishes_a_task_in_yolo_mode_inside_a_sandbox() {
         &json!({ "verdict": "proven", "iterations": 2, "denied_tools": [], "cost_is_exact": true }),
     );
     assert!(done["cost_usd"].as_f64().unwrap() > 0.0);
-    assert_eq!(world.first_parents("nightsmith/t", "%s")[1], "mine");
+    assert_eq!(world.first_parents("nightsmith/t", "%s")[0], "mine");
     assert_contains(&model.requests()[1], "No such file");
     assert!(!world.home.join(".claude").exists());
 }
@@ -64,7 +64,7 @@ fn only_claude_codes_login_is_copied_into_and_out_of_the_sandbox() {
         json!({ "claudeAiOauth": login("dummy-new"), "mcpOAuth": "of another service" })
     );
     assert_eq!(
-        world.sh("cd; find . -name .credentials.json -o -name settings.json").stdout,
+        world.sh("cd; find . -name .credentials.json -o -name settings.json ! -path '*/_conversations/*'").stdout,
         "./.claude/.credentials.json\n"
     );
 }
@@ -98,4 +98,13 @@ fn codex_finishes_a_task_inside_a_sandbox() {
     let done = world.run(&[&TASK[..], &["--agent=codex"]].concat()).succeeds().json();
     assert_has(&done, &json!({ "verdict": "proven", "cost_usd": 0.02 }));
     assert!(!world.home.join(".codex/sessions").exists());
+}
+
+#[test]
+#[ignore = "needs Claude Code and bubblewrap"]
+fn a_sandboxed_conversation_outlives_its_worktree() {
+    crate::questions::claude_asks_and_is_answered(
+        &mut Sandboxed::new("bubblewrap"),
+        &["--mode=yolo"],
+    );
 }

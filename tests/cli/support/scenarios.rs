@@ -1,4 +1,9 @@
-//! This module builds worlds for the tests of both the terminal board and the web page.
+//! This module builds worlds for the tests of both the terminal board and the web page, and agents for
+//! the tests of questions.
+
+use std::fs;
+
+use serde_json::{Value, json};
 
 use super::{FIX, World, pause};
 
@@ -8,6 +13,13 @@ pub const HOSTILE: &str = "<img src=x onerror=\"window.ran=1\"></pre><script>win
     \x1b]0;taken\x07\x1b[9J\u{9b}9J\x1b]52;c;eA==\x07";
 
 impl World {
+    /// Replaces the agent that `configure_task_source` has configured with `asking_agent`.
+    pub fn let_the_configured_agent_ask(&self) {
+        self.install_script("asker", &asking_agent());
+        let file = self.workspace().join("config/nightsmith.yaml");
+        fs::write(&file, fs::read_to_string(&file).unwrap().replace(FIX, "asker")).unwrap();
+    }
+
     /// Creates a world whose default agent waits at `pause("agent")`, and whose validation is
     /// `sh check.sh`. The agent fails its first iteration. Later ones pass by changing both the
     /// value and the test.
@@ -71,4 +83,20 @@ impl World {
             .succeeds();
         world
     }
+}
+
+/// Returns a shell command with which an agent writes `report`, which must have no apostrophe.
+pub fn reports(report: &Value) -> String {
+    format!(r#"printf %s '{report}' > "$NIGHTSMITH_REPORT""#)
+}
+
+/// Returns an agent that asks how many tries to make, and fixes the value once it has an answer. It
+/// keeps its latest prompt in the home folder's file `prompt`.
+pub fn asking_agent() -> String {
+    let asks = reports(
+        &json!({ "outcome": "question", "question": "How many tries?", "choices": [3, 5, 10] }),
+    );
+    format!(
+        r#"cat > "$HOME/prompt"; if grep -q "user.s answer" "$HOME/prompt"; then {FIX}; else echo half > notes; {asks}; fi"#
+    )
 }

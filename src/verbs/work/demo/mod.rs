@@ -10,8 +10,10 @@ use serde::Deserialize;
 use crate::domain::error::{IoContext, Result};
 use crate::domain::id::random_word;
 use crate::domain::input::Name;
+use crate::domain::task::Project;
 use crate::git::Git;
 use crate::os::host;
+use crate::verbs::flags::task_settings::TaskSettings;
 use crate::verbs::outputs::WorkedTasks;
 use crate::verbs::work::do_::Do;
 use crate::verbs::work::submit::Submit;
@@ -29,8 +31,8 @@ impl Verb for Demo {
     type Output = WorkedTasks;
 
     fn run(self, context: &mut Context) -> Result<Self::Output> {
-        let dir = env::temp_dir()
-            .join(format!("nightsmith-demo-{}", random_word(&mut fastrand::Rng::new(), 6)));
+        let word = random_word(&mut fastrand::Rng::new(), 6);
+        let dir = env::temp_dir().join(format!("{}{word}", Project::DEMO_PREFIX));
         let python = host::find_program("python3", &env::var_os("PATH").unwrap_or_default());
         let sample = if python.is_some() { samples::PYTHON } else { samples::SHELL };
         let written = fs::create_dir(&dir).and_then(|()| {
@@ -60,13 +62,16 @@ impl Verb for Demo {
         }
         let task = Submit {
             prompt: Some(sample.prompt.into()),
-            validate: Some(sample.validate.into()),
             project: Some(dir.to_string_lossy().into()),
-            agent: self.agent.or(Some(Name("stand-in".into()))),
-            agent_command: is_scripted.then(|| sample.stand_in.into()),
-            param: ["cooldown_seconds=0", "worktree=true", "max_iterations=5"]
-                .map(Into::into)
-                .into(),
+            settings: TaskSettings {
+                validate: Some(sample.validate.into()),
+                agent: self.agent.or(Some(Name("stand-in".into()))),
+                agent_command: is_scripted.then(|| sample.stand_in.into()),
+                param: ["cooldown_seconds=0", "worktree=true", "max_iterations=5"]
+                    .map(Into::into)
+                    .into(),
+                ..TaskSettings::default()
+            },
             ..Submit::default()
         };
         Do { task }.run(context)
