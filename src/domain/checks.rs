@@ -24,6 +24,11 @@ pub struct Validation {
     pub output: Output,
     /// The test counts. Absent if they could not be parsed from the output.
     pub census: Option<StoredCensus>,
+    /// A hash of the tree, the command, the set-up and the environment. Absent if no later run may
+    /// reuse the result.
+    pub fingerprint: Option<String>,
+    /// The `seq` of the event whose result is repeated here, if the command was not run again.
+    pub reused: Option<u64>,
 }
 
 /// A `ValidationKind` says which command was run, and on which version of the files.
@@ -51,9 +56,12 @@ pub enum ValidationKind {
     /// The validation of the commit's tests with the base's code.
     #[strum(to_string = "validation of the new tests on the old code")]
     OldCode,
-    /// The tests that need the commit's change, without the others.
-    #[strum(to_string = "validation with only the tests that need the change")]
+    /// The tests that may need the commit's change, without the others.
+    #[strum(to_string = "validation with only the tests that may need the change")]
     Selected,
+    /// The tests that failed in the previous iteration, without the others.
+    #[strum(to_string = "validation with only the tests that failed last time")]
+    LastFailed,
     /// The validation of the commit with one changed function broken on purpose.
     #[strum(to_string = "validation with a deliberate break")]
     Mutant,

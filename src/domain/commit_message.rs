@@ -17,6 +17,8 @@ const OWN_TRAILER: &str = "nightsmith-";
 const OPENINGS: [&str; 6] = ["please ", "can you ", "could you ", "would you ", "i've ", "i have "];
 const CLAUSE_ENDS: [&str; 9] =
     [", ", "; ", " - ", " — ", " (", " so ", " because ", " since ", " and "];
+const CLAUSE_OPENINGS: &str =
+    "after as at because before currently for if in on once since when whenever where while with";
 /// The words with which a subject must not end.
 const LINKING_WORDS: &str =
     "a an and are as at but by for from if in into is it its of on or that the to when which with";
@@ -43,16 +45,20 @@ impl CommitMessage {
         let (subject, body) = if first.chars().count() <= WRITTEN_SUBJECT_CHARS {
             (first.trim().into(), rest)
         } else {
-            (subject_of(first), text)
+            (subject_of(&opening_sentence(first)), text)
         };
         let body = head_and_tail(body.trim_start_matches('\n'), BODY_BYTES);
         (!subject.is_empty()).then_some(Self { subject, body })
     }
 
-    /// Makes a subject from the first sentence of `prose`, such as a task's title.
+    /// Makes a subject from the first sentence of `prose`, such as a task's title. If the subject cannot
+    /// hold that sentence, the body has it.
     pub fn from_prose(prose: &str) -> Option<Self> {
-        let subject = subject_of(&printable(prose));
-        (!subject.is_empty()).then_some(Self { subject, body: String::new() })
+        let sentence = opening_sentence(&printable(prose));
+        let subject = subject_of(&sentence);
+        let is_cut = sentence.chars().count() > SUBJECT_CHARS;
+        let body = if is_cut { head_and_tail(&sentence, BODY_BYTES) } else { String::new() };
+        (!subject.is_empty()).then_some(Self { subject, body })
     }
 
     /// Makes a subject that names the changed files.
@@ -79,8 +85,14 @@ impl fmt::Display for CommitMessage {
     }
 }
 
-fn subject_of(prose: &str) -> String {
-    let line = prose.lines().find(|line| line.contains(char::is_alphanumeric)).unwrap_or_default();
+/// Returns the first sentence of `prose`, without markup, labels and polite openings.
+fn opening_sentence(prose: &str) -> String {
+    let mut lines = prose.lines().filter(|line| line.contains(char::is_alphanumeric));
+    let is_label = |line: &&str| {
+        let is_short = line.split_whitespace().filter(|word| !word.starts_with('#')).count() == 1;
+        is_short && (line.starts_with('#') || line.trim_end_matches([' ', '*']).ends_with(':'))
+    };
+    let line = lines.clone().find(|line| !is_label(line)).or(lines.next()).unwrap_or_default();
     let line = line.replace("**", "").split_whitespace().collect::<Vec<_>>().join(" ");
     let mut rest = line.trim_start_matches('#').strip_prefix(' ').unwrap_or(&line);
     rest = rest.strip_prefix("- ").unwrap_or(rest);
@@ -90,7 +102,16 @@ fn subject_of(prose: &str) -> String {
     {
         rest = &rest[opening.len()..];
     }
-    let subject = shortened(first_sentence(rest)).trim_end_matches(['.', '?', '!', ':', ',', '…']);
+    first_sentence(rest).into()
+}
+
+fn subject_of(sentence: &str) -> String {
+    // A long sentence that opens with a condition or a place says what matters after its first comma.
+    let opening = sentence.split(' ').next().unwrap_or_default().to_lowercase();
+    let is_long = sentence.chars().count() > SUBJECT_CHARS;
+    let has_opening_clause = is_long && CLAUSE_OPENINGS.split(' ').any(|word| word == opening);
+    let main = sentence.split_once(", ").filter(|_| has_opening_clause).map_or(sentence, |it| it.1);
+    let subject = shortened(main).trim_end_matches(['.', '?', '!', ':', ',', '…']);
     // A first word that is not plain, such as `fix:` or `parse_args`, keeps its case.
     let first_word = subject.split(' ').next().unwrap_or_default();
     if first_word.bytes().all(|byte| byte.is_ascii_lowercase()) && subject.contains(' ') {
@@ -144,6 +165,11 @@ mod tests {
                 "Make the importer accept every file written by the older releases of the desktop client",
                 "Make the importer accept every file written by the older releases",
             ),
+            (
+                "When a user uploads a file that is larger than the limit, return 413 and log a warning",
+                "Return 413 and log a warning",
+            ),
+            ("Context:\nwe need a limit", "We need a limit"),
             ("修复登录", "修复登录"),
         ] {
             assert_eq!(CommitMessage::from_prose(title).unwrap().subject, subject);

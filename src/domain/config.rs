@@ -137,6 +137,8 @@ pub struct WorktreeConfig {
     /// False makes tasks run in place unless they say `worktree: true`.
     pub enabled: Option<Switch>,
     pub dir: Option<PathBuf>,
+    /// The most disk space, in MiB, for the gate's checkouts, saved dependencies and spare worktrees.
+    pub max_cache_mb: Option<Amount>,
 }
 
 /// The `taskDefaults` section has the settings for tasks that do not give their own.

@@ -250,6 +250,8 @@ pub enum Event {
         diff: DiffSize,
         /// True if the task's base branch already contains the commit.
         merged: bool,
+        /// The commit's message, if the holder made that one commit and no other.
+        message: Option<Text>,
     },
     /// A worktree is about to be created, and so is the branch if the task has none.
     WorktreeAssigned {

@@ -47,6 +47,7 @@ impl Event {
             | Self::TaskCanceled { reason: text, .. }
             | Self::PlanRequested { remark: text, .. }
             | Self::TaskRetried { message: text, .. }
+            | Self::WorkSubmitted { message: text, .. }
             | Self::TaskResolved { waiver: text, .. } => text.iter_mut().collect(),
             Self::WorkCommitted { left_out, ignored, .. } => {
                 left_out.iter_mut().chain(ignored).map(|list| &mut list.0).collect()
@@ -107,7 +108,6 @@ impl Event {
             | Self::TaskDeleted {}
             | Self::ClaimRefreshed { .. }
             | Self::BaseRecorded { .. }
-            | Self::WorkSubmitted { .. }
             | Self::WorktreeAssigned { .. }
             | Self::WorktreeRemoved { .. }
             | Self::WorkStranded { .. }

@@ -189,7 +189,9 @@ pub const MUTATION_MS: u64 = 10 * 60 * 1000;
 /// The least time after which one mutant's run is taken to be in an endless loop.
 pub const MUTANT_MS: u64 = 10_000;
 /// The most tests that a command is narrowed to by name.
-pub const NAMED_TESTS: usize = 50;
+pub const NAMED_TESTS: usize = 200;
+/// The default for the disk space, in MiB, that is spent on making tasks start faster.
+pub const CACHE_MB: u32 = 20 << 10;
 /// The most unchanged test files that are searched for the inputs that new code singles out.
 pub const SEARCHED_TEST_FILES: usize = 1000;
 /// The most entries of a table that can be taken to be fitted to the tests.

@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use std::collections::HashMap;
+
 use serde::de::DeserializeOwned;
 use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::granit_parser::{Event, Parser};
@@ -163,14 +165,25 @@ fn describe_breach(breach: &BudgetBreach, max_nodes: usize, max_bytes: usize) ->
 /// scalars. YAML reads the `!` in `! grep TODO` as a tag, and dropping it would invert the command's
 /// result.
 fn check_nodes(text: &str, max_nodes: usize) -> Result<()> {
-    let mut nodes = 0;
+    // An alias costs as much as its anchor's node, so the size of each anchored node is noted.
+    let (mut nodes, mut open, mut sizes) = (0, Vec::new(), HashMap::new());
     for (event, span) in Parser::new_from_str(text).map_while(Result::ok) {
         if event.tag().is_some_and(|tag| !tag.is_yaml_core_schema()) {
             let cause = "YAML would drop the `!` that this value starts with";
             return Err(invalid_at(span.start.line() as u64, span.start.col() as u64 + 1, cause)
                 .hint("put the value in quotes"));
         }
+        match event {
+            Event::MappingStart { anchor_id, .. } | Event::SequenceStart { anchor_id, .. } => {
+                open.push((anchor_id, nodes));
+            }
+            Event::MappingEnd { .. } | Event::SequenceEnd { .. } => {
+                sizes.extend(open.pop().map(|(anchor, before)| (anchor, nodes - before)));
+            }
+            _ => {}
+        }
         nodes += match event {
+            Event::Alias { anchor_id, .. } => sizes.get(&anchor_id).copied().unwrap_or(1),
             Event::MappingStart { .. } => 2 * json_size::VALUES_PER_OBJECT,
             Event::SequenceStart { .. } => json_size::VALUES_PER_OBJECT,
             Event::Scalar { .. } => 1,

@@ -4,8 +4,6 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use xxhash_rust::xxh3::xxh3_64;
-
 use crate::domain::error::{IoContext, Result};
 use crate::domain::task::Project;
 use crate::os::files;
@@ -15,7 +13,7 @@ use crate::workspace::recorder::Recorder;
 
 /// The prefix of a checkout's folder name. No task id starts with it, so it cannot collide with a
 /// task's folder.
-const PREFIX: &str = "_gate-";
+pub const PREFIX: &str = "_gate-";
 /// The file that records, as JSON, which project a checkout belongs to.
 const PROJECT_FILE: &str = ".nightsmith-project";
 /// The file that holds the process mark of the claim that is using a checkout, or that died while
@@ -52,17 +50,12 @@ impl Checkout {
             recorder.workspace().runs_dir(),
             step::claim_mark(&recorder.workspace().store_id()?, recorder.label()),
         );
-        // Each sandbox configuration gets its own checkouts, because what a sandboxed command
-        // leaves in a build folder must never be run outside that sandbox.
-        let backend = sandbox.settings().map(ToString::to_string).unwrap_or_default();
-        let repository =
-            xxh3_64(&[project.root.as_os_str().as_encoded_bytes(), backend.as_bytes()].concat())
-                >> 32;
+        let repository = sandbox.cache_name(project);
         let kind = if pool == Pool::Reviewer { "review-" } else { "" };
         let mut number = 0;
         loop {
             number += 1;
-            let dir = worktrees.join(format!("{PREFIX}{kind}{repository:08x}-{number}"));
+            let dir = worktrees.join(format!("{PREFIX}{kind}{repository}-{number}"));
             workspace::create_dir(&dir)?;
             if let Some(checkout) = Self::lock(&runs, dir, project)? {
                 let dir = &checkout.dir;
@@ -72,6 +65,11 @@ impl Checkout {
                 return noted.cannot("write in", dir).map(|()| checkout);
             }
         }
+    }
+
+    /// Returns the folder that holds the checkout and its records.
+    pub fn dir(&self) -> &Path {
+        &self.dir
     }
 
     /// Locks and returns all the checkouts that are not in use.

@@ -60,6 +60,12 @@ pub struct GateInput {
     pub reason_for_changed_tests: Option<String>,
     /// True if checkouts are emptied first, so that they have no build output from earlier runs.
     pub empties_checkouts: bool,
+    /// True if the result of an earlier task's run may stand for the same run.
+    pub reuses_results: bool,
+    /// The number of runs that may be made beside the gate's own.
+    pub free_slots: usize,
+    /// The result of the previous iteration's validation, if that was run whole and failed.
+    pub last_failure: Option<TestResult>,
     /// The result of the validation on the base.
     pub baseline: Option<TestResult>,
     /// The result of the second validation on the base, which is run if the first one failed.
@@ -130,6 +136,9 @@ impl GateInput {
             answer: String::new(),
             reason_for_changed_tests: None,
             empties_checkouts: false,
+            reuses_results: false,
+            free_slots: 0,
+            last_failure: None,
             baseline: None,
             baseline_again: None,
             evidence: Evidence::default(),
@@ -186,6 +195,7 @@ impl GateInput {
             conflicts: conflicts.transpose()?,
             is_last: matches!(run.purpose, Purpose::Build | Purpose::Repair)
                 && work.last_iteration() <= Some(work.iteration()),
+            last_failure: store.load(&work.last_failure)?.filter(|_| is_built_by_agent),
             baseline: store.load(&work.baseline)?,
             baseline_again: store.load(&work.baseline_again)?,
             may_ask_for_tests: is_built_by_agent && report.is_none_or(|it| it.untested.is_none()),

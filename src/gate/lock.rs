@@ -61,6 +61,18 @@ pub(super) fn for_validation(
     Ok([agents, acquire(recorder, root, "validations", is_exclusive, Duration::MAX)?])
 }
 
+/// Waits until no other task is making the run with this fingerprint. Runs share a few lock files, so
+/// that those do not pile up.
+pub(super) fn for_shared_run(
+    recorder: &mut dyn Recorder,
+    fingerprint: &str,
+) -> Result<Option<File>> {
+    let folder = recorder.workspace().runs_dir().join(FOLDER);
+    workspace::create_dir(&folder)?;
+    let path = folder.join(format!("shared-{}", &fingerprint[..2]));
+    wait(recorder, &path, FileExt::try_lock_exclusive, Duration::MAX)
+}
+
 /// Waits until an agent may work on the project at `root`. The lock is held until the returned file
 /// is dropped.
 pub fn for_agent(recorder: &mut dyn Recorder, root: &Path) -> Result<Option<File>> {

@@ -6,7 +6,8 @@
 //!
 //! The checks run commands through `CommandRunner` and read git through `Commits` (in `commits`),
 //! so that `tests` can run them without starting a process. The real runner is `sandbox_runner`,
-//! which uses `checkout`, `lock` and `port_retry`. When a run fails, `failed_run` and `diagnosis` look
+//! which uses `checkout`, `lock`, `port_retry`, `reuse` and `run_events`. `side_by_side` starts
+//! independent runs together. When a run fails, `failed_run` and `diagnosis` look
 //! for a cause outside the code.
 //!
 //! Two words are used throughout. The *judge* is the base's tests and test runner configuration,
@@ -24,8 +25,11 @@ pub mod finding;
 pub mod input;
 pub mod lock;
 mod port_retry;
+mod reuse;
 pub mod run;
+mod run_events;
 pub mod sandbox_runner;
+mod side_by_side;
 #[cfg(test)]
 mod tests;
 
@@ -88,7 +92,12 @@ pub fn decide(gate: &mut GateRun) -> Result<GateResult> {
 pub fn find_faults(gate: &mut GateRun) -> Result<Option<Finding>> {
     let mut found: Option<Finding> = None;
     for check in checks::for_purpose(gate.input.purpose) {
-        let Some(finding) = check.run(gate)? else { continue };
+        let Some(finding) = check.run(gate)? else {
+            if *check == Check::Validation {
+                side_by_side::run_ahead(gate)?;
+            }
+            continue;
+        };
         tracing::info!(?check, runs = finding.evidence.len(), "a check objects to the work");
         // Work that waits for a person anyway is not sent round again for more tests.
         gate.input.may_ask_for_tests = false;

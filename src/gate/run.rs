@@ -7,10 +7,10 @@
 use std::rc::Rc;
 
 use super::commits::Commits;
-use super::input::GateInput;
+use super::input::{GateInput, WorkLocation};
 use crate::domain::census::{Census, TestResult};
 use crate::domain::checks::{Validation, ValidationKind};
-use crate::domain::error::Result;
+use crate::domain::error::{OrLog, Result};
 use crate::domain::event::Event;
 use crate::domain::id::Commit;
 use crate::domain::proof::Proof;
@@ -25,6 +25,10 @@ pub trait CommandRunner {
     /// Runs a command in a clean checkout. Returns `None` if it was killed and `run.may_repeat` is
     /// set.
     fn run(&mut self, run: &CommandRun) -> Result<Option<CommandResult>>;
+
+    /// Makes `runs` at the same time, as far as slots are free, and returns the result of each one
+    /// that has passed.
+    fn run_together(&mut self, runs: &[CommandRun]) -> Result<Vec<Option<CommandResult>>>;
 
     /// Logs an event that is not the result of a command.
     fn record(&mut self, event: Event) -> Result<()>;
@@ -47,11 +51,13 @@ pub struct CommandRun<'a> {
     pub may_repeat: bool,
     /// True if a failure is to be explained by what a clean checkout lacks.
     pub is_diagnosed: bool,
+    /// True if the run is made beside others of the same gate, so that a failure is not its result.
+    pub keeps_only_pass: bool,
     /// The time limit, if it is not the task's own limit for a validation.
     pub limit_ms: Option<u64>,
     /// A function that returns the task's failure if a result must fail the task. The failure is
     /// logged in the same transaction as the result.
-    pub fails_task: &'a dyn Fn(&CommandResult) -> Option<Failure>,
+    pub fails_task: &'a (dyn Fn(&CommandResult) -> Option<Failure> + Sync),
 }
 
 impl<'a> CommandRun<'a> {
@@ -72,6 +78,7 @@ impl<'a> CommandRun<'a> {
             is_exclusive: false,
             may_repeat: true,
             is_diagnosed: false,
+            keeps_only_pass: false,
             limit_ms: None,
             fails_task: &|_| None,
         }
@@ -235,6 +242,32 @@ impl<'a> GateRun<'a> {
             self.input.evidence.add(run.kind, run.commit.cloned(), result.clone());
         }
         Ok(result)
+    }
+
+    /// Makes those of `runs` that the evidence lacks at the same time, if there are several, and adds
+    /// the ones that pass to the evidence.
+    pub(super) fn run_together(&mut self, mut runs: Vec<CommandRun>) -> Result<()> {
+        runs.retain(|run| self.input.evidence.get(run, 0).is_none());
+        if runs.len() > 1 {
+            for (run, result) in runs.iter().zip(self.runner.run_together(&runs)?) {
+                let evidence = &mut self.input.evidence;
+                evidence.runs.extend(result.map(|it| (run.kind, run.commit.cloned(), it)));
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the text of a file in the project's folder of the work's commit. It is empty if there
+    /// is no such file, and for work in place.
+    pub(super) fn project_file(&self, name: &str) -> String {
+        let (WorkLocation::Commits { project, commit, .. }, Some(repo)) =
+            (&self.input.location, &self.commits)
+        else {
+            return String::new();
+        };
+        let path = project.subfolder.clone().unwrap_or_default().join(name);
+        let texts = repo.texts(&[format!("{commit}:{}", path.display())]);
+        texts.ok_or_log("read a file of the commit").unwrap_or_default().concat()
     }
 
     /// Returns the result of the validation on the base, running it first if it is needed and not

@@ -1,32 +1,38 @@
 //! This module defines `SandboxRunner`, the real implementation of `CommandRunner`.
 
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, SystemTime};
+use std::{mem, thread};
 
 use super::checkout::{Checkout, Pool};
 use super::commits::Commits;
 use super::failed_run::FailedRun;
-use super::input::{GateInput, GatePurpose, WorkLocation};
+use super::input::{GateInput, WorkLocation};
 use super::lock::Isolation;
 use super::port_retry::Conditions;
 use super::run::{CommandResult, CommandRun, CommandRunner, GateRun};
-use super::{census, lock};
-use crate::domain::census::Census;
-use crate::domain::checks::{Validation, ValidationKind};
+use super::run_events::{self, RunOrigin};
+use super::{census, lock, reuse};
+use crate::domain::checks::ValidationKind;
 use crate::domain::error::{Error, OrLog, Result};
 use crate::domain::event::Event;
 use crate::domain::id::Commit;
 use crate::domain::limits;
 use crate::domain::run::{ExitReason, Output, StepKind, WORKTREE_PLACEHOLDER};
-use crate::domain::text::Text;
 use crate::git::Repo;
 use crate::os::host;
 use crate::sandbox::ports::PortNote;
 use crate::sandbox::script::{self, Script};
+use crate::sandbox::seed::Seed;
 use crate::sandbox::setup::{self, SetupFailure};
 use crate::sandbox::{DirtyFiles, Sandbox, WorkDir, build_cache};
 use crate::workspace::recorder::Recorder;
+
+const FAILED_BESIDE_OTHERS: &str =
+    "it failed beside the gate's other runs, and is repeated after them";
 
 /// A `SandboxRunner` runs the gate's commands in a sandbox, on clean checkouts that no agent has
 /// touched.
@@ -36,11 +42,16 @@ pub struct SandboxRunner<'a> {
     /// The folder in which checkouts are kept.
     pub worktrees: &'a Path,
     pub input: &'a GateInput,
+    /// The recorders for the threads that make runs beside this runner's own.
+    pub thread_recorders: Vec<ThreadRecorder>,
     /// The checkouts that have been emptied for `GateInput::empties_checkouts`.
     emptied: Vec<PathBuf>,
     /// True once a run has done better without `PORT`. Later runs must be comparable with it.
     omits_port: bool,
 }
+
+/// A `ThreadRecorder` creates a recorder on the thread that will use it.
+pub type ThreadRecorder = Box<dyn FnOnce() -> Box<dyn Recorder> + Send>;
 
 impl<'a> SandboxRunner<'a> {
     pub fn new(
@@ -49,7 +60,8 @@ impl<'a> SandboxRunner<'a> {
         worktrees: &'a Path,
         input: &'a GateInput,
     ) -> Self {
-        Self { recorder, sandbox, worktrees, input, emptied: Vec::new(), omits_port: false }
+        let (thread_recorders, emptied) = (Vec::new(), Vec::new());
+        Self { recorder, sandbox, worktrees, input, thread_recorders, emptied, omits_port: false }
     }
 
     /// Calls `use_gate` with a `GateRun` for `self.input` that runs its commands through this
@@ -82,10 +94,21 @@ impl<'a> SandboxRunner<'a> {
             self.emptied.push(work_dir.root.clone());
             work_dir.clear()?;
         }
-        build_cache::prune(&work_dir, commit, self.setup_command()?.as_deref())?;
+        let setup = self.setup_command()?;
+        build_cache::prune(&work_dir, commit, setup.as_deref())?;
         let copy: &[_] = if pool == Pool::Gate { &self.input.settings.copy } else { &[] };
         self.sandbox.prepare(&work_dir, commit, None, copy)?;
+        if let Some(seed) = self.seed(setup.as_deref()).filter(|_| pool == Pool::Gate) {
+            seed.copy_into(&work_dir, commit).or_log("copy the saved dependencies");
+        }
         Ok((work_dir, Some(checkout)))
+    }
+
+    /// Returns the project's saved dependencies, unless every checkout must start empty.
+    fn seed<'s>(&self, setup: Option<&'s str>) -> Option<Seed<'s>> {
+        let WorkLocation::Commits { project, .. } = &self.input.location else { return None };
+        Seed::of(self.worktrees, project, self.sandbox, setup)
+            .filter(|_| !self.input.empties_checkouts)
     }
 
     fn setup_command(&mut self) -> Result<Option<String>> {
@@ -126,6 +149,8 @@ enum Attempt {
     Finished(CommandResult),
     /// The result may be due to the run's ports, so the run is repeated under other conditions.
     Repeat(Conditions),
+    /// The run failed beside others of the same gate, so it has no result.
+    Doubtful,
     /// The result says nothing about the code, and the task must wait.
     Wait(Error),
 }
@@ -149,8 +174,13 @@ impl SandboxRunner<'_> {
     }
 
     /// Makes one attempt at `run`. Returns `None` if it was killed and `run.may_repeat` is set.
-    fn attempt(&mut self, run: &CommandRun, conditions: Conditions) -> Result<Option<Attempt>> {
-        let CommandRun { kind, iteration, commit, command, .. } = *run;
+    fn attempt(
+        &mut self,
+        run: &CommandRun,
+        conditions: Conditions,
+        fingerprint: Option<&str>,
+    ) -> Result<Option<Attempt>> {
+        let CommandRun { iteration, commit, .. } = *run;
         let (work_dir, checkout) = self.check_out(commit, Pool::Gate)?;
         let failure = if run.needs_setup { self.set_up(&work_dir, commit)? } else { None };
         let failed_run = FailedRun {
@@ -171,11 +201,30 @@ impl SandboxRunner<'_> {
                 _ => Attempt::Finished(result),
             }));
         }
+        let attempt = self.run_script(&failed_run, conditions, fingerprint)?;
+        if let (Some(Attempt::Finished(result)), Some(base), 0) = (&attempt, commit, iteration)
+            && result.output.ending.ran_to_completion()
+            && let Some(seed) = self.seed(failed_run.setup.as_deref())
+        {
+            seed.save(&work_dir, base).or_log("save the dependencies");
+        }
+        Ok(attempt)
+    }
+
+    /// Does what `attempt` does, once the checkout has been set up.
+    fn run_script(
+        &mut self,
+        failed_run: &FailedRun,
+        conditions: Conditions,
+        fingerprint: Option<&str>,
+    ) -> Result<Option<Attempt>> {
+        let FailedRun { run, work_dir, .. } = *failed_run;
+        let CommandRun { kind, commit, command, .. } = *run;
         let is_holdout = kind == ValidationKind::Holdout;
         let script = Script {
             kind: if is_holdout { StepKind::Holdout } else { StepKind::Validation },
             command,
-            work_dir: &work_dir,
+            work_dir,
             dir: &work_dir.folder,
             limit_ms: run.limit_ms.unwrap_or(self.input.settings.timers.validation_ms),
             services: &self.input.checks.services.clone().unwrap_or_default(),
@@ -186,15 +235,15 @@ impl SandboxRunner<'_> {
         let _locks = lock::for_validation(self.recorder, root, conditions.isolation, patience)?;
         let is_check = matches!(kind, ValidationKind::Check | ValidationKind::BaseCheck);
         let before =
-            (is_check && commit.is_some()).then(|| DirtyFiles::of(&work_dir)).transpose()?;
+            (is_check && commit.is_some()).then(|| DirtyFiles::of(work_dir)).transpose()?;
         let started = SystemTime::now();
         let junit = self.input.checks.junit.as_deref().unwrap_or_default();
         script::run(self.recorder, self.sandbox, &script, run.may_repeat, |finished| {
-            let mut output = finished.output.map(|text| hide_checkout_path(text, &work_dir));
+            let mut output = finished.output.map(|text| hide_checkout_path(text, work_dir));
             if let Some(before) = &before {
-                fail_if_rewritten(&mut output, &work_dir, before);
+                fail_if_rewritten(&mut output, work_dir, before);
             }
-            let full_output = finished.full_output.map(|text| hide_checkout_path(text, &work_dir));
+            let full_output = finished.full_output.map(|text| hide_checkout_path(text, work_dir));
             let result = if let Some(start) = finished.failed_service {
                 CommandResult::of_setup(start, output)
             } else {
@@ -206,23 +255,85 @@ impl SandboxRunner<'_> {
             let repeat = repeat.map(|next| (next.reason(conditions).into(), Attempt::Repeat(next)));
             let wait =
                 || failed_run.port_holder(&result).map(|it| (it.to_string(), Attempt::Wait(it)));
+            let is_doubtful = run.keeps_only_pass && !result.is_green();
+            let doubt = is_doubtful.then(|| (FAILED_BESIDE_OTHERS.into(), Attempt::Doubtful));
             let step = finished.step.to_owned();
-            if let Some((reason, unfinished)) = repeat.or_else(wait) {
+            if let Some((reason, unfinished)) = doubt.or(repeat).or_else(wait) {
                 return (unfinished, vec![Event::StepAbandoned { step, reason: Some(reason) }]);
             }
             let result = failed_run.diagnosed(result);
-            let events = events(run, step, &result, self.input.purpose);
+            let fingerprint = fingerprint.map(Into::into);
+            let origin = RunOrigin { step: Some(step), fingerprint, reused: None };
+            let events = run_events::of(run, origin, &result, self.input.purpose);
             (Attempt::Finished(result), events)
         })
+    }
+
+    /// Logs and returns the result of an earlier run with this fingerprint, if that can stand for `run`.
+    fn reuse(&mut self, run: &CommandRun, fingerprint: &str) -> Result<Option<CommandResult>> {
+        let limit_ms = self.input.settings.timers.validation_ms;
+        let found = reuse::find(self.recorder.workspace(), fingerprint, run, limit_ms)?;
+        let Some((seq, earlier, result)) = found else { return Ok(None) };
+        let origin = RunOrigin { step: earlier.step, fingerprint: None, reused: Some(seq) };
+        self.recorder.log(run_events::of(run, origin, &result, self.input.purpose))?;
+        Ok(Some(result))
+    }
+
+    /// Makes the runs that `next` hands out, and returns the number and the result of each that passed.
+    fn run_each(
+        &mut self,
+        runs: &[CommandRun],
+        next: &AtomicUsize,
+    ) -> Result<Vec<(usize, CommandResult)>> {
+        let mut passed = Vec::new();
+        while let number = next.fetch_add(1, Ordering::Relaxed)
+            && let Some(run) = runs.get(number)
+        {
+            passed.extend(self.run(run)?.filter(CommandResult::is_green).map(|it| (number, it)));
+        }
+        Ok(passed)
     }
 }
 
 impl CommandRunner for SandboxRunner<'_> {
+    fn run_together(&mut self, runs: &[CommandRun]) -> Result<Vec<Option<CommandResult>>> {
+        let (sandbox, worktrees, input) = (self.sandbox, self.worktrees, self.input);
+        let (next, omits_port) = (&AtomicUsize::new(0), self.omits_port);
+        let recorders = mem::take(&mut self.thread_recorders).into_iter().take(runs.len() - 1);
+        let lists = thread::scope(|scope| {
+            let spawn = |new_recorder: ThreadRecorder| {
+                scope.spawn(move || {
+                    let mut recorder = new_recorder();
+                    let runner = SandboxRunner::new(&mut *recorder, sandbox, worktrees, input);
+                    SandboxRunner { omits_port, ..runner }.run_each(runs, next)
+                })
+            };
+            let threads: Vec<_> = recorders.map(spawn).collect();
+            let own = self.run_each(runs, next);
+            let others =
+                threads.into_iter().map(|it| it.join().unwrap_or_else(|it| resume_unwind(it)));
+            others.chain([own]).collect::<Vec<_>>()
+        });
+        let mut results = vec![None; runs.len()];
+        for (number, result) in lists.into_iter().collect::<Result<Vec<_>>>()?.concat() {
+            results[number] = Some(result);
+        }
+        Ok(results)
+    }
+
     fn run(&mut self, run: &CommandRun) -> Result<Option<CommandResult>> {
+        let setup = self.setup_command()?;
+        let fingerprint = reuse::fingerprint(run, self.input, self.sandbox, setup.as_deref())?;
+        let is_shared = self.input.reuses_results && reuse::is_allowed(run, self.input.purpose);
+        let shared = fingerprint.as_deref().filter(|_| is_shared);
+        let _lock = shared.map(|it| lock::for_shared_run(self.recorder, it)).transpose()?;
+        if let Some(result) = shared.map(|it| self.reuse(run, it)).transpose()?.flatten() {
+            return Ok(Some(result));
+        }
         let mut conditions = self.first_conditions(run);
         loop {
-            match self.attempt(run, conditions)? {
-                None => return Ok(None),
+            match self.attempt(run, conditions, fingerprint.as_deref())? {
+                None | Some(Attempt::Doubtful) => return Ok(None),
                 Some(Attempt::Wait(error)) => return Err(error),
                 Some(Attempt::Repeat(next)) => conditions = next,
                 Some(Attempt::Finished(result)) => {
@@ -242,31 +353,6 @@ impl CommandRunner for SandboxRunner<'_> {
     fn record(&mut self, event: Event) -> Result<()> {
         self.recorder.log(vec![event])
     }
-}
-
-/// Returns the events that log the result of `run`, which the step `step` has made.
-fn events(
-    run: &CommandRun,
-    step: String,
-    result: &CommandResult,
-    purpose: GatePurpose,
-) -> Vec<Event> {
-    let (step, command, output) = (Some(step), Text::from(&result.command), result.output.stored());
-    if result.is_setup_failure {
-        return vec![Event::SetupFinished { step, command, output: Box::new(output) }];
-    }
-    let (commit, census) = (run.commit.cloned(), result.census.as_ref().map(Census::stored));
-    let CommandRun { iteration, kind, .. } = *run;
-    let validation =
-        Box::new(Validation { step, iteration, kind, commit, command, output, census });
-    // A merge's validation has its own event, because it is not evidence about the task's own commit.
-    let finished = match purpose {
-        GatePurpose::Merge | GatePurpose::ValidationOnly => Event::MergeValidated(validation),
-        GatePurpose::Task | GatePurpose::Slice | GatePurpose::Guard => {
-            Event::ValidationFinished(validation)
-        }
-    };
-    [finished].into_iter().chain((run.fails_task)(result).map(Event::TaskFailed)).collect()
 }
 
 /// Makes a check fail if it has rewritten a tracked file. A tool that is run with `--fix` succeeds,

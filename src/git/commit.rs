@@ -45,6 +45,8 @@ pub struct SaveRequest<'a> {
     pub message: MessageFor<'a>,
     /// An unused path for a temporary index.
     pub index: &'a Path,
+    /// An earlier index of the worktree. The files that are still as it lists them are not read.
+    pub known_index: Option<&'a Path>,
 }
 
 /// A `Saved` is the result of committing a worktree.
@@ -88,7 +90,7 @@ fn commit_if_changed(
 pub fn snapshot(repo: &Repo, private: &[PathBuf]) -> Result<Commit> {
     let (head, index) = (repo.resolve("HEAD")?, &temporary_index());
     let start = head.clone().map_or_else(|| empty_root(repo), Ok)?;
-    let stage = TempIndex::new(repo, &repo.root, index, &start)?;
+    let stage = TempIndex::new(repo, &repo.root, index, &start, None)?;
     stage.skip(&skipped_by(Git::in_user_checkout(&repo.root))?)?;
     stage.add_all(private, Git::new(&repo.root), &start)?;
     let tree = stage.git().arg("write-tree").text()?;
@@ -162,7 +164,7 @@ fn write_tree(
     // or `git init` has created the folder again. Neither does a file outside a sparse checkout.
     let was_deleted = !path.join(".git").is_file();
     fs::create_dir_all(path).cannot("create", path)?;
-    let stage = TempIndex::new(repo, path, request.index, start)?;
+    let stage = TempIndex::new(repo, path, request.index, start, request.known_index)?;
     let own = worktree_git(repo, path).map(|git| git.env("GIT_WORK_TREE", path));
     let skipped = own.and_then(|git| skipped_by(git).ok_or_log("list the skipped files"));
     let skipped = skipped.unwrap_or_default();
@@ -185,6 +187,7 @@ fn write_tree(
                     worktree: &place,
                     recorded,
                     index: &index,
+                    known_index: None,
                     private: &[],
                     unchanged: &[],
                     ..*request

@@ -18,10 +18,10 @@ pub const CACHES: [&str; 4] = ["__pycache__", ".pytest_cache", ".mypy_cache", ".
 pub const SETUP_MARKER: &str = ".nightsmith-setup";
 /// The file that marks the root of a copy of the user's virtual environment.
 pub const COPY_MARKER: &str = ".nightsmith-copy";
-const CACHE_TAG: &str = "CACHEDIR.TAG";
+pub const CACHE_TAG: &str = "CACHEDIR.TAG";
 const VENV_CONFIG: &str = "pyvenv.cfg";
 /// The files that installers write into their folder as the last step of an installation.
-const INSTALL_RECORDS: [&str; 7] = [
+pub const INSTALL_RECORDS: [&str; 7] = [
     SETUP_MARKER,
     COPY_MARKER,
     VENV_CONFIG,
@@ -37,7 +37,7 @@ const SOURCE_EXTENSIONS: &str = "c cc cjs clj cpp cs css dart ex exs go h hpp hs
 const OUTPUT_EXTENSIONS: &str =
     "a class coverage DS_Store dll dylib exe jar lock log map o out profraw pyc so tsbuildinfo";
 /// The extensions of the files that a running server writes.
-pub(super) const SERVER_EXTENSIONS: &str = "aof db db-journal db-shm db-wal log pid rdb sqlite \
+pub(super) const SERVER_EXTENSIONS: &str = "aof db db-journal db-shm db-wal duckdb ldb log pid rdb sqlite \
     sqlite-journal sqlite-shm sqlite-wal sqlite3 sqlite3-journal sqlite3-shm sqlite3-wal";
 const OUTPUT_FOLDERS: &str = "dist target coverage htmlcov tmp _build .build .cache .gradle .hypothesis \
     .next .nuxt .nx .nyc_output .parcel-cache .svelte-kit .terraform .tox .turbo .yarn .nightsmith";

@@ -9,8 +9,10 @@ use super::{Git, Repo};
 use crate::domain::error::{OrLog, Result};
 use crate::domain::id::Commit;
 
+const FOLDER: &str = "nightsmith-submodules";
+
 fn folder(repo: &Repo) -> PathBuf {
-    repo.common_dir.join("nightsmith-submodules")
+    repo.common_dir.join(FOLDER)
 }
 
 /// Returns true if the `.gitmodules` file of `worktree` has a submodule at the path `inner`.
@@ -28,6 +30,10 @@ pub(super) fn store(repo: &Repo, place: &Path) -> Result<bool> {
     if !submodule.is_published(&head)? || !submodule.dirty_paths()?.is_empty() {
         return Ok(false);
     }
+    // The submodule's own submodules are checked out from the same repository of kept commits.
+    for (inner, _) in submodule.gitlinks(&head)? {
+        store(repo, &place.join(inner))?;
+    }
     let _lock = repo.lock()?;
     repo.git().args(["init", "--quiet", "--template="]).arg(folder(repo)).run()?;
     let git = Repo::at(&folder(repo))?.git().setting("protocol.file.allow", "always");
@@ -38,6 +44,7 @@ pub(super) fn store(repo: &Repo, place: &Path) -> Result<bool> {
 
 /// Returns the repository of the kept commits, if it has `commit`.
 pub(super) fn holding(repo: &Repo, commit: &Commit) -> Option<Repo> {
-    let kept = repo.nested(&folder(repo)).ok()?;
+    let is_kept = repo.root.ends_with(FOLDER);
+    let kept = if is_kept { repo.clone() } else { repo.nested(&folder(repo)).ok()? };
     kept.resolve(&commit.0).ok_or_log("look for a submodule's commit")?.map(|_| kept)
 }

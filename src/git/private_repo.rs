@@ -9,7 +9,7 @@
 //! next, is on the same file system as the user's objects, and is removed with the worktree.
 
 use std::collections::HashSet;
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -228,7 +228,5 @@ pub(super) fn tips(listed: &str) -> impl Iterator<Item = &str> {
 /// Copies the index from one git folder to another, if there is one. The copy keeps its time, by
 /// which git knows the files that may have changed just after they were staged.
 fn copy_index(from: &Path, to: &Path) -> io::Result<()> {
-    let (from, to) = (from.join("index"), to.join("index"));
-    let Some(written) = files::modified(&from) else { return Ok(()) };
-    fs::copy(from, &to).and_then(|_| File::open(to)?.set_modified(written))
+    if_present(files::copy_with_time(&from.join("index"), &to.join("index"))).map(drop)
 }

@@ -136,14 +136,28 @@ impl Repo {
 
     /// Returns the commit that a local branch points at, or `None` if there is no such branch.
     pub fn tip(&self, branch: &str) -> Result<Option<Commit>> {
-        self.resolve(&format!("refs/heads/{branch}"))
+        self.branch_ref(&format!("refs/heads/{branch}"))
     }
 
     /// Returns the tip of a branch that work starts from or is merged into. In a shared repository,
     /// this is the remote's branch as it was last fetched.
     pub fn target_tip(&self, branch: &str) -> Result<Option<Commit>> {
         let refs = if self.remote.is_some() { shared::BRANCH_REFS } else { "refs/heads" };
-        self.resolve(&format!("{refs}/{branch}"))
+        self.branch_ref(&format!("{refs}/{branch}"))
+    }
+
+    /// Returns the commit of a branch's ref. Starting git would double the time of `claim`, so a ref
+    /// that has a file of its own is read directly.
+    fn branch_ref(&self, name: &str) -> Result<Option<Commit>> {
+        let text = fs::read_to_string(self.common_dir.join(name)).unwrap_or_default();
+        let is_id = |it: &&str| it.len() >= 40 && it.bytes().all(|byte| byte.is_ascii_hexdigit());
+        match Some(text.trim_end())
+            .filter(is_id)
+            .filter(|_| !name.contains("..") && !self.folders.is_private())
+        {
+            Some(id) => Ok(Some(Commit(id.into()))),
+            None => self.resolve(name),
+        }
     }
 
     /// Returns the branch that is checked out, or `None` if `HEAD` is detached.
@@ -293,6 +307,10 @@ impl Repo {
     /// Returns the id of a commit's tree.
     pub fn tree_of(&self, commit: &Commit) -> Result<String> {
         self.git().args(["rev-parse", &format!("{commit}^{{tree}}")]).text()
+    }
+
+    pub fn message_of(&self, commit: &Commit) -> Result<String> {
+        self.git().args(["rev-list", "--no-commit-header", "--format=%B", "-1", &commit.0]).text()
     }
 
     /// Returns the newest common ancestor of two commits.

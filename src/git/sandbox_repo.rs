@@ -54,7 +54,7 @@ impl SandboxRepo {
                 &own.join("packed-refs"),
                 tags.lines().flat_map(|line| [line, "\n"]).collect::<String>(),
             )?;
-            fs::copy(worktree_git_dir.join("index"), own.join("index"))?;
+            files::copy_with_time(&worktree_git_dir.join("index"), &own.join("index"))?;
             write(&own.join(branch.as_deref().unwrap_or("HEAD")), format!("{head}\n"))?;
             branch.iter().try_for_each(|name| write(&own.join("HEAD"), format!("ref: {name}\n")))
         };
@@ -84,7 +84,13 @@ impl SandboxRepo {
                 let fetched = self.fetch_commits(repo, head, &start);
                 fetched.ok_or_log("fetch the sandbox's commits").is_some()
             });
-            if let Some(head) = head.filter(|head| *head != start) {
+            let head = head.filter(|head| *head != start);
+            // A sandbox has no filters, so its commits hold the content of files that belong in Git
+            // LFS. Such commits stay off the branch, which gets the worktree's files all the same.
+            if let Some(head) = head.as_ref().filter(|it| changes_lfs_files(repo, path, &start, it))
+            {
+                repo.keep_reachable(head)?;
+            } else if let Some(head) = head {
                 let run = |args: &[&str]| {
                     worktree_git(repo, path).map_or(Ok(()), |git| git.args(args).run())
                 };
@@ -174,6 +180,15 @@ fn fetch_command(git: Git) -> Git {
         "--no-auto-maintenance",
         "--no-recurse-submodules",
     ])
+}
+
+/// Returns true if a commit between `start` and `head` changes a file that Git LFS tracks.
+fn changes_lfs_files(repo: &Repo, path: &Path, start: &Commit, head: &Commit) -> bool {
+    let Some(dir) = worktree::git_dir(repo, path) else { return false };
+    let git = repo.git_in(path).env("GIT_DIR", dir).env("GIT_WORK_TREE", path);
+    let range = format!("{start}..{head}");
+    let found = git.args(["rev-list", "--full-history", "-1", &range, "--", ":(attr:filter=lfs)"]);
+    found.text().ok_or_log("look for large files").is_some_and(|it| !it.is_empty())
 }
 
 fn branch_of(repo: &Repo, path: &Path) -> Option<String> {

@@ -21,12 +21,24 @@ pub(super) struct TempIndex<'a> {
 }
 
 impl<'a> TempIndex<'a> {
-    /// Creates the index file at `index`, filled with the tree of `start`.
-    pub fn new(repo: &'a Repo, folder: &'a Path, index: &'a Path, start: &Commit) -> Result<Self> {
-        files::discard(index);
+    /// Creates the index file at `index`, filled with the tree of `start`. It takes the file times
+    /// from the index `known` if that can be read, so that git need not read unchanged files.
+    pub fn new(
+        repo: &'a Repo,
+        folder: &'a Path,
+        index: &'a Path,
+        start: &Commit,
+        known: Option<&Path>,
+    ) -> Result<Self> {
         files::discard(&index.with_added_extension("lock"));
         let stage = Self { repo, folder, index, start: start.clone() };
-        stage.git().args(["read-tree", &start.0]).run().map(|()| stage)
+        let has_times = known.is_some_and(|known| files::copy_with_time(known, index).is_ok())
+            && stage.git().args(["read-tree", "--reset", "-i", &start.0]).run().is_ok();
+        if !has_times {
+            files::discard(index);
+            stage.git().args(["read-tree", &start.0]).run()?;
+        }
+        Ok(stage)
     }
 
     /// Starts building a git command that uses this index.
@@ -132,7 +144,7 @@ impl<'a> TempIndex<'a> {
             .cannot("create", &scratch)?;
         let (index, written) = (scratch.join("index"), scratch.join("tree"));
         let prefix = format!("--prefix={}/", written.display());
-        TempIndex::new(self.repo, self.folder, &index, &self.start)?
+        TempIndex::new(self.repo, self.folder, &index, &self.start, None)?
             .with_paths(&["checkout-index", "--force", &prefix, "-z", "--stdin"], &staged)?;
         staged.retain(|path| is_same_file(&self.folder.join(path), &written.join(path)));
         files::remove_tree(&scratch).cannot("remove", &scratch).map(|()| staged)

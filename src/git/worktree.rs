@@ -21,10 +21,7 @@ const FILTER_FOLDERS: [&str; 2] = ["git-crypt", "crypt"];
 pub fn check_out(repo: &Repo, path: &Path, commit: &Commit) -> Result<()> {
     if reset(repo, path, commit).is_err() {
         remove(repo, path)?;
-        let git = repo.git().args(["worktree", "add", "--force", "--detach", "--no-checkout"]);
-        let lock = repo.lock()?;
-        unregister_unfinished(repo, path)?;
-        git.arg(path).arg(&commit.0).holding_lock(lock).run()?;
+        register(repo, path, commit)?;
         reset(repo, path, commit)?;
     }
     for (inner, commit) in repo.gitlinks(commit)? {
@@ -40,6 +37,37 @@ pub fn check_out(repo: &Repo, path: &Path, commit: &Commit) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Adds an empty worktree at `path`.
+fn register(repo: &Repo, path: &Path, commit: &Commit) -> Result<()> {
+    let git = repo.git().args(["worktree", "add", "--force", "--detach", "--no-checkout"]);
+    let lock = repo.lock()?;
+    unregister_unfinished(repo, path)?;
+    git.arg(path).arg(&commit.0).holding_lock(lock).run()
+}
+
+/// Moves the folder `files`, which `index` describes, to `path` and makes it a worktree.
+/// [`check_out`] must follow.
+pub fn adopt(repo: &Repo, path: &Path, commit: &Commit, files: &Path, index: &Path) -> Result<()> {
+    register(repo, path, commit)?;
+    let Some(dir) = git_dir(repo, path) else { return Ok(()) };
+    files::remove_tree(&files.join(".git"))
+        .and_then(|()| fs::rename(path.join(".git"), files.join(".git")))
+        .and_then(|()| fs::rename(files, path))
+        .and_then(|()| files::copy_with_time(index, &dir.join("index")))
+        .cannot("move a worktree to", path)
+}
+
+pub fn copy_index_to(repo: &Repo, path: &Path, copy: &Path) -> Result<()> {
+    let Some(dir) = git_dir(repo, path) else { return Ok(()) };
+    files::copy_with_time(&dir.join("index"), copy).cannot("write", copy)
+}
+
+/// Removes every file in a worktree that `index` does not list.
+pub fn remove_untracked(repo: &Repo, path: &Path, index: &Path) -> Result<()> {
+    let git = repo.git_in(path).env("GIT_DIR", &repo.common_dir).env("GIT_WORK_TREE", path);
+    git.env("GIT_INDEX_FILE", index).args(["clean", "-ffdxq"]).run()
 }
 
 fn reset(repo: &Repo, path: &Path, commit: &Commit) -> Result<()> {

@@ -3,6 +3,7 @@
 use super::allowed_commands::AllowedCommands;
 use super::census::OutputReader;
 use super::manifest::Manifest;
+use super::selection::WantedTests;
 use super::syntax::Syntax;
 
 /// A `Language` describes one programming language, with its package managers and test runners.
@@ -44,8 +45,8 @@ pub struct Language {
     pub test_command: fn(&dyn ProjectFiles) -> Option<String>,
     /// Rewrites a command that would stop at its first failing target.
     pub without_fail_fast: fn(&str) -> Option<String>,
-    /// Rewrites a single call of a test runner to run only the test functions with these names.
-    pub only_tests: fn(&str, &[&str]) -> Option<String>,
+    /// Rewrites a single call of a test runner to run only those of its tests that are wanted.
+    pub only_tests: fn(&str, &WantedTests) -> Option<String>,
     /// Code that finds out whether it is being tested. Strings are written in double quotes.
     pub runner_detection: &'static [&'static str],
     /// The ending of a usual test command, and the flag that makes it continue after an error.

@@ -9,7 +9,8 @@
 //! `functions` and `mutants` find changed functions and break them, `literals` finds special cases,
 //! `hollow` finds tests that check nothing, `refactoring` follows renames and moves in tests,
 //! `manifest` restores test settings, and `allowed_commands` checks commands against an allow list.
-//! `shell` reads commands, `excerpt` finds the failures in their output, and `ci_checks` finds the
+//! `shell` reads commands, `selection` narrows them to some tests,
+//! `excerpt` finds the failures in their output, and `ci_checks` finds the
 //! linters that a project runs.
 
 pub mod allowed_commands;
@@ -31,15 +32,13 @@ mod python;
 pub mod refactoring;
 pub mod roles;
 mod rust;
+pub mod selection;
 pub mod shell;
 pub mod signs;
 pub mod syntax;
 mod tap;
 
-use std::collections::BTreeSet;
-
 pub use self::language::{InlineTests, Installer, Language, ProjectFiles};
-use crate::domain::limits;
 
 /// All languages. In a project that has several, the first one gives the usual test command.
 pub const ALL: [&Language; 6] = [
@@ -97,22 +96,6 @@ pub fn with_keep_going(command: &str) -> String {
 /// Returns the path of the file that holds `module`, as in `python -m tests.check`.
 pub fn module_file(module: &str) -> Option<String> {
     ALL.iter().find_map(|language| (language.module_file)(module))
-}
-
-/// Returns a command that runs only the tests with these names, if `command` is a single call of a
-/// test runner that can select tests. A name may be a test runner's or that in the source.
-pub fn only_tests(command: &str, names: &[&String]) -> Option<String> {
-    // The function's name comes after any file or package, and before any parameters or subtest.
-    fn function_name(name: &str) -> Option<&str> {
-        let name = name.split('[').next()?.rsplit([' ', ':']).next()?.split('/').next()?;
-        let is_word = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        (is_word && !name.is_empty()).then_some(name)
-    }
-    let names: BTreeSet<_> = names.iter().map(|name| function_name(name)).collect::<Option<_>>()?;
-    let is_single_call = !command.contains(['&', '|', ';', '\n', '<', '>', '#', '(', '`']);
-    (is_single_call && (1..=limits::NAMED_TESTS).contains(&names.len())).then_some(())?;
-    let names = Vec::from_iter(names);
-    ALL.iter().find_map(|language| (language.only_tests)(command.trim(), &names))
 }
 
 /// Returns a chain of commands without its linters, formatters and type checkers, which would reject

@@ -15,7 +15,7 @@ const CONTROL_WORDS: [&str; 6] = ["if", "for", "while", "case", "function", "{"]
 const PREPARING_WORDS: [&str; 9] =
     ["cd", "export", "source", "echo", "generate", "codegen", "build", "install", "sync"];
 /// The start of a command that finds programs as a package script does.
-const PACKAGE_PATH: &str = r#"export PATH="$PWD/node_modules/.bin:$PATH" && "#;
+pub(super) const PACKAGE_PATH: &str = r#"export PATH="$PWD/node_modules/.bin:$PATH" && "#;
 /// How deep scripts that call scripts are followed.
 const MAX_DEPTH: u32 = 5;
 /// The most scripts that are read for one command.

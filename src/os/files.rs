@@ -139,6 +139,12 @@ pub fn copy_files(from: &Path, to: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// Copies a file with its modification time. The copy is a reflink where the file system has those.
+pub fn copy_with_time(from: &Path, to: &Path) -> io::Result<()> {
+    let written = from.metadata()?.modified()?;
+    fs::copy(from, to).and_then(|_| File::open(to)?.set_modified(written))
+}
+
 /// Returns true if the relative path `inner`, or any folder between `root` and it, is a symlink.
 pub fn has_symlink(root: &Path, inner: &Path) -> bool {
     inner.ancestors().any(|part| !part.as_os_str().is_empty() && root.join(part).is_symlink())

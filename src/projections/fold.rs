@@ -76,6 +76,11 @@ impl Fold<'_> {
         match &record.event {
             Event::StoreCreated { store } => totals.store.clone_from(store),
             Event::StopGuarded(stop) => self.apply_stop_attempt(stop),
+            Event::ValidationFinished(run) | Event::MergeValidated(run) => {
+                if let Some(fingerprint) = &run.fingerprint {
+                    self.state.tables.put(keys::validation(fingerprint), Row::Event(record.seq));
+                }
+            }
             Event::BlobsDropped { hashes, cause } => {
                 for hash in hashes {
                     self.state.tables.put(keys::dropped(hash), Row::Dropped(record.seq, *cause));

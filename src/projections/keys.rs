@@ -63,6 +63,11 @@ pub fn dropped(hash: &str) -> Key {
     key([b"A", hash.as_bytes()])
 }
 
+/// Returns the key of the latest validation with this fingerprint.
+pub fn validation(fingerprint: &str) -> Key {
+    key([b"C", fingerprint.as_bytes()])
+}
+
 pub fn conversation(id: &str) -> Key {
     key([b"g", id.as_bytes()])
 }

@@ -169,7 +169,7 @@ pub(super) fn task_summary(task: &Task) -> Option<Memory> {
         ("Ended", ending.and_then(|it| quote(it, REASON_CHARS)).filter(|it| !tried.contains(it))),
         (
             match task.status {
-                Status::Done if task.is_unmerged() => "Not merged, and only on its own branch",
+                Status::Done if task.is_unmerged() => "Its summary",
                 Status::Done => "What worked",
                 _ => "Last tried",
             },
@@ -184,6 +184,9 @@ pub(super) fn task_summary(task: &Task) -> Option<Memory> {
             Some(format!(" {label}: {}.", text?.trim_end_matches('.')))
         }),
     );
+    if task.is_unmerged() {
+        content.push_str(" Not merged, and only on its own branch.");
+    }
     let project = task.spec.project.as_ref().map(|project| project.name.clone());
     let folder = task.spec.project.as_ref().and_then(Project::identifying_folder);
     Some(Memory { content, category: Category::Task, project, folder, source: task.spec.source })

@@ -11,6 +11,9 @@ use crate::domain::question::Question;
 use crate::domain::task::Status;
 use crate::domain::text::Text;
 
+const NO_ANSWER: &str = "The user sent the task back without answering. If no follow-up settles the \
+    question, decide it yourself and list it as an assumption. Do not ask it again.";
+
 /// `Questions` holds questions in the order of their asking, each with its answer if it has one.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Questions(Vec<(Question, Option<Text>)>);
@@ -50,11 +53,13 @@ impl Load for Questions {
 
     fn load(&self, read: ReadText) -> Result<Vec<String>> {
         let passage = |(asked, answer): &(Question, Option<Text>)| {
-            let answer = answer.load(read)?.map_or_else(
-                || "The user did not answer this question.".into(),
-                |answer| format!("The user's answer: {answer}"),
-            );
-            Ok(format!("Question: {}\n{answer}", read(&asked.question)?))
+            let answer = answer
+                .load(read)?
+                .map_or_else(|| NO_ANSWER.into(), |answer| format!("The user's answer: {answer}"));
+            let choices = (1..).zip(asked.choices.load(read)?);
+            let choices = choices.map(|(number, it): (u32, _)| format!("Choice {number}: {it}\n"));
+            let choices = choices.collect::<Vec<_>>().concat();
+            Ok(format!("Question: {}\n{choices}{answer}", read(&asked.question)?))
         };
         self.0.iter().map(passage).collect()
     }
@@ -65,7 +70,10 @@ impl Task {
     pub fn open_questions(&self) -> Vec<(u32, &Question)> {
         match &self.interview {
             Some(interview) => interview.questions.unanswered().collect(),
-            None => Vec::from_iter(self.questions.unanswered().last().filter(|_| self.is_asking())),
+            None if self.is_asking() || self.held_question.is_some() => {
+                Vec::from_iter(self.questions.unanswered().last())
+            }
+            None => Vec::new(),
         }
     }
 

@@ -45,6 +45,8 @@ pub(super) enum Row {
     ColumnGroup(ColumnGroup),
     /// The `seq` of the event that dropped a blob, and the cause.
     Dropped(u64, DropCause),
+    /// The `seq` of an event.
+    Event(u64),
     /// A row with no value, in a table that is a set of keys.
     Present,
 }
@@ -344,6 +346,12 @@ impl State {
             Row::Dropped(seq, cause) => Some((seq, cause)),
             _ => None,
         }
+    }
+
+    /// Returns the `seq` of the latest validation with this fingerprint.
+    pub fn validation_with(&self, fingerprint: &str) -> Option<u64> {
+        let Row::Event(seq) = self.tables.get(&keys::validation(fingerprint))? else { return None };
+        Some(seq)
     }
 
     /// Returns whether the guard need not check the working tree with this fingerprint again.

@@ -16,6 +16,7 @@ use crate::domain::id::{Commit, TaskId};
 use crate::domain::link::Link;
 use crate::domain::merge::MergeResult;
 use crate::domain::money::{MicroUsd, Spend};
+use crate::domain::question::Question;
 use crate::domain::run::AfterStop;
 use crate::domain::task::{Column, EdgeKind, Failure, Project, Spec, Status, Verdict};
 use crate::domain::text::Text;
@@ -73,6 +74,8 @@ pub struct Task {
     pub interview: Option<Box<Interview>>,
     /// The questions of the task's agent. The planner's are in `interview`.
     pub questions: Questions,
+    /// The question that was open when a person took the task, until it is answered or that claim ends.
+    pub held_question: Option<Box<Question>>,
     /// The id of the memory that summarizes the task's latest ending.
     pub summary: Option<u64>,
     pub spend: Spend,
@@ -151,6 +154,7 @@ impl Task {
             planning: Planning { changed_seq: record.seq, ..Planning::default() },
             interview: None,
             questions: Questions::default(),
+            held_question: None,
             summary: None,
             spend: Spend::default(),
             charged_steps: Vec::new(),

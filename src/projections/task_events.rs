@@ -4,6 +4,7 @@ use super::claim::{Approval, Claim, Ending, PastClaim};
 use super::interview::Interview;
 use super::ledger::{Reservation, Tally};
 use super::task::Task;
+use super::work::Conclusion;
 use crate::domain::event::{Event, Record};
 use crate::domain::limits;
 use crate::domain::run::AfterStop;
@@ -38,11 +39,16 @@ impl Task {
         match &record.event {
             Event::TaskClaimed { holder, expires_at, dispatcher, machine } => {
                 self.work.move_to(machine.as_ref(), record.seq);
+                let question = match &self.work.conclusion {
+                    Some(Conclusion::Asked(it)) if self.is_asking() => Some(Box::new(it.clone())),
+                    _ => None,
+                };
                 if self.has_ended() && dispatcher.is_none() {
                     self.set_ending_aside();
                 } else if self.status != Status::Done {
                     (self.status, self.note) = (Status::InProgress, None);
                 }
+                self.held_question = question;
                 self.started.get_or_insert(record.time);
                 self.claim = Some(Claim {
                     holder: holder.clone(),
@@ -85,6 +91,14 @@ impl Task {
         match &record.event {
             Event::TaskReleased { .. } if let Some(ending) = self.earlier_ending.take() => {
                 self.return_to(*ending);
+            }
+            Event::TaskReleased { .. } if let Some(asked) = self.held_question.take() => {
+                self.set_status(Status::Review, Some(asked.question.clone()));
+                self.work.conclusion = Some(Conclusion::Asked(*asked));
+            }
+            Event::QuestionAnswered { .. } if self.held_question.is_some() => {
+                (self.held_question, self.earlier_ending) = (None, None);
+                (self.work.conclusion, self.work.report) = (None, None);
             }
             Event::QuestionAnswered { .. } if self.is_asking() => {
                 (self.work.conclusion, self.work.report) = (None, None);
@@ -266,7 +280,7 @@ impl Task {
         self.end_claim(self.stop.is_some());
         (self.status, self.note, self.earlier_ending) = (status, note, None);
         (self.stop, self.verdict, self.failure, self.canceled_by) = (None, None, None, None);
-        self.ended = self.has_ended().then_some(self.updated);
+        (self.ended, self.held_question) = (self.has_ended().then_some(self.updated), None);
     }
 
     fn end_claim(&mut self, was_lost: bool) {
@@ -278,11 +292,12 @@ impl Task {
                 2 * limits::REMOTE_BACKOFF_MS
             }));
         }
-        let ended = self.claim.take().map(|Claim { holder, token, dispatcher, .. }| PastClaim {
-            was_manual: dispatcher.is_none(),
-            holder,
-            token,
-            was_lost,
+        let ended = self.claim.take().map(|claim| PastClaim {
+            was_manual: claim.dispatcher.is_none(),
+            // A person's own claim has no token that a stale holder could still be using.
+            was_lost: was_lost && !claim.is_by_hand(),
+            holder: claim.holder,
+            token: claim.token,
         });
         self.past_claims.extend(ended);
         self.drop_unused_reservations();

@@ -51,6 +51,8 @@ pub struct Work {
     pub baseline: Option<Box<StoredTestResult>>,
     /// The result of the second validation of a base that failed the first.
     pub baseline_again: Option<Box<StoredTestResult>>,
+    /// The result of the last iteration's validation, if that was run whole and failed.
+    pub last_failure: Option<Box<StoredTestResult>>,
     /// What the tests show about `commit`, once the gate has found that out.
     pub proof: Option<Box<StoredProof>>,
     /// The reviewer's latest answer about `commit`.

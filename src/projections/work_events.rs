@@ -26,7 +26,10 @@ impl Work {
             }
             Event::RunStarted(run) => self.start_run(run, claim),
             Event::BaseRecorded { commit } => self.set_base(Some(commit)),
-            Event::WorkSubmitted { commit, branch, diff, merged, .. } => {
+            Event::WorkSubmitted { commit, branch, diff, merged, message, .. } => {
+                // An agent's message does not describe what a person has made of its work.
+                let kept = self.commit_message.take().filter(|_| self.commit == *commit);
+                self.commit_message = kept.or(message.clone());
                 (self.commit, self.branch, self.is_branch_removed) =
                     (commit.clone(), branch.clone(), false);
                 (self.diff, self.merged) = (*diff, *merged);
@@ -64,6 +67,8 @@ impl Work {
                 self.current.iter_mut().for_each(|current| current.heard_messages += 1);
             }
             Event::WorkCommitted { commit, diff, left_out, ignored, .. } => {
+                self.commit_message
+                    .take_if(|_| manual_claim_token.is_some() && self.current.is_none());
                 (self.flag, self.ignored) = (None, ignored.clone());
                 (self.commit, self.diff, self.merged) = (Some(commit.clone()), *diff, false);
                 self.current.iter_mut().for_each(|current| current.committed = true);
@@ -240,7 +245,8 @@ impl Work {
 
     /// Returns whether `validation` and an earlier run on the same files had opposite results.
     fn contradicts_earlier(&self, validation: &Validation) -> bool {
-        let first = self.current.as_ref().and_then(|current| current.evidence.validations.first());
+        let mut all = self.current.iter().flat_map(|current| &current.evidence.validations);
+        let first = all.find(|it| it.kind == ValidationKind::Plain);
         let base = self.baseline.as_ref().map(|base| base.ending);
         let earlier = match validation.kind {
             ValidationKind::Confirmation if validation.iteration == 0 => base,
@@ -307,9 +313,14 @@ impl Work {
     }
 
     fn finish_iteration(&mut self, ruling: &Ruling, symptoms: Symptoms) {
-        let Iteration { outcome, heard_messages, is_resumed, .. } =
+        let Iteration { outcome, heard_messages, is_resumed, evidence, .. } =
             *self.current.take().unwrap_or_default();
+        // The answer of a call that was stopped only says that it was.
+        self.answer.take_if(|_| outcome == Some(CallOutcome::Interrupted));
         if *ruling != Ruling::Void {
+            let plain = evidence.validations.iter().find(|it| it.kind == ValidationKind::Plain);
+            let failed = plain.filter(|it| it.output.ending.is_failure());
+            self.last_failure = failed.map(|it| Box::new(it.result()));
             self.heard_messages = self.heard_messages.max(heard_messages);
             self.iterations += 1;
             (self.feedback, self.judged) = (None, self.commit.clone());

@@ -46,7 +46,8 @@ const QUESTION_AS_ANSWER: &str = "To ask, make your whole final message one JSON
 
 const REPORT_FILE: &str = "However you end, write a JSON object to the file that $NIGHTSMITH_REPORT names, which is outside your folder, with \
     \"outcome\" (\"done\", \"partial\", \"blocked\" or \"question\"), \"summary\", \"assumptions\" (a list), \"changed_tests\" \
-    (your reason, if you changed any), \"untested\" (your reason, if no test fits) and \"commit_message\".";
+    (your reason, if you changed any), \"untested\" (your reason, if no test fits), \"commit_message\" and, \
+    if you ask, \"question\" and \"choices\" (a list).";
 
 const QUESTION_IN_FILE: &str = "To ask, write a JSON object with those keys and \"outcome\" to the file that $NIGHTSMITH_REPORT names.";
 
@@ -59,7 +60,7 @@ const CHECKS: &str = "These checks are run too, and must find nothing that they 
 const PORTS: &str = "Other tasks may be running on this machine. The ten ports from $NIGHTSMITH_PORT are yours. If \
     a test finds a fixed port in use, wait and run it again: do not change the test, or stop the other program.";
 
-const CONFLICTS: &str = "Other work has been merged into this folder, and git could not merge these files. Your \
+const CONFLICTS: &str = "Git could not merge these files with the other work. Your \
     first job is to resolve them, so that what each side meant still holds and no conflict marker is left.";
 
 /// Returns the prompt of a reviewer or a planner. If the call resumes an earlier conversation, a
@@ -268,6 +269,7 @@ fn news(input: &TaskPromptInput) -> Vec<String> {
             file.display()
         )
     }));
+    parts.extend(input.questions.first().map(|_| "You have asked the user this.".into()));
     parts.extend(input.questions.iter().map(|passage| tagged("your_question", passage)));
     let known = if input.start.is_resumed() { input.heard_messages } else { 0 };
     parts.extend(input.messages.iter().skip(known).map(|message| tagged("follow_up", message)));

@@ -154,7 +154,9 @@ pub fn verify_holder(state: &State, name: &str, proof: &ClaimProof) -> Result<(R
     let is_by_hand = claim.is_by_hand() && !task.past_claims.iter().any(may_be_stale);
     match proof {
         _ if claim.dispatcher.is_some() => Err(fenced(format!("the engine is working on {id}"))
-            .hint(format!("`nightsmith cancel {id}` stops it"))),
+            .hint(format!(
+                "`nightsmith open {id}` takes it over, and `nightsmith cancel {id}` stops it"
+            ))),
         ClaimProof::Token(own) if *own == token => Ok((task, token)),
         ClaimProof::Name(name) if name == holder && (earlier.is_none() || is_by_hand) => {
             Ok((task, token))

@@ -118,6 +118,8 @@ pub fn validated(iteration: u32, exit_code: i32) -> Event {
         command: "make test".into(),
         output: output(exit_code),
         census: None,
+        fingerprint: None,
+        reused: None,
     }))
 }
 

@@ -4,7 +4,7 @@
 //! own files is therefore removed before the checkout gets its next commit, even if that costs a
 //! rebuild.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 use std::{fs, io};
@@ -12,6 +12,7 @@ use std::{fs, io};
 use super::WorkDir;
 use crate::domain::error::{IoContext, OrLog, Result};
 use crate::domain::id::Commit;
+use crate::git::generated::{INSTALL_RECORDS, SETUP_MARKER};
 use crate::git::{Repo, tree};
 use crate::languages;
 use crate::os::disk::if_present;
@@ -24,20 +25,22 @@ const INSTALLED_FOR: &str = "installed-for";
 /// there is a tool's cache.
 const MANAGED: [&str; 4] = [".bin", ".pnpm", ".store", ".bun"];
 
+/// The folders in a Cargo profile that hold the files of build units.
+const UNIT_FOLDERS: [&str; 3] = [".fingerprint", "build", "deps"];
+
 /// Prepares the build folders of `work_dir` for `commit`. `setup` is the task's own set-up command.
 pub fn prune(work_dir: &WorkDir, commit: &Commit, setup: Option<&str>) -> Result<()> {
-    let (repo, record) = (work_dir.repo()?, work_dir.record_path(INSTALLED_FOR));
-    let folders = build_folders(&work_dir.root);
-    let changed = (!folders.is_empty()).then(|| changed_since(&repo, &record, commit, setup));
-    let changed = changed.flatten();
-    let has_same_packages = setup.is_none_or(only_installs)
-        && changed.as_ref().is_some_and(|paths| !paths.iter().any(|path| is_manifest(path)));
-    let installed = files::modified(&record).filter(|_| has_same_packages);
+    let (record, folders) = (work_dir.record_path(INSTALLED_FOR), build_folders(&work_dir.root));
+    if folders.is_empty() {
+        return Ok(());
+    }
+    let changes = Changes::since_install(work_dir, commit, setup)?;
+    let installed = files::modified(&record).filter(|_| changes.has_same_packages());
     if_present(fs::remove_file(&record)).cannot("remove", &record)?;
     for folder in folders {
         let pruned = match installed {
-            _ if folder.ends_with("target") => {
-                if has_new_vendored_code(&repo, commit, changed.as_deref())? {
+            _ if is_cargo_folder(&folder) => {
+                if changes.has_new_vendored_code()? {
                     files::remove_tree(&folder).cannot("clean", &folder)?;
                     continue;
                 }
@@ -70,19 +73,127 @@ fn build_folders(root: &Path) -> Vec<PathBuf> {
     found
 }
 
-/// Returns the files in which `commit` differs from the commit in `record`. Returns `None` if that
-/// is unknown, or if the record is for another set-up.
-fn changed_since(
-    repo: &Repo,
-    record: &Path,
-    commit: &Commit,
-    setup: Option<&str>,
-) -> Option<Vec<PathBuf>> {
-    let text = fs::read_to_string(record).ok()?;
-    let (earlier, _) = text.split_once('\n').filter(|(_, it)| *it == format!("{setup:?}"))?;
-    let changes = tree::changes(repo, &Commit(earlier.into()), commit)
-        .ok_or_log("compare with the checkout's previous commit")?;
-    Some(changes.into_iter().map(|change| change.path).collect())
+pub(super) fn is_cargo_folder(folder: &Path) -> bool {
+    folder.ends_with("target")
+}
+
+/// `Changes` holds how a commit differs from the one that a checkout's packages were installed for.
+pub(super) struct Changes<'a> {
+    repo: Repo,
+    commit: &'a Commit,
+    setup: Option<&'a str>,
+    /// The changed files, or `None` if they are unknown or the set-up was another.
+    files: Option<Vec<PathBuf>>,
+}
+
+impl<'a> Changes<'a> {
+    pub fn since_install(
+        dir: &WorkDir,
+        commit: &'a Commit,
+        setup: Option<&'a str>,
+    ) -> Result<Self> {
+        let repo = dir.repo()?;
+        let text = fs::read_to_string(dir.record_path(INSTALLED_FOR)).unwrap_or_default();
+        let earlier = text.split_once('\n').filter(|(_, it)| *it == format!("{setup:?}"));
+        let changes = earlier.and_then(|(earlier, _)| {
+            tree::changes(&repo, &Commit(earlier.into()), commit)
+                .ok_or_log("compare with the checkout's previous commit")
+        });
+        let files = changes.map(|changes| changes.into_iter().map(|it| it.path).collect());
+        Ok(Self { repo, commit, setup, files })
+    }
+
+    fn are_all(&self, is_harmless: impl Fn(&Path) -> bool) -> bool {
+        self.files.as_ref().is_some_and(|files| files.iter().all(|file| is_harmless(file)))
+    }
+
+    /// Returns true if set-up would install the same packages again.
+    pub fn has_same_packages(&self) -> bool {
+        self.setup.is_none_or(only_installs) && self.are_all(|file| !is_manifest(file))
+    }
+
+    /// Returns true if no file that lists dependencies has changed, in any language.
+    pub fn has_same_dependencies(&self) -> bool {
+        let name =
+            |file: &Path| file.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        self.are_all(|file| !is_manifest(file) && !languages::lists_dependencies(&name(file)))
+    }
+
+    /// Returns true if a vendored Cargo package may have changed, which Cargo itself never checks.
+    pub fn has_new_vendored_code(&self) -> Result<bool> {
+        let mut checksums = tree::files(&self.repo, self.commit)?;
+        checksums.retain(|file| file.ends_with(".cargo-checksum.json"));
+        let has_changed = |package| !self.are_all(|file| !file.starts_with(package));
+        Ok(checksums.iter().filter_map(|file| file.parent()).any(has_changed))
+    }
+}
+
+/// `Dependencies` lists what one build folder holds of third-party packages.
+pub(super) struct Dependencies {
+    /// The folder's path, relative to the checkout's root.
+    pub folder: PathBuf,
+    /// The absolute paths of the files and folders.
+    pub entries: Vec<PathBuf>,
+}
+
+/// Returns the dependencies in a gate checkout that are worth copying to another checkout.
+pub(super) fn dependencies(work_dir: &WorkDir) -> Vec<Dependencies> {
+    let folders = build_folders(&work_dir.root);
+    let installed = files::modified(&work_dir.record_path(INSTALLED_FOR));
+    // The folders of one name come from one install, and are copied all or not at all.
+    let is_reusable = |folder: &Path| {
+        let same = || folders.iter().filter(|it| it.file_name() == folder.file_name());
+        let stamps: Vec<_> = same().filter_map(|it| fs::read(it.join(SETUP_MARKER)).ok()).collect();
+        let is_whole = |it: &PathBuf| installed.is_some_and(|time| is_as_installed(it, time));
+        !stamps.is_empty()
+            && stamps.iter().all(|stamp| !stamp.is_empty())
+            && same().all(|it| !is_linked(it) && is_whole(it))
+    };
+    let mut verdicts = HashMap::new();
+    let found = folders.iter().filter_map(|folder| {
+        let mut entries = files::entries(folder);
+        if is_cargo_folder(folder) {
+            let lockfile = work_dir.read(&folder.with_file_name("Cargo.lock"));
+            entries = entries.iter().flat_map(|it| third_party_builds(it, &lockfile)).collect();
+        } else {
+            verdicts
+                .entry(folder.file_name())
+                .or_insert_with(|| is_reusable(folder))
+                .then_some(())?;
+            entries.retain(|entry| !is_cache(folder, entry));
+        }
+        let folder = folder.strip_prefix(&work_dir.root).ok()?.into();
+        (!entries.is_empty()).then_some(Dependencies { folder, entries })
+    });
+    found.collect()
+}
+
+/// Returns true if a folder of packages was filled from a store that all checkouts share, as by pnpm,
+/// Bun and uv. Such an install is faster than a copy.
+fn is_linked(folder: &Path) -> bool {
+    let config = fs::read_to_string(folder.join("pyvenv.cfg")).unwrap_or_default();
+    [".pnpm", ".store", ".bun"].iter().any(|it| folder.join(it).exists())
+        || config.contains("\nuv =")
+}
+
+/// Returns true if `path` belongs to a tool's cache in a folder of packages.
+fn is_cache(folder: &Path, path: &Path) -> bool {
+    let top = path.strip_prefix(folder).ok().and_then(|inner| inner.iter().next());
+    top.map(|name| name.to_string_lossy()).is_some_and(|name| {
+        name.starts_with('.') && !MANAGED.contains(&&*name) && !INSTALL_RECORDS.contains(&&*name)
+    })
+}
+
+/// Returns the files in a folder of packages that were written after `installed`.
+fn written_since(folder: &Path, installed: SystemTime) -> Vec<PathBuf> {
+    let all = files::walk(folder, &["__pycache__"]).into_iter();
+    all.filter(|(_, meta)| meta.modified().is_ok_and(|time| time > installed))
+        .map(|it| it.0)
+        .collect()
+}
+
+fn is_as_installed(folder: &Path, installed: SystemTime) -> bool {
+    written_since(folder, installed).iter().all(|file| is_cache(folder, file))
 }
 
 fn is_manifest(path: &Path) -> bool {
@@ -111,34 +222,14 @@ fn only_installs(setup: &str) -> bool {
     })
 }
 
-/// Returns true if a vendored Cargo package may have changed, which Cargo itself never checks.
-/// `changed` is `None` if the changed files are unknown.
-fn has_new_vendored_code(
-    repo: &Repo,
-    commit: &Commit,
-    changed: Option<&[PathBuf]>,
-) -> Result<bool> {
-    let mut checksums = tree::files(repo, commit)?;
-    checksums.retain(|file| file.ends_with(".cargo-checksum.json"));
-    let has_changed =
-        |package| changed.is_none_or(|it| it.iter().any(|it| it.starts_with(package)));
-    Ok(checksums.iter().filter_map(|file| file.parent()).any(has_changed))
-}
-
 /// Removes the caches of tools, or the whole folder if a package has changed since `installed`.
 fn prune_installed(folder: &Path, installed: SystemTime) -> io::Result<()> {
-    let is_cache = |name: &str| name.starts_with('.') && !MANAGED.contains(&name);
-    let written_since = files::walk(folder, &["__pycache__"])
-        .into_iter()
-        .filter(|(_, meta)| meta.modified().is_ok_and(|time| time > installed));
-    for (file, _) in written_since {
-        let top = file.strip_prefix(folder).ok().and_then(|inner| inner.iter().next());
-        if !top.is_some_and(|name| is_cache(&name.to_string_lossy())) {
-            return files::remove_tree(folder);
-        }
-        fs::remove_file(file)?;
+    let written = written_since(folder, installed);
+    if written.iter().all(|file| is_cache(folder, file)) {
+        written.iter().try_for_each(fs::remove_file)
+    } else {
+        files::remove_tree(folder)
     }
-    Ok(())
 }
 
 /// Returns the names of the packages in a `Cargo.lock` that come from a registry or from another
@@ -169,24 +260,37 @@ fn prune_cargo(dir: &Path, third_party: &HashSet<String>, depth: u32) -> io::Res
     if files::entries(dir).is_empty() { fs::remove_dir(dir) } else { Ok(()) }
 }
 
-/// Prunes one profile folder, such as `target/debug`. Cargo names each build unit
-/// `<package>-<hash>` under `.fingerprint`, and puts the same hash in the names of its files.
-fn prune_profile(profile: &Path, third_party: &HashSet<String>) -> io::Result<()> {
+/// Returns what Cargo has built in one profile folder of the third-party packages in `lockfile`.
+pub(super) fn third_party_builds(profile: &Path, lockfile: &str) -> Vec<PathBuf> {
+    builds_of(profile, &third_party_packages(lockfile))
+}
+
+/// Returns what Cargo has built of `packages` in one profile folder, such as `target/debug`. Cargo
+/// names each build unit `<package>-<hash>` under `.fingerprint`, and puts the same hash in the names of
+/// its files.
+fn builds_of(profile: &Path, packages: &HashSet<String>) -> Vec<PathBuf> {
     let unit = |path: &Path| {
         let (package, rest) = path.file_name()?.to_str()?.rsplit_once('-')?;
         Some((package.to_owned(), rest.split('.').next()?.to_owned()))
     };
     let units = files::entries(&profile.join(".fingerprint"));
-    let kept: HashSet<_> = (units.iter().filter_map(|path| unit(path)))
-        .filter_map(|(package, hash)| third_party.contains(&package).then_some(hash))
+    let hashes: HashSet<_> = (units.iter().filter_map(|path| unit(path)))
+        .filter_map(|(package, hash)| packages.contains(&package).then_some(hash))
         .collect();
+    let folders = UNIT_FOLDERS.iter().map(|name| profile.join(name)).filter(|it| !it.is_symlink());
+    let entries = folders.flat_map(|folder| files::entries(&folder));
+    entries.filter(|entry| unit(entry).is_some_and(|(_, hash)| hashes.contains(&hash))).collect()
+}
+
+fn prune_profile(profile: &Path, third_party: &HashSet<String>) -> io::Result<()> {
+    let kept = HashSet::<_>::from_iter(builds_of(profile, third_party));
     for entry in files::entries(profile) {
         match entry.file_name().and_then(|name| name.to_str()).filter(|_| !entry.is_symlink()) {
             // The compiler checks this cache against the source, and nothing is run from it.
             Some("incremental") => {}
-            Some(".fingerprint" | "build" | "deps") => {
+            Some(name) if UNIT_FOLDERS.contains(&name) => {
                 let mut own = files::entries(&entry);
-                own.retain(|file| !unit(file).is_some_and(|(_, hash)| kept.contains(&hash)));
+                own.retain(|file| !kept.contains(file));
                 own.iter().try_for_each(|file| files::remove_tree(file))?;
             }
             _ => files::remove_tree(&entry)?,

@@ -15,7 +15,7 @@
 //! to have running.
 //!
 //! `work_dir` manages the checkout, with the help of `setup_files`, `uncommitted`, `venv` and
-//! `build_cache`.
+//! `build_cache`. A new checkout gets its dependencies from a `seed`, and may be made from a `spare`.
 
 mod backend;
 mod bubblewrap;
@@ -31,19 +31,23 @@ pub mod ports;
 mod program;
 pub mod proxmox;
 pub mod script;
+pub mod seed;
 mod services;
 pub mod setup;
 mod setup_files;
+pub mod spare;
 pub mod step;
 mod stop;
 pub mod supervisor;
 pub mod uncommitted;
-mod venv;
+pub mod venv;
 mod work_dir;
 
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
+
+use xxhash_rust::xxh3::xxh3_64;
 
 use self::backend::{HostCommand, SandboxBackend, SandboxExec};
 use self::bubblewrap::Bubblewrap;
@@ -64,6 +68,7 @@ use crate::domain::error::{Error, ErrorKind, IoContext, Result};
 use crate::domain::gate_settings::commands::Services;
 use crate::domain::id::Commit;
 use crate::domain::sandbox::{SandboxName, SandboxSettings};
+use crate::domain::task::Project;
 use crate::formats::{config_file, variables};
 use crate::os::host;
 use crate::rules::sandboxes::{NEEDS_WORKTREE, NEEDS_WORKTREE_HINT};
@@ -175,6 +180,21 @@ impl Sandbox {
         &self.pass_env
     }
 
+    /// Returns the names of the user's variables that `commands` get besides the usual ones.
+    pub fn passed_to(&self, commands: &str) -> Vec<String> {
+        [self.pass_env.clone(), self.mentioned_in(commands)].concat()
+    }
+
+    fn mentioned_in(&self, commands: &str) -> Vec<String> {
+        let is_known = |name: &&str| self.mentioned_variables.iter().any(|it| it == name);
+        variables::names(commands).filter(is_known).map(Into::into).collect()
+    }
+
+    /// Returns the word that stands for `project` in the names of this sandbox's cache folders.
+    pub fn cache_name(&self, project: &Project) -> String {
+        cache_name(project, self.settings())
+    }
+
     fn has_hosts_tools(&self) -> bool {
         self.settings().is_none_or(|settings| settings.name.has_host_tools())
     }
@@ -193,9 +213,7 @@ impl Sandbox {
         }
         let script = job.argv.last().map(|script| script.to_string_lossy()).unwrap_or_default();
         let commands = serde_json::to_string(job.services).unwrap_or_default() + &script;
-        let mentioned = variables::names(&commands)
-            .filter(|name| self.mentioned_variables.iter().any(|it| it == name));
-        let mentioned: Vec<_> = mentioned.map(str::to_owned).collect();
+        let mentioned = self.mentioned_in(&commands);
         let omits_port =
             job.omits_port || PortNote::NeedsDefault.holds(workspace, job.work_dir.project_root());
         let uses_port = commands.contains("$PORT") || commands.contains("${PORT");
@@ -248,6 +266,14 @@ impl Sandbox {
         // Without a saved record, nothing else would ever remove the copied login.
         prepare().inspect_err(|_| job.login.iter().for_each(|login| login.remove_copies(&exec)))
     }
+}
+
+/// Each sandbox configuration gets its own caches, because what a sandboxed command leaves in a build
+/// folder must never be run outside that sandbox.
+fn cache_name(project: &Project, settings: Option<&SandboxSettings>) -> String {
+    let backend = settings.map(ToString::to_string).unwrap_or_default();
+    let hash = xxh3_64(&[project.root.as_os_str().as_encoded_bytes(), backend.as_bytes()].concat());
+    format!("{:08x}", hash >> 32)
 }
 
 /// Turns a backend's error into one that fails the task, since a command never falls back to the

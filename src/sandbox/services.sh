@@ -91,6 +91,10 @@ fi
 # What the services made is theirs only if the agent has left it as it was, committed or not.
 changes >"$folder/before"
 cut -d ' ' -f 3- "$folder/made" | tr '\n' '\0' | xargs -0 cksum 2>/dev/null | grep -xF -f "$folder/made" >"$folder/untouched"
+# A file that a service made and still has open for writing, such as its log, is the service's too.
+[ -z "$is_committed" ] || find /proc/[0-9]*/fd -lname "$PWD/*" -perm -u+w -printf '%l\n' 2>/dev/null | while read -r file; do
+    cut -d ' ' -f 3- "$folder/made" | grep -xF -- "${file#"$PWD"/}" | sed 's/^/0 0 /'
+done >>"$folder/untouched"
 stop_all </dev/null >/dev/null 2>&1
 [ -n "$is_interrupted" ] || : >"$folder/stopped"
 # A background job ignores the interrupt that the supervisor sends first.

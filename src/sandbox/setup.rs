@@ -107,7 +107,7 @@ pub fn ensure(
     remove_stale(work_dir, &installs)?;
     for PackageInstall { command, dir, build_folder, fingerprint, has_local_packages } in installs {
         let stamp = dir.join(build_folder).join(SETUP_MARKER);
-        if work_dir.read(&stamp) == fingerprint && !(is_cleaned && has_local_packages) {
+        if work_dir.read(&stamp) == fingerprint {
             continue;
         }
         let files_to_clean =
@@ -120,8 +120,10 @@ pub fn ensure(
             return Ok(Some(failed));
         }
         // Files that an install's scripts make outside the build folders are cleaned away. If there
-        // are any, no fingerprint is stored, so the install runs every time.
-        let fingerprint = if files_to_clean()? == before { fingerprint } else { String::new() };
+        // are any, or the commit's own files are installed, no fingerprint is stored. The install then
+        // runs every time.
+        let is_reusable = files_to_clean()? == before && !(is_cleaned && has_local_packages);
+        let fingerprint = if is_reusable { fingerprint } else { String::new() };
         if !work_dir.contains(&stamp) {
             continue;
         }

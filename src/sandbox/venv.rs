@@ -10,6 +10,7 @@ use std::{fs, io};
 
 use super::WorkDir;
 use crate::domain::error::{IoContext, Result};
+use crate::domain::task::Project;
 use crate::git::generated::COPY_MARKER as STAMP;
 use crate::os::{files, host};
 
@@ -47,12 +48,17 @@ pub fn ensure_copy(work_dir: &WorkDir) -> Result<()> {
     {
         return Ok(());
     }
-    let text = |path: &Path| path.to_string_lossy().into_owned();
-    let moves = [(text(&original), text(&copy)), (text(&origin.root), text(&work_dir.root))];
+    let moves = [(&*original, &*copy), (&*origin.root, &*work_dir.root)];
     files::remove_tree(&copy)
         .and_then(|()| copy_tree(&original, &copy, &moves))
         .and_then(|()| fs::write(copy.join(STAMP), fingerprint))
         .cannot("copy the virtual environment", &original)
+}
+
+/// Returns the folders of installed packages in the environment that the checkouts of `project` copy.
+pub fn package_folders_of(project: &Project) -> Vec<PathBuf> {
+    let own = WorkDir::checkout(project.root.clone(), project);
+    user_venv(&own).iter().flat_map(|venv| package_folders(venv)).collect()
 }
 
 /// Returns the virtual environment that the user has for this project, if any.
@@ -108,21 +114,27 @@ fn fingerprint(venv: &Path) -> String {
     format!("{} {:?}", venv.display(), changed.max())
 }
 
-fn copy_tree(from: &Path, to: &Path, moves: &[(String, String)]) -> io::Result<()> {
-    fs::create_dir_all(to)?;
-    for entry in fs::read_dir(from)? {
-        let entry = entry?;
-        let (from, to, kind) = (entry.path(), to.join(entry.file_name()), entry.file_type()?);
+/// Copies a file or a folder with its modification times. In links, and in the files of a virtual
+/// environment that hold paths, each `(old, new)` pair of `moves` is applied.
+pub(super) fn copy_tree(from: &Path, to: &Path, moves: &[(&Path, &Path)]) -> io::Result<()> {
+    let text = |path: &Path| path.to_string_lossy().into_owned();
+    let moves: Vec<_> = moves.iter().map(|(old, new)| (text(old), text(new))).collect();
+    let (rewrites_files, mut pending) = (is_venv(from), vec![(from.to_owned(), to.to_owned())]);
+    while let Some((from, to)) = pending.pop() {
+        let kind = from.symlink_metadata()?.file_type();
         if kind.is_symlink() {
-            symlink(rewrite_paths(&fs::read_link(&from)?.to_string_lossy(), moves), &to)?;
+            symlink(rewrite_paths(&text(&fs::read_link(&from)?), &moves), &to)?;
         } else if kind.is_dir() {
-            copy_tree(&from, &to, moves)?;
+            fs::create_dir_all(&to)?;
+            for entry in fs::read_dir(&from)? {
+                let name = entry?.file_name();
+                pending.push((from.join(&name), to.join(name)));
+            }
         } else if kind.is_file() {
-            fs::copy(&from, &to)?;
-            if let Some(text) =
-                may_hold_paths(&from).then(|| fs::read_to_string(&from).ok()).flatten()
-            {
-                fs::write(&to, fix_shebang(rewrite_paths(&text, moves)))?;
+            files::copy_with_time(&from, &to)?;
+            let has_paths = rewrites_files && may_hold_paths(&from);
+            if let Some(text) = has_paths.then(|| fs::read_to_string(&from).ok()).flatten() {
+                fs::write(&to, fix_shebang(rewrite_paths(&text, &moves)))?;
             }
         }
     }

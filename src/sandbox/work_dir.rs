@@ -34,6 +34,10 @@ const PRIVATE: &str = "private-git";
 /// The name of the record that exists once services have run beside an agent.
 const SERVICES: &str = "services";
 
+/// The name of the record that is a worktree's index as its checkout wrote it. No command has had
+/// access to it, so its file times can be trusted.
+pub(super) const CHECKED_OUT_INDEX: &str = "checked-out-index";
+
 /// The name of the record that lists the folders which the task's commands enter.
 const ENTERED: &str = "entered";
 
@@ -139,6 +143,7 @@ impl WorkDir {
         worktree::check_out(&repo, &self.root, commit)?;
         if let Some(branch) = branch {
             worktree::attach(&repo, &self.root, branch)?;
+            worktree::copy_index_to(&repo, &self.root, &self.record_path(CHECKED_OUT_INDEX))?;
             fs::write(self.record_path(COMPLETE), "")
                 .cannot("write", &self.record_path(COMPLETE))?;
         }
@@ -169,7 +174,7 @@ impl WorkDir {
     /// Commits the directory's changes to the requested branch in the user's repository.
     pub fn commit_changes(&self, request: &CommitRequest) -> Result<Saved> {
         let (repo, SetupFiles { mut new, tracked }) = (self.repo()?, SetupFiles::of(self));
-        if self.record_path(SERVICES).exists() {
+        if self.has_had_services() {
             let untracked = worktree::listed_files(&repo, &self.root, true)?.into_iter();
             new.extend(untracked.filter(|file| generated::is_written_by_servers(file)));
         }
@@ -181,9 +186,23 @@ impl WorkDir {
         let CommitRequest { branch, recorded, message } = *request;
         let (private, unchanged) = (&[self.copied()?, new].concat(), &tracked);
         let (worktree, index) = (&self.root, &self.record_path("index"));
-        let request =
-            commit::SaveRequest { worktree, branch, recorded, private, unchanged, message, index };
+        let known_index = self.record_path(CHECKED_OUT_INDEX);
+        let known_index = Some(&*known_index);
+        let request = commit::SaveRequest {
+            worktree,
+            branch,
+            recorded,
+            private,
+            unchanged,
+            message,
+            index,
+            known_index,
+        };
         commit::save(&repo, &request)
+    }
+
+    pub fn has_had_services(&self) -> bool {
+        self.record_path(SERVICES).exists()
     }
 
     /// Records that services run in a checkout beside the agent.
@@ -201,7 +220,7 @@ impl WorkDir {
             let untracked = worktree::listed_files(repo, &self.root, true)?.into_iter();
             files.extend(untracked.filter(|it| foreign.contains(it)).map(|it| self.root.join(it)));
         }
-        Ok(Exclusions { files, has_services: self.record_path(SERVICES).exists() })
+        Ok(Exclusions { files, has_services: self.has_had_services() })
     }
 
     /// Gives the next command on the host a private repository. The next call of `repo` ends that.
@@ -215,10 +234,14 @@ impl WorkDir {
         private.iter().try_for_each(PrivateRepo::enter)
     }
 
+    pub fn uses_private_repo(&self) -> bool {
+        self.root.exists() && self.record_path(PRIVATE).exists()
+    }
+
     /// Ends the use of the private repository, and moves `branch` to where it is in that repository.
     /// Returns false if the directory was not using one.
     pub fn leave_private_repo(&self, branch: &str) -> Result<bool> {
-        if !self.root.exists() || !self.record_path(PRIVATE).exists() {
+        if !self.uses_private_repo() {
             return Ok(false);
         }
         let private = Repo::discover(&self.root)?.map(|it| it.tip(branch)).transpose()?.flatten();
@@ -262,6 +285,10 @@ impl WorkDir {
         self.record_path(COMPLETE).exists()
     }
 
+    pub(super) fn mark_incomplete(&self) {
+        files::discard(&self.record_path(COMPLETE));
+    }
+
     /// Returns true if the directory has commits or changes that `branch` lacks.
     pub fn has_new_work(&self, branch: &str) -> Result<bool> {
         if !self.root.exists() {
@@ -288,7 +315,7 @@ impl WorkDir {
 
     /// Removes a checkout whose changes have been committed.
     pub fn discard(&self) -> Result<()> {
-        files::discard(&self.record_path(COMPLETE));
+        self.mark_incomplete();
         // If the repository is gone, there is no worktree to unregister.
         if let Ok(repo) = Repo::at(&self.project()?.root) {
             worktree::remove(&repo, &self.root)?;
@@ -321,7 +348,7 @@ impl WorkDir {
         self.root.with_file_name(format!(".nightsmith-{name}"))
     }
 
-    fn project(&self) -> Result<&Project> {
+    pub(super) fn project(&self) -> Result<&Project> {
         self.origin
             .as_ref()
             .ok_or_else(|| Error::failed(format!("{} is not a checkout", self.root.display())))

@@ -13,6 +13,7 @@ mod rest;
 mod seed;
 mod store;
 mod support;
+mod tasks;
 
 fn main() {
     let words: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
@@ -21,7 +22,10 @@ fn main() {
     {
         return fleet::writer(count.parse().unwrap());
     }
-    let parts: [(&str, fn()); 13] = [
+    let parts: [(&str, fn()); _] = [
+        ("tasks-rust", tasks::rust),
+        ("tasks-node", tasks::node),
+        ("tasks-large", tasks::large_repository),
         ("verbs", store::verbs),
         ("race", store::race),
         ("start", engine::start),

@@ -177,3 +177,16 @@ fn the_worktrees_of_a_bare_repository_are_one_project() {
     );
     world.sh(TEST).succeeds();
 }
+
+#[test]
+fn a_command_keeps_its_own_git_after_it_has_ended_its_claim() {
+    for verb in ["done", "release"] {
+        let world = World::new();
+        world.git(&["branch", "keep"]);
+        world.create_card("c", &[]);
+        let script =
+            format!("nightsmith {verb} c; git branch -D keep; git config core.hooksPath x");
+        world.run(&["claim", "c", "--worktree", "--exec", &script]);
+        world.sh("git rev-parse keep && ! git config core.hooksPath").succeeds();
+    }
+}

@@ -80,5 +80,6 @@ mod support;
 mod takeover;
 mod trust;
 mod views;
+mod warm_start;
 mod watched_folders;
 mod worktrees;

@@ -203,3 +203,45 @@ fn a_morning_of_six_tasks_is_reviewed() {
         ["commented", "discarded", "skipped", "failed"].map(|id| world.show(id)["status"].take());
     assert_eq!(states, ["todo", "failed", "done", "done"]);
 }
+
+#[test]
+fn work_by_hand_is_not_published_under_the_failed_agents_message() {
+    let world = World::new();
+    let report = json!({ "outcome": "done", "summary": "Tried.", "commit_message": "Use rot13" });
+    let agent = format!("{WRONG}; {}", crate::support::scenarios::reports(&report));
+    world.do_task(&agent, &["--iterations=1"]).exits(1);
+    write(&open(&world).join("value"), "fixed\n");
+    world.run(&["done", "t"]).succeeds();
+    world.run(&["merge", "t"]).succeeds();
+    assert!(!world.first_parents("main", "%s")[0].contains("rot13"));
+}
+
+#[test]
+fn a_question_outlasts_a_look_at_the_work() {
+    let world = World::new();
+    world.do_task(&crate::support::scenarios::asking_agent(), &[]).exits(1);
+    write(&open(&world).join("note"), "mine\n");
+    assert!(world.show("t")["question"].is_object());
+    world.run(&["release", "t"]).succeeds();
+    assert_eq!(world.show("t")["status"], "review");
+    world.run(&["answer", "t", "3"]).succeeds();
+}
+
+#[test]
+fn a_task_that_is_opened_again_after_a_cancel_needs_no_token() {
+    let world = with_failed_task();
+    open(&world);
+    world.run(&["cancel", "t"]).succeeds();
+    write(&open(&world).join("value"), "fixed\n");
+    world.run(&["done", "t"]).succeeds();
+}
+
+#[test]
+fn work_in_place_is_checked_in_place_against_its_first_run() {
+    let world = World::new();
+    let validate = format!("--validate=echo \"$(cat count) passed in 1s\"; {TEST}");
+    world.commit(&[("count", "8")]);
+    world.do_task(WRONG, &["--param=worktree=false", "--iterations=1", &validate]).exits(1);
+    world.sh(&format!("{FIX}; echo 7 > count; {COMMIT}")).succeeds();
+    world.run(&["done", "t"]).exits(1).stderr_has("fewer tests");
+}

@@ -1,22 +1,26 @@
 //! This module runs the gate on a claimed task's work.
 
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use super::gate_inputs;
 use super::session::ClaimSession;
 use crate::domain::agent_report::WorkOutcome;
 use crate::domain::error::Result;
 use crate::domain::run::Ruling;
+use crate::domain::sandbox::SandboxName;
+use crate::engine::machine::{dispatchers, recovery};
 use crate::gate::checks::review::Reviewer;
 use crate::gate::input::GateInput;
 use crate::gate::run::GateRun;
-use crate::gate::sandbox_runner::SandboxRunner;
+use crate::gate::sandbox_runner::{SandboxRunner, ThreadRecorder};
 use crate::gate::{self, GateResult};
 use crate::git::Repo;
 use crate::git::tree;
 use crate::languages::roles;
 use crate::projections::task::Task;
 use crate::prompt::{self, review};
+use crate::sandbox::ports::PortNote;
 
 impl ClaimSession {
     /// Runs the gate on the task's latest commit, or on its folder if the task runs in place.
@@ -69,7 +73,32 @@ impl ClaimSession {
     ) -> Result<T> {
         let (worktrees, sandbox) =
             (&self.checkouts_folder(input)?, &*self.sandbox(&input.settings)?);
-        SandboxRunner::new(&mut self.writer, sandbox, worktrees, input).with_gate(use_gate)
+        let free_slots = self.free_slots(input)?;
+        let input = &GateInput { reuses_results: true, free_slots, ..input.clone() };
+        let new_recorder = |_| -> ThreadRecorder {
+            let new_writer = self.writer.clone_for_thread();
+            Box::new(|| Box::new(new_writer()))
+        };
+        let thread_recorders = (0..free_slots).map(new_recorder).collect();
+        let mut runner = SandboxRunner::new(&mut self.writer, sandbox, worktrees, input);
+        runner.thread_recorders = thread_recorders;
+        runner.with_gate(use_gate)
+    }
+
+    /// Returns the number of this machine's slots that no task is using. A project whose tests need a
+    /// fixed port gains nothing from them, and a virtual machine runs one command at a time.
+    fn free_slots(&mut self, input: &GateInput) -> Result<usize> {
+        let workspace = &mut self.writer.workspace;
+        let is_serial = PortNote::Fixed.holds(workspace, input.project_root())
+            || input.settings.sandbox.as_ref().is_some_and(|it| it.name == SandboxName::Proxmox);
+        let configured = self.config.as_ref().ok().and_then(|config| config.engine.concurrency);
+        let slots = dispatchers::local_slots(workspace).or(configured.map(|it| it.0 as usize));
+        let running: Vec<_> = workspace.read(|state| Ok(state.running().collect()))?;
+        let is_other = |task: &&Rc<Task>| {
+            task.id != self.writer.id && recovery::is_on_this_machine(&self.writer.workspace, task)
+        };
+        let others = running.iter().filter(is_other).count();
+        Ok(slots.filter(|_| !is_serial).unwrap_or_default().saturating_sub(others + 1))
     }
 
     /// Returns the folder for the gate's checkouts. Work in place needs no checkout, so it gets

@@ -11,8 +11,10 @@ use crate::domain::id::Commit;
 use crate::domain::run::{Settings, Step, StepKind};
 use crate::engine::branch::task_secrets::copied_secrets;
 use crate::engine::branch::{remote_sync, worktrees};
+use crate::engine::cleanup::caches;
 use crate::git::Repo;
 use crate::projections::task::Task;
+use crate::sandbox::seed::{self, Seed};
 use crate::sandbox::setup::{self, SetupFailure};
 use crate::sandbox::step::{self, StepFiles};
 use crate::sandbox::{self, Sandbox, WorkDir, environment, uncommitted};
@@ -68,12 +70,21 @@ impl ClaimSession {
             repo.ensure_owned_branch(&branch, &worktrees::ownership_ref(&store, task), start)?;
         let tip = self.merge_pending(&repo, task, tip)?;
         let name = worktrees::name(task, self.writer.token);
-        let work_dir = WorkDir::checkout_in(&self.worktrees_dir()?.join(name), project);
+        let worktrees = self.worktrees_dir()?;
+        let work_dir = WorkDir::checkout_in(&worktrees.join(name), project);
         self.writer.record([Event::WorktreeAssigned {
             path: work_dir.root.clone(),
             branch: branch.clone(),
         }])?;
+        if settings.sandbox.is_none() {
+            work_dir.take_spare(&tip).or_log("reuse a spare worktree");
+        }
         sandbox.prepare(&work_dir, &tip, Some(&branch), &settings.copy)?;
+        let setup = self.writer.optional_text(settings.setup.as_ref())?;
+        if let Some(seed) = Seed::of(&worktrees, project, &sandbox, setup.as_deref()) {
+            let copied = seed.copy_into(&work_dir, &tip);
+            copied.and_then(|()| seed::copy_users_crates(&work_dir)).or_log("copy dependencies");
+        }
         task.work
             .kept_files
             .iter()
@@ -131,6 +142,12 @@ impl ClaimSession {
             }
         }
         Ok(())
+    }
+
+    /// Frees the oldest caches if they take too much disk space.
+    pub fn trim_caches(&mut self) -> Result<()> {
+        let (runs, worktrees) = (self.writer.workspace.runs_dir(), self.worktrees_dir()?);
+        caches::trim(&runs, &worktrees, self.config.as_ref().map_err(Clone::clone)?)
     }
 
     /// Stops a step whose holder died, and logs its outcome.

@@ -8,6 +8,7 @@ use std::rc::Rc;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::caches::IdleCache;
 use crate::domain::caller::Caller;
 use crate::domain::config::Config;
 use crate::domain::error::Result;
@@ -16,7 +17,6 @@ use crate::domain::id::TaskId;
 use crate::engine::branch::worktrees;
 use crate::engine::claim::stranded_work;
 use crate::engine::machine::{dispatchers, outages, recovery};
-use crate::gate::checkout::Checkout;
 use crate::gate::lock;
 use crate::os::files;
 use crate::projections::task::Task;
@@ -42,7 +42,7 @@ pub enum LeftoverKind {
     /// A dead runner's claim, and any processes that it left.
     Claim,
     Worktree,
-    /// A checkout that the gate used, with its cached build.
+    /// A checkout that the gate used, a spare worktree, or a project's saved dependencies.
     Checkout,
     /// The files of a step whose result is in the log.
     Files,
@@ -142,16 +142,16 @@ impl LeftoverScan<'_> {
             [self.workspace.worktrees_dir(config)?, self.workspace.earlier_worktrees_dir()?];
         let mut idle = Vec::new();
         for pool in pools.iter().filter_map(|pool| pool.canonicalize().ok()) {
-            idle.extend(Checkout::idle(&self.workspace.runs_dir(), &pool)?);
+            idle.extend(IdleCache::all(&self.workspace.runs_dir(), &pool)?);
         }
-        for checkout in idle {
-            self.found.push(Leftover::new(
-                LeftoverKind::Checkout,
-                None,
-                checkout.work_dir.root.clone(),
-            ));
+        for cache in idle {
+            let path = match &cache {
+                IdleCache::Checkout(checkout) => &checkout.work_dir.root,
+                IdleCache::Folder { dir, .. } => dir,
+            };
+            self.found.push(Leftover::new(LeftoverKind::Checkout, None, path.clone()));
             if self.remove {
-                checkout.work_dir.discard()?;
+                cache.remove()?;
             }
         }
         Ok(())

@@ -3,5 +3,6 @@
 //! `leftovers` handles what no runner uses any more. `garbage` adds the transcripts and branches of
 //! old tasks.
 
+pub mod caches;
 pub mod garbage;
 pub mod leftovers;

@@ -127,15 +127,19 @@ pub fn engine_pids(workspace: &Workspace) -> Vec<u32> {
 /// fleet, returns this machine's engines.
 pub fn workers(workspace: &Workspace) -> Vec<Worker> {
     let server = workspace.store.server().filter(|_| workspace.store.outage().is_none());
-    let own = || {
-        engine_files(workspace)
-            .filter_map(|path| serde_json::from_slice(&fs::read(path).ok()?).ok())
-            .collect()
-    };
     server
         .and_then(|server| server.workers().ok_or_log("list the fleet's engines"))
         .filter(|all| !all.is_empty())
-        .unwrap_or_else(own)
+        .unwrap_or_else(|| local_workers(workspace).collect())
+}
+
+/// Returns the number of tasks that this machine's engines run at once, or `None` if it has none.
+pub fn local_slots(workspace: &Workspace) -> Option<usize> {
+    local_workers(workspace).map(|worker| worker.slots).reduce(usize::saturating_add)
+}
+
+fn local_workers(workspace: &Workspace) -> impl Iterator<Item = Worker> {
+    engine_files(workspace).filter_map(|path| serde_json::from_slice(&fs::read(path).ok()?).ok())
 }
 
 fn engine_files(workspace: &Workspace) -> impl Iterator<Item = PathBuf> {

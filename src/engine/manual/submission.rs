@@ -40,11 +40,13 @@ pub fn submit(session: &mut ClaimSession, here: &Path, notices: Notices) -> Resu
     if task.is_opened() && work_dir.has_new_work(&task.id.branch())? {
         session.commit(&task)?;
     }
-    run_gate(session, here, notices).inspect_err(|error| {
-        if was_private && error.kind != ErrorKind::Fenced {
-            work_dir.use_private_repo().or_log("return to the private repository");
-        }
-    })
+    let result = run_gate(session, here, notices);
+    // The holder's command goes on after `done`, and must not find itself in the user's repository.
+    let is_fenced = result.as_ref().is_err_and(|error| error.kind == ErrorKind::Fenced);
+    if was_private && !is_fenced && work_dir.root.exists() {
+        work_dir.use_private_repo().or_log("return to the private repository");
+    }
+    result
 }
 
 fn run_gate(session: &mut ClaimSession, here: &Path, notices: Notices) -> Result<()> {
@@ -70,7 +72,9 @@ fn run_gate(session: &mut ClaimSession, here: &Path, notices: Notices) -> Result
         .ok()
         .filter(|_| is_reviewed)
         .and_then(|it| agent::adapter(&settings.protocol()).account(it, Some(here)));
-    let mut submitted = match task.spec.project.as_ref().filter(|project| project.git) {
+    // The work of an agent that ran in place is in no commit, so it is checked in place again.
+    let ran_in_place = task.work.base.is_none() && task.run().is_ok_and(|it| it.folder.is_some());
+    let mut submitted = match task.spec.project.as_ref().filter(|it| it.git && !ran_in_place) {
         Some(project) => {
             let repo = checkout(Some(&task), project, here)?;
             if !is_branch_meant(&task, &repo)? {
@@ -205,9 +209,17 @@ fn from_checkout(
         branch,
         diff: repo.diff_size(&base, &commit)?,
         merged: tip.map(|tip| repo.descends_from(&tip, &commit)).transpose()? == Some(true),
+        message: sole_message(repo, &base, &commit)?.map(Into::into),
         commit: Some(commit),
     };
     Ok([run_started(Some(base), None, settings), submitted])
+}
+
+/// Returns the message of `commit`, if that one commit is all the work and Nightsmith did not make it.
+fn sole_message(repo: &Repo, base: &Commit, commit: &Commit) -> Result<Option<String>> {
+    let is_sole = repo.commits_between(base, commit, &["-2"])?.len() == 1;
+    let message = is_sole.then(|| repo.message_of(commit)).transpose()?;
+    Ok(message.filter(|text| !text.contains("\nNightsmith-Task: ")))
 }
 
 /// Refuses work that forked from before the tests of the task's base. The work is judged from its
@@ -272,8 +284,14 @@ fn in_place(task: &Task, here: &Path, mut settings: Settings) -> [Event; 2] {
     settings.sandbox.take_if(|_| !sandboxes::is_mandatory(&task.spec));
     let folder = task.spec.project.as_ref().map_or_else(|| here.into(), Project::folder);
     let (iteration, diff) = (task.work.iteration(), DiffSize::default());
-    let submitted =
-        Event::WorkSubmitted { iteration, commit: None, branch: None, diff, merged: false };
+    let submitted = Event::WorkSubmitted {
+        iteration,
+        commit: None,
+        branch: None,
+        diff,
+        merged: false,
+        message: None,
+    };
     [run_started(None, Some(folder), settings), submitted]
 }
 

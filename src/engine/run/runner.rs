@@ -475,6 +475,9 @@ impl Runner {
         if task.spec.project.as_ref().and_then(outages::probe) != Some(OutageCause::Missing) {
             self.session.clean_up_worktrees()?;
         }
+        if task.spec.base.is_some() {
+            self.session.trim_caches().or_log("free the oldest caches");
+        }
         if self.is_synced {
             // If this fails, the work is still at the claim's own ref.
             remote_sync::publish(&mut self.session.writer.workspace, &task)

@@ -1,11 +1,13 @@
 //! This module describes an iteration for the circuit breaker, which stops an agent that is stuck.
 
 use crate::domain::breaker::Symptoms;
+use crate::domain::census::TestResult;
 use crate::domain::checks::ValidationKind;
 use crate::domain::error::Result;
 use crate::domain::run::CallOutcome;
 use crate::formats::failure;
 use crate::gate::input::GateInput;
+use crate::gate::run::CommandResult;
 use crate::git::Repo;
 use crate::projections::task::Task;
 use crate::store::Store;
@@ -23,12 +25,25 @@ pub fn of(store: &Store, task: &Task) -> Result<Symptoms> {
     }
     let evidence = GateInput::of_task(store, task)?.evidence;
     let plain = evidence.of_kind(ValidationKind::Plain).next();
-    let failed_output = plain.map(|it| &it.output).filter(|output| !output.ending.is_success());
+    let partial = evidence.of_kind(ValidationKind::LastFailed).next().filter(|_| plain.is_none());
+    let failed_output = plain.or(partial).map(|it| &it.output).filter(|it| !it.ending.is_success());
+    // The output of a few tests cannot be compared with that of all, but their failures can.
+    let earlier = work.failed_iterations.last().zip(store.load(&work.last_failure)?);
+    let same =
+        earlier.filter(|(_, before)| partial.is_some_and(|it| has_same_failures(it, before)));
     Ok(Symptoms {
-        fingerprint: failed_output.and_then(|output| failure::fingerprint(&output.streams())),
+        fingerprint: match same {
+            Some((iteration, _)) => iteration.symptoms.fingerprint.clone(),
+            None => failed_output.and_then(|output| failure::fingerprint(&output.streams())),
+        },
         contradiction: failed_output.is_some() && failure::claims_success(&answer),
         unchanged: is_unchanged(task)?,
     })
+}
+
+fn has_same_failures(run: &CommandResult, before: &TestResult) -> bool {
+    let censuses = run.census.as_ref().zip(before.census.as_ref());
+    censuses.is_some_and(|(now, before)| before.has_only_failures_of(now))
 }
 
 /// Returns the advice to append to the gate's feedback.

@@ -12,6 +12,7 @@ use crate::gate::feedback;
 use crate::gate::finding::Finding;
 use crate::gate::input::GateInput;
 use crate::gate::run::{CommandResult, CommandRun, GateRun};
+use crate::languages::selection::{self, WantedTests};
 use crate::languages::signs;
 
 const CANNOT_RUN_HINT: &str = "install what is missing and retry, or submit the task again with another \
@@ -68,6 +69,9 @@ pub(super) fn check(gate: &mut GateRun) -> Result<Option<Finding>> {
     if gate.input.command.is_none() {
         return Ok(None);
     }
+    if let Some(result) = repeated_failure(gate)? {
+        return Ok(Some(failed(&gate.input, &result, "")));
+    }
     let result = gate.validate()?;
     if !result.output.ending.ran_to_completion()
         && let Some(base) = gate.base()?.filter(|base| !base.ending.ran_to_completion())
@@ -87,6 +91,32 @@ pub(super) fn check(gate: &mut GateRun) -> Result<Option<Finding>> {
         && !result.is_green()
         && result.census.as_ref().is_some_and(|census| census.stopped_early);
     Ok(has_stopped.then(|| Finding::for_person(reason).with_evidence(&result)))
+}
+
+/// Runs the tests that failed in the previous iteration, and returns the result if one fails again.
+///
+/// A test may fail only because it is run without the others. So this is never done in the last
+/// iteration, nor in two iterations in a row.
+fn repeated_failure(gate: &mut GateRun) -> Result<Option<CommandResult>> {
+    let input = &gate.input;
+    let is_due = !input.is_last && input.evidence.of_kind(ValidationKind::Plain).next().is_none();
+    let before = input.last_failure.as_ref().and_then(|it| it.census.clone());
+    let Some(before) = before.filter(|it| is_due && it.is_complete() && it.failed < it.size())
+    else {
+        return Ok(None);
+    };
+    let base = input.baseline.as_ref().and_then(|base| base.census.clone());
+    let excused = base.filter(|_| input.checks.allows_failing()).unwrap_or_default();
+    let names = before.partition_failures(&excused).1.into_iter().collect();
+    let wanted = WantedTests { names, files: Vec::new() };
+    let validation = input.command.as_deref().unwrap_or_default();
+    let Some(command) = selection::command(validation, &wanted, &|it| gate.project_file(it)) else {
+        return Ok(None);
+    };
+    let result = gate.result(ValidationKind::LastFailed, None, &command, 0)?;
+    let fails_again = result.output.ending.is_failure()
+        && result.census.iter().flat_map(Census::failures).any(|it| wanted.names.contains(it));
+    Ok(fails_again.then_some(result))
 }
 
 /// Checks that the validations of a plan's merged features still pass.

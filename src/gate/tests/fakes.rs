@@ -104,6 +104,10 @@ pub struct FakeRunner {
 }
 
 impl CommandRunner for FakeRunner {
+    fn run_together(&mut self, runs: &[CommandRun]) -> Result<Vec<Option<CommandResult>>> {
+        runs.iter().map(|run| Ok(self.run(run)?.filter(CommandResult::is_green))).collect()
+    }
+
     fn run(&mut self, run: &CommandRun) -> Result<Option<CommandResult>> {
         self.runs.push(match run.kind {
             _ if run.is_exclusive && run.iteration == 0 => "base-alone",
@@ -115,6 +119,7 @@ impl CommandRunner for FakeRunner {
             ValidationKind::Feature => "feature",
             ValidationKind::OldCode => "old-code",
             ValidationKind::Selected => "selected",
+            ValidationKind::LastFailed => "last-failed",
             ValidationKind::Mutant => "mutant",
             ValidationKind::Check => "check",
             ValidationKind::BaseCheck => "base-check",

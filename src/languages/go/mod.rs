@@ -46,7 +46,8 @@ pub const LANGUAGE: Language = Language {
     readers: &[("go test", output::go_test)],
     kill_lines: &[("signal: killed", "killed"), ("signal: terminated", "terminated")],
     timeout_lines: &["panic: test timed out after "],
-    only_tests: |command, names| {
+    only_tests: |command, wanted| {
+        let names = wanted.functions()?;
         let is_plain = command.starts_with("go test ") && !command.contains("-run");
         is_plain.then(|| format!("{command} -run '^({})$'", names.join("|")))
     },

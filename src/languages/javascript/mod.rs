@@ -14,8 +14,9 @@ use tree_sitter::Node;
 
 use super::allowed_commands::AllowedCommands;
 use super::manifest::Manifest;
+use super::selection::WantedTests;
 use super::syntax::{self, Syntax};
-use super::{Installer, Language, ProjectFiles, tap};
+use super::{Installer, Language, ProjectFiles, shell, tap};
 
 /// The programs that run the scripts of a `package.json`.
 pub const PACKAGE_MANAGERS: [&str; 6] = ["npm", "pnpm", "yarn", "bun", "run-s", "npm-run-all"];
@@ -96,6 +97,7 @@ pub const LANGUAGE: Language = Language {
         ],
     }),
     test_command,
+    only_tests,
     allowed_commands: &[
         AllowedCommands {
             commands: "npm test, npm run test, npm run lint, npm run build, npm run typecheck, npm run check, \
@@ -198,6 +200,33 @@ fn test_command(project: &dyn ProjectFiles) -> Option<String> {
         "bun" if has_script => Some("bun run test".into()),
         "bun" => has_tests().then(|| "bun test".into()),
         manager => has_script.then(|| format!("{manager} test")),
+    }
+}
+
+/// Selects the tests' files where the command names none, since the other files then need not even be
+/// loaded. Otherwise selects the tests by their titles.
+fn only_tests(command: &str, wanted: &WantedTests) -> Option<String> {
+    const FILTERS: [&str; 6] =
+        ["-t", "-g", "-f", "--grep", "--testNamePattern", "--test-name-pattern"];
+    let words = shell::words(command);
+    let (program, arguments) = words.split_first()?;
+    let has_filter =
+        arguments.iter().any(|it| FILTERS.contains(&it.split('=').next().unwrap_or(it)));
+    let names_files = arguments.iter().any(|it| !it.starts_with('-') && it != "run");
+    let files = shlex::try_join(wanted.files.iter().copied()).ok();
+    let files = files.filter(|files| !files.is_empty() && !names_files);
+    let is_node_test = arguments.iter().any(|it| it == "--test");
+    match (program.rsplit('/').next()?, files) {
+        _ if has_filter => None,
+        ("jest" | "vitest", Some(files)) => Some(format!("{command} {files}")),
+        ("jest" | "vitest", None) => Some(format!("{command} -t {}", wanted.title_pattern()?)),
+        ("mocha", _) => Some(format!("{command} --grep {}", wanted.title_pattern()?)),
+        ("node", Some(files)) if is_node_test => Some(format!("{command} {files}")),
+        ("node", None) if is_node_test => {
+            let flags = format!(" --test --test-name-pattern={} ", wanted.title_pattern()?);
+            Some(format!("{command} ").replacen(" --test ", &flags, 1))
+        }
+        _ => None,
     }
 }
 

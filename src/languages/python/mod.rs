@@ -8,6 +8,7 @@ use tree_sitter::Node;
 
 use super::allowed_commands::AllowedCommands;
 use super::manifest::{self, Manifest};
+use super::selection::WantedTests;
 use super::syntax::{self, Syntax};
 use super::{Installer, Language, ProjectFiles};
 
@@ -150,10 +151,15 @@ fn test_flags(command: &str, pyproject: &str) -> String {
     flags
 }
 
-fn only_tests(command: &str, names: &[&str]) -> Option<String> {
-    let words: Vec<_> = command.split(' ').collect();
-    let is_pytest = words.contains(&"pytest") && !words.iter().any(|it| it.starts_with("-k"));
-    is_pytest.then(|| format!("{command} -k '{}'", names.join(" or ")))
+fn only_tests(command: &str, wanted: &WantedTests) -> Option<String> {
+    let (words, names) = (command.split(' ').collect::<Vec<_>>(), wanted.functions()?);
+    if words.iter().any(|word| word.starts_with("-k")) {
+        None
+    } else if words.iter().any(|word| word.rsplit('/').next() == Some("pytest")) {
+        Some(format!("{command} -k '{}'", names.join(" or ")))
+    } else {
+        words.contains(&"unittest").then(|| format!("{command} -k {}", names.join(" -k ")))
+    }
 }
 
 /// The sections of `pyproject.toml` that say how tests and linters are run.

@@ -10,6 +10,7 @@ use super::allowed_commands::AllowedCommands;
 use super::functions::Function;
 use super::manifest::{self, Manifest};
 use super::mutants::FunctionSyntax;
+use super::selection::WantedTests;
 use super::syntax::Syntax;
 
 const SYNTAX: Syntax = Syntax {
@@ -37,6 +38,7 @@ pub const LANGUAGE: Language = Language {
     build_folder: Some("target"),
     test_command: |project| project.has("Cargo.toml").then(|| "cargo test".into()),
     without_fail_fast,
+    only_tests,
     allowed_commands: &[AllowedCommands {
         commands: "cargo test, cargo nextest run, cargo check, cargo build, cargo clippy, \
                    cargo fmt --check, cargo fmt --all --check, cargo fmt --all -- --check",
@@ -102,6 +104,22 @@ const CARGO_SECTIONS: [&str; 10] = [
 
 /// The lists that may grow but not shrink, because removing a member also removes its tests.
 const CARGO_LISTS: [[&str; 2]; 2] = [["workspace", "members"], ["features", "default"]];
+
+/// Adds name filters, unless the command has an argument that may be one. Several filters would add up.
+fn only_tests(command: &str, wanted: &WantedTests) -> Option<String> {
+    const WITH_VALUE: &str = "-p --package -F --features --exclude --test --bin -j --jobs --profile --target --manifest-path";
+    let arguments =
+        command.strip_prefix("cargo test").or(command.strip_prefix("cargo nextest run"))?;
+    let mut words = arguments.split_whitespace();
+    while let Some(word) = words.next() {
+        if WITH_VALUE.split(' ').any(|flag| flag == word) {
+            words.next();
+        } else if word == "--" || !word.starts_with('-') {
+            return None;
+        }
+    }
+    Some(format!("{command} -- {}", wanted.functions()?.join(" ")))
+}
 
 /// Adds `--no-fail-fast`, without which Cargo stops at its first failing target.
 fn without_fail_fast(command: &str) -> Option<String> {

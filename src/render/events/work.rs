@@ -201,7 +201,10 @@ fn validation_result(validation: &Validation) -> (Tone, String) {
 pub(super) fn result_with_census(what: &str, validation: &Validation) -> (Tone, String) {
     let (tone, sentence) = command_result(what, &validation.output);
     let census = validation.census.as_ref().filter(|_| validation.kind != ValidationKind::Holdout);
-    (tone, sentence + &census.map(|census| format!("; {census}")).unwrap_or_default())
+    let census = census.map(|census| format!("; {census}")).unwrap_or_default();
+    let reuse =
+        validation.reused.map(|seq| format!(" (the result of event {seq}, on the same files)"));
+    (tone, [sentence, census, reuse.unwrap_or_default()].concat())
 }
 
 /// Says whether the command called `what` passed, failed, or ended without a result.

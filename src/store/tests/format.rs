@@ -411,6 +411,7 @@ fn card_events() -> impl Iterator<Item = Event> {
             branch: Some("main".into()),
             diff,
             merged: true,
+            message: None,
         },
         Event::TaskResolved {
             verdict: Verdict::Waived,

@@ -87,13 +87,19 @@ fn take_and_finish(context: &mut Context, before: &Task) -> Result<Rc<Task>> {
     let task = open::take(context, before)?;
     let (name, proof) = (task.id.as_str(), ClaimProof::Token(task.token().unwrap_or_default()));
     finish(context, name, &proof).or_else(|error| {
-        let reason = || "the work that was submitted by hand did not pass".into();
+        let reason = |task: &Task| {
+            let objection = before.note.clone().filter(|_| task.work.commit == before.work.commit);
+            objection.unwrap_or("the work that was submitted by hand did not pass".into())
+        };
         release::end_claim(context, name, &proof, |task| match &before.failure {
-            _ if task.earlier_ending.is_some() || before.status == Status::Todo => {
+            _ if task.earlier_ending.is_some()
+                || before.status == Status::Todo
+                || before.is_asking() =>
+            {
                 Event::TaskReleased { unavailable: None, waits: None }
             }
             Some(failure) => Event::TaskFailed(failure.clone()),
-            None => Event::ReviewRequested { reason: reason() },
+            None => Event::ReviewRequested { reason: reason(task) },
         })?;
         Err(error.hint(format!("`nightsmith open {name}` puts you on its branch")))
     })

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use crate::domain::caller::Access;
 use crate::domain::error::Result;
 use crate::domain::event::Event;
+use crate::engine::branch::worktrees;
 use crate::engine::claim::session::ClaimSession;
 use crate::projections::task::Task;
 use crate::rules::decision::Decision;
@@ -53,9 +54,14 @@ pub fn end_claim(
     let (task, token) =
         context.workspace.read(|state| leases::verify_holder(state, name, proof))?;
     context.charge_dead_reviewer(&task)?;
-    if task.manual_claim_worktree().is_some() {
+    if let Some(work_dir) = worktrees::of_manual_claim(&task) {
+        let was_private = work_dir.uses_private_repo();
         let _renewal = Renewal::start(&context.workspace, &context.caller, &task.id, token);
         ClaimSession::new(context.claim_writer(&task, token)).save_and_clean_up_worktrees()?;
+        // The holder's command may go on, and must not find itself in the user's repository.
+        if was_private && work_dir.root.exists() {
+            work_dir.use_private_repo()?;
+        }
     }
     context.transact(|decision: &mut Decision| {
         let (task, _) =

@@ -46,6 +46,6 @@ impl fmt::Display for QuestionView {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.question)?;
         let mut numbered = self.choices.iter().zip(1..);
-        numbered.try_for_each(|(choice, number): (_, u32)| write!(f, "\n  {number}. {choice}"))
+        numbered.try_for_each(|(choice, number): (_, u32)| write!(f, "\n  ({number}) {choice}"))
     }
 }

@@ -8,9 +8,10 @@ use std::slice;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::domain::error::Result;
+use crate::domain::error::{Error, Result};
 use crate::domain::id::TaskId;
 use crate::domain::run::DiffSize;
+use crate::engine::manual::submitted_tip;
 use crate::engine::merge::forecast::Forecast;
 use crate::projections::task::Task;
 use crate::rules::merges;
@@ -55,6 +56,12 @@ impl MergePreview {
             let target = merges::checked_target(task, into)?;
             if !task.is_unmerged() {
                 continue;
+            }
+            if submitted_tip::has_work_to_check(task)? {
+                let (id, branch) = (&task.id, task.id.branch());
+                let error =
+                    Error::refused(format!("{branch} has commits that the gate has not seen"));
+                return Err(error.hint(format!("`nightsmith done {id}` checks them")));
             }
             let mut others: Vec<_> =
                 workspace.read(|state| Ok(state.unmerged_with_same_target(task).collect()))?;

@@ -2,10 +2,12 @@
 //!
 //! `old_code` runs the work's tests on the base's code, to find the tests that need the change. A
 //! test that only imports a new name needs the change too. So `mutation` then breaks each changed
-//! function on purpose, and sees which tests notice.
+//! function on purpose, and sees which tests notice. Both run only a `selection` of the tests where
+//! that is enough.
 
 mod mutation;
 mod old_code;
+mod selection;
 
 use super::judge::pin::Judge;
 use crate::domain::census::Census;

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::OwnRun;
 use super::old_code::{NeedingTests, changed_tests, is_named_after};
+use super::selection::{self, Selection};
 use crate::domain::census::{Census, LOAD_FAILURE_SUFFIX};
 use crate::domain::checks::ValidationKind;
 use crate::domain::error::Result;
@@ -16,9 +17,9 @@ use crate::gate::checks::judge::pin::Judge;
 use crate::gate::run::{CommandResult, CommandRun, GateRun};
 use crate::git::generated;
 use crate::git::tree::TreeEntry;
-use crate::languages;
 use crate::languages::hollow::{self, Hollowness};
 use crate::languages::mutants::{self, Break, BreakKind};
+use crate::languages::selection::WantedTests;
 use crate::languages::syntax::SourceChange;
 use crate::languages::syntax::Syntax;
 
@@ -67,8 +68,8 @@ impl FunctionState {
 struct Mutation<'a, 'g> {
     gate: &'a mut GateRun<'g>,
     own: &'a OwnRun<'a>,
-    /// The command that runs only the tests that need the change, and how long that takes.
-    selected: Option<(String, u64)>,
+    /// The command that runs the tests that need the change, and few others.
+    selected: Option<Selection>,
     left_ms: u64,
     /// The new and changed tests whose failure may mean nothing, by their names in the source.
     hollow: Vec<(&'a str, Hollowness)>,
@@ -157,19 +158,13 @@ impl<'a, 'g> Mutation<'a, 'g> {
         Self { gate, own, selected: None, left_ms, hollow, has_missed: false }
     }
 
-    /// Finds the command that runs only the tests that need the change. It is used only if it passes
-    /// on the work itself, since a test may depend on the ones before it.
     fn select(&mut self, needing: &NeedingTests) -> Result<()> {
-        let names: Vec<_> = needing.failed.iter().chain(&needing.unloaded).collect();
-        let is_worth_it = self.own.duration_ms > 2 * OVERHEAD_MS && self.left_ms > 0;
-        let command = languages::only_tests(&self.own.command, &names).filter(|_| is_worth_it);
-        let Some((command, commit)) = command.zip(self.gate.input.commit().cloned()) else {
-            return Ok(());
+        let names = needing.failed.iter().chain(&needing.unloaded).map(String::as_str).collect();
+        let wanted = WantedTests { names, files: Vec::new() };
+        self.selected = match &needing.selection {
+            None if self.left_ms > 0 => selection::of(self.gate, self.own, &wanted)?,
+            known => known.clone(),
         };
-        let result = self.run(ValidationKind::Selected, &commit, &command)?;
-        let duration_ms = result.output.duration_ms.unwrap_or_default();
-        let passes = matches!(outcome(&result, self.own.census), Outcome::Missed);
-        self.selected = passes.then_some((command, duration_ms));
         Ok(())
     }
 
@@ -182,7 +177,9 @@ impl<'a, 'g> Mutation<'a, 'g> {
         fault: &Break,
         is_checked: bool,
     ) -> Result<Outcome> {
-        if !self.has_time_for(self.selected.as_ref().map_or(self.own.duration_ms, |it| it.1)) {
+        if !self
+            .has_time_for(self.selected.as_ref().map_or(self.own.duration_ms, |it| it.duration_ms))
+        {
             return Ok(Outcome::OutOfTime);
         }
         let repo = &judge.commits().repo;
@@ -190,7 +187,7 @@ impl<'a, 'g> Mutation<'a, 'g> {
         let entry = file.change.new.clone().map(|old| TreeEntry { object: stored.object, ..old });
         let commit =
             repo.commit_with_entries(&judge.commits().commit, &[(&file.change.path, entry)])?;
-        if let Some((command, _)) = self.selected.clone() {
+        if let Some(Selection { command, .. }) = self.selected.clone() {
             let result = self.run(ValidationKind::Mutant, &commit, &command)?;
             let found = self.without_hollow(outcome(&result, self.own.census), fault.kind);
             self.has_missed |= matches!(found, Outcome::Missed);

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::OwnRun;
+use super::selection::{self, Selection};
 use crate::domain::census::{Census, LOAD_FAILURE_SUFFIX, TestResult};
 use crate::domain::checks::ValidationKind;
 use crate::domain::error::Result;
@@ -25,6 +26,8 @@ pub(super) struct NeedingTests {
     pub is_base_unloaded: bool,
     /// True if `failed` holds the base's own tests, which the work may have moved to another module.
     is_from_base: bool,
+    /// A command that runs all of these tests and few others, if one is known yet.
+    pub selection: Option<Selection>,
 }
 
 impl NeedingTests {
@@ -53,11 +56,11 @@ impl NeedingTests {
 pub(super) fn tests_that_need_the_change(
     gate: &mut GateRun,
     judge: &Judge,
-    &OwnRun { ref command, census: own, duration_ms }: &OwnRun,
+    own: &OwnRun,
 ) -> Result<NeedingTests> {
     let mut tests = NeedingTests::default();
     let base = gate.confirmed_base_failures()?;
-    tests.failed = base.iter().flat_map(|base| fixed_failures(base, own)).collect();
+    tests.failed = base.iter().flat_map(|base| fixed_failures(base, own.census)).collect();
     if !tests.failed.is_empty() {
         return Ok(NeedingTests { is_from_base: true, ..tests });
     }
@@ -66,28 +69,47 @@ pub(super) fn tests_that_need_the_change(
     let new_sources = judge.files().iter().filter(|file| file.is_new() && !judge.is_test(file));
     tests.unloaded = new_sources.flat_map(changed_tests).map(Into::into).collect();
     let Some(commit) = old_code_with_new_tests(judge)? else { return Ok(tests) };
-    // A test of a fix for an endless loop never ends on the old code.
-    let limit_ms = Some((3 * duration_ms).max(MINUTE_MS));
-    let run =
-        CommandRun::new(ValidationKind::OldCode, gate.input.iteration, Some(&commit), command);
-    let run = CommandRun { limit_ms, ..run };
-    let first = gate.known_or_run(run, 0)?;
-    if first.is_setup_failure || !first.output.ending.is_failure() {
-        return Ok(tests);
-    }
-    if has_load_failure(&first.summary()) {
-        tests.unloaded.extend(possibly_unloaded(judge));
-    }
-    if fixed_failures(&first.summary(), own).next().is_some() {
-        // A failure counts only if it is repeated while no other validation is running.
-        let again = gate.known_or_run(CommandRun { is_exclusive: true, ..run }, 1)?;
-        let repeated = first.summary().repeated_failures(&again.summary());
-        tests.failed = repeated.iter().flat_map(|run| fixed_failures(run, own)).collect();
+    if let Some(selection) = selection::of_changed_files(gate, judge, own)?
+        && add_failures(&mut tests, gate, judge, own, (&commit, &selection.command))?
+    {
+        tests.selection = Some(selection).filter(|_| !tests.is_base_unloaded);
+    } else {
+        add_failures(&mut tests, gate, judge, own, (&commit, &own.command))?;
     }
     let following = following_tests(judge);
     tests.failed.retain(|name| !following.iter().any(|defined| is_named_after(name, defined)));
     tests.unloaded.retain(|name| !following.contains(name));
     Ok(tests)
+}
+
+/// Runs a command on the old code, and adds the tests that do not pass there to `tests`. Returns true
+/// if there are any.
+fn add_failures(
+    tests: &mut NeedingTests,
+    gate: &mut GateRun,
+    judge: &Judge,
+    own: &OwnRun,
+    (commit, command): (&Commit, &str),
+) -> Result<bool> {
+    // A test of a fix for an endless loop never ends on the old code.
+    let limit_ms = Some((3 * own.duration_ms).max(MINUTE_MS));
+    let run = CommandRun::new(ValidationKind::OldCode, gate.input.iteration, Some(commit), command);
+    let run = CommandRun { limit_ms, ..run };
+    let first = gate.known_or_run(run, 0)?;
+    if first.is_setup_failure || !first.output.ending.is_failure() {
+        return Ok(false);
+    }
+    let is_unloaded = has_load_failure(&first.summary());
+    if is_unloaded {
+        tests.unloaded.extend(possibly_unloaded(judge));
+    }
+    if fixed_failures(&first.summary(), own.census).next().is_some() {
+        // A failure counts only if it is repeated while no other validation is running.
+        let again = gate.known_or_run(CommandRun { is_exclusive: true, ..run }, 1)?;
+        let repeated = first.summary().repeated_failures(&again.summary());
+        tests.failed = repeated.iter().flat_map(|run| fixed_failures(run, own.census)).collect();
+    }
+    Ok(is_unloaded || !tests.failed.is_empty())
 }
 
 /// Returns the base's tests that the work left as they were, but for following a refactoring, in the

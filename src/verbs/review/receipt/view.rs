@@ -218,7 +218,9 @@ impl Receipt {
             Event::ValidationFinished(validation) if validation.iteration > 0 => {
                 let result = store.load(&validation.result())?;
                 match validation.kind {
-                    ValidationKind::Plain => self.after = Some(result.into()),
+                    ValidationKind::Plain | ValidationKind::LastFailed => {
+                        self.after = Some(result.into());
+                    }
                     ValidationKind::Pinned | ValidationKind::PinnedConfig => {
                         self.judge.pinned = Some(result.into());
                     }
