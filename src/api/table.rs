@@ -26,6 +26,7 @@ use crate::verbs::history::{
 };
 use crate::verbs::plans::{add, autopilot, dag, plan};
 use crate::verbs::review::{approve, check, guard, morning, receipt};
+use crate::verbs::work::pr;
 use crate::verbs::work::{demo, do_, merge, run, submit};
 use crate::verbs::{Context, Verb};
 
@@ -57,6 +58,7 @@ pub static GROUPS: [VerbGroup; 9] = [
                 "merge",
                 "Merge done tasks into their target, if they pass there",
             ),
+            entry::<pr::Pr>("pr", "Open a pull request for a task, and follow it"),
             entry::<list::List>("list", "List tasks"),
             entry::<show::Show>("show", "Show one task"),
         ],

@@ -169,7 +169,7 @@ fn dispatch(matches: &ArgMatches) -> ExitCode {
     );
     // Only the verbs that do work send notifications. The others leave that to an engine, so that
     // they stay quick.
-    let delivers = matches!(verb, "run" | "do" | "merge" | "plan");
+    let delivers = matches!(verb, "run" | "do" | "merge" | "plan" | "pr");
     let dir = delivers.then(|| locate::workspace(globals.dir.as_deref()).ok()).flatten();
     let followers = dir.and_then(|dir| connections::start(&dir, verb == "run"));
     let reply = if name == CALL {

@@ -190,6 +190,7 @@ impl InboundHook for GithubWebhook {
     }
 
     fn answer(&self, workspace: &mut Workspace, request: &HookRequest) -> Result<Value> {
+        super::pulls::hurry(&workspace.dir);
         let payload = request.payload()?;
         let (repository, issue_json) = (&payload["repository"], &payload["issue"]);
         let repo = repository["full_name"].as_str().and_then(|name| name.parse().ok());

@@ -4,7 +4,8 @@
 //! `pool` keeps a follower of the log running for each connection. `notification` turns events into
 //! messages, and `outbound` sends those to notifiers. `github_webhook`, `slack_events` and
 //! `discord_bot` receive requests, the first two through `hook`. `inbound` turns the requests into
-//! tasks, and `replies` reports back to their senders. `plugins` holds the plugins.
+//! tasks, and `replies` reports back to their senders. `plugins` holds the plugins, and `pulls`
+//! opens and follows pull requests.
 
 mod answers;
 pub mod discord_bot;
@@ -15,6 +16,7 @@ mod notification;
 mod outbound;
 pub mod plugins;
 mod pool;
+mod pulls;
 mod replies;
 mod slack_events;
 

@@ -23,7 +23,8 @@ const TITLE_CHARS: usize = 100;
 const OUTAGE_REPORT_PAUSES: u32 = 3;
 /// The rows of a card that a message includes. The other rows name this machine's folders, or are
 /// useful only on this machine.
-const CARD_ROWS: [&str; 11] = [
+const CARD_ROWS: [&str; 12] = [
+    card::PULL_REQUEST,
     "verdict",
     "evidence",
     "beware",
@@ -76,6 +77,9 @@ fn headline(event: &Event) -> Option<(MessageLevel, String)> {
         Event::QuestionAsked(_) => (MessageLevel::Caution, "Needs your answer"),
         Event::PlanProposed { .. } => (MessageLevel::Caution, "A plan is proposed"),
         Event::MergeDeferred { .. } => (MessageLevel::Caution, "The merge waits"),
+        Event::PullWaited { needs_person: true, .. } => {
+            (MessageLevel::Caution, "The pull request needs you")
+        }
         Event::TaskReleased { unavailable: Some(_), .. } => {
             (MessageLevel::Bad, "The agent cannot be used")
         }

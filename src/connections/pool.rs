@@ -6,6 +6,7 @@ use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use super::pulls::PullThread;
 use crate::domain::error::{ErrorKind, Result};
 use crate::domain::time::Time;
 use crate::engine::follow::registry::{self, RegisteredFollower};
@@ -67,12 +68,15 @@ impl FollowerPool {
                 warned: BTreeSet::new(),
             };
             watch.poll();
+            let pulls = PullThread::start(watch.workspace.dir.clone(), listen.is_some());
             drop(ready);
             while finishing.recv_timeout(POLL_INTERVAL) == Err(RecvTimeoutError::Timeout) {
                 watch.poll();
                 watch.report_failures();
             }
+            // A plugin may ask for a pull request as it finishes.
             watch.finish();
+            pulls.finish();
         });
         _ = started.recv();
         Self { finish, thread }

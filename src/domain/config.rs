@@ -18,6 +18,7 @@ use super::input::{
     Streak, Switch, Word,
 };
 use super::merge::{MergeMode, MergeStyle};
+use super::pull::{ForgeConfig, PullConfig};
 use super::sandbox::SandboxName;
 use super::task::{Mode, Priority};
 
@@ -40,6 +41,9 @@ pub struct Config {
     /// Settings for the tasks of one project, by the project's name.
     #[serde(deserialize_with = "projects")]
     pub projects: BTreeMap<String, ProjectConfig>,
+    /// Settings for the forges that pull requests are opened on, by the host in a remote's URL.
+    #[serde(deserialize_with = "or_empty")]
+    pub forges: BTreeMap<String, ForgeConfig>,
     /// The prices of Codex's tokens, by a part of the model's name. The longest match is used, and
     /// `*` matches any model.
     #[serde(deserialize_with = "or_empty")]
@@ -170,13 +174,14 @@ pub struct TaskDefaults {
     pub max_cost_usd: Option<Dollars>,
     #[serde(deserialize_with = "or_empty")]
     pub budget: BudgetConfig,
-    /// `auto` merges each task as soon as it is done.
+    /// `auto` merges each task as soon as it is done, and `pr` opens a pull request for it.
     pub merge: Option<Word<MergeMode>>,
     #[serde(alias = "merge_style")]
     pub merge_style: Option<Word<MergeStyle>>,
     /// The total number of iterations that the agent gets to fix a merge that conflicts or fails.
     #[serde(alias = "merge_repairs")]
     pub merge_repairs: Option<Runs>,
+    pub pull_requests: Option<PullConfig>,
     /// False turns off the notification that a task is done.
     pub notify_on_complete: Option<Switch>,
     /// False turns off the notification that a task has failed.
@@ -387,13 +392,14 @@ pub struct ProjectConfig {
     #[serde(flatten, skip_deserializing)]
     #[schemars(!skip_deserializing)]
     pub gate: ProjectGateOptions,
-    /// `auto` merges each task as soon as it is done.
+    /// `auto` merges each task as soon as it is done, and `pr` opens a pull request for it.
     pub merge: Option<Word<MergeMode>>,
     #[serde(alias = "merge_style")]
     pub merge_style: Option<Word<MergeStyle>>,
     /// The total number of iterations that the agent gets to fix a merge that conflicts or fails.
     #[serde(alias = "merge_repairs")]
     pub merge_repairs: Option<Runs>,
+    pub pull_requests: Option<PullConfig>,
 }
 
 impl<'de> Deserialize<'de> for ProjectConfig {

@@ -22,6 +22,8 @@ use super::memory::Memory;
 use super::merge::{MergeCandidate, MergeResult};
 use super::money::MicroUsd;
 use super::proof::StoredProof;
+use super::pull::Publication;
+use super::pull::Round;
 use super::question::Question;
 use super::run::{
     AfterStop, CallOutcome, DiffSize, KeptFiles, Output, Protocol, Purpose, Ruling, Settings, Step,
@@ -394,6 +396,41 @@ pub enum Event {
     MergeUndone {
         /// The target's commit at the time when this was noticed.
         tip: Commit,
+    },
+    /// The task's work is to land through a pull request.
+    PullRequested {
+        target: String,
+        /// True if the agent is sent back for failed checks, comments and conflicts.
+        has_rounds: bool,
+    },
+    /// The pull request was opened, or brought up to date.
+    PullPublished(Box<Publication>),
+    /// The task's work was combined with other commits, and goes through the gate again with no agent.
+    PullCommitTaken {
+        base: Commit,
+        commit: Commit,
+        diff: DiffSize,
+        /// The tip of the remote branch, if someone else's commits on it are among the others.
+        head: Option<Commit>,
+        reason: Text,
+    },
+    /// A failed check is about to be run once more.
+    PullCheckRerun {
+        key: String,
+        name: String,
+    },
+    PullRoundStarted(Box<Round>),
+    /// The threads of the last round have had their replies.
+    PullAnswered {},
+    /// The pull request cannot be opened or followed, or else can be again.
+    PullWaited {
+        /// Absent if the wait is over.
+        reason: Option<Text>,
+        needs_person: bool,
+    },
+    PullEnded {
+        /// The commit as which the pull request was merged. Absent if it was closed.
+        merged: Option<Commit>,
     },
     AutopilotSet {
         on: bool,

@@ -48,6 +48,7 @@ impl Event {
             | Self::PlanRequested { remark: text, .. }
             | Self::TaskRetried { message: text, .. }
             | Self::WorkSubmitted { message: text, .. }
+            | Self::PullWaited { reason: text, .. }
             | Self::TaskResolved { waiver: text, .. } => text.iter_mut().collect(),
             Self::WorkCommitted { left_out, ignored, .. } => {
                 left_out.iter_mut().chain(ignored).map(|list| &mut list.0).collect()
@@ -66,6 +67,7 @@ impl Event {
             | Self::NoteAdded { message: text, .. }
             | Self::AgentSteered { message: text }
             | Self::MergeDeferred { reason: text, .. }
+            | Self::PullCommitTaken { reason: text, .. }
             | Self::PlannerStarted { prompt: text, .. }
             | Self::QuestionAnswered { answer: text, .. }
             | Self::PlanRefused { reason: text }
@@ -79,6 +81,7 @@ impl Event {
             | Self::IterationFinished { ruling: Ruling::Retry { reason, feedback, .. }, .. } => {
                 vec![reason, feedback]
             }
+            Self::PullRoundStarted(round) => vec![&mut round.reason, &mut round.feedback],
             Self::SetupFinished { command, output, .. } => {
                 vec![command, &mut output.stdout, &mut output.stderr]
             }
@@ -126,6 +129,11 @@ impl Event {
             | Self::MergePrepared(_)
             | Self::MergeFinished(_)
             | Self::MergeUndone { .. }
+            | Self::PullRequested { .. }
+            | Self::PullPublished(_)
+            | Self::PullCheckRerun { .. }
+            | Self::PullAnswered {}
+            | Self::PullEnded { .. }
             | Self::AutopilotSet { .. }
             | Self::PlanAccepted {}
             | Self::PlanDiscarded {}

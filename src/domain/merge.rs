@@ -6,15 +6,27 @@ use strum::{Display, EnumString, VariantNames};
 
 use super::id::Commit;
 
-/// A `MergeMode` says whether a done task joins the merge queue automatically or on request.
+/// A `MergeMode` says whether a done task joins the merge queue automatically or on request, or gets a
+/// pull request.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, EnumString, VariantNames,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Display,
+    EnumString,
+    VariantNames,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum MergeMode {
     Auto,
     Manual,
+    Pr,
 }
 
 /// A `MergeStyle` says whether a merge keeps the task's commits.

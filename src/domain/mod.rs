@@ -38,6 +38,7 @@ pub mod merge;
 pub mod money;
 pub mod plan;
 pub mod proof;
+pub mod pull;
 pub mod question;
 pub mod run;
 pub mod sandbox;

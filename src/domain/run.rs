@@ -348,6 +348,15 @@ impl ConversationStart {
     }
 }
 
+/// A `FeedbackOrigin` says what has sent a task back to its agent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum FeedbackOrigin {
+    #[default]
+    Gate,
+    Merge,
+    PullRequest,
+}
+
 /// A `Ruling` is the decision that ends an iteration.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "ruling", rename_all = "snake_case")]

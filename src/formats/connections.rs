@@ -273,7 +273,12 @@ pub fn secrets(config: &Config) -> Vec<String> {
         .filter_map(|project| project.remote.as_ref())
         .chain(&config.store.postgres);
     let passwords = urls.filter_map(|url| embedded_password(url)).map(Into::into);
-    all(config).iter().flat_map(ConnectionEntry::secrets).chain(passwords).collect()
+    all(config)
+        .iter()
+        .flat_map(ConnectionEntry::secrets)
+        .chain(passwords)
+        .chain(config.forges.values().filter_map(|forge| forge.token.clone()))
+        .collect()
 }
 
 /// Returns the secrets in one key and value from a config that cannot be parsed.

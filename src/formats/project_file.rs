@@ -16,8 +16,17 @@ pub const NAMES: [&str; 2] = [NAME, ".nightsmith.yml"];
 
 /// The keys of a project that the file may not have. An agent could read a holdout there, and the
 /// others are each user's own decision.
-const USERS_KEYS: [&str; 8] =
-    ["holdout", "reviewer", "merge", "mergeStyle", "mergeRepairs", "sandbox", "path", "remote"];
+const USERS_KEYS: [&str; 9] = [
+    "holdout",
+    "reviewer",
+    "merge",
+    "mergeStyle",
+    "mergeRepairs",
+    "pullRequests",
+    "sandbox",
+    "path",
+    "remote",
+];
 
 /// Returns the settings in the file's content, overridden by those that the user's `config` has for
 /// the project `name`.

@@ -276,12 +276,7 @@ fn touches_private_files(repo: &Repo, request: &SaveRequest, commit: &Commit) ->
 }
 
 /// Creates an unsigned commit on no branch. Uses Nightsmith's identity if the user has none.
-pub(super) fn commit_tree(
-    repo: &Repo,
-    tree: &str,
-    parents: &[Commit],
-    message: &str,
-) -> Result<Commit> {
+pub fn commit_tree(repo: &Repo, tree: &str, parents: &[Commit], message: &str) -> Result<Commit> {
     commit_tree_command(repo, "--no-gpg-sign", tree, parents, message).commit()
 }
 

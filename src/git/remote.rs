@@ -1,9 +1,11 @@
-//! This module publishes work outside this machine, by pushing a commit or exporting its files.
+//! This module fetches a remote's branches, and publishes work by pushing a commit or exporting its files.
 
 use std::path::Path;
 use std::time::Duration;
 
-use super::Repo;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{Repo, tree};
 use crate::domain::error::Result;
 use crate::domain::id::Commit;
 
@@ -14,33 +16,54 @@ pub fn url(repo: &Repo, remote: &str) -> Result<Option<String>> {
     repo.git().args(["config", "--get", &format!("remote.{remote}.url")]).optional()
 }
 
-/// Returns the commits in the history of `starts` that are on no branch of `remote`. Merge commits
-/// are left out.
-pub fn unpublished(repo: &Repo, remote: &str, starts: &[Commit]) -> Result<Vec<Commit>> {
-    // Fetch into separate refs, so that the user's remote-tracking branches do not change.
-    let (name, git) = (format!("refs/nightsmith/remotes/{remote}"), repo.git());
-    let fetch = [
-        "fetch",
-        "--quiet",
-        "--prune",
-        "--no-tags",
-        "--no-recurse-submodules",
-        "--no-write-fetch-head",
-        "--refmap=",
-    ];
-    git.args(fetch)
-        .args(["--", remote, &format!("+refs/heads/*:{name}/*")])
-        .run_within(PUSH_WAIT)?;
-    let git =
-        repo.git().args(["rev-list", "--no-merges"]).args(starts.iter().map(|start| &start.0));
-    let listed = git.args(["--not", &format!("--glob={name}/*")]).text()?;
-    Ok(listed.lines().map(|line| Commit(line.into())).collect())
+/// Returns the URL that git uses for a remote, after applying `insteadOf`.
+pub fn rewritten_url(repo: &Repo, remote: &str) -> Result<String> {
+    repo.git().args(["ls-remote", "--get-url", "--", remote]).text()
 }
 
-/// Pushes `commit` to a branch of `remote` with the user's credentials. The push is never forced.
+/// Returns the folder of the refs that `fetch` writes. The user's remote-tracking branches do not change.
+fn refs_of(remote: &str) -> String {
+    format!("refs/nightsmith/remotes/{:016x}", xxh3_64(remote.as_bytes()))
+}
+
+/// Fetches the branches of `remote` whose names start with one of `prefixes`.
+pub fn fetch(repo: &Repo, remote: &str, prefixes: &[&str]) -> Result<()> {
+    let flags = "--quiet --prune --no-tags --no-recurse-submodules --no-write-fetch-head --no-auto-maintenance --refmap=";
+    let refspecs = prefixes.iter().map(|it| format!("+refs/heads/{it}*:{}/{it}*", refs_of(remote)));
+    let _lock = repo.lock()?;
+    repo.git()
+        .arg("fetch")
+        .args(flags.split(' '))
+        .args(["--", remote])
+        .args(refspecs)
+        .run_within(PUSH_WAIT)
+}
+
+/// Returns the tip of a remote's branch, as `fetch` or `push` last saw it.
+pub fn tip(repo: &Repo, remote: &str, branch: &str) -> Result<Option<Commit>> {
+    repo.resolve(&format!("{}/{branch}", refs_of(remote)))
+}
+
+/// Returns how many commits `branch` lacks of its remote-tracking branch, if it has one.
+pub fn commits_behind(repo: &Repo, branch: &str) -> Option<u64> {
+    let range = format!("refs/heads/{branch}..{branch}@{{upstream}}");
+    let has_remote = repo.common_dir.join("refs/remotes").exists();
+    has_remote
+        .then(|| repo.git().args(["rev-list", "--count", &range, "--"]).text().ok())??
+        .parse()
+        .ok()
+}
+
+/// Pushes `commit` and its large files to a branch of `remote`, with the user's credentials. The push is
+/// never forced.
 pub fn push(repo: &Repo, remote: &str, commit: &Commit, branch: &str) -> Result<()> {
+    // Git LFS would do this in a hook, and no hook is run.
+    if tree::mentions(repo, commit, "filter=lfs", &["*.gitattributes".into()])? {
+        repo.git().args(["lfs", "push", remote, &commit.0]).run_within(PUSH_WAIT)?;
+    }
     let git = repo.git().args(["push", "--quiet", "--no-follow-tags", "--", remote]);
-    git.arg(format!("{}:refs/heads/{branch}", commit.0)).run_within(PUSH_WAIT)
+    git.arg(format!("{commit}:refs/heads/{branch}")).run_within(PUSH_WAIT)?;
+    repo.set_ref(&format!("{}/{branch}", refs_of(remote)), commit)
 }
 
 /// Writes a commit's files to `scratch/tree`. Symlinks become plain files, so that none can point

@@ -33,6 +33,8 @@ pub const KEPT_MEMORIES: &[u8] = b"o";
 pub const MERGES: &[u8] = b"u";
 pub const UNMERGED: &[u8] = b"v";
 pub const MERGED: &[u8] = b"B";
+/// The tasks whose pull requests are followed.
+pub const PULLS: &[u8] = b"D";
 pub const CARDS: &[u8] = b"x";
 pub const STRANDED: &[u8] = b"z";
 
@@ -156,7 +158,7 @@ fn merged(task: &Task) -> Option<Key> {
 }
 
 /// A task's key in each index, or `None` if the task is not in that index.
-pub type IndexKeys = [Option<Key>; 15];
+pub type IndexKeys = [Option<Key>; 16];
 
 /// Returns the task's index keys, of which the first is its card. Each key ends with the task's
 /// `seq`, so that ties are sorted oldest first.
@@ -187,7 +189,8 @@ pub fn index_keys(task: &Task) -> IndexKeys {
             .filter(|_| is_unmerged || kind == Some(Kind::Afk))
             .map(|merge| key([MERGES, &merge.seq.to_be_bytes()])),
         is_unmerged.then(|| Some(of_target(UNMERGED, task.target_hash()?))).flatten(),
-        merged(task),
+        merged(task).filter(|_| !task.was_merged_on_forge()),
+        task.live_pull().filter(|_| !task.archived && !task.deleted).map(|_| PULLS.into()),
         task.work
             .machine_state
             .as_ref()

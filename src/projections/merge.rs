@@ -51,6 +51,7 @@ impl Task {
             .as_ref()
             .map(|it| &it.target)
             .or(self.merge_result.as_ref().map(|it| &it.target));
+        let named = named.or(self.live_pull().map(|it| &it.target));
         named.or(self.spec.base.as_ref()?.branch.as_ref()).map(String::as_str)
     }
 

@@ -21,6 +21,7 @@ pub mod ledger;
 pub mod memory;
 pub mod merge;
 pub mod plan;
+pub mod pull;
 pub mod questions;
 pub mod schedule;
 mod search;

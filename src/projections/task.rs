@@ -7,6 +7,7 @@ use super::interview::Interview;
 use super::ledger::{Reservation, Tally};
 use super::merge::Merge;
 use super::plan::Planning;
+use super::pull::Pull;
 use super::questions::Questions;
 use super::work::{Work, Worktree};
 use crate::domain::budget::BudgetWarning;
@@ -69,6 +70,8 @@ pub struct Task {
     pub merge: Option<Box<Merge>>,
     /// The result of the task's merge, once it has been merged.
     pub merge_result: Option<Box<MergeResult>>,
+    /// The pull request through which the work lands, once one has been asked for.
+    pub pull: Option<Box<Pull>>,
     pub planning: Planning,
     /// The planning interview, while one is in progress.
     pub interview: Option<Box<Interview>>,
@@ -155,6 +158,7 @@ impl Task {
             interview: None,
             questions: Questions::default(),
             held_question: None,
+            pull: None,
             summary: None,
             spend: Spend::default(),
             charged_steps: Vec::new(),
@@ -301,6 +305,13 @@ impl Task {
         match self.status {
             Status::Review | Status::AwaitingApproval => true,
             Status::Todo => self.interview.as_ref().is_some_and(|it| it.awaits_person()),
+            _ if self
+                .live_pull()
+                .and_then(|it| it.wait.as_ref())
+                .is_some_and(|it| it.needs_person) =>
+            {
+                true
+            }
             _ => self.queued_merge().is_some_and(|merge| merge.deferral.is_some()),
         }
     }

@@ -29,6 +29,7 @@ impl Task {
         }
         self.apply_to_card(record);
         self.apply_to_merge(record);
+        self.apply_to_pull(record);
         self.planning.apply(record, self.work.is_gathered);
         Interview::apply(&mut self.interview, &record.event);
         self.apply_to_status(record);
@@ -70,7 +71,10 @@ impl Task {
             Event::ClaimExpired { .. } | Event::TaskReleased { .. } if self.is_merging() => {
                 self.end_merge();
             }
-            Event::RepairRequested { reason, .. } => {
+            Event::PullRoundStarted(round) => {
+                self.set_status(Status::Todo, Some(round.reason.clone()));
+            }
+            Event::RepairRequested { reason, .. } | Event::PullCommitTaken { reason, .. } => {
                 self.set_status(Status::Todo, Some(reason.clone()));
             }
             Event::PartsGathered { commit, .. } if self.planning.is_goal => {

@@ -14,6 +14,7 @@ use crate::domain::event::{AgentFinished, RunStarted};
 use crate::domain::id::Commit;
 use crate::domain::proof::StoredProof;
 use crate::domain::question::Question;
+use crate::domain::run::FeedbackOrigin;
 use crate::domain::run::{
     CallOutcome, ConversationStart, DiffSize, KeptFiles, Output, Protocol, Purpose, Settings, Step,
     StepKind,
@@ -82,7 +83,7 @@ pub struct Work {
     /// The feedback for the agent on the latest iteration, if that did not pass.
     pub feedback: Option<Text>,
     /// True if `feedback` is about the merge of work that had passed.
-    pub is_feedback_on_merge: bool,
+    pub feedback_origin: FeedbackOrigin,
     /// The output of the last failing command that `feedback` may be about.
     pub failed_output: Option<Box<Output>>,
     /// The commit of the latest iteration that counted.

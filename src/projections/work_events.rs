@@ -11,6 +11,7 @@ use crate::domain::card::NoteKind;
 use crate::domain::checks::{Validation, ValidationKind};
 use crate::domain::event::{AgentFinished, Event, RunStarted};
 use crate::domain::id::Commit;
+use crate::domain::run::FeedbackOrigin;
 use crate::domain::run::{CallOutcome, ConversationStart, DiffSize, Purpose, Ruling, StepKind};
 use crate::domain::task::{Failure, FailureClass};
 use crate::domain::text::Text;
@@ -146,10 +147,13 @@ impl Work {
                 (self.merged, self.merged_as) = (true, Some(result.commit.clone()));
             }
             Event::RepairRequested { feedback, .. } => {
-                let is_gathered = self.is_gathered;
-                self.retry(None, false);
-                (self.feedback, self.is_gathered) = (Some(feedback.clone()), is_gathered);
-                self.is_feedback_on_merge = true;
+                self.send_back(feedback, FeedbackOrigin::Merge);
+            }
+            Event::PullRoundStarted(round) => {
+                self.send_back(&round.feedback, FeedbackOrigin::PullRequest);
+            }
+            Event::PullCommitTaken { base, commit, diff, .. } => {
+                self.take_commit(base, commit, *diff);
             }
             Event::PartsGathered { commit, diff, .. } => {
                 (self.commit, self.diff, self.is_gathered) = (commit.clone(), *diff, true);
@@ -160,6 +164,27 @@ impl Work {
             }
             _ => self.apply_to_steps(event),
         }
+    }
+
+    /// Starts the iterations anew for work that had passed the gate.
+    fn send_back(&mut self, feedback: &Text, origin: FeedbackOrigin) {
+        let is_gathered = self.is_gathered;
+        self.retry(None, false);
+        (self.feedback, self.feedback_origin) = (Some(feedback.clone()), origin);
+        self.is_gathered = is_gathered;
+    }
+
+    /// Starts an iteration that has no agent, on a commit that holds the work and others' commits. The
+    /// agent's last report still describes the work.
+    fn take_commit(&mut self, base: &Commit, commit: &Commit, diff: DiffSize) {
+        let kept = (self.is_gathered, self.report.take(), self.answer.take(), self.gist.take());
+        self.retry(None, false);
+        self.set_base(Some(base));
+        (self.is_gathered, self.report, self.answer, self.gist) = kept;
+        (self.commit, self.diff, self.is_joined) = (Some(commit.clone()), diff, false);
+        let outcome = Some(CallOutcome::Completed);
+        self.current =
+            Some(Box::new(Iteration { outcome, committed: true, ..Iteration::default() }));
     }
 
     fn advance_flag(&mut self, from: FlagState, to: FlagState) {
@@ -324,7 +349,7 @@ impl Work {
             self.heard_messages = self.heard_messages.max(heard_messages);
             self.iterations += 1;
             (self.feedback, self.judged) = (None, self.commit.clone());
-            self.is_feedback_on_merge = false;
+            self.feedback_origin = FeedbackOrigin::Gate;
             // Attempts under a manual claim do not count towards the engine's limit on iterations.
             self.earlier_iterations += u32::from(self.is_manual_run());
         }
@@ -408,7 +433,7 @@ impl Work {
             (self.conversation, self.conversation_start) =
                 (old.conversation, old.conversation_start);
             (self.heard_messages, self.commit_message) = (old.heard_messages, old.commit_message);
-            self.is_feedback_on_merge = old.is_feedback_on_merge;
+            self.feedback_origin = old.feedback_origin;
             self.commit_at_send_back = self.commit.clone().filter(|_| has_news);
             self.flag =
                 old.flag.map(|flag| Box::new(CommitFlag { state: FlagState::Raised, ..*flag }));

@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use self::history::History;
 use crate::domain::limits;
+use crate::domain::run::FeedbackOrigin;
 use crate::domain::run::{ConversationStart, WORKTREE_PLACEHOLDER};
 use crate::domain::text::{bullet_list, head_and_tail};
 
@@ -143,7 +144,7 @@ pub struct TaskPromptInput<'a> {
     /// The gate's explanation of why the previous iteration did not pass.
     pub feedback: Option<&'a str>,
     /// True if `feedback` is about the merge of work that had passed.
-    pub is_feedback_on_merge: bool,
+    pub feedback_origin: FeedbackOrigin,
     /// The file that has the whole output of the last command that failed.
     pub output_file: Option<&'a Path>,
     /// The description of the set-up command's failure, if it failed.
@@ -250,13 +251,18 @@ fn news(input: &TaskPromptInput) -> Vec<String> {
     parts
         .extend(input.failed_setup.map(|failure| tagged("setup_error", &with_real_paths(failure))));
     if let Some(feedback) = input.feedback {
-        let (opening, tag) = if input.is_feedback_on_merge {
-            ("Your work passed its checks, and must now be combined with other work.", "merge")
-        } else {
-            (
+        let (opening, tag) = match input.feedback_origin {
+            FeedbackOrigin::Gate => (
                 "The previous iteration did not pass. Its changes are still in place.",
                 "previous_error",
-            )
+            ),
+            FeedbackOrigin::Merge => {
+                ("Your work passed its checks, and must now be combined with other work.", "merge")
+            }
+            FeedbackOrigin::PullRequest => (
+                "Your work passed its checks, and is now in a pull request. Change only what the following asks for.",
+                "pull_request",
+            ),
         };
         parts.extend([opening.into(), tagged(tag, &with_real_paths(feedback))]);
     }
@@ -308,7 +314,7 @@ fn working_conditions(input: &TaskPromptInput) -> String {
 
 /// Encloses `text` in a tag. A closing tag inside the text is escaped, so that the text cannot end
 /// its own section.
-fn tagged(tag: &str, text: &str) -> String {
+pub fn tagged(tag: &str, text: &str) -> String {
     format!(
         "<{tag}>\n{}\n</{tag}>",
         text.trim_end().replace(&format!("</{tag}>"), &format!("<\\/{tag}>"))

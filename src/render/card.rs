@@ -12,6 +12,7 @@ use crate::verbs::views::approval::{ApprovalView, WillRun};
 use crate::verbs::views::interview::InterviewTurn;
 use crate::verbs::views::merge::{MergeState, MergeView};
 use crate::verbs::views::notes::NoteView;
+use crate::verbs::views::pull::PullView;
 use crate::verbs::views::task::{ClaimView, TaskView};
 
 const ANSWER_BYTES: usize = 1200;
@@ -20,6 +21,7 @@ const HOLDER_CHARS: usize = 24;
 pub const WILL_RUN: &str = "will run";
 /// The label of the fact that holds an agent's open question.
 pub const QUESTION: &str = "question";
+pub const PULL_REQUEST: &str = "pull request";
 
 /// Returns the task's state as a short label, such as "queued" or "done, proven".
 pub fn state(task: &TaskView) -> Span {
@@ -36,6 +38,12 @@ pub fn state(task: &TaskView) -> Span {
                 MergeState::Waiting => Tone::Caution.of("merge waits"),
                 _ => "merge queued".into(),
             }
+        }
+        (_, Some(verdict))
+            if let Some(pull) = task.pull_request.as_ref().filter(|it| it.is_live()) =>
+        {
+            let tone = if pull.needs_person { Tone::Caution } else { Tone::Good };
+            tone.of(format!("{verdict}, PR {}", pull.state))
         }
         (_, Some(Verdict::Passed))
             if task.merge.is_none() && !task.may_ship_unattended && task.evidence.is_some() =>
@@ -143,6 +151,13 @@ pub fn merged(page: &mut Page, task: &TaskView, program: &str) {
         "  ".into(),
         (&task.title).into(),
     ]);
+}
+
+/// Describes the state of a task's pull request, with its address.
+pub fn pull_request(pull: &PullView) -> String {
+    let url = pull.url.as_ref().map(|url| format!(", {url}")).unwrap_or_default();
+    let reason = pull.reason.as_ref().map(|it| format!("; it waits: {it}")).unwrap_or_default();
+    format!("{}{url}{reason}", pull.state)
 }
 
 /// Describes the state of a task's merge.
@@ -261,7 +276,7 @@ pub fn will_run(task: &TaskView) -> Vec<String> {
         ("services", it.services),
         ("holdout", it.holdout),
         ("params", it.params),
-        ("merge", (it.merge == Some(MergeMode::Auto)).then(|| "auto".into())),
+        ("merge", it.merge.filter(|mode| *mode != MergeMode::Manual).map(|mode| mode.to_string())),
     ];
     // The later lines of a value are indented, so that none can be mistaken for another setting.
     let line = |(name, value): (&str, Option<String>)| {
@@ -310,6 +325,7 @@ fn result_facts(task: &TaskView) -> Facts {
         ("note", task.note.clone().filter(|_| task.question.is_none())),
         ("branch", task.branch.as_ref().map(|branch| format!("{branch}{at}"))),
         ("merge", task.merge.as_ref().map(merge)),
+        (PULL_REQUEST, task.pull_request.as_ref().map(pull_request)),
         ("folder", task.folder.as_ref().map(|folder| format!("{} (in place)", folder.display()))),
         ("diff", task.diff.map(|diff| diff.to_string())),
         (
@@ -369,6 +385,9 @@ pub fn next_commands(task: &TaskView, program: &str) -> Vec<String> {
             Some(claim) => vec![format!("{} --token {}", verb("done"), claim.token)],
             None => vec![verb("output --follow")],
         },
+        Status::Done if task.pull_request.as_ref().is_some_and(PullView::is_live) => {
+            vec![verb("diff")]
+        }
         Status::Done
             if task.column == Column::ReadyToMerge
                 || has_changes && !task.kept_worktrees.is_empty() =>

@@ -2,6 +2,7 @@
 //! of their own.
 
 use super::style::Page;
+use super::style::Tone;
 use super::{
     Format, Render, board, card, context, diff, graph, import, list, maintenance, output, receipt,
     replay, report, review, setup, status,
@@ -53,6 +54,7 @@ use crate::verbs::review::receipt::ReceiptOutput;
 use crate::verbs::views::notes::NoteView;
 use crate::verbs::work::merge::MergedTasks;
 use crate::verbs::work::merge_preview::MergePreview;
+use crate::verbs::work::pr::ProposedTask;
 use crate::verbs::work::run::RunSummary;
 
 impl Render for ShownTask {
@@ -97,6 +99,14 @@ impl Render for WorkedTasks {
             page.plain("");
             card::card(page, task, program, false);
         }
+    }
+}
+
+impl Render for ProposedTask {
+    fn render(&self, page: &mut Page, _: &str) {
+        let pull = self.0.pull_request.as_ref().map(card::pull_request);
+        let state = pull.unwrap_or_else(|| "no longer followed".into());
+        page.line([Tone::Strong.of(self.0.id.as_str()), format!("  pull request {state}").into()]);
     }
 }
 

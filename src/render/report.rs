@@ -129,6 +129,9 @@ pub fn detail(task: &TaskView, program: &str) -> String {
                 "{question}its plan waits for you; `{program} plan {id}` continues the interview"
             )
         }
+        (Status::Done, ..) if let Some(pull) = &task.pull_request => {
+            format!("pull request {}", card::pull_request(pull))
+        }
         _ if let Some(merge) = task.merge.as_ref().filter(|it| it.reason.is_some()) => {
             card::merge(merge)
         }

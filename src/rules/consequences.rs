@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use super::decision::Decision;
-use super::{autopilot, graphs, merges};
+use super::{autopilot, graphs, merges, pulls};
 use crate::domain::error::Result;
 use crate::domain::event::Event;
 use crate::projections::task::Task;
@@ -26,9 +26,12 @@ pub fn apply(decision: &mut Decision) -> Result<()> {
             let effects: &[Effect] = match record.event {
                 Event::TaskFailed(_) | Event::TaskCanceled { .. } => &[graphs::cancel_dependents],
                 Event::TaskRetried { .. } => &[graphs::reopen_dependents],
-                Event::TaskResolved { .. } => {
-                    &[graphs::reopen_dependents, merges::request_if_automatic]
-                }
+                Event::TaskResolved { .. } => &[
+                    graphs::reopen_dependents,
+                    merges::request_if_automatic,
+                    pulls::request_if_automatic,
+                ],
+                Event::ReviewRequested { .. } => &[pulls::request_if_automatic],
                 _ => &[],
             };
             goals.extend(decision.state.goal(&task).map(|goal| goal.id.clone()));

@@ -47,6 +47,7 @@ pub mod placement;
 pub mod plan_blocker;
 pub mod plans;
 pub mod policy;
+pub mod pulls;
 pub mod questions;
 #[cfg(test)]
 pub mod samples;

@@ -128,7 +128,8 @@ fn skips_validation(options: &Options, project: Option<&Project>, config: &Confi
 /// in a blob cannot be read here, so they are assumed to ask for one.
 fn publishes(options: &Options) -> bool {
     let asks = |json| PluginParams::parse(Some(json)).is_ok_and(|params| params.publishes());
-    options.params.as_ref().is_some_and(|params| params.inline().is_none_or(asks))
+    options.merge == Some(MergeMode::Pr)
+        || options.params.as_ref().is_some_and(|params| params.inline().is_none_or(asks))
 }
 
 fn raises_mode(mode: Option<Mode>, config: &Config) -> bool {

@@ -12,8 +12,9 @@ use serde_json::{Value, json};
 use super::http::{self, HttpRequest, Url};
 use super::{Delivery, DeliveryError, or_variable, required};
 use crate::domain::error::{Error, ErrorKind, Result};
-use crate::domain::input::{List, Switch};
+use crate::domain::input::{List, Switch, Word};
 use crate::domain::limits;
+use crate::domain::pull::{ForgeConfig, ForgeKind};
 use crate::domain::text::truncate_bytes;
 use crate::domain::time::{HOUR_MS, Time};
 use crate::formats::plugin_params::{IssueName, RepoName};
@@ -55,7 +56,7 @@ pub struct Issue {
     pub number: u64,
 }
 
-/// A `Post` is the body of an issue, a comment or a pull request that must be posted only once.
+/// A `Post` is the body of an issue or a comment that must be posted only once.
 pub struct Post<'a> {
     /// The key in the post's marker, which is the same at each attempt.
     pub key: &'a str,
@@ -110,15 +111,15 @@ impl Post<'_> {
     }
 }
 
-/// A `PullRequest` says which branch is offered for which, and under what title.
-pub struct PullRequest<'a> {
-    pub head: &'a str,
-    pub base: &'a str,
-    pub title: &'a str,
-    pub is_draft: bool,
-}
-
 impl Github {
+    /// Returns the plugin's server and token, for the pull requests on that server.
+    pub fn forge_config(&self) -> ForgeConfig {
+        ForgeConfig {
+            kind: Some(Word(ForgeKind::Github)),
+            api_url: Some(Url::join(self.api_url.as_ref(), API, "")),
+            token: or_variable(self.token.as_ref(), &TOKEN_VARIABLES),
+        }
+    }
     /// Fails unless the config or the environment has a token.
     pub fn require_token(&self) -> Result<()> {
         required("token", self.token.as_ref(), &TOKEN_VARIABLES).map(drop)
@@ -150,7 +151,7 @@ impl Github {
     /// Checks the token by asking for the rate limit, which any kind of token may do. An Enterprise
     /// Server without rate limits answers with a particular 404, but only to a valid token.
     pub fn check_token(&self) -> Delivery {
-        match call(self.request("GET", "/rate_limit")) {
+        match send_with_rate_limit(self.request("GET", "/rate_limit")) {
             Err(it)
                 if it.status == Some(404)
                     && it.error.message.contains("Rate limiting is not enabled") =>
@@ -163,7 +164,7 @@ impl Github {
 
     /// Returns the repository's JSON. Fails unless the token has access to the repository.
     pub fn repository(&self, repo: &RepoName) -> Delivery<Value> {
-        let found = call(self.request("GET", &format!("/repos/{repo}")))?.body;
+        let found = send_with_rate_limit(self.request("GET", &format!("/repos/{repo}")))?.body;
         http::required_text(&found, "/full_name").map(|_| found)
     }
 
@@ -176,7 +177,7 @@ impl Github {
             "/repos/{repo}/collaborators/{}/permission",
             login.replace("%2D", "-").replace("%5F", "_")
         );
-        let response = call(self.request("GET", &path).timeout(PERMISSION_WAIT))?;
+        let response = send_with_rate_limit(self.request("GET", &path).timeout(PERMISSION_WAIT))?;
         // GitHub reports the maintain role as `write` here, and the triage role as `read`.
         Ok(matches!(response.body["permission"].as_str(), Some("admin" | "write")))
     }
@@ -220,29 +221,6 @@ impl Github {
         self.send_for_json(self.request("POST", &path).json(&new))
     }
 
-    /// Opens a pull request, or replaces the body of the one that is already open for `head`.
-    pub fn open_pull(
-        &self,
-        repo: &RepoName,
-        &PullRequest { head, base, title, is_draft }: &PullRequest,
-        post: &Post,
-    ) -> Delivery<Value> {
-        let path = format!("/repos/{repo}/pulls");
-        let open = self.send_for_json(
-            self.request("GET", &path).query("head", &format!("{}:{head}", repo.owner())),
-        )?;
-        let request = match http::items(&open).first() {
-            Some(pull) => {
-                let path = format!("{path}/{}", http::required_text(pull, "/number")?);
-                self.request("PATCH", &path).json(&json!({ "body": post.marked_body() }))
-            }
-            None => self.request("POST", &path).json(
-                &json!({ "title": truncate_bytes(title, TITLE_BYTES), "head": head, "base": base, "draft": is_draft, "body": post.marked_body() }),
-            ),
-        };
-        self.send_for_json(request)
-    }
-
     /// Returns the item that has the marker of `post`, among those that the request `list` returns.
     fn find_post(&self, list: impl Fn() -> HttpRequest, post: &Post) -> Delivery<Option<Value>> {
         // The extra hour allows for a difference between GitHub's clock and this machine's.
@@ -273,7 +251,7 @@ impl Github {
     /// Sends a request. If the token is valid but the target is locked, moved, deleted or hidden,
     /// the error is `Refused`, so that it does not block later events.
     fn send(&self, request: HttpRequest) -> Delivery<http::HttpResponse> {
-        call(request).map_err(|error| {
+        send_with_rate_limit(request).map_err(|error| {
             let is_inaccessible =
                 matches!(error.status, Some(301 | 403 | 404 | 410)) && error.retry_after.is_none();
             if is_inaccessible && self.check_token().is_ok() {
@@ -292,7 +270,8 @@ impl Github {
     }
 }
 
-fn call(request: HttpRequest) -> Delivery<http::HttpResponse> {
+/// Sends a request. A refusal that names a rate limit gets a pause, even if it gives no time.
+pub(super) fn send_with_rate_limit(request: HttpRequest) -> Delivery<http::HttpResponse> {
     request.send().map_err(|error| {
         let is_limited = error.status == Some(429) || error.error.message.contains("rate limit");
         DeliveryError {

@@ -53,6 +53,8 @@ pub struct HttpRequest {
     headers: Vec<(String, String)>,
     body: Vec<u8>,
     timeout: Duration,
+    /// The statuses besides 2xx that are no error.
+    accepted: Vec<u16>,
     /// The secrets to mask in errors, since the server may echo them.
     secrets: Secrets,
     authorities: tls::Authorities,
@@ -60,6 +62,7 @@ pub struct HttpRequest {
 
 /// An `HttpResponse` is a server's response, with its body read in full.
 pub struct HttpResponse {
+    pub status: u16,
     pub headers: HeaderMap,
     /// The parsed JSON, or a string if the body is not JSON.
     pub body: Value,
@@ -74,6 +77,7 @@ impl HttpRequest {
             headers: Vec::new(),
             body: Vec::new(),
             timeout,
+            accepted: Vec::new(),
             secrets: Secrets::default(),
             authorities: Vec::new(),
         }
@@ -136,6 +140,12 @@ impl HttpRequest {
             .header("content-type", "application/json; charset=utf-8")
     }
 
+    /// Makes a response with this status no error.
+    pub fn accepting(mut self, status: u16) -> Self {
+        self.accepted.push(status);
+        self
+    }
+
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
     }
@@ -161,9 +171,9 @@ impl HttpRequest {
         })?;
         let text = String::from_utf8_lossy(&bytes);
         let body = serde_json::from_str(&text).unwrap_or_else(|_| Value::from(&*text));
-        let (status, answer) =
-            (parts.status.as_u16(), HttpResponse { headers: parts.headers, body });
-        if parts.status.is_success() {
+        let status = parts.status.as_u16();
+        let answer = HttpResponse { status, headers: parts.headers, body };
+        if parts.status.is_success() || self.accepted.contains(&status) {
             return Ok(answer);
         }
         let kind = if matches!(status, 413 | 422) { ErrorKind::Refused } else { ErrorKind::Failed };
@@ -261,7 +271,7 @@ mod tests {
         for (headers, millis) in cases {
             let pairs =
                 headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
-            let answer = HttpResponse { headers: pairs.collect(), body: Value::Null };
+            let answer = HttpResponse { status: 429, headers: pairs.collect(), body: Value::Null };
             assert_eq!(answer.retry_after(now), millis.map(Duration::from_millis), "{headers:?}");
         }
     }

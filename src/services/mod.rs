@@ -11,6 +11,7 @@ pub mod discord;
 pub mod discord_gateway;
 pub mod email;
 pub mod embeddings;
+pub mod forge;
 pub mod github;
 mod http;
 pub mod jira;

@@ -40,7 +40,7 @@ impl Context<'_> {
             if budgets::exceeds_default(&spec.options, config) {
                 self.require_person("give a task more than taskDefaults.maxCostUsd")?;
             }
-            if spec.options.merge == Some(MergeMode::Auto) {
+            if spec.options.merge.is_some_and(|mode| mode != MergeMode::Manual) {
                 self.require_person("have a task merged")?;
             }
             // The approval rules for the parent task's source apply too, so that an agent cannot

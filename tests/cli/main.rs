@@ -59,6 +59,7 @@ mod project_file;
 mod projects;
 mod prompts;
 mod proof;
+mod pulls;
 mod questions;
 mod race;
 mod releases;

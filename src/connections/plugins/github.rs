@@ -1,32 +1,32 @@
 //! This module is the `github` plugin. It comments on a task's issue with the result, opens one
-//! issue for a task that fails, and opens a pull request with the receipt.
+//! issue for a task that fails, and asks for pull requests, which `pulls` then opens.
 
 use serde_json::{Value, json};
 
-use super::{add_link, failure_link, follow_endings, is_trusted, params, proposable, shippable};
+use super::{add_link, ending, failure_link, is_ending, params, proposable};
 use crate::connections::Connection;
 use crate::connections::notification::{self, Notification};
 use crate::domain::caller::Caller;
-use crate::domain::error::{Error, ErrorKind, OrLog, Result};
-use crate::domain::event::Record;
-use crate::domain::id::{Commit, random_word};
+use crate::domain::config::Config;
+use crate::domain::error::{Error, OrLog, Result};
+use crate::domain::event::{Event, Record};
+use crate::domain::id::random_word;
 use crate::domain::input::Switch;
 use crate::domain::link::{Link, LinkRole};
 use crate::domain::task::{Source, Status};
-use crate::domain::text::pluralize;
-use crate::engine::branch::{remote_sync, screening, task_secrets};
-use crate::engine::follow::follower::Batch;
+use crate::engine::follow::follower::{self, Batch};
 use crate::engine::intake::{issues, project};
+use crate::formats::connections;
 use crate::formats::connections::ConnectionEntry;
 use crate::formats::plugin_params::{IssueName, RepoName};
 use crate::git::{Repo, remote};
 use crate::projections::task::Task;
-use crate::render::receipt::{self, code_block};
-use crate::render::style::Page;
-use crate::services::github::{Github, Issue, PLUGIN, Post, PullRequest};
+use crate::render::receipt::code_block;
+use crate::rules::decision::Decision;
+use crate::rules::pulls;
+use crate::services::github::{Github, Issue, PLUGIN, Post};
 use crate::services::{self, Delivery};
 use crate::verbs::Context;
-use crate::verbs::review::receipt::Receipt;
 use crate::workspace::{self, Workspace, locate};
 
 // `GithubArgs` holds the arguments of `plugin run github`.
@@ -106,16 +106,17 @@ impl GithubPlugin {
     /// Opens a pull request for a validated task, or else closes its issue, as the settings ask.
     fn ship(&self, workspace: &mut Workspace, at_event: &Task) -> Delivery {
         let Some(task) = proposable(workspace, at_event)? else { return Ok(()) };
-        // A pushed branch can run the repository's CI. That is allowed for a task sent through
-        // GitHub, since its sender has write access and could push a branch too.
+        // Merging the pull request closes the issue.
+        if task.pull.is_some() {
+            return Ok(());
+        }
         let is_default = Switch::is_on(self.github.create_pull_requests, false)
-            && (is_trusted(&task) || task.spec.source == Source::GithubWebhook)
+            && pulls::may_push(&task)
             && task.is_unmerged()
             && task.queued_merge().is_none()
             && self.code_repo(&task).is_ok();
         if Switch::is_on(params(workspace, &task)?.github_pr, is_default) {
-            // Merging the pull request closes the issue.
-            return self.open_pull(workspace, None, &task).map(drop);
+            return Ok(self.request_pull(workspace, &follower::caller(&self.entry.name), &task)?);
         }
         let issue = self
             .issue_of(workspace, &task)?
@@ -144,6 +145,18 @@ impl GithubPlugin {
             .and_then(|link| Some((Issue::from_link_id(&link.id)?, origin.is_some()))))
     }
 
+    /// Closes the issue of a task whose pull request was merged. GitHub does that itself only for a merge
+    /// into the default branch.
+    fn close_after_merge(&self, workspace: &mut Workspace, record: &Record) -> Delivery {
+        let Some(task) = record.task.as_ref().map(|id| workspace.task(id)).transpose()? else {
+            return Ok(());
+        };
+        let is_due =
+            task.was_merged_on_forge() && Switch::is_on(self.github.close_issues_on_success, true);
+        let issue = self.issue_of(workspace, &task)?.filter(|_| is_due);
+        issue.map_or(Ok(()), |(issue, _)| self.github.close(&issue))
+    }
+
     /// Returns the task's local repository and its name on GitHub. Fails if the configured remote
     /// points elsewhere, so that no code is pushed to another repository.
     fn code_repo(&self, task: &Task) -> Result<(Repo, RepoName)> {
@@ -168,89 +181,46 @@ impl GithubPlugin {
         Ok((repo.ok_or_else(wrong_remote)?, name))
     }
 
-    fn open_pull(
-        &self,
-        workspace: &mut Workspace,
-        caller: Option<&Caller>,
-        task: &Task,
-    ) -> Delivery<Link> {
-        remote_sync::fetch_if_missing(workspace, task)?;
-        let (github, (checkout, repo)) = (&self.github, self.code_repo(task)?);
-        let work = task.work.commit.as_ref().zip(task.target()).filter(|_| task.work.has_changes());
-        let (commit, base) = work.ok_or_else(|| {
-            Error::refused(format!("{} has no commits to open a pull request for", task.id))
-        })?;
-        let pushed = refuse_unsafe_push(workspace, &checkout, github.remote(), task, commit)
-            .and_then(|()| remote::push(&checkout, github.remote(), commit, &task.id.branch()));
-        if let Err(error) = pushed {
-            // If GitHub is reachable, the problem is with this push, and a retry will not help.
-            github.check_token()?;
-            return Err(error.with_kind(ErrorKind::Refused).into());
-        }
-        let mut page = Page::default();
-        if let Some((issue, _)) = self.issue_of(workspace, task)? {
-            page.plain(format!(
-                "{} {issue}\n",
-                if Switch::is_on(github.close_issues_on_success, true) { "Closes" } else { "For" }
-            ));
-        }
-        receipt::markdown(&mut page, &Receipt::with_parts(workspace, task)?);
-        let secrets = task_secrets::secrets_of(workspace, task)?;
-        let body = &secrets.masked_for_publishing(&page.text(false));
-        let post = Post { key: task.id.as_str(), since: task.created, body };
-        let title = secrets.masked_for_publishing(&workspace.store.text(&task.spec.title)?);
-        let (head, is_draft) =
-            (task.id.branch(), task.may_be_proposed() && shippable(workspace, task)?.is_none());
-        let pull = github.open_pull(
-            &repo,
-            &PullRequest { head: &head, base, title: &title, is_draft },
-            &post,
-        )?;
-        let link = self.link(LinkRole::PullRequest, &repo, &pull);
-        Ok(add_link(workspace, caller, task, &link).map(|()| link)?)
+    /// Asks for a pull request with no rounds of repair, unless the task has one.
+    fn request_pull(&self, workspace: &mut Workspace, caller: &Caller, task: &Task) -> Result<()> {
+        self.code_repo(task)?;
+        let request = |decision: &mut Decision| {
+            let has_rounds = decision.task(&task.id)?.live_pull().is_some_and(|it| it.has_rounds);
+            pulls::request(decision, &task.id, has_rounds)
+        };
+        workspace.transact(caller, request).map(drop)
     }
 }
 
-/// Refuses a push that would publish more than the task's own changes, or a secret that nobody has
-/// approved.
-fn refuse_unsafe_push(
-    workspace: &Workspace,
-    repo: &Repo,
-    remote: &str,
-    task: &Task,
-    commit: &Commit,
-) -> Result<()> {
-    let Some((base, target)) = task.work.base.as_ref().zip(task.target()) else { return Ok(()) };
-    // The task's agent may have merged the user's branch into the task's branch.
-    let local = repo.tip(target)?.filter(|_| !task.work.merged);
-    let merged_in = local.map(|tip| repo.merge_base(&tip, commit)).transpose()?.flatten();
-    let starts: Vec<_> = merged_in.into_iter().chain([base.clone()]).collect();
-    if let unpushed @ [latest, ..] = &*remote::unpublished(repo, remote, &starts)? {
-        let (id, count) = (&task.id, pluralize(unpushed.len(), "commit"));
-        let message = format!(
-            "{id} is built on {count} that {remote} lacks, up to {}, and a push would publish that too",
-            latest.short()
-        );
-        return Err(Error::refused(message).hint(format!(
-            "push {target} yourself, then run `nightsmith plugin run github pr {id}`"
-        )));
-    }
-    let findings =
-        screening::screen(repo, base, commit, &task_secrets::secrets_of(workspace, task)?)?;
-    let is_approved = task.work.flag.is_some() && !task.work.has_unapproved_flag();
-    let earlier =
-        || findings.has_earlier.then(|| "an earlier commit holds a secret or a huge file".into());
-    let reason = findings.reason().filter(|_| !is_approved).or_else(earlier);
-    reason.map_or(Ok(()), |reason| Err(Error::refused(reason).about(&task.id)))
+/// Returns the line with which a pull request names the task's issue, if it has one.
+pub fn issue_line(workspace: &Workspace, task: &Task, config: &Config) -> Result<Option<String>> {
+    let entry = connections::plugin(config, PLUGIN);
+    let plugin = GithubPlugin { github: entry.keys().unwrap_or_default(), entry };
+    let verb =
+        if Switch::is_on(plugin.github.close_issues_on_success, true) { "Closes" } else { "For" };
+    // On another forge, the number is that of an issue in the same repository.
+    let by_number = params(workspace, task)?.github_issue.map(|it| format!("#{}", it.number));
+    let issue = plugin.issue_of(workspace, task).map_or(by_number, |it| Some(it?.0.to_string()));
+    Ok(issue.map(|issue| format!("{verb} {issue}")))
 }
 
 impl Connection for GithubPlugin {
     fn follow(&self, workspace: &mut Workspace, batch: &mut Batch) -> Delivery {
-        follow_endings(workspace, batch, &self.entry, |workspace, record, notification| {
-            services::then_unless_failed(self.report(workspace, record, notification), || {
-                self.ship(workspace, &notification.task)
-            })
-        })
+        batch.deliver_each(
+            workspace,
+            |it| is_ending(it) || matches!(it, Event::PullEnded { merged: Some(_) }),
+            |workspace, record| {
+                if !is_ending(&record.event) {
+                    return self.close_after_merge(workspace, record);
+                }
+                let Some(notification) = ending(workspace, record, &self.entry)? else {
+                    return Ok(());
+                };
+                services::then_unless_failed(self.report(workspace, record, &notification), || {
+                    self.ship(workspace, &notification.task)
+                })
+            },
+        )
     }
 
     fn test(&self, _: &mut Workspace) -> Delivery<String> {
@@ -297,7 +267,16 @@ impl GithubArgs {
                         task.status.describe()
                     )));
                 }
-                let link = plugin.open_pull(workspace, Some(caller), &task)?;
+                plugin.request_pull(workspace, caller, &task)?;
+                crate::connections::pulls::publish_now(&workspace.dir);
+                let task = workspace.task(&task.id)?;
+                let wait = task.live_pull().and_then(|pull| pull.wait.as_ref());
+                let reason = wait.map(|it| workspace.store.text(&it.reason)).transpose()?;
+                let link = task.links.iter().rfind(|it| it.role == LinkRole::PullRequest);
+                let link = link.filter(|_| reason.is_none());
+                let link = link.ok_or_else(|| {
+                    Error::refused(reason.unwrap_or("it has not been pushed".into()))
+                })?;
                 json!({ "task": task.id, "pull_request": link.id, "url": link.url })
             }
         })

@@ -94,6 +94,8 @@ pub enum PluginOutput {
     Facts(Value),
 }
 
+pub(super) use self::github::issue_line;
+
 /// A `PluginRow` is one line of `plugin list`.
 #[derive(Serialize)]
 pub struct PluginRow {
@@ -193,13 +195,23 @@ fn follow_endings(
     entry: &ConnectionEntry,
     report: impl Fn(&mut Workspace, &Record, &Notification) -> Delivery,
 ) -> Delivery {
-    let is_ending =
-        |event: &Event| event.ends_task() && !matches!(event, Event::TaskCanceled { .. });
     batch.deliver_each(workspace, is_ending, |workspace, record| {
-        let notification = notification::for_record(workspace, record, entry)?
-            .filter(|notification| notification.task.spec.level.is_none());
+        let notification = ending(workspace, record, entry)?;
         notification.map_or(Ok(()), |notification| report(workspace, record, &notification))
     })
+}
+
+fn is_ending(event: &Event) -> bool {
+    event.ends_task() && !matches!(event, Event::TaskCanceled { .. })
+}
+
+fn ending(
+    workspace: &mut Workspace,
+    record: &Record,
+    entry: &ConnectionEntry,
+) -> Result<Option<Notification>> {
+    Ok(notification::for_record(workspace, record, entry)?
+        .filter(|it| it.task.spec.level.is_none()))
 }
 
 /// Returns the link to the issue or the ticket that `plugin` opened when the task failed.

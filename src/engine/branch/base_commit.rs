@@ -4,6 +4,7 @@
 use std::rc::Rc;
 
 use super::remote_sync;
+use super::upstream;
 use super::worktrees::ownership_ref;
 use crate::domain::error::{Error, Result};
 use crate::domain::id::{Commit, TaskId};
@@ -50,6 +51,12 @@ pub fn current_start(workspace: &mut Workspace, repo: &Repo, task: &Task) -> Res
     let base = task.spec.base.clone().unwrap_or_default();
     let tip = match (base.commit, &base.branch) {
         (Some(commit), _) => commit,
+        (None, Some(name))
+            if let Some(tip) =
+                upstream::start_of(&task.spec, name, &workspace.config_or_default())? =>
+        {
+            tip
+        }
         (None, Some(name)) => match repo.target_tip(name)? {
             Some(tip) => tip,
             None if repo.remote.is_some() => {

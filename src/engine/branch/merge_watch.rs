@@ -188,8 +188,9 @@ fn record_merged(
 
 /// Returns false if git shows that a task recorded as merged is no longer on its target.
 pub fn is_still_merged(task: &Task) -> bool {
-    target_of(task)
-        .is_none_or(|(repo, tip)| base_commit::is_merged_into(&repo, &tip, task) != Ok(false))
+    task.was_merged_on_forge()
+        || target_of(task)
+            .is_none_or(|(repo, tip)| base_commit::is_merged_into(&repo, &tip, task) != Ok(false))
 }
 
 /// Returns true if `tip` has all the changes of the task and of the unmerged tasks in `chain`. A

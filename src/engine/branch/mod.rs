@@ -14,4 +14,5 @@ pub mod remote_sync;
 pub mod reverts;
 pub mod screening;
 pub mod task_secrets;
+pub mod upstream;
 pub mod worktrees;

@@ -85,7 +85,11 @@ fn is_undone(repo: &Repo, tip: &Commit, task: &Task) -> Result<bool> {
     else {
         return Ok(false);
     };
-    if !task.work.has_changes() || has_only_own_merges(repo, &result.commit, tip) == Ok(true) {
+    // The user's own branch need not have what was merged on a forge.
+    if task.was_merged_on_forge()
+        || !task.work.has_changes()
+        || has_only_own_merges(repo, &result.commit, tip) == Ok(true)
+    {
         return Ok(false);
     }
     // The work is absent from a commit if undoing it there changes nothing. `undoing` is what

@@ -19,7 +19,13 @@ const PLUGIN_OF_PARAM: [(&str, &str); 3] =
 
 /// The environment variables that can replace a secret key in the config. These and the agents' keys
 /// are masked. Other variables are not, because their values may be words that a prompt needs.
-const VARIABLES: [&str; 6] = [
+const VARIABLES: [&str; 12] = [
+    "GH_ENTERPRISE_TOKEN",
+    "GITHUB_ENTERPRISE_TOKEN",
+    "GITLAB_TOKEN",
+    "GITLAB_ACCESS_TOKEN",
+    "GITEA_TOKEN",
+    "FORGEJO_TOKEN",
     "GITHUB_TOKEN",
     "GH_TOKEN",
     "JIRA_API_TOKEN",

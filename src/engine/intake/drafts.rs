@@ -16,6 +16,7 @@ use crate::domain::merge::MergeMode;
 use crate::domain::task::{Base, EdgeKind, Kind, Mode, Options, Project, Source, Spec};
 use crate::domain::text::{Text, checked_text, headline, pluralize};
 use crate::domain::{limits, list_items, skill};
+use crate::engine::branch::upstream;
 use crate::engine::branch::{project_settings, remote_sync};
 use crate::engine::notice::{Notice, Notices};
 use crate::formats::plugin_params::IssueName;
@@ -54,6 +55,8 @@ struct IntakeCache {
     skills: HashSet<(Option<PathBuf>, String)>,
     test_commands: HashMap<PathBuf, Option<String>>,
     shown: HashSet<String>,
+    /// The repositories and branches that have been compared with their remote branches.
+    compared_bases: HashSet<(PathBuf, String)>,
     connections: Option<ConnectionChecks>,
 }
 
@@ -198,6 +201,13 @@ impl<'a> Intake<'a> {
 
     fn warn(&self, spec: &Spec, cache: &mut IntakeCache) {
         let (options, base) = (&spec.options, spec.base.as_ref());
+        let place = spec.root().map(Path::to_owned).zip(base.and_then(|it| it.branch.clone()));
+        if options.validate.is_some()
+            && place.is_some_and(|place| cache.compared_bases.insert(place))
+            && let Some(warning) = upstream::staleness(spec, self.config)
+        {
+            self.notify_once(cache, Notice::Warning, warning);
+        }
         if options.merge == Some(MergeMode::Auto)
             && (options.validate.is_none() || base.is_none_or(|it| it.branch.is_none()))
         {

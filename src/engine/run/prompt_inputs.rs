@@ -84,7 +84,7 @@ impl PromptInputs<'_> {
                 .saturating_add(self.settings.max_iterations)
                 .max(work.iteration()),
             feedback: store.load(&work.feedback)?.as_deref(),
-            is_feedback_on_merge: work.is_feedback_on_merge,
+            feedback_origin: work.feedback_origin,
             output_file: self.files.output.as_ref().map(|(path, _)| &**path),
             attachments: &self.files.attachments.keys().map(|path| &**path).collect::<Vec<_>>(),
             failed_setup: self.failed_setup,

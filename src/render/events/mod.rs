@@ -5,6 +5,7 @@
 
 mod merge;
 mod plan;
+mod pull;
 mod work;
 
 use serde_json::Value;
@@ -136,6 +137,7 @@ pub fn describe(event: &Event) -> (Tone, String) {
         .or_else(|| describe_maintenance_event(event))
         .or_else(|| work::describe(event))
         .or_else(|| merge::describe(event))
+        .or_else(|| pull::describe(event))
         .or_else(|| plan::describe(event))
         .unwrap_or((Tone::Plain, event.name().into()))
 }

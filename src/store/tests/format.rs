@@ -22,6 +22,9 @@ use crate::domain::merge::{MergeCandidate, MergeResult, MergeStyle};
 use crate::domain::money::MicroUsd;
 use crate::domain::plan::Level;
 use crate::domain::proof::Proof;
+use crate::domain::pull::Offer;
+use crate::domain::pull::Publication;
+use crate::domain::pull::Round;
 use crate::domain::question::Question;
 use crate::domain::run::{
     AfterStop, CallOutcome, DiffSize, KeptFiles, Protocol, Ruling, Step, StepKind,
@@ -492,7 +495,32 @@ fn additions() -> Vec<(Option<&'static str>, Event)> {
         Event::ProofRecorded(Box::new(proof.stored())),
         Event::ValidationFinished(Box::new(Validation { step: step(), ..*validation })),
     ];
-    events.map(|event| (Some("t"), event)).into()
+    events.into_iter().chain(pull_events()).map(|event| (Some("t"), event)).collect()
+}
+
+fn pull_events() -> [Event; 8] {
+    let verdict = Some(Verdict::Proven);
+    let offer = Offer { commit: commit(), verdict, base: "main".into(), is_draft: false };
+    let url = "https://forge.example/7".into();
+    let (reason, diff) = (|| "it has a comment".into(), DiffSize::default());
+    let (keys, threads) = (vec!["line-1".into()], vec!["1".into()]);
+    let round = Round { reason: reason(), feedback: "Rename it".into(), head: None, keys, threads };
+    [
+        Event::PullRequested { target: "main".into(), has_rounds: true },
+        Event::PullPublished(Box::new(Publication { number: 7, url, head: commit(), offer })),
+        Event::PullCheckRerun { key: "rerun-ci".into(), name: "ci".into() },
+        Event::PullRoundStarted(Box::new(round)),
+        Event::PullCommitTaken {
+            base: commit(),
+            commit: commit(),
+            diff,
+            head: Some(commit()),
+            reason: reason(),
+        },
+        Event::PullAnswered {},
+        Event::PullWaited { reason: Some(reason()), needs_person: true },
+        Event::PullEnded { merged: Some(commit()) },
+    ]
 }
 
 fn written(samples: Vec<(Option<&str>, Event)>) -> String {

@@ -84,6 +84,13 @@ fn explain_done(store: &Store, task: &Task) -> Result<Option<String>> {
         (Some(deferral), _) => {
             Some(format!("{id} waits to be merged: {}.", store.text(&deferral.reason)?))
         }
+        _ if let Some(pull) = task.live_pull() => Some(match (&pull.wait, pull.publication()) {
+            (Some(wait), _) => {
+                format!("The pull request of {id} waits: {}.", store.text(&wait.reason)?)
+            }
+            (None, Some(it)) => format!("{id} waits for its pull request to be merged: {}", it.url),
+            (None, None) => format!("{id} waits for an engine to open its pull request."),
+        }),
         _ if task.merge.is_some() => None,
         _ if task.is_unmerged() => {
             Some(format!("{id} is done, and waits for `nightsmith merge {id}`."))

@@ -58,7 +58,7 @@ pub struct TaskSettings {
     /// Set one of the task's params, such as worktree=false or copy=.env
     #[arg(long, value_name = "KEY=VALUE")]
     pub param: Vec<String>,
-    /// auto merges the task into its base branch when it is done [default: manual]
+    /// auto merges the task into its base branch when it is done, and pr opens a pull request [default: manual]
     #[arg(long, value_name = "WHEN")]
     pub merge: Option<Word<MergeMode>>,
     /// A task that must be done first

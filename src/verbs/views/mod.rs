@@ -10,6 +10,7 @@ pub mod interview;
 pub mod merge;
 pub mod notes;
 pub mod plan;
+pub mod pull;
 pub mod question;
 pub mod runners;
 pub mod task;

@@ -10,6 +10,7 @@ use super::gate_runs::{GateRunView, JudgementView};
 use super::interview::InterviewView;
 use super::merge::{MergeState, MergeView};
 use super::notes::{self, AttachmentView, NoteView};
+use super::pull::PullView;
 use super::question::QuestionView;
 use crate::domain::agent_report::WorkOutcome;
 use crate::domain::breaker::BreakerRule;
@@ -76,6 +77,8 @@ pub struct TaskView {
     pub hierarchy: Option<Vec<PartView>>,
     /// The state of the merge. Null until a merge is requested or the work is found merged.
     pub merge: Option<MergeView>,
+    /// The state of the pull request. Null unless the work is to land through one.
+    pub pull_request: Option<PullView>,
     /// The task's chat threads, issues, pull requests and deployments.
     pub links: Vec<Link>,
     pub touches: Vec<String>,
@@ -260,6 +263,7 @@ impl TaskView {
             questions: QuestionView::all(store, &task.questions)?,
             hierarchy: None,
             merge: MergeView::of(store, task)?,
+            pull_request: PullView::of(store, task)?,
             links: task.links.clone(),
             touches: task.touches.clone(),
             tags: spec.tags().into(),

@@ -139,6 +139,7 @@ impl Merge {
                     .collect();
                 // The engine merges the parts of a plan by itself, so `--all` leaves them out.
                 tasks.retain(|it| scope.contains(it) && it.spec.level.is_none());
+                tasks.retain(|it| it.live_pull().is_none_or(|pull| !pull.has_rounds));
                 tasks.retain(|it| !self.cancel || it.merge.is_some() && it.claim.is_none());
                 tasks.sort_by_key(|it| it.seq);
                 Ok(if self.cancel {

@@ -6,5 +6,6 @@ pub mod demo;
 pub mod do_;
 pub mod merge;
 pub mod merge_preview;
+pub mod pr;
 pub mod run;
 pub mod submit;

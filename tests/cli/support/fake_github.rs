@@ -28,7 +28,7 @@ fn error_reply(status: u16, message: &str) -> Reply {
 }
 
 /// Replies with the requested page of `all`, and links to the next page if there is one.
-fn page(request: &Request, all: &[Value]) -> Reply {
+pub fn page(request: &Request, all: &[Value]) -> Reply {
     let number =
         |name: &str, default| request.query.get(name).map_or(default, |it| it.parse().unwrap());
     let (size, page) = (number("per_page", 30).min(100), number("page", 1));

@@ -6,8 +6,10 @@
 //! worlds that several tests share.
 
 pub mod fake;
+pub mod fake_forge;
 pub mod fake_github;
 pub mod fake_proxmox;
+pub mod forge;
 pub mod http;
 pub mod mcp;
 pub mod model;

@@ -1,0 +1,165 @@
+//! This module writes the description of a pull request.
+//!
+//! The evidence lies between two hidden markers. A later push replaces only that part, so whatever a
+//! person has added to the description stays.
+
+use super::visit::Visit;
+use crate::connections::plugins;
+use crate::domain::error::Result;
+use crate::domain::text::{bullet_list, head_and_tail, printable};
+use crate::git::tree;
+use crate::render::style::Page;
+use crate::render::{card, receipt};
+use crate::verbs::review::receipt::Receipt;
+
+const EVIDENCE_START: &str = "<!-- nightsmith:evidence -->";
+const EVIDENCE_END: &str = "<!-- /nightsmith:evidence -->";
+/// The most bytes of the summary, of the task's text, and of the receipt. GitHub allows 65,536
+/// characters in all.
+const PART_BYTES: [usize; 3] = [8000, 4000, 30_000];
+/// The places of a project's template, in lower case.
+const TEMPLATES: [&str; 6] = [
+    ".github/pull_request_template.md",
+    ".gitea/pull_request_template.md",
+    ".forgejo/pull_request_template.md",
+    ".gitlab/merge_request_templates/default.md",
+    "pull_request_template.md",
+    "docs/pull_request_template.md",
+];
+/// The words of the headings under which a template wants the summary, the task and the evidence.
+const HEADING_WORDS: [&str; 3] = [
+    "summary description what change overview",
+    "issue related motivation why context ticket",
+    "test verif validat evidence",
+];
+
+/// Returns the description for the task's work. `existing` is the one that the pull request has.
+pub fn body(visit: &mut Visit, existing: Option<&str>) -> Result<String> {
+    let task = visit.task.clone();
+    let receipt = Receipt::with_parts(visit.workspace, &task)?;
+    let evidence = visit.secrets.masked_for_publishing(&evidence(&receipt));
+    if let Some(existing) = existing {
+        let (before, rest) = existing.split_once(EVIDENCE_START).unwrap_or((existing, ""));
+        let after = rest.split_once(EVIDENCE_END).map_or("", |(_, after)| after);
+        return Ok(format!("{}\n\n{evidence}{after}", before.trim_end()).trim().into());
+    }
+    let (store, masked) =
+        (&visit.workspace.store, |text: &str| visit.secrets.masked_for_publishing(text));
+    let summary =
+        store.load(&task.work.answer)?.filter(|_| !task.work.is_manual_run()).unwrap_or_default();
+    let mut summary = inert(&head_and_tail(&masked(summary.trim()), PART_BYTES[0]));
+    if !receipt.assumptions.is_empty() {
+        let list = inert(&masked(&bullet_list(&receipt.assumptions)));
+        summary.extend(["\n\n**Assumptions**\n\n", &list]);
+    }
+    let prompt =
+        inert(&head_and_tail(&masked(store.text(&task.spec.prompt)?.trim()), PART_BYTES[1]));
+    let issue = plugins::issue_line(visit.workspace, &task, &visit.config)?;
+    let about =
+        format!("**Task**\n\n> {}\n\n{}", prompt.replace('\n', "\n> "), issue.unwrap_or_default());
+    Ok(fill(&template(visit)?, [summary.trim(), about.trim(), &evidence]))
+}
+
+fn evidence(receipt: &Receipt) -> String {
+    let verdict = receipt.verdict.map_or("none, since a person must decide".into(), card::verdict);
+    let notes = receipt.evidence.iter().chain(&receipt.reason).chain(&receipt.caveats);
+    let lines = [format!("Verdict: {verdict}")]
+        .into_iter()
+        .chain(notes.map(|it| inert(&it.replace('\n', " "))));
+    let mut page = Page::default();
+    receipt::markdown(&mut page, receipt);
+    format!(
+        "{EVIDENCE_START}\n**Evidence**\n\n{}\n\n<details><summary>Receipt</summary>\n\n{}\n\n</details>\n{EVIDENCE_END}",
+        bullet_list(lines),
+        head_and_tail(&page.text(false), PART_BYTES[2]).replace(EVIDENCE_END, "")
+    )
+}
+
+/// Returns the project's template on the task's base, or an empty text.
+fn template(visit: &Visit) -> Result<String> {
+    let (repo, base) = (&visit.upstream.repo, visit.task.base_commit()?);
+    let files = tree::files(repo, base)?;
+    let found = TEMPLATES
+        .iter()
+        .find_map(|name| files.iter().find(|it| it.as_os_str().eq_ignore_ascii_case(name)));
+    let object = found.map(|path| format!("{base}:{}", path.display()));
+    let text = tree::read_texts(repo, object.as_slice())?.concat().replace('\r', "");
+    // Gitea's templates may start with front matter.
+    let body = text.strip_prefix("---\n").and_then(|rest| rest.split_once("\n---\n"));
+    Ok(body.map_or(&*text, |(_, body)| body).trim_start_matches('\u{feff}').into())
+}
+
+/// Puts each of `parts` under the template's heading for it. A part without one goes first if it is
+/// the summary, and otherwise last. Checkboxes are left for a person to tick.
+fn fill(template: &str, parts: [&str; 3]) -> String {
+    let (mut parts, mut lines) = (parts.map(Some), Vec::new());
+    for line in template.lines() {
+        lines.push(line);
+        let heading = line.strip_prefix('#').unwrap_or_default().to_lowercase();
+        let is_for = |at: &usize| HEADING_WORDS[*at].split(' ').any(|word| heading.contains(word));
+        // "How was this change tested?" is about tests, and "Type of change" wants no summary.
+        let at = (0..3).rev().find(is_for).filter(|_| !heading.contains("type"));
+        lines
+            .extend(at.and_then(|at| parts[at].take()).into_iter().flat_map(|part| ["", part, ""]));
+    }
+    let ([first, rest @ ..], middle) = (parts, lines.join("\n"));
+    let all = first.into_iter().chain([middle.trim()]).chain(rest.into_iter().flatten());
+    all.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
+}
+
+/// Makes an agent's or a user's text safe to post. It keeps its emphasis and its lists, but can no
+/// longer mention anyone, close an issue, run a GitLab command, or hide what follows it. An invisible
+/// word joiner breaks each of those forms.
+pub fn inert(text: &str) -> String {
+    const JOINER: char = '\u{2060}';
+    let text = format!("\n{}", printable(text));
+    let has_open_fence = ["```", "~~~"].iter().any(|fence| text.matches(fence).count() % 2 == 1);
+    let mut result = String::new();
+    for (at, c) in text.char_indices() {
+        let next = &text[at + c.len_utf8()..];
+        let is_active = match c {
+            '@' => next.starts_with(char::is_alphanumeric),
+            '<' => next.starts_with(|it: char| it.is_alphabetic() || "/!?".contains(it)),
+            '#' => next.starts_with(|it: char| it.is_ascii_digit()),
+            '!' => next.starts_with('['),
+            '/' => next.starts_with("issues/"),
+            '\n' => next.trim_start_matches(' ').starts_with('/'),
+            '`' | '~' => has_open_fence && next.starts_with(c),
+            _ => false,
+        };
+        result.extend([c].into_iter().chain(is_active.then_some(JOINER)));
+    }
+    result.split_off(1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_template_gets_each_part_under_its_heading() {
+        for (template, expected) in [
+            ("", "S T E"),
+            ("- [ ] I agree", "S - [ ] I agree T E"),
+            (
+                "## Type of change\n## Description\n## How was this change tested?",
+                "## Type of change ## Description S ## How was this change tested? E T",
+            ),
+            ("# What\n# Why\n# What else", "# What S # Why T # What else E"),
+        ] {
+            let filled = fill(template, ["S", "T", "E"]);
+            assert_eq!(filled.split_whitespace().collect::<Vec<_>>().join(" "), expected);
+        }
+    }
+
+    #[test]
+    fn posted_text_cannot_act_on_the_forge() {
+        let text = inert("/merge\nFixes #1, @all <!-- ![](x)\n```");
+        assert!(
+            ["\n/", "#1", "@all", "<!", "![", "```"]
+                .iter()
+                .all(|it| !format!("\n{text}").contains(it))
+        );
+        assert_eq!(inert("**a** < b, `c`\n- d"), "**a** < b, `c`\n- d");
+    }
+}

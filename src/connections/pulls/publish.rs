@@ -1,0 +1,75 @@
+//! This module pushes a task's work, and makes its pull request and its commit status show that work.
+
+use super::visit::Visit;
+use super::{commits, description};
+use crate::domain::event::Event;
+use crate::domain::input::Switch;
+use crate::domain::link::{Link, LinkRole};
+use crate::domain::pull::{Offer, Publication};
+use crate::domain::task::Verdict;
+use crate::engine::branch::commit_messages;
+use crate::git::remote;
+use crate::rules::{merges, pulls};
+use crate::services::Delivery;
+use crate::services::forge::{PullContent, PullRequest, STATUS_NAME};
+
+/// Brings the forge up to date with `offer`. `found` is the pull request that the log knows of.
+pub fn run(visit: &mut Visit, offer: Offer, found: Option<PullRequest>) -> Delivery {
+    let (branch, head) = (visit.task.id.branch(), commits::head_to_push(visit, &offer)?);
+    if visit.upstream.tip(&branch)?.as_ref() != Some(&head) {
+        remote::push(&visit.upstream.repo, &visit.upstream.remote, &head, &branch)?;
+    }
+    let found = found.map_or_else(|| visit.forge.find(&branch), |it| Ok(Some(it)))?;
+    let body = description::body(visit, found.as_ref().map(|it| &*it.content.body))?;
+    let (base, is_draft) = (offer.base.clone(), offer.is_draft);
+    let pull = if let Some(pull) = found {
+        // A person's choice of draft or not stands, until the work's own standing changes.
+        let has_changed =
+            visit.pull()?.publication().is_none_or(|it| it.offer.is_draft != is_draft);
+        let is_draft = if has_changed { is_draft } else { pull.content.is_draft };
+        let content = PullContent { base, body, is_draft, ..pull.content.clone() };
+        (content != pull.content).then(|| visit.forge.edit(&pull, &content)).transpose()?;
+        pull
+    } else {
+        let title =
+            commit_messages::of_task(&visit.workspace.store, &visit.secrets, &visit.task)?.subject;
+        visit.forge.open(
+            &branch,
+            &PullContent { base, title: description::inert(&title), body, is_draft },
+        )?
+    };
+    let link = Link {
+        provider: visit.kind.to_string(),
+        connection: visit.kind.to_string(),
+        role: LinkRole::PullRequest,
+        id: format!("{}#{}", visit.repository, pull.number),
+        url: Some(pull.url.clone()),
+    };
+    let is_allowed =
+        Switch::is_on(pulls::settings(&visit.task.spec, &visit.config).auto_merge, false);
+    let may_merge = is_allowed && !is_draft && offer.base == visit.pull()?.target;
+    let link = (!visit.task.links.contains(&link)).then(|| Event::LinkAdded(Box::new(link)));
+    let publication =
+        Publication { number: pull.number, url: pull.url.clone(), head: head.clone(), offer };
+    visit
+        .record(link.into_iter().chain([Event::PullPublished(Box::new(publication))]).collect())?;
+    let style = merges::style(&visit.task, &visit.config);
+    may_merge.then(|| visit.forge.enable_auto_merge(&pull, &head, style)).transpose().map(drop)
+}
+
+/// Sets the verdict as the status of the pushed commit, unless an earlier visit has.
+pub fn set_status(visit: &Visit, Publication { offer, head, .. }: &Publication) -> Delivery {
+    let description = match offer.verdict {
+        Some(Verdict::Proven) => "proven: tests fail without this change, and pass with it",
+        Some(Verdict::Passed) => "passed: the tests pass, but none shows that it needs this change",
+        Some(Verdict::Waived) => "waived: a person has accepted the work",
+        Some(Verdict::Unverified) => "unverified: no test was run",
+        None => "the gate has left the decision to a person",
+    };
+    let checks = visit.forge.checks(head)?;
+    if checks.iter().any(|it| it.name == STATUS_NAME && it.description == description) {
+        return Ok(());
+    }
+    let has_passed = offer.verdict.is_some_and(|it| it != Verdict::Unverified);
+    visit.forge.set_status(head, has_passed, description)
+}

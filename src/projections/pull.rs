@@ -1,0 +1,113 @@
+//! This module tracks the pull request through which a task's work is to land.
+
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+
+use super::keys;
+use super::state::State;
+use super::task::Task;
+use crate::domain::event::{Event, Record};
+use crate::domain::id::Commit;
+use crate::domain::pull::Publication;
+use crate::domain::text::Text;
+use crate::domain::time::Time;
+
+/// A `Pull` is a task's pull request, from when it is asked for.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Pull {
+    pub target: String,
+    /// True if the task's agent is sent back for what is found on the pull request.
+    pub has_rounds: bool,
+    /// What the pull request was last brought up to date with, and when.
+    pub published: Option<(Publication, Time)>,
+    /// The latest commit of the remote branch whose changes the task's work has.
+    pub known_head: Option<Commit>,
+    /// The number of rounds since a person last asked for the pull request.
+    pub rounds: u32,
+    /// The keys of the checks and comments that have been dealt with.
+    pub handled: Vec<String>,
+    /// The `seq` of the latest round and its threads, until they have had their replies.
+    pub unanswered: Option<(u64, Vec<String>)>,
+    pub wait: Option<PullWait>,
+    /// True once the pull request has been merged or closed.
+    pub has_ended: bool,
+    pub was_merged: bool,
+    /// The summary of the agent's last call, from which the replies are taken.
+    pub summary: Option<Text>,
+}
+
+/// A `PullWait` says why a pull request cannot be opened or followed at the moment.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PullWait {
+    pub reason: Text,
+    pub needs_person: bool,
+}
+
+impl Pull {
+    pub fn publication(&self) -> Option<&Publication> {
+        self.published.as_ref().map(|(publication, _)| publication)
+    }
+}
+
+impl Task {
+    /// Returns the task's pull request, unless that has been merged or closed.
+    pub fn live_pull(&self) -> Option<&Pull> {
+        self.pull.as_deref().filter(|pull| !pull.has_ended)
+    }
+
+    /// Returns true if the task's work was merged on a forge. The user's own branch may lack it.
+    pub fn was_merged_on_forge(&self) -> bool {
+        self.merge_result.is_some() && self.pull.as_ref().is_some_and(|pull| pull.was_merged)
+    }
+
+    pub(super) fn apply_to_pull(&mut self, record: &Record) {
+        match (&record.event, &mut self.pull) {
+            (Event::PullRequested { target, has_rounds }, pull) => {
+                let old = *pull.take().unwrap_or_default();
+                // The remote branch outlives its pull request.
+                let known_head = old.known_head.clone();
+                let kept = if old.has_ended { Pull { known_head, ..Pull::default() } } else { old };
+                let (target, has_rounds) = (target.clone(), *has_rounds);
+                *pull = Some(Box::new(Pull { target, has_rounds, rounds: 0, wait: None, ..kept }));
+            }
+            (Event::PullPublished(publication), Some(pull)) => {
+                (pull.known_head, pull.wait) = (Some(publication.head.clone()), None);
+                pull.published = Some(((**publication).clone(), record.time));
+            }
+            (Event::PullCommitTaken { head: Some(head), .. }, Some(pull)) => {
+                pull.known_head = Some(head.clone());
+            }
+            (Event::PullRoundStarted(round), Some(pull)) => {
+                (pull.rounds, pull.wait) = (pull.rounds + 1, None);
+                pull.handled.extend_from_slice(&round.keys);
+                // A round may follow another whose work could not be pushed yet.
+                let mut threads = pull.unanswered.take().unwrap_or_default().1;
+                threads.extend_from_slice(&round.threads);
+                pull.unanswered = (!threads.is_empty()).then_some((record.seq, threads));
+                pull.known_head = round.head.clone().or(pull.known_head.take());
+            }
+            (Event::PullCheckRerun { key, .. }, Some(pull)) => pull.handled.push(key.clone()),
+            (Event::PullAnswered {}, Some(pull)) => pull.unanswered = None,
+            (Event::PullWaited { reason, needs_person }, Some(pull)) => {
+                let needs_person = *needs_person;
+                pull.wait = reason.clone().map(|reason| PullWait { reason, needs_person });
+            }
+            (Event::PullEnded { merged }, Some(pull)) => {
+                (pull.has_ended, pull.was_merged, pull.wait) = (true, merged.is_some(), None);
+            }
+            (Event::AgentFinished(agent), Some(pull)) => pull.summary = Some(agent.answer.clone()),
+            // The work now lands in another way, or not at all.
+            (Event::MergeRequested { .. } | Event::MergeWithdrawn {}, pull) => *pull = None,
+            (Event::MergeFinished(_), pull) => _ = pull.take_if(|it| !it.has_ended),
+            _ => {}
+        }
+    }
+}
+
+impl State {
+    /// Returns the tasks with a pull request that has not ended, oldest first.
+    pub fn pulls(&self) -> impl Iterator<Item = Rc<Task>> {
+        self.scan(keys::PULLS.into())
+    }
+}

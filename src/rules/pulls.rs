@@ -1,0 +1,171 @@
+//! This module holds the rules for work that lands through a pull request: when one is opened, what it
+//! shows, and what its end means for the task.
+
+use super::decision::Decision;
+use super::settings::project_config;
+use super::{claims, lifecycle, merges};
+use crate::domain::config::Config;
+use crate::domain::error::{Error, Result};
+use crate::domain::event::Event;
+use crate::domain::id::TaskId;
+use crate::domain::merge::{MergeMode, MergeResult};
+use crate::domain::pull::{Offer, PullConfig};
+use crate::domain::task::{Source, Spec, Status, Verdict};
+use crate::projections::state::State;
+use crate::projections::task::Task;
+
+const DEFAULT_ROUNDS: u32 = 3;
+
+/// Returns the settings for the pull requests of a task's project.
+pub fn settings(spec: &Spec, config: &Config) -> PullConfig {
+    let own = project_config(spec.project.as_ref(), config).pull_requests.unwrap_or_default();
+    let usual = config.task_defaults.pull_requests.clone().unwrap_or_default();
+    PullConfig {
+        remote: own.remote.or(usual.remote),
+        rounds: own.rounds.or(usual.rounds),
+        auto_merge: own.auto_merge.or(usual.auto_merge),
+    }
+}
+
+/// Returns true if the task or its project says `merge: pr`. A part of a plan lands on its goal's
+/// branch instead.
+pub fn is_wanted(spec: &Spec, config: &Config) -> bool {
+    let configured =
+        project_config(spec.project.as_ref(), config).merge.or(config.task_defaults.merge);
+    spec.level.is_none() && spec.options.merge.or(configured.map(|it| it.0)) == Some(MergeMode::Pr)
+}
+
+/// Returns how many more times the task's agent may be sent back for its pull request.
+pub fn rounds_left(task: &Task, config: &Config) -> u32 {
+    let limit = settings(&task.spec, config).rounds.map_or(DEFAULT_ROUNDS, |count| count.0);
+    task.live_pull().filter(|it| it.has_rounds).map_or(0, |it| limit.saturating_sub(it.rounds))
+}
+
+/// Returns true if the task has work that the gate has passed, or has left to a person to judge.
+fn has_judged_work(task: &Task) -> bool {
+    let is_judged =
+        task.status == Status::Done || task.status == Status::Review && !task.is_asking();
+    is_judged && task.work.has_changes() && !task.work.merged && !task.work.has_unapproved_flag()
+}
+
+/// Asks for a pull request for a task, and for the unmerged tasks that it is built on. Returns the ids
+/// of all of them.
+pub fn request(decision: &mut Decision, id: &TaskId, has_rounds: bool) -> Result<Vec<TaskId>> {
+    let mut tasks = vec![decision.task(id)?];
+    tasks.extend(merges::unmerged_dependencies(&decision.state, &tasks[0]));
+    let mut tasks = merges::with_unmerged_dependencies(&decision.state, tasks);
+    tasks.sort_by_key(|task| task.seq);
+    tasks.dedup_by_key(|task| task.seq);
+    for task in tasks.iter().filter(|task| task.id == *id || task.live_pull().is_none()) {
+        let about = |error: Error| {
+            if task.id == *id { error } else { error.about("it is built on other work") }
+        };
+        let target = checked_target(task).map_err(about)?.into();
+        decision.emit(&task.id, Event::PullRequested { target, has_rounds });
+    }
+    Ok(tasks.iter().map(|task| task.id.clone()).collect())
+}
+
+fn checked_target(task: &Task) -> Result<&str> {
+    let cause = match task.target() {
+        _ if task.archived || task.deleted => "is archived or deleted".into(),
+        _ if task.spec.level.is_some() => "is a part of a plan, whose goal lands as a whole".into(),
+        _ if task.merge.is_some() => "is in the merge queue".into(),
+        _ if task.work.merged => "is merged already".into(),
+        _ if task.work.has_unapproved_flag() => "adds what must not be published".into(),
+        _ if !task.has_ended() || task.work.has_changes() && !has_judged_work(task) => {
+            format!("is {}, and has no work that has passed the gate", task.status.describe())
+        }
+        _ if !task.work.has_changes() => "has no commits to open a pull request for".into(),
+        Some(target) => return Ok(target),
+        None => "was not submitted from a branch".into(),
+    };
+    Err(Error::refused(format!("{} {cause}", task.id)))
+}
+
+/// Returns true if the task's work may be pushed without a person's word. A push can run the
+/// repository's CI, so an outsider's task needs approval, unless its sender could push too.
+pub fn may_push(task: &Task) -> bool {
+    !task.spec.source.is_external()
+        || task.spec.source == Source::GithubWebhook
+        || task.approval.as_ref().is_some_and(|approval| approval.is_granted)
+}
+
+/// Asks for the pull request of a task that has `merge: pr`, once the gate has judged its work.
+#[expect(clippy::unnecessary_wraps, reason = "`consequences::Effect` needs this signature")]
+pub(super) fn request_if_automatic(decision: &mut Decision, task: &Task) -> Result<()> {
+    let of_run = task.work.run.as_ref().and_then(|(_, run)| run.settings.merge);
+    let is_due = task.spec.options.merge.or(of_run) == Some(MergeMode::Pr)
+        && task.live_pull().is_none()
+        && may_push(task);
+    if let Some(target) = checked_target(task).ok().filter(|_| is_due) {
+        decision.emit(&task.id, Event::PullRequested { target: target.into(), has_rounds: true });
+    }
+    Ok(())
+}
+
+/// Returns what the task's pull request should show now. Returns `None` while its work is not fit to
+/// push, and an error while it waits for the tasks that it is built on.
+pub fn offer(state: &State, task: &Task) -> Result<Option<Offer>> {
+    let Some((pull, commit)) = task.live_pull().zip(task.work.commit.clone()) else {
+        return Ok(None);
+    };
+    // Work that the gate objects to may open a draft, but never replaces what was pushed before.
+    let is_first = pull.publication().is_none_or(|it| it.offer.commit == commit);
+    if !has_judged_work(task) || task.claim.is_some() || task.status != Status::Done && !is_first {
+        return Ok(None);
+    }
+    let waits = |cause: String| Error::temporary(format!("it is built on {cause}"));
+    let base = match &*merges::unmerged_dependencies(state, task) {
+        [] => pull.target.clone(),
+        [parent] if parent.live_pull().is_some_and(|it| it.published.is_some()) => {
+            parent.id.branch()
+        }
+        [parent] => return Err(waits(format!("{}, which has no open pull request", parent.id))),
+        several => {
+            let ids: Vec<_> = several.iter().map(|it| it.id.as_str()).collect();
+            return Err(waits(format!(
+                "{}, of which all but one must land first",
+                ids.join(" and ")
+            )));
+        }
+    };
+    Ok(Some(Offer { commit, verdict: task.verdict, base, is_draft: !task.may_ship_unattended() }))
+}
+
+/// Records that a task's pull request was merged with this `result`, or else closed. Does nothing while
+/// the task is claimed, but for stopping the agent of a closed one.
+pub fn end(decision: &mut Decision, id: &TaskId, result: Option<&MergeResult>) -> Result<()> {
+    let task = decision.task(id)?;
+    let Some(pull) = task.live_pull() else { return Ok(()) };
+    if task.claim.is_some() || task.work.needs_recovery() {
+        let must_stop = result.is_none() && task.is_held_by_engine() && task.stop.is_none();
+        return must_stop.then(|| lifecycle::cancel(decision, id.as_str())).transpose().map(drop);
+    }
+    decision.emit(id, Event::PullEnded { merged: result.map(|it| it.commit.clone()) });
+    let offer = pull.publication().map(|it| &it.offer);
+    let has_landed_all = offer.map(|it| &it.commit) == task.work.commit.as_ref();
+    match result {
+        None if task.status == Status::Canceled => {}
+        None => {
+            let reason = Some("its pull request was closed".into());
+            decision.emit(id, Event::TaskCanceled { reason, cause: None });
+        }
+        Some(result) if has_landed_all => {
+            if task.status != Status::Done {
+                let verdict = offer.and_then(|it| it.verdict);
+                let waiver = verdict.is_none().then(|| "its pull request was merged".into());
+                let verdict = verdict.unwrap_or(Verdict::Waived);
+                decision.emit(id, claims::resolved_event(&task, verdict, waiver));
+            }
+            decision.emit(id, Event::MergeFinished(result.clone()));
+        }
+        // The commits that came too late for the merge get a pull request of their own.
+        Some(_) if task.status == Status::Done => {
+            let (target, has_rounds) = (pull.target.clone(), pull.has_rounds);
+            decision.emit(id, Event::PullRequested { target, has_rounds });
+        }
+        Some(_) => {}
+    }
+    Ok(())
+}

@@ -1,0 +1,69 @@
+//! This module defines the view of a task's pull request.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::domain::error::Result;
+use crate::domain::task::Status;
+use crate::projections::task::Task;
+use crate::store::Store;
+
+/// A `PullView` is the state of a task's pull request.
+#[derive(Clone, Serialize, JsonSchema)]
+pub struct PullView {
+    pub state: PullStage,
+    /// Null until the pull request has been opened, as is `url`.
+    pub number: Option<u64>,
+    pub url: Option<String>,
+    /// The branch that the pull request is to be merged into.
+    pub base: String,
+    /// The number of times that the agent has been sent back.
+    pub rounds: u32,
+    /// Why the pull request cannot be opened or followed at the moment.
+    pub reason: Option<String>,
+    /// True if that reason lasts until a person acts.
+    pub needs_person: bool,
+}
+
+/// A `PullStage` is the stage that a pull request has reached.
+#[derive(Clone, Copy, PartialEq, Serialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum PullStage {
+    Requested,
+    Draft,
+    Open,
+    /// The agent or the gate is working on the next commit.
+    Repairing,
+    Merged,
+    Closed,
+}
+
+impl PullView {
+    /// Returns `None` if no pull request was asked for.
+    pub fn of(store: &Store, task: &Task) -> Result<Option<Self>> {
+        let Some(pull) = &task.pull else { return Ok(None) };
+        let publication = pull.publication();
+        let state = match publication {
+            _ if pull.has_ended && pull.was_merged => PullStage::Merged,
+            _ if pull.has_ended => PullStage::Closed,
+            None => PullStage::Requested,
+            _ if matches!(task.status, Status::Todo | Status::InProgress) => PullStage::Repairing,
+            Some(it) if it.offer.is_draft => PullStage::Draft,
+            Some(_) => PullStage::Open,
+        };
+        Ok(Some(Self {
+            state,
+            number: publication.map(|it| it.number),
+            url: publication.map(|it| it.url.clone()),
+            base: publication.map_or(&pull.target, |it| &it.offer.base).clone(),
+            rounds: pull.rounds,
+            reason: pull.wait.as_ref().map(|it| store.text(&it.reason)).transpose()?,
+            needs_person: pull.wait.as_ref().is_some_and(|it| it.needs_person),
+        }))
+    }
+
+    pub fn is_live(&self) -> bool {
+        !matches!(self.state, PullStage::Merged | PullStage::Closed)
+    }
+}

@@ -1,0 +1,284 @@
+//! These tests cover work that lands through a pull request. One story runs on a real Gitea, and on fakes
+//! of GitHub and GitLab.
+
+use serde_json::json;
+
+use crate::support::fake::{Fault, reply};
+use crate::support::fake_forge::{Dialect, FakeForge};
+use crate::support::forge::{Gitea, TestForge};
+use crate::support::scenarios::reports;
+use crate::support::{COMMIT, FIX, World, assert_contains, assert_has, task_args, wait_for};
+
+const PR: &str = "--merge=pr";
+
+/// Returns an agent that fixes the value, and makes each file that its prompt asks for as `want-NAME`.
+fn agent() -> String {
+    let report = json!({ "outcome": "done", "summary": "Fixed it for @all. Thread 1: Added the file.", "assumptions": ["It is text."], "commit_message": "Mend the value" });
+    format!(
+        "cat >> ~/prompts; grep -o 'want-[a-z]*' ~/prompts | xargs -r touch; {FIX}; {}",
+        reports(&report)
+    )
+}
+
+fn on_fake(dialect: Dialect) -> (World, FakeForge) {
+    let mut world = World::new();
+    let forge = FakeForge::start(&mut world, dialect);
+    (world, forge)
+}
+
+fn poll(world: &World) {
+    world.run(&["run", "--until-idle"]);
+}
+
+/// Starts an engine and kills it as soon as it has logged something, and then lets others finish.
+fn poll_with_crash(world: &World) {
+    let (before, engine) = (world.log().len(), world.start(&["run"]));
+    wait_for("an event", || world.log().len() > before);
+    engine.kill();
+    world.kill_all("__runner");
+    (0..2).for_each(|_| poll(world));
+}
+
+fn remote_tip(world: &World, branch: &str) -> String {
+    world.git(&["fetch", "--quiet", "origin"]);
+    world.git(&["rev-parse", &format!("origin/{branch}")])
+}
+
+/// Pushes a commit to a remote branch from a clone, as a colleague would.
+fn push_as_colleague(world: &World, branch: &str, script: &str) {
+    let clone = format!(
+        "rm -rf ~/clone; git clone -qb {branch} \"$(git config remote.origin.url)\" ~/clone"
+    );
+    world.sh(&format!("set -e; {clone}; cd ~/clone; {script}; {COMMIT}; git push -q")).succeeds();
+}
+
+fn story(world: &World, forge: &dyn TestForge) {
+    open_a_stack(world, forge);
+    repair_the_parent(world, forge);
+    land_the_stack(world, forge);
+}
+
+fn open_a_stack(world: &World, forge: &dyn TestForge) {
+    push_as_colleague(
+        world,
+        "main",
+        "mkdir .github; printf '## Description\n## Testing\n- [ ] Read' > .github/PULL_REQUEST_TEMPLATE.md",
+    );
+    world.commit(&[("diary", "private")]);
+    world.submit("t", &agent(), &[PR]);
+    world.submit("u", "touch child", &[PR, "--depends-on=t", "--validate=test -e child"]);
+    poll_with_crash(world);
+    let (pull, first) = (forge.pull(world, 1), remote_tip(world, "nightsmith/t"));
+    assert_has(&pull, &json!({ "base": "main", "title": "Mend the value", "draft": false }));
+    for part in [
+        "## Description\n\nFixed it for @\u{2060}all",
+        "It is text.",
+        "Verdict: proven",
+        "<details>",
+        "- [ ] Read",
+    ] {
+        assert_contains(pull["body"].as_str().unwrap(), part);
+    }
+    assert_eq!(forge.pull(world, 2)["base"], "nightsmith/t");
+    assert_eq!(forge.verdicts(world, &first), ["success"]);
+    assert!(!world.git(&["ls-tree", &first]).contains("diary"));
+}
+
+fn repair_the_parent(world: &World, forge: &dyn TestForge) {
+    forge.fail_check(world, &remote_tip(world, "nightsmith/t"), "lint says want-lint");
+    poll_with_crash(world);
+    forge.comment(world, 1, "reader", "I insist on a file named miner");
+    poll(world);
+    forge.comment(world, 1, "writer", "I want-docs");
+    poll_with_crash(world);
+    let prompts = world.read_home_file("prompts");
+    assert!(
+        prompts.contains("<ci_log>") && prompts.contains("on value:1, by writer:\nI want-docs"),
+        "{prompts}"
+    );
+    assert!(
+        !prompts.split("<follow_up>").skip(1).any(|it| it
+            .split("</follow_up>")
+            .next()
+            .unwrap()
+            .contains("miner"))
+    );
+    assert_eq!(
+        forge.thread(world, 1).iter().filter(|it| it.contains("\nAdded the file.")).count(),
+        1
+    );
+
+    push_as_colleague(world, "nightsmith/t", "touch by-hand");
+    let by_hand = remote_tip(world, "nightsmith/t");
+    poll_with_crash(world);
+    assert_eq!(
+        (remote_tip(world, "nightsmith/t"), forge.verdicts(world, &by_hand)),
+        (by_hand, vec!["success".into()])
+    );
+    assert_has(
+        &world.show("t")["pull_request"],
+        &json!({ "state": "open", "rounds": 2, "reason": null }),
+    );
+    assert_eq!(world.read_home_file("prompts"), prompts, "a person's commit needs no agent");
+}
+
+fn land_the_stack(world: &World, forge: &dyn TestForge) {
+    forge.squash(world, 1);
+    poll_with_crash(world);
+    assert_has(
+        &world.show("t"),
+        &json!({ "column": "done", "pull_request": { "state": "merged" }, "merge": { "style": "squash" } }),
+    );
+    assert_eq!(forge.pull(world, 2)["base"], "main");
+    remote_tip(world, "main");
+    assert_eq!(world.git(&["diff", "--name-only", "origin/main...origin/nightsmith/u"]), "child");
+    forge.squash(world, 2);
+    poll_with_crash(world);
+    let files = world.git(&["ls-tree", "--name-only", &remote_tip(world, "main")]);
+    assert_eq!(files, ".github\nby-hand\nchild\nvalue\nwant-docs\nwant-lint");
+    assert_eq!((&world.show("u")["column"], forge.pull_count(world)), (&json!("done"), 2));
+}
+
+#[test]
+#[ignore = "needs Gitea"]
+fn a_stack_of_pull_requests_is_seen_through_on_gitea() {
+    let mut world = World::new();
+    let gitea = Gitea::start(&mut world);
+    story(&world, &gitea);
+}
+
+#[test]
+fn a_stack_of_pull_requests_is_seen_through_on_github() {
+    let (world, forge) = on_fake(Dialect::Github);
+    story(&world, &forge);
+}
+
+#[test]
+fn a_stack_of_pull_requests_is_seen_through_on_gitlab() {
+    let (world, forge) = on_fake(Dialect::Gitlab);
+    story(&world, &forge);
+}
+
+#[test]
+#[ignore = "needs Gitea and Git LFS"]
+fn large_files_are_pushed_and_a_closed_pull_request_cancels_its_task() {
+    let mut world = World::new();
+    let gitea = Gitea::start(&mut world);
+    world.sh("git lfs install").succeeds();
+    world.do_task(&format!("{FIX}; git lfs track '*.bin'; echo large > a.bin"), &[PR]).succeeds();
+    push_as_colleague(&world, "nightsmith/t", "grep -q large a.bin; touch other");
+    gitea.close(&world, 1);
+    poll(&world);
+    assert_has(
+        &world.show("t"),
+        &json!({ "status": "canceled", "pull_request": { "state": "closed" } }),
+    );
+}
+
+#[test]
+fn lost_answers_a_rate_limit_and_an_expired_token_post_nothing_twice() {
+    for dialect in [Dialect::Github, Dialect::Gitlab] {
+        let (world, forge) = on_fake(dialect);
+        forge.fake.fail(Fault::LoseAnswer, 3);
+        world.do_task(&agent(), &[PR]).succeeds();
+        (0..2).for_each(|_| poll(&world));
+        forge.comment(&world, 1, "writer", "I want-docs");
+        (0..2).for_each(|_| poll(&world));
+        let verdicts = forge.verdicts(&world, &remote_tip(&world, "nightsmith/t"));
+        assert_eq!(
+            (forge.pull_count(&world), verdicts.len(), forge.thread(&world, 1).len()),
+            (1, 1, 2)
+        );
+
+        let kind = if dialect == Dialect::Github { "github" } else { "gitlab" };
+        world.configure(&format!("forges: {{127.0.0.1: {{kind: {kind}}}}}"));
+        forge.fake.fail(Fault::Answer(reply(429, json!({})).with_header("retry-after: 600")), 1);
+        poll(&world);
+        assert_has(&world.show("t")["pull_request"], &json!({ "needs_person": false }));
+        world.configure(&format!(
+            "forges: {{127.0.0.1: {{kind: {kind}, token: expired-long-ago}}}}"
+        ));
+        poll(&world);
+        world.run(&["report"]).stdout_has("Needs you").stdout_has("401");
+        world.configure("");
+        poll(&world);
+        assert_has(&world.show("t")["pull_request"], &json!({ "state": "open", "reason": null }));
+        world.assert_no_secret_leak("");
+    }
+}
+
+#[test]
+fn a_flaky_check_is_run_again_and_rounds_have_a_limit() {
+    for dialect in [Dialect::Github, Dialect::Gitlab] {
+        let (world, forge) = on_fake(dialect);
+        world.configure("taskDefaults: {merge: pr, pullRequests: {rounds: 1, autoMerge: true}}");
+        world.do_task(&agent(), &[]).succeeds();
+        for (log, rounds) in [("read: connection reset", 0), ("want-a", 1), ("want-b", 1)] {
+            forge.fail_check(&world, &remote_tip(&world, "nightsmith/t"), log);
+            poll(&world);
+            assert_eq!(world.show("t")["pull_request"]["rounds"], rounds, "{log}");
+        }
+        world.run(&["why", "t"]).stdout_has("after 1 round");
+        assert_eq!(forge.pull(&world, 1)["auto_merge"], true);
+        world.run(&["pr", "t"]).succeeds();
+        poll(&world);
+        assert!(world.files_on_branch("t").contains(&"want-b".into()));
+    }
+}
+
+#[test]
+fn a_conflict_is_repaired_and_work_that_fails_the_gate_is_not_pushed() {
+    let (world, forge) = on_fake(Dialect::Github);
+    world
+        .do_task(
+            "if [ -e ~/lazy ]; then echo wrong > value; else echo fixed > value; fi",
+            &[PR, "--iterations=1"],
+        )
+        .succeeds();
+    push_as_colleague(&world, "main", "echo other > value; touch theirs");
+    poll(&world);
+    let repaired = remote_tip(&world, "nightsmith/t");
+    assert_eq!(world.git(&["merge-base", "origin/main", &repaired]), remote_tip(&world, "main"));
+    world.write_home_file("lazy", "");
+    forge.comment(&world, 1, "writer", "Break it");
+    poll(&world);
+    assert_eq!(
+        (&world.show("t")["status"], remote_tip(&world, "nightsmith/t")),
+        (&json!("failed"), repaired)
+    );
+}
+
+#[test]
+fn pr_moves_work_off_unpushed_commits_and_opens_unverified_work_as_a_draft() {
+    let (world, forge) = on_fake(Dialect::Gitlab);
+    world.commit(&[("diary", "private")]);
+    world.do_task(FIX, &[]).succeeds();
+    world.run(&["pr", "t"]).succeeds().stdout_has("https://forge.example/1");
+    assert_eq!(
+        world.git(&["ls-tree", "--name-only", &remote_tip(&world, "nightsmith/t")]),
+        "value"
+    );
+    world.run(&task_args("do", "u", "touch new", &[PR, "--no-validate"])).succeeds();
+    assert_eq!(forge.pull(&world, 2)["draft"], true);
+    assert_eq!(forge.verdicts(&world, &remote_tip(&world, "nightsmith/u")), ["pending"]);
+    push_as_colleague(&world, "main", "touch theirs");
+    remote_tip(&world, "main");
+    world.run(&task_args("submit", "v", FIX, &[])).stderr_has("1 commit behind");
+}
+
+#[test]
+fn fifty_unchanged_pull_requests_use_none_of_the_rate_limit() {
+    let (world, forge) = on_fake(Dialect::Github);
+    let task = |number| json!({ "prompt": "Add", "agent_command": format!("touch {number}"), "merge": "pr", "params": { "validation_command": "true" } });
+    let file = world.write_home_file(
+        "tasks.json",
+        &(0..50).map(task).collect::<serde_json::Value>().to_string(),
+    );
+    world.run(&["submit", "-f", &file]).succeeds();
+    world.configure("forges: {127.0.0.1: {kind: github}}");
+    world.run(&["run", "--until-idle", "--concurrency=2"]).succeeds();
+    let counted = || forge.fake.requests().iter().filter(|it| it.status != 304).count();
+    let counts = [(); 3].map(|()| (counted(), poll(&world)).0);
+    assert_eq!((forge.pull_count(&world), counted()), (50, counts[1]));
+    assert!(counts[1] - counts[0] <= 300, "{counts:?}");
+}
