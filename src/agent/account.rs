@@ -31,6 +31,8 @@ impl Account {
 pub struct Login {
     /// The environment variable that tells the agent which folder holds these files.
     pub variable: &'static str,
+    /// The folder, inside that one, in which the agent looks for them. It may be empty.
+    pub subfolder: &'static str,
     pub files: Vec<LoginFile>,
 }
 

@@ -9,6 +9,7 @@ use super::account::{Account, Login};
 use super::event::AgentEvent;
 use super::prices::Prices;
 use super::report::CallReport;
+use super::usage::UsageQuery;
 use crate::domain::config::Config;
 use crate::domain::error::Result;
 use crate::domain::money::MicroUsd;
@@ -23,7 +24,7 @@ pub trait Adapter: Sync {
 
     /// Returns the command that makes one call. It may write files under `request.files.shared`.
     ///
-    /// The command gets the prompt on its standard input, unless `user_message` returns a line. It
+    /// The command gets the prompt on its standard input, unless `first_line` returns a line. It
     /// must follow the request's `model`, `mode` and `only_reads` as far as the agent can, because
     /// Nightsmith reports them to the user as the settings of the call.
     fn launch(&self, request: &LaunchRequest) -> io::Result<LaunchCommand>;
@@ -34,6 +35,17 @@ pub trait Adapter: Sync {
     /// Wraps `text` as one line of input. Returns `None` if the agent cannot receive messages while
     /// it works.
     fn user_message(&self, _text: &str) -> Option<String> {
+        None
+    }
+
+    /// Returns the first line of input of an agent that goes on reading while it works. `Parser::replies`
+    /// gives any later ones.
+    fn first_line(&self, prompt: &str) -> Option<String> {
+        self.user_message(prompt)
+    }
+
+    /// Returns the command that tells how much of the user's subscription is used, if there is one.
+    fn usage_query(&self) -> Option<UsageQuery> {
         None
     }
 
@@ -89,9 +101,11 @@ pub struct Capabilities {
     /// True if the output is a stream of events, from which the parser can tell the call's
     /// progress.
     pub prints_events: bool,
-    /// The prefix of the output lines that stream a message token by token. Transcripts omit those
-    /// lines.
-    pub fragment_prefix: Option<&'static str>,
+    /// True if the agent speaks the Agent Client Protocol.
+    pub speaks_acp: bool,
+    /// Pieces of JSON that occur only in the output lines that stream a message token by token.
+    /// Transcripts omit those lines.
+    pub fragment_marks: &'static [&'static str],
     /// True if the agent stops by itself at `LaunchRequest::spend_cap`. Otherwise Nightsmith stops
     /// it, which needs `prints_events` and a `Parser::cost` that is known while the call runs.
     pub enforces_spend_cap: bool,
@@ -113,7 +127,8 @@ impl Capabilities {
         instruction_files: &[],
         silence_ms: 0,
         prints_events: false,
-        fragment_prefix: None,
+        speaks_acp: false,
+        fragment_marks: &[],
         enforces_spend_cap: false,
         needs_prices: false,
         conversation_variable: None,
@@ -148,6 +163,8 @@ pub struct CallFiles {
     pub prompt: PathBuf,
     /// A folder that the agent can read and write, in a sandbox too.
     pub shared: PathBuf,
+    /// A folder that the agent does not use, and cannot reach from a sandbox.
+    pub private: PathBuf,
     /// In a sandbox, a link to the agent's own copy of its `Login` folder.
     pub sandbox_home: PathBuf,
 }
@@ -177,7 +194,9 @@ pub struct LaunchRequest<'a> {
     pub skills: &'a BTreeMap<String, Skill>,
     /// The id of the conversation to resume.
     pub resume: Option<&'a str>,
-    /// A JSON Schema that the answer must meet. The prompt also contains it.
+    /// What that conversation has cost so far, for an agent that reports only a running total.
+    pub earlier_cost: MicroUsd,
+    /// A JSON Schema that the answer must meet. A reviewer's or a planner's prompt also contains it.
     pub answer_schema: Option<&'a str>,
     pub spend_cap: Option<MicroUsd>,
     pub files: &'a CallFiles,
@@ -220,6 +239,22 @@ pub trait Parser {
 
     /// Returns the cost of the call so far, if that can be known while it runs.
     fn cost(&mut self) -> Option<MicroUsd> {
+        None
+    }
+
+    /// Takes the lines that must be sent to the agent in answer to its output so far.
+    fn replies(&mut self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Returns the line that asks the agent to stop at this point, if it takes such a request.
+    fn cancel_line(&self) -> Option<String> {
+        None
+    }
+
+    /// Takes a line for the transcript that holds the message whose fragments the last line ended. Only
+    /// an agent that never repeats its fragments as a whole needs this.
+    fn whole_message(&mut self) -> Option<String> {
         None
     }
 

@@ -4,20 +4,19 @@
 use std::ffi::OsString;
 use std::io;
 
-use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::report::{CallReport, describe_exit, outcome_if_stopped};
 use super::{
     Adapter, AgentEvent, CallFiles, Capabilities, LaunchCommand, LaunchRequest, Parser,
-    ParserInput, claude, rate_limit,
+    ParserInput, claude, rate_limit, usage,
 };
 use crate::domain::config::Config;
 use crate::domain::error::OrLog;
 use crate::domain::limits;
 use crate::domain::money::MicroUsd;
 use crate::domain::run::{CallOutcome, Output};
-use crate::domain::time::Time;
+use crate::domain::usage::Window;
 use crate::os::files;
 
 /// `CommandAdapter` is the adapter for every agent that the user gives as a shell command.
@@ -112,17 +111,14 @@ fn report(files: &CallFiles, output: &Output<String>) -> CallReport {
             None => (CallOutcome::Failed, describe_exit(output)),
         },
     };
-    let reset = reported["resets_at"]
-        .as_str()
-        .map_or_else(|| reported["resets_at"].to_string(), Into::into);
-    let seconds = reset
-        .split('.')
-        .next()
-        .and_then(|seconds| Timestamp::from_second(seconds.parse().ok()?).ok());
-    let reset = seconds.or_else(|| reset.parse().ok()).map(Time::from);
+    let window = |window: Window| {
+        let it = &reported["usage"][window.to_string()];
+        usage::window(window, it["percent"].as_f64(), &it["resets_at"])
+    };
     CallReport {
         cost,
-        reset,
+        reset: usage::time(&reported["resets_at"]),
+        usage: [Window::Session, Window::Week].into_iter().filter_map(window).collect(),
         own_report: Some(reported).filter(|json| !json.is_null()),
         is_outage: rate_limit::is_outage(&answer),
         ..CallReport::new(outcome, answer)

@@ -4,15 +4,17 @@
 //! itself: `agent_call` does that. Code outside this module reads the adapter's `Capabilities`
 //! instead of testing for a particular agent.
 //!
-//! `adapter`, `account`, `event` and `report` define the types that all adapters share. `prices`
+//! `adapter`, `account`, `event`, `report` and `usage` define the types that all adapters share. `prices`
 //! estimates costs, and `rate_limit` interprets errors. Each other module is one adapter.
 //!
-//! To add an agent, implement `Adapter` and `Parser` in a new file, and list the adapter in
+//! An agent that speaks the Agent Client Protocol needs only an entry in `acp::known` and in `BUILT_IN`.
+//! To add any other, implement `Adapter` and `Parser` in a new file, and list the adapter in
 //! `BUILT_IN`. Its `Capabilities` need at least a `name`, a `program` and `key_variables`. `codex`
 //! is the example to follow for an agent that prints JSON lines. A test requires `docs/agents.md` to
 //! describe each agent.
 
 mod account;
+mod acp;
 mod adapter;
 pub mod claude;
 mod codex;
@@ -21,6 +23,7 @@ mod event;
 pub mod prices;
 pub mod rate_limit;
 mod report;
+pub mod usage;
 
 use std::env;
 use std::path::PathBuf;
@@ -36,7 +39,14 @@ use crate::domain::run::Protocol;
 use crate::os::host;
 
 /// The agents that `--agent` knows by name.
-pub const BUILT_IN: &[&dyn Adapter] = &[&claude::Claude, &codex::Codex];
+pub const BUILT_IN: &[&dyn Adapter] = &[
+    &claude::Claude,
+    &codex::Codex,
+    &&acp::known::OPENCODE,
+    &&acp::known::GEMINI,
+    &&acp::known::COPILOT,
+    &&acp::known::QWEN,
+];
 
 /// The agent of a task that names none, unless the config names another.
 pub const DEFAULT: &dyn Adapter = BUILT_IN[0];
@@ -44,6 +54,11 @@ pub const DEFAULT: &dyn Adapter = BUILT_IN[0];
 /// Returns the built-in agent with this name.
 pub fn built_in(name: &str) -> Option<&'static dyn Adapter> {
     BUILT_IN.iter().copied().find(|adapter| adapter.capabilities().name == name)
+}
+
+/// Returns the built-in agents whose programs are on the `PATH`.
+pub fn installed() -> impl Iterator<Item = &'static dyn Adapter> {
+    BUILT_IN.iter().copied().filter(|adapter| find_program(*adapter).is_ok())
 }
 
 /// Returns the names of the built-in agents.
@@ -54,7 +69,19 @@ pub fn names<'a>() -> impl Iterator<Item = &'a str> {
 /// Returns the adapter for a protocol. An unknown protocol gets the shell command adapter, which
 /// reads output as plain text.
 pub fn adapter(protocol: &Protocol) -> &'static dyn Adapter {
-    built_in(&protocol.0).unwrap_or(&command::CommandAdapter)
+    let is_acp = protocol.0 == Protocol::ACP_NAME;
+    built_in(&protocol.0).unwrap_or(if is_acp {
+        &&acp::known::OTHER
+    } else {
+        &command::CommandAdapter
+    })
+}
+
+/// Returns the protocol of a command that speaks the Agent Client Protocol. A command that has the name
+/// of a known agent is taken to start that agent.
+pub fn acp_protocol(name: &str) -> Protocol {
+    let is_known = built_in(name).is_some_and(|it| it.capabilities().speaks_acp);
+    Protocol(if is_known { name } else { Protocol::ACP_NAME }.into())
 }
 
 /// Finds an agent's program on the `PATH`. Returns `None` for an agent that is a shell command.
@@ -75,6 +102,6 @@ fn text(value: &serde_json::Value) -> &str {
 /// Returns true if a line of output is a token-by-token event, which a whole message later repeats.
 /// An agent command may wrap any built-in agent, so the events of all of them count.
 pub fn is_fragment(line: &str) -> bool {
-    let mut prefixes = BUILT_IN.iter().filter_map(|agent| agent.capabilities().fragment_prefix);
-    prefixes.any(|prefix| line.starts_with(prefix))
+    let mut marks = BUILT_IN.iter().flat_map(|agent| agent.capabilities().fragment_marks);
+    line.starts_with('{') && marks.any(|mark| line.contains(mark))
 }

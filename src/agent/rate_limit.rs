@@ -1,7 +1,9 @@
 //! This module recognises rate limits and outages in an agent's error message, and parses the time
 //! at which a limit is lifted.
 
-use jiff::civil::{Date, Time as TimeOfDay};
+use crate::domain::hours::time_of_day;
+
+use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, ZonedDateTime};
 
@@ -90,18 +92,6 @@ fn parse_time(when: &str, now: &ZonedDateTime) -> Option<Timestamp> {
     let earliest = now.timestamp().as_second() - JUST_PAST_MINUTES * 60;
     let days = (-1..=7).map(|days| now.date().saturating_add(Span::new().days(days)));
     time.and(days.filter(is_day).filter_map(on).find(|moment| moment.as_second() >= earliest))
-}
-
-fn time_of_day(word: &str) -> Option<TimeOfDay> {
-    let clock = word.trim_end_matches(['a', 'p', 'm']);
-    let (hour, minute) = clock.split_once(':').unwrap_or((clock, "0"));
-    let hour = match (hour.parse::<i8>().ok()?, &word[clock.len()..]) {
-        (hour @ 1..=12, "am") => hour % 12,
-        (hour @ 1..=12, "pm") => hour % 12 + 12,
-        (hour, "") if clock.contains(':') => hour,
-        _ => return None,
-    };
-    TimeOfDay::new(hour, minute.parse().ok()?, 0, 0).ok()
 }
 
 #[cfg(test)]

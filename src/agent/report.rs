@@ -7,6 +7,7 @@ use crate::domain::money::MicroUsd;
 use crate::domain::run::{CallOutcome, ExitReason, Output};
 use crate::domain::text::head_and_tail;
 use crate::domain::time::Time;
+use crate::domain::usage::WindowUsage;
 
 /// A `CallReport` is the result of one call of an agent.
 #[derive(Debug)]
@@ -18,6 +19,10 @@ pub struct CallReport {
     pub own_report: Option<Value>,
     /// The id by which the conversation can be resumed.
     pub conversation: Option<String>,
+    /// What the whole conversation has cost, if the agent reports only that running total.
+    pub conversation_cost: Option<MicroUsd>,
+    /// How much of each of its subscription's windows the agent says is used.
+    pub usage: Vec<WindowUsage>,
     pub turns: Option<u32>,
     pub denied_tools: Vec<String>,
     /// The call's cost, or `None` if it is unknown.
@@ -42,6 +47,8 @@ impl CallReport {
             answer,
             own_report: None,
             conversation: None,
+            conversation_cost: None,
+            usage: Vec::new(),
             turns: None,
             denied_tools: Vec::new(),
             cost: None,

@@ -70,6 +70,7 @@ pub fn finish(
         gist: is_long.then(|| one_line(&answer, limits::GIST_CHARS).into()),
         report: own_report.map(Box::new),
         conversation: report.conversation,
+        conversation_micro_usd: report.conversation_cost,
         turns: report.turns,
         denied_tools: report.denied_tools,
         output: output.map(Into::into),
@@ -92,7 +93,10 @@ pub fn finish(
             .then_some(!report.is_billed),
         model: report.model.or(Some(logged_model(settings, model).into())),
     };
-    let events = [finished, Event::CostRecorded(cost)].into_iter().chain(pause).collect();
+    let (agent, windows) = (Agent::in_use(settings).key(), report.usage);
+    let usage = (!windows.is_empty()).then_some(Event::UsageReported { agent, windows });
+    let events =
+        [finished, Event::CostRecorded(cost)].into_iter().chain(usage).chain(pause).collect();
     let policy = Policy::new(config.clone(), ZONE.clone());
     writer.record_and(events, |decision| budgets::warn(decision, &id, &policy))?;
     files.remove();
@@ -132,12 +136,12 @@ pub(super) fn report(
     let (prices, model) = (config.prices.clone(), call.model.into());
     let mut parser = adapter.parser(ParserInput { prices, model, files: files.for_adapter() });
     let (capabilities, stdout) = (adapter.capabilities(), files.stdout());
-    if capabilities.fragment_prefix.is_some() {
+    if capabilities.fragment_marks.is_empty() {
+        output.stdout.lines().for_each(|line| _ = parser.parse(line));
+    } else {
         // The file is read again because `output` has only the two ends of a long stream, which
         // would be mostly fragments.
         output.stdout = parse_file(&mut *parser, &stdout).cannot("read", &stdout)?;
-    } else {
-        output.stdout.lines().for_each(|line| _ = parser.parse(line));
     }
     Ok(parser.report(output))
 }
@@ -151,6 +155,7 @@ fn parse_file(parser: &mut dyn Parser, stdout: &Path) -> io::Result<String> {
     };
     while let Some(line) = tail.line()?.or_else(|| tail.rest()) {
         parser.parse(&line);
+        transcript.extend(parser.whole_message().map(|message| message + "\n"));
         if !agent::is_fragment(&line) {
             transcript.push_str(&line);
         }

@@ -52,6 +52,11 @@ impl LiveOutput {
             tail.line().ok_or_log("read the agent's output")?.inspect(|line| bytes += line.len())
         });
         let lines = lines.take(limits::LINES_PER_POLL).map(|line| self.secrets.masked(line));
-        lines.flat_map(|line| self.parser.parse(&line)).collect()
+        // A message that was put together from fragments may hold a secret that none of them did.
+        let mask = |event| match event {
+            AgentEvent::Message(text) => AgentEvent::Message(self.secrets.masked(text)),
+            other => other,
+        };
+        lines.flat_map(|line| self.parser.parse(&line)).map(mask).collect()
     }
 }

@@ -2,11 +2,12 @@
 //! reserved and then recorded.
 //!
 //! This file starts and monitors a call. `live` reads its output, and `finish` records its result.
-//! `unlogged` makes a call that belongs to no task.
+//! `unlogged` makes a call that belongs to no task, and `usage` asks how much of a subscription is used.
 
 mod finish;
 mod live;
 pub mod unlogged;
+mod usage;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -17,7 +18,7 @@ pub use self::finish::{StartedCall, finish};
 pub use self::live::{LiveOutput, events, output_so_far};
 use crate::agent::{self, Adapter, LaunchRequest};
 use crate::domain::config::Config;
-use crate::domain::error::{Error, IoContext, OrLog, Result};
+use crate::domain::error::{Error, ErrorKind, IoContext, OrLog, Result};
 use crate::domain::event::Event;
 use crate::domain::gate_settings::commands::Services;
 use crate::domain::money::MicroUsd;
@@ -70,6 +71,7 @@ pub fn check_usable(settings: &Settings) -> Result<()> {
 fn check_agent(settings: &Settings) -> Result<()> {
     let adapter = agent::adapter(&settings.protocol());
     match &settings.sandbox {
+        _ if settings.agent_command.is_some() => Ok(()),
         Some(sandbox) if !sandbox.name.has_host_tools() => Ok(()),
         Some(_) => agent::find_program(adapter).map(drop),
         None => {
@@ -90,10 +92,14 @@ pub fn call(
     let (kind, announcement) = start_event(call);
     sandbox.start(call.work_dir, &mut || writer.must_stop())?;
     let (agent, policy) = (Agent::in_use(settings), Policy::new(config.clone(), ZONE.clone()));
+    usage::refresh(writer, config, &agent)?;
+    if writer.must_stop() {
+        return Err(Error::new(ErrorKind::Interrupted, "the task was stopped"));
+    }
     let (spend_cap, needs_subscription) = writer.decide(|decision, task| {
-        let (current, protocol) = (decision.task(task)?, agent.protocol());
+        let current = decision.task(task)?;
         let is_exempt =
-            budgets::is_exempt_by_subscription(&decision.state, &current, &protocol, config);
+            budgets::is_exempt_by_subscription(&decision.state, &current, &agent.protocol, config);
         Ok((claims::begin_call(decision, task, id, &agent, &policy)?, is_exempt))
     })?;
     let files = StepFiles::of(&writer.workspace, id);
@@ -105,13 +111,14 @@ pub fn call(
     // Only the agent that builds runs the tests.
     let checks = writer.workspace.store.load(&settings.checks)?.filter(|_| kind == StepKind::Agent);
     let services = &checks.and_then(|checks| checks.services).unwrap_or_default();
-    let mut job = job(&writer.workspace, config, call, &files, services, spend_cap)?;
+    let earlier_cost = writer.task()?.work.cost_of_conversation(call.resume);
+    let mut job =
+        job(&writer.workspace, config, call, &files, services, (spend_cap, earlier_cost))?;
     job.variables.push(("NIGHTSMITH_TASK".into(), writer.id.as_str().into()));
     let spec = StepSpec { start_event: Some(announcement), ..step_spec(call, kind) };
     let mut monitor = Monitor {
         needs_subscription,
-        messages_sent: (kind == StepKind::Agent && spec.first_line.is_some())
-            .then_some(call.messages),
+        messages_sent: (kind == StepKind::Agent).then_some(call.messages),
         ..Monitor::new(settings, config, files, spend_cap)
     };
     let StepResult { output, sandbox_error, .. } =
@@ -141,7 +148,7 @@ fn step_spec<'a>(call: &AgentCall<'a>, kind: StepKind) -> StepSpec<'a> {
     StepSpec {
         id: call.step,
         kind,
-        first_line: agent::adapter(&call.settings.protocol()).user_message(call.prompt),
+        first_line: agent::adapter(&call.settings.protocol()).first_line(call.prompt),
         start_event: None,
         limit_ms: timers.agent_ms,
         silence_ms: timers.silence_ms,
@@ -192,6 +199,8 @@ impl Monitor {
             self.live.read();
         }
         let parser = &mut self.live.parser;
+        parser.replies().iter().for_each(|line| handle.send_line(line));
+        handle.cancel_line = parser.cancel_line();
         let progress = parser.progress();
         match progress {
             // An empty line closes the agent's input, so that the agent exits.
@@ -211,7 +220,10 @@ impl Monitor {
     }
 
     fn send_messages(&mut self, writer: &mut ClaimWriter, handle: &mut StepHandle) -> Result<()> {
-        let Some(sent) = &mut self.messages_sent else { return Ok(()) };
+        let takes_messages = self.adapter.user_message("").is_some();
+        let Some(sent) = self.messages_sent.as_mut().filter(|_| takes_messages) else {
+            return Ok(());
+        };
         for message in writer.task()?.work.messages.iter().skip(*sent) {
             let line =
                 self.adapter.user_message(&format!("The user says: {}", writer.text(message)?));
@@ -231,7 +243,7 @@ fn job<'a>(
     call: &AgentCall<'a>,
     files: &StepFiles,
     services: &'a Services,
-    spend_cap: Option<MicroUsd>,
+    (spend_cap, earlier_cost): (Option<MicroUsd>, MicroUsd),
 ) -> Result<Job<'a>> {
     let (settings, work_dir, store) = (call.settings, call.work_dir, &workspace.store);
     let adapter = agent::adapter(&settings.protocol());
@@ -246,6 +258,7 @@ fn job<'a>(
         disallowed_tools: call.disallowed_tools,
         skills: call.skills,
         resume: call.resume,
+        earlier_cost,
         answer_schema: call.answer_schema,
         spend_cap,
         files: &files.for_adapter(),

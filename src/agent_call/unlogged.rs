@@ -7,6 +7,7 @@ use crate::agent::CallReport;
 use crate::domain::config::Config;
 use crate::domain::error::Result;
 use crate::domain::gate_settings::commands::Services;
+use crate::domain::money::MicroUsd;
 use crate::domain::run::StepKind;
 use crate::rules::budgets;
 use crate::sandbox::Sandbox;
@@ -24,7 +25,7 @@ pub fn call(
     let (kind, spend_cap) = (StepKind::Reviewer, budgets::default_limit(config));
     let (files, services) = (StepFiles::of(recorder.workspace(), id), &Services::default());
     files.create(prompt, recorder.secrets())?;
-    let job = job(recorder.workspace(), config, call, &files, services, spend_cap)?;
+    let job = job(recorder.workspace(), config, call, &files, services, (spend_cap, MicroUsd(0)))?;
     let mut monitor =
         Monitor::new(settings, config, StepFiles::of(recorder.workspace(), id), spend_cap);
     let spec = step_spec(call, kind);

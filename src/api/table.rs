@@ -25,7 +25,7 @@ use crate::verbs::history::{
     costs, directives, events, insights, memory, metrics, prompt, replay, report,
 };
 use crate::verbs::plans::{add, autopilot, dag, plan};
-use crate::verbs::review::{approve, check, guard, morning, receipt};
+use crate::verbs::review::{approve, check, choose, guard, morning, receipt};
 use crate::verbs::work::pr;
 use crate::verbs::work::{demo, do_, merge, run, submit};
 use crate::verbs::{Context, Verb};
@@ -114,6 +114,7 @@ pub static GROUPS: [VerbGroup; 9] = [
                 "approve",
                 "Let a task start, or accept work that is in review",
             ),
+            entry::<choose::Choose>("choose", "Take another of a task's attempts as its work"),
             entry::<approve::Reject>("reject", "Turn a task down, or discard its unmerged work"),
             entry::<guard::Guard>(
                 "guard",

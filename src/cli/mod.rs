@@ -30,7 +30,7 @@ use crate::domain::input::Name;
 use crate::domain::task::Source;
 use crate::engine::manual::manual_claim;
 use crate::engine::notice::{Notice, Notices};
-use crate::engine::run::spawn;
+use crate::engine::run::{entry, spawn};
 use crate::os::host;
 use crate::sandbox::{environment, step, supervisor};
 use crate::tui::{self, BoardFilter};
@@ -66,7 +66,7 @@ pub fn main(args: &[OsString]) -> ExitCode {
             help::with_full_help(command(None)).print_help().or_log("print the help");
             Ok(())
         }
-        [_, verb, args @ ..] if verb == spawn::VERB => spawn::main(args),
+        [_, verb, args @ ..] if verb == spawn::VERB => entry::main(args),
         [_, verb, args @ ..] if verb == supervisor::VERB => {
             supervisor::main(args).map_err(|cause| Error::failed(cause.to_string()))
         }

@@ -55,10 +55,19 @@ pub fn is_failure(event: &Event) -> bool {
     matches!(event, Event::TaskFailed(failure) if failure.class != FailureClass::Rejected)
 }
 
-/// Returns true if `event` concerns the whole workspace, although it is logged for one task.
-pub fn is_workspace_wide(event: &Event) -> bool {
-    matches!(event, Event::AgentLimited(_))
-        || matches!(event, Event::BudgetWarned(warning) if warning.period.is_some())
+/// Returns the message that sums up a night, if that is what `record` does.
+pub fn for_night(workspace: &Workspace, record: &Record) -> Result<Option<Message>> {
+    let Event::NightEnded { summary, .. } = &record.event else { return Ok(None) };
+    Ok(Some(Message {
+        id: key(workspace, record)?,
+        event: record.event.name(),
+        time: record.time,
+        level: MessageLevel::Good,
+        title: "The night's work is over".into(),
+        body: format!("{}\nnext: nightsmith report", workspace.store.text(summary)?),
+        task: None,
+        details: Value::Null,
+    }))
 }
 
 fn headline(event: &Event) -> Option<(MessageLevel, String)> {
@@ -121,13 +130,16 @@ pub fn for_record(
     for record in &history {
         state.fold().apply(record);
     }
+    let then = Rc::unwrap_or_clone(state.find(id.as_str())?);
     let task = workspace.localized(Rc::new(Task {
         children: now.children.clone(),
-        ..Rc::unwrap_or_clone(state.find(id.as_str())?)
+        // The costs of attempts are not among the task's own events.
+        spend: if now.attempts.is_some() { now.spend } else { then.spend },
+        ..then
     }));
     let project = task.spec.project.as_ref().map(|project| &*project.name);
     if !is_worth_reporting(record, &history, &task)
-        || !(is_workspace_wide(&record.event) || entry.covers_project(project))
+        || !(record.event.is_workspace_wide() || entry.covers_project(project))
     {
         return Ok(None);
     }
@@ -139,7 +151,7 @@ pub fn for_record(
     }
     workspace.store.inline_blobs(event.texts_mut())?;
     let (title, body) = match event {
-        _ if is_workspace_wide(&event) => {
+        _ if event.is_workspace_wide() => {
             (headline, format!("{}\nnext: nightsmith status", events::describe(&event).1))
         }
         Event::BudgetWarned(_) => (
@@ -156,7 +168,7 @@ pub fn for_record(
         title,
         body: printable(&body),
         task: Some(id.clone()),
-        details: if is_workspace_wide(&event) { Value::Null } else { json!(view) },
+        details: if event.is_workspace_wide() { Value::Null } else { json!(view) },
     };
     Ok(Some(Notification { task, message }))
 }

@@ -46,7 +46,7 @@ impl Notifier {
         let default = match event {
             // The user either canceled the task, or was notified of the failure that canceled it.
             Event::TaskCanceled { .. } => return false,
-            _ if notification::is_workspace_wide(event) => return true,
+            _ if event.is_workspace_wide() => return true,
             Event::TaskResolved { .. } => defaults.notify_on_complete,
             Event::TaskFailed(_) => defaults.notify_on_failure,
             _ => None,
@@ -60,7 +60,12 @@ impl Notifier {
 
 impl Connection for Notifier {
     fn follow(&self, workspace: &mut Workspace, batch: &mut Batch) -> Delivery {
-        batch.deliver_each(workspace, notification::is_notable, |workspace, record| {
+        let matters =
+            |it: &Event| notification::is_notable(it) || matches!(it, Event::NightEnded { .. });
+        batch.deliver_each(workspace, matters, |workspace, record| {
+            if let Some(message) = notification::for_night(workspace, record)? {
+                return self.channel.send(&message);
+            }
             let defaults =
                 workspace.config().ok_or_log("read the config").unwrap_or_default().task_defaults;
             match notification::for_record(workspace, record, &self.entry)? {

@@ -41,7 +41,7 @@ pub fn follow(
         | Event::QuestionAnswered { .. } => true,
         // The first reply already says that the task needs approval.
         Event::ApprovalRequested { .. } => false,
-        _ => notification::is_notable(event) && !notification::is_workspace_wide(event),
+        _ => notification::is_notable(event) && !event.is_workspace_wide(),
     };
     batch.deliver_each(workspace, needs_reply, |workspace, record| {
         match reply(workspace, record, entry)? {

@@ -71,6 +71,9 @@ pub enum ValidationKind {
     /// A command in `checks` that failed, run on the base to see whether it failed there too.
     #[strum(to_string = "on the base, the check")]
     BaseCheck,
+    /// The validation of one attempt's code with another's tests.
+    #[strum(to_string = "validation of one attempt with another's tests")]
+    Comparison,
 }
 
 impl ValidationKind {
@@ -78,7 +81,12 @@ impl ValidationKind {
     pub fn is_shown_to_agent(self) -> bool {
         !matches!(
             self,
-            Self::Holdout | Self::OldCode | Self::Selected | Self::Mutant | Self::BaseCheck
+            Self::Holdout
+                | Self::OldCode
+                | Self::Selected
+                | Self::Mutant
+                | Self::BaseCheck
+                | Self::Comparison
         )
     }
 }

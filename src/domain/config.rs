@@ -13,6 +13,7 @@ use serde_json::{Map, Value};
 
 use super::breaker::Breaker;
 use super::gate_settings::keys::SplitKeys;
+use super::hours::Hours;
 use super::input::{
     Amount, Concurrency, Count, Dollars, Iterations, List, Minutes, Name, Percent, Runs, Seconds,
     Streak, Switch, Word,
@@ -21,6 +22,7 @@ use super::merge::{MergeMode, MergeStyle};
 use super::pull::{ForgeConfig, PullConfig};
 use super::sandbox::SandboxName;
 use super::task::{Mode, Priority};
+use super::usage::MaxUsage;
 
 /// A key of TaskSmith's config that is accepted and has no effect.
 type Reserved = Option<Value>;
@@ -36,10 +38,10 @@ pub struct Config {
     #[serde(deserialize_with = "or_empty")]
     pub task_defaults: TaskDefaults,
     /// Command agents, and settings for the built-in agents, by name.
-    #[serde(deserialize_with = "or_empty")]
+    #[serde(deserialize_with = "entries")]
     pub agents: BTreeMap<String, AgentConfig>,
     /// Settings for the tasks of one project, by the project's name.
-    #[serde(deserialize_with = "projects")]
+    #[serde(deserialize_with = "entries")]
     pub projects: BTreeMap<String, ProjectConfig>,
     /// Settings for the forges that pull requests are opened on, by the host in a remote's URL.
     #[serde(deserialize_with = "or_empty")]
@@ -98,6 +100,8 @@ pub struct EngineConfig {
     pub concurrency: Option<Concurrency>,
     /// This machine's labels, which are matched against the `needs` of tasks.
     pub labels: Option<List>,
+    /// The hours of the day in which `run` works, such as `22:00-07:00`. A time zone may follow.
+    pub hours: Option<Hours>,
     pub permission_mode: Option<Word<Mode>>,
     /// The tools that Claude may use without asking.
     pub allowed_tools: Option<List>,
@@ -288,11 +292,16 @@ impl From<BreakerConfig> for Breaker {
 
 /// An entry under `agents` defines a command agent, or has settings for a built-in agent.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct AgentConfig {
     /// The agent's command, which runs under `sh -c` in the worktree with the prompt on standard
     /// input.
     pub command: Option<String>,
+    /// The command of an agent that speaks the Agent Client Protocol. It runs under `sh -c`.
+    pub acp: Option<String>,
+    /// The shares of the agent's subscription past which no call starts.
+    #[serde(alias = "max_usage_percent")]
+    pub max_usage_percent: Option<MaxUsage>,
     /// The model for tasks that name none.
     pub model: Option<Name>,
     /// The agent to use while this agent is rate limited.
@@ -426,11 +435,12 @@ fn or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     Option::deserialize(from).map(Option::unwrap_or_default)
 }
 
-fn projects<'de, D: Deserializer<'de>>(
+/// Deserializes a map in which an entry may be empty.
+fn entries<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     from: D,
-) -> Result<BTreeMap<String, ProjectConfig>, D::Error> {
-    let projects: BTreeMap<String, Option<ProjectConfig>> = or_empty(from)?;
-    Ok(projects.into_iter().map(|(name, project)| (name, project.unwrap_or_default())).collect())
+) -> Result<BTreeMap<String, T>, D::Error> {
+    let entries: BTreeMap<String, Option<T>> = or_empty(from)?;
+    Ok(entries.into_iter().map(|(name, entry)| (name, entry.unwrap_or_default())).collect())
 }
 
 impl EngineConfig {

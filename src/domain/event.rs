@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use strum::{IntoStaticStr, VariantNames};
 
 use super::agent_report::AgentReport;
+use super::attempts::AttemptResult;
 use super::breaker::Symptoms;
 use super::budget::BudgetWarning;
 use super::card::{Edit, NoteKind};
@@ -31,6 +32,7 @@ use super::run::{
 use super::task::{EdgeKind, Failure, Spec, Status, Verdict};
 use super::text::{Blob, Text, TextList};
 use super::time::Time;
+use super::usage::WindowUsage;
 
 /// A `Record` is an event together with its position in the log, its time, its task and its author.
 #[derive(Clone, Debug, PartialEq)]
@@ -108,6 +110,16 @@ pub enum Event {
     /// An agent's pause was ended early.
     AgentUnpaused {
         agent: String,
+    },
+    /// An agent said how much of its subscription is used. The event belongs to the task that asked.
+    UsageReported {
+        agent: String,
+        windows: Vec<WindowUsage>,
+    },
+    /// An engine's hours are over, and its runners have stopped.
+    NightEnded {
+        since: Time,
+        summary: Text,
     },
     /// A budget is nearly or fully spent. The event belongs to the task whose call caused that.
     BudgetWarned(BudgetWarning),
@@ -343,6 +355,8 @@ pub enum Event {
         reason: Text,
     },
     ValidationFinished(Box<Validation>),
+    /// `receipt --check` found that the task's verdict does not hold. No earlier result is reused.
+    ReceiptRefuted {},
     JudgeChanged(Box<JudgeChanges>),
     /// What the tests show about the task's latest commit.
     ProofRecorded(Box<StoredProof>),
@@ -360,6 +374,20 @@ pub enum Event {
         /// The input for the circuit breaker. Present if an agent's iteration did not pass, or
         /// follows one that did not.
         symptoms: Option<Symptoms>,
+    },
+    /// These tasks were created as attempts at this one.
+    AttemptsStarted {
+        attempts: Vec<TaskId>,
+    },
+    /// The attempts have been compared. There is one such event for each, and the best comes first.
+    AttemptRanked(Box<AttemptResult>),
+    /// An attempt's work becomes the task's own.
+    AttemptChosen {
+        attempt: TaskId,
+        /// The task's branch, which is now at the attempt's commit. Absent if the attempt has none.
+        branch: Option<String>,
+        /// How many of the events after this one repeat the attempt's.
+        repeated: u64,
     },
     /// Other work was merged into the task's own, for its agent to reconcile.
     WorkJoined {
@@ -580,6 +608,8 @@ pub struct AgentFinished {
     pub report: Option<Box<AgentReport>>,
     /// The agent's id for the conversation, by which it can be resumed.
     pub conversation: Option<String>,
+    /// What the whole conversation has cost, if the agent reports only that running total.
+    pub conversation_micro_usd: Option<MicroUsd>,
     pub turns: Option<u32>,
     #[serde(default)]
     pub denied_tools: Vec<String>,

@@ -23,9 +23,18 @@ impl Event {
                 | Self::LinkAdded(_)
                 | Self::AgentSteered { .. }
                 | Self::BudgetWarned(_)
+                | Self::UsageReported { .. }
+                | Self::ReceiptRefuted {}
+                | Self::NightEnded { .. }
                 | Self::CommitFlagged { .. }
                 | Self::MergeUndone { .. }
         )
+    }
+
+    /// Returns whether the event concerns the whole workspace, although it is logged for one task.
+    pub fn is_workspace_wide(&self) -> bool {
+        matches!(self, Self::AgentLimited(_))
+            || matches!(self, Self::BudgetWarned(warning) if warning.period.is_some())
     }
 
     /// Returns whether the event leaves its task in review, done, failed or canceled.

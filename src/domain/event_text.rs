@@ -27,6 +27,8 @@ impl Event {
     )]
     pub fn texts_mut(&mut self) -> Vec<&mut Text> {
         match self {
+            Self::NightEnded { summary, .. } => vec![summary],
+            Self::AttemptRanked(it) => it.failed_tests.iter_mut().map(|it| &mut it.0).collect(),
             Self::TaskCreated(spec) => spec.texts_mut(),
             Self::TaskEdited(edit) => edit.texts_mut(),
             Self::StopGuarded(stop) => stop.texts_mut(),
@@ -120,6 +122,10 @@ impl Event {
             | Self::SpendReserved { .. }
             | Self::CostRecorded { .. }
             | Self::AgentUnpaused { .. }
+            | Self::UsageReported { .. }
+            | Self::ReceiptRefuted {}
+            | Self::AttemptsStarted { .. }
+            | Self::AttemptChosen { .. }
             | Self::BudgetWarned(_)
             | Self::MemoryStored(_)
             | Self::MemoryKept { .. }

@@ -135,7 +135,8 @@ impl<const MAX: u32, const MIN: u32> FromStr for Count<MAX, MIN> {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let count = text.parse().ok().filter(|count| (MIN..=MAX).contains(count));
+        let digits = text.strip_suffix('%').filter(|_| MAX == 100).unwrap_or(text);
+        let count = digits.parse().ok().filter(|count| (MIN..=MAX).contains(count));
         count.map(Self).ok_or_else(|| format!("{text:?} is not a whole number from {MIN} to {MAX}"))
     }
 }

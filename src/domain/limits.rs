@@ -52,6 +52,8 @@ pub const TTL_SECONDS: u32 = 365 * 24 * 3600;
 pub const ITERATIONS: u32 = 1000;
 pub const CONFIRM_RUNS: u32 = 100;
 pub const CONCURRENCY: u32 = 256;
+/// The most attempts that are made at one task at once.
+pub const ATTEMPTS: u32 = 8;
 
 /// The amount of one output stream that is stored, half from each end.
 pub const OUTPUT_BYTES: usize = 4 * MIB;

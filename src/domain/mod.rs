@@ -11,6 +11,7 @@
 //! `error`, `glob`, `id`, `limits`, `load`, `money`, `text` and `time`.
 
 pub mod agent_report;
+pub mod attempts;
 pub mod breaker;
 pub mod budget;
 pub mod caller;
@@ -27,6 +28,7 @@ pub mod fleet;
 pub mod gate_settings;
 pub mod glob;
 pub mod guard;
+pub mod hours;
 pub mod id;
 pub mod input;
 pub mod limits;
@@ -47,3 +49,4 @@ pub mod task;
 pub mod text;
 pub mod time;
 pub mod tool_set;
+pub mod usage;

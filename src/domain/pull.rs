@@ -86,4 +86,7 @@ pub struct Round {
     pub keys: Vec<String>,
     /// The threads that get a reply afterwards, in the order in which the agent is shown them.
     pub threads: Vec<String>,
+    /// True if nothing but comments caused the round.
+    #[serde(default)]
+    pub is_for_comments: bool,
 }

@@ -43,7 +43,7 @@ impl Purpose {
 }
 
 /// A `Protocol` names the adapter through which an agent is called. It is the name of a built-in
-/// agent, or `command`.
+/// agent, `acp` or `command`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Protocol(#[schemars(with = "String")] pub CompactString);
 
@@ -51,7 +51,10 @@ impl Protocol {
     /// The protocol of every agent that is given as a shell command.
     pub const COMMAND: Self = Self(CompactString::const_new("command"));
 
-    /// Returns whether the agent is built in. Only a built-in agent is given a model and a mode.
+    /// The name of the protocol of every other agent that speaks the Agent Client Protocol.
+    pub const ACP_NAME: &'static str = "acp";
+
+    /// Returns whether Nightsmith knows how to talk to the agent. Only then is it given a model and a mode.
     pub fn is_built_in(&self) -> bool {
         *self != Self::COMMAND
     }
@@ -69,6 +72,8 @@ pub struct Settings {
     pub agent: String,
     /// The agent's shell command. Absent for a built-in agent.
     pub agent_command: Option<Text>,
+    /// The protocol that the agent's command speaks. Absent if it only reads a prompt.
+    pub command_protocol: Option<Protocol>,
     /// The model of the first iteration.
     pub model: String,
     /// True if each failed iteration is followed by one with a stronger model.
@@ -102,6 +107,8 @@ pub struct ReviewerAgent {
     pub agent: String,
     /// The agent's shell command. Absent for a built-in agent.
     pub agent_command: Option<Text>,
+    /// The protocol that the agent's command speaks. Absent if it only reads a prompt.
+    pub command_protocol: Option<Protocol>,
     pub model: String,
     pub silence_ms: u64,
 }
@@ -116,15 +123,16 @@ impl Settings {
     }
 
     pub fn protocol(&self) -> Protocol {
-        Protocol::of(&self.agent, self.agent_command.as_ref())
+        let usual = || Protocol::of(&self.agent, self.agent_command.as_ref());
+        self.command_protocol.clone().unwrap_or_else(usual)
     }
 
     /// Returns the settings for the reviewer's calls.
     pub fn for_reviewer(&self) -> Self {
         let Some(reviewer) = self.reviewer.clone() else { return self.clone() };
-        let ReviewerAgent { agent, agent_command, model, silence_ms } = *reviewer;
+        let ReviewerAgent { agent, agent_command, command_protocol, model, silence_ms } = *reviewer;
         let timers = Timers { silence_ms, ..self.timers };
-        Self { agent, agent_command, model, timers, ..self.clone() }
+        Self { agent, agent_command, command_protocol, model, timers, ..self.clone() }
     }
 }
 

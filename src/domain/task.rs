@@ -1,5 +1,7 @@
 //! This module defines a task as it was submitted, and the enums that classify tasks.
 
+use super::attempts::AttemptAgent;
+use super::time::Time;
 use crate::domain::gate_settings::GateSettings;
 use std::path::{Path, PathBuf};
 
@@ -384,6 +386,10 @@ pub struct Options {
     pub sandbox: Option<Box<SandboxOptions>>,
     /// The labels that an engine must have to pick the task.
     pub needs: Option<Vec<String>>,
+    /// Who makes each of the attempts from which the best is chosen.
+    pub attempts: Option<Vec<AttemptAgent>>,
+    /// The time before which no engine starts the task.
+    pub not_before: Option<Time>,
 }
 
 impl Options {
@@ -425,6 +431,8 @@ impl Options {
             merge: self.merge.or(old.merge),
             sandbox: self.sandbox.or(old.sandbox),
             needs: self.needs.or(old.needs),
+            attempts: self.attempts.or(old.attempts),
+            not_before: self.not_before.or(old.not_before),
         }
     }
 
@@ -466,6 +474,8 @@ pub struct Spec {
     pub level: Option<Level>,
     /// The criteria against which a reviewer checks the work.
     pub acceptance: Option<Text>,
+    /// The task at which this is one of several attempts.
+    pub attempt_of: Option<TaskId>,
 }
 
 impl Spec {
@@ -487,6 +497,7 @@ impl Spec {
             graph: None,
             level: None,
             acceptance: None,
+            attempt_of: None,
         }
     }
 
@@ -494,6 +505,11 @@ impl Spec {
     /// structure, and so are left out of lists and counts.
     pub fn is_outline(&self) -> bool {
         matches!(self.level, Some(Level::Milestone | Level::Assertion))
+    }
+
+    /// Returns whether lists, counts and the board have the task.
+    pub fn is_listed(&self) -> bool {
+        !self.is_outline() && self.attempt_of.is_none()
     }
 
     /// Returns the project's folder if the task runs in place.

@@ -57,11 +57,19 @@ fn check(config: &Config) -> Result<()> {
     }
     let is_known = |name: &str| {
         agent::built_in(name).is_some()
-            || config.agents.get(name).is_some_and(|it| it.command.is_some())
+            || config.agents.get(name).is_some_and(|it| it.command.is_some() || it.acp.is_some())
     };
+    if let Some((name, _)) =
+        config.agents.iter().find(|(_, it)| it.command.is_some() && it.acp.is_some())
+    {
+        let error = Error::invalid(format!("the agent {name:?} has both `command` and `acp`"));
+        return Err(error.hint("keep `acp` if the program speaks the Agent Client Protocol"));
+    }
     if let Some(name) = config.agent_names().find(|name| !is_known(name)) {
         let error = Error::invalid(format!("the agent {name:?} has no command"));
-        return Err(error.hint(format!("give it under `agents.{name}.command`")));
+        return Err(
+            error.hint(format!("give it under `agents.{name}.command` or `agents.{name}.acp`"))
+        );
     }
     if sandbox_keys::is_listed(config, "podman") {
         return Err(Error::invalid("there is no plugin podman")

@@ -11,9 +11,11 @@ use serde_json::Value;
 
 use super::params::{self, Params};
 use super::{document, graph, markdown};
+use crate::domain::attempts::AttemptList;
 use crate::domain::error::{Error, Result};
 use crate::domain::gate_settings::GateOptions;
 use crate::domain::gate_settings::keys::SplitKeys;
+use crate::domain::hours::Moment;
 use crate::domain::id::TaskId;
 use crate::domain::input::{Dollars, Iterations, List, Name, Switch, Word};
 use crate::domain::limits;
@@ -58,6 +60,10 @@ pub struct Draft {
     /// The agent to use while the task's own agent is at a rate limit.
     pub fallback: Option<Name>,
     pub model: Option<Name>,
+    /// The number of attempts to make at once, or a list of their agents and models.
+    pub attempts: Option<AttemptList>,
+    /// The time before which the task does not start, such as `23:00`.
+    pub after: Option<Moment>,
     /// The budget in US dollars for all of the task's agent calls together.
     #[serde(alias = "maxCostUsd")]
     pub max_cost_usd: Option<Dollars>,
@@ -196,6 +202,8 @@ impl Draft {
             agent_command: self.agent_command.or(graph.agent_command),
             fallback: self.fallback.or(graph.fallback),
             model: self.model.or(graph.model),
+            attempts: self.attempts.or(graph.attempts),
+            after: self.after.or(graph.after),
             priority: self.priority.or(graph.priority),
             touches: self.touches.or(graph.touches),
             tags: self.tags.or(graph.tags),

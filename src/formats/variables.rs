@@ -10,8 +10,8 @@ pub type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// The keys whose values are shell commands. The shell expands their variables when it runs them,
 /// so that a variable's value is never parsed as code or written to the log.
-const COMMAND_KEYS: [&str; 6] =
-    ["command", "agent_command", "validate", "validation_command", "setup", "holdout"];
+const COMMAND_KEYS: [&str; 7] =
+    ["command", "acp", "agent_command", "validate", "validation_command", "setup", "holdout"];
 /// The keys whose values are lists or maps of shell commands.
 const COMMAND_GROUP_KEYS: [&str; 2] = ["checks", "services"];
 /// The keys whose values are prose. They reach the log and the agent as written, because they may

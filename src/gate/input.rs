@@ -66,6 +66,8 @@ pub struct GateInput {
     pub free_slots: usize,
     /// The result of the previous iteration's validation, if that was run whole and failed.
     pub last_failure: Option<TestResult>,
+    /// What the agent was told about the previous iteration.
+    pub last_feedback: String,
     /// The result of the validation on the base.
     pub baseline: Option<TestResult>,
     /// The result of the second validation on the base, which is run if the first one failed.
@@ -139,6 +141,7 @@ impl GateInput {
             reuses_results: false,
             free_slots: 0,
             last_failure: None,
+            last_feedback: String::new(),
             baseline: None,
             baseline_again: None,
             evidence: Evidence::default(),
@@ -196,6 +199,7 @@ impl GateInput {
             is_last: matches!(run.purpose, Purpose::Build | Purpose::Repair)
                 && work.last_iteration() <= Some(work.iteration()),
             last_failure: store.load(&work.last_failure)?.filter(|_| is_built_by_agent),
+            last_feedback: store.load(&work.feedback)?.unwrap_or_default(),
             baseline: store.load(&work.baseline)?,
             baseline_again: store.load(&work.baseline_again)?,
             may_ask_for_tests: is_built_by_agent && report.is_none_or(|it| it.untested.is_none()),

@@ -8,7 +8,7 @@
 //! so that `tests` can run them without starting a process. The real runner is `sandbox_runner`,
 //! which uses `checkout`, `lock`, `port_retry`, `reuse` and `run_events`. `side_by_side` starts
 //! independent runs together. When a run fails, `failed_run` and `diagnosis` look
-//! for a cause outside the code.
+//! for a cause outside the code. `comparison` runs the tests of one attempt on the code of another.
 //!
 //! Two words are used throughout. The *judge* is the base's tests and test runner configuration,
 //! and a *census* is the count of the tests in one run.
@@ -17,6 +17,7 @@ mod census;
 pub mod checkout;
 pub mod checks;
 pub mod commits;
+pub mod comparison;
 pub mod detect_command;
 mod diagnosis;
 mod failed_run;

@@ -4,7 +4,7 @@
 //! fingerprint stands for it, so a confirming run that disagrees replaces an earlier result.
 
 use std::env;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::input::{GateInput, GatePurpose, WorkLocation};
 use super::run::{CommandResult, CommandRun};
@@ -33,7 +33,7 @@ pub fn fingerprint(
     else {
         return Ok(None);
     };
-    // A check also fails if it rewrites a file, and a holdout's output is hidden.
+    // A check also fails if it rewrites a file, and a holdout's output must stay hidden.
     let judged_as = match run.kind {
         ValidationKind::Check | ValidationKind::BaseCheck => "check",
         ValidationKind::Holdout => "holdout",
@@ -54,20 +54,27 @@ pub fn fingerprint(
     Ok(Some(blake3::hash(format!("{facts:?}").as_bytes()).to_hex()[..32].into()))
 }
 
-/// Returns the folders of programs, and the files that `commands` name by an absolute path. Their
-/// modification times change when a tool is installed or replaced.
+/// Returns the folders of programs, and the files outside the checkout that `commands` name but do not
+/// redirect to. Their modification times change when a tool is installed or replaced.
 fn tool_paths(commands: &str) -> Vec<PathBuf> {
-    let words = commands.split(|c: char| c.is_whitespace() || "'\"=;&|()\\".contains(c));
-    let named = words.filter(|word| word.starts_with('/')).map(Path::new).filter(|it| it.is_file());
+    let home = env::home_dir().unwrap_or_default();
+    let commands = commands.replace(['\'', '"', '\\'], "").replace("> ", ">").replace('>', " >");
+    let path = |word: &str| {
+        let in_home = ["~/", "$HOME/", "${HOME}/"].iter().find_map(|it| word.strip_prefix(it));
+        in_home.map(|inner| home.join(inner)).or(word.starts_with('/').then(|| word.into()))
+    };
+    let words = commands.split(|c: char| c.is_whitespace() || "=;&|()<".contains(c));
+    let named = words.filter_map(path).filter(|it| it.is_file());
     let programs = env::var_os("PATH").unwrap_or_default();
-    env::split_paths(&programs).chain(named.map(Into::into)).collect()
+    env::split_paths(&programs).chain(named).collect()
 }
 
 /// Returns true if an earlier result may stand for `run`. A task's own work is always run, and so is
-/// a run whose purpose is to repeat another.
+/// a run whose purpose is to repeat another. So is the holdout, whose tests are not in the tree.
 pub fn is_allowed(run: &CommandRun, purpose: GatePurpose) -> bool {
     let is_merge = matches!(purpose, GatePurpose::Merge | GatePurpose::ValidationOnly);
-    run.kind != ValidationKind::Confirmation && (is_on_base(run) || is_merge)
+    !matches!(run.kind, ValidationKind::Confirmation | ValidationKind::Holdout)
+        && (is_on_base(run) || is_merge)
 }
 
 fn is_on_base(run: &CommandRun) -> bool {

@@ -8,6 +8,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::{Repo, tree};
 use crate::domain::error::Result;
 use crate::domain::id::Commit;
+use crate::os::files;
 
 const PUSH_WAIT: Duration = Duration::from_mins(5);
 
@@ -31,6 +32,10 @@ pub fn fetch(repo: &Repo, remote: &str, prefixes: &[&str]) -> Result<()> {
     let flags = "--quiet --prune --no-tags --no-recurse-submodules --no-write-fetch-head --no-auto-maintenance --refmap=";
     let refspecs = prefixes.iter().map(|it| format!("+refs/heads/{it}*:{}/{it}*", refs_of(remote)));
     let _lock = repo.lock()?;
+    // Only a holder of that lock writes these refs, so a lock file among them is a killed process's.
+    let own = files::walk(&repo.common_dir.join(refs_of(remote)), &[]).into_iter();
+    own.filter(|(file, _)| file.extension() == Some("lock".as_ref()))
+        .for_each(|(file, _)| files::discard(&file));
     repo.git()
         .arg("fetch")
         .args(flags.split(' '))

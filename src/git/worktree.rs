@@ -82,6 +82,11 @@ fn reset(repo: &Repo, path: &Path, commit: &Commit) -> Result<()> {
         .and_then(|()| copy_filter_keys(repo, &dir))
         .cannot("write in", &dir)?;
     let git = || repo.git_in(path).env("GIT_DIR", &dir).env("GIT_WORK_TREE", path);
+    // Attributes decide how other files are written, and git rewrites them all only without an index.
+    let changed = ["diff-index", "--cached", "--name-only", "-z", &commit.0, "--"];
+    if !git().args(changed).arg(":(glob)**/.gitattributes").paths()?.is_empty() {
+        files::discard(&dir.join("index"));
+    }
     git().args(["reset", "--hard", "--quiet"]).run()?;
     // The reset does not affect an entry that is marked `assume-unchanged` or `skip-worktree`.
     let entries = git().args(["ls-files", "-v", "-z"]).paths()?;

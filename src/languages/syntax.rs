@@ -112,7 +112,7 @@ pub(super) fn condition(node: Node<'_>) -> Option<Node<'_>> {
 }
 
 /// Returns the runs of letters, digits and underscores in `text`.
-pub(super) fn words(text: &str) -> impl Iterator<Item = &str> {
+pub fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
 }
 

@@ -10,12 +10,14 @@ use super::keys::{self, IndexKeys};
 use super::ledger::Charge;
 use super::memory;
 use super::schedule::ScheduleState;
+use super::state::UsageReport;
 use super::state::{KeyedRequest, Row, State};
 use super::task::Task;
 use crate::domain::event::{Cost, Event, Record};
 use crate::domain::guard::StopAttempt;
 use crate::domain::id::TaskId;
 use crate::domain::plan::Level;
+use crate::domain::run::AfterStop;
 use crate::domain::task::{EdgeKind, Status};
 use crate::domain::time::{HOUR_MS, Time};
 
@@ -81,6 +83,7 @@ impl Fold<'_> {
                     self.state.tables.put(keys::validation(fingerprint), Row::Event(record.seq));
                 }
             }
+            Event::ReceiptRefuted {} => totals.last_refutation = record.seq,
             Event::BlobsDropped { hashes, cause } => {
                 for hash in hashes {
                     self.state.tables.put(keys::dropped(hash), Row::Dropped(record.seq, *cause));
@@ -94,6 +97,19 @@ impl Fold<'_> {
                 });
                 totals.limits.push(limit.clone());
             }
+            Event::UsageReported { agent, windows } => {
+                for usage in windows.iter().copied() {
+                    totals
+                        .usage
+                        .retain(|old| old.agent != *agent || old.usage.window != usage.window);
+                    totals.usage.push(UsageReport {
+                        agent: agent.clone(),
+                        time: record.time,
+                        usage,
+                    });
+                }
+            }
+            Event::StopRequested { then: AfterStop::Queue } => totals.last_stop = record.time,
             Event::AgentUnpaused { agent } => totals.limits.retain(|limit| limit.agent != *agent),
             Event::BudgetWarned(warning) if warning.period.is_some() => {
                 totals.warnings.retain(|old| old.period != warning.period);
@@ -118,16 +134,20 @@ impl Fold<'_> {
 
     /// Adds the cost of an agent call to the totals and to the table of charges.
     fn charge(&mut self, id: &TaskId, cost: &Cost, record: &Record) {
-        let (mut project, mut protocol) = (None, None);
+        let (mut project, mut protocol, mut attempted) = (None, None, None);
         self.update(id, |task| {
+            attempted.clone_from(&task.spec.attempt_of);
             protocol = task.work.protocol();
             project = task.spec.project.as_ref().map(|project| project.name.as_str().into());
         });
+        if let Some(id) = &attempted {
+            self.update(id, |task| task.add_cost(cost));
+        }
         let totals = &mut self.state.totals;
         let charge = Charge {
             time: totals.last_charge.max(record.time),
             clock_time: record.time,
-            task: id.clone(),
+            task: attempted.unwrap_or_else(|| id.clone()),
             project,
             model: cost.model.as_deref().map(Into::into),
             cost: cost.micro_usd,
@@ -196,7 +216,8 @@ impl Fold<'_> {
             let was_done = task.status == Status::Done;
             task.apply(record);
             done = task.status == Status::Done;
-            let has_just_ended = record.event.ends_task() && !(was_done && done);
+            let has_just_ended =
+                record.event.ends_task() && !(was_done && done) && !task.is_attempt();
             if has_just_ended {
                 task.summary = Some(record.seq);
             }
@@ -274,7 +295,7 @@ impl Drop for Fold<'_> {
             let (before, now) = (index_keys.unwrap_or_default(), keys::index_keys(&task));
             self.state.update_column_counts(before[0].as_ref(), now[0].as_ref());
             let State { tables, totals, .. } = &mut *self.state;
-            if !task.spec.is_outline() {
+            if task.spec.is_listed() {
                 totals.update_status_counts(status, task.status);
             }
             for (old, new) in before.into_iter().zip(now) {

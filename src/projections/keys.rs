@@ -166,23 +166,26 @@ pub fn index_keys(task: &Task) -> IndexKeys {
     if task.spec.is_outline() {
         return IndexKeys::default();
     }
+    // Only its task's runner picks an attempt, so it is in no list and no queue.
+    let listed = task.spec.is_listed().then_some(());
     let (priority, writes) = (task.spec.priority, !task.touches.is_empty());
     let kind =
         task.is_for_engine().then_some(Kind::Afk).or(task.spec.kind).filter(|_| task.is_queued());
+    let kind = listed.and(kind);
     let is_unmerged = task.is_unmerged() && !task.archived && !task.deleted;
     let queued = |repo| kind.map(|kind| key([&queue(repo, kind), &[priority as u8]]));
     let claim = task.claim.as_ref();
     let prefixes = [
-        Some(card(task)),
-        Some(status(task.status)),
+        listed.map(|()| card(task)),
+        listed.map(|()| status(task.status)),
         queued(None),
         task.spec.root().and_then(|root| queued(Some(repo_hash(root)))),
         (kind.is_some() && writes).then(|| queued_writers(priority)),
         (claim.is_some() && writes).then(|| CLAIMED_WRITERS.into()),
         task.is_held_by_engine().then(|| RUNNING.into()),
         task.deadline().map(deadline),
-        task.may_need_person().then(|| MAY_NEED_PERSON.into()),
-        task.ended.map(|time| key([FINISHED_TASKS, &time.0.to_be_bytes()])),
+        listed.filter(|()| task.may_need_person()).map(|()| MAY_NEED_PERSON.into()),
+        listed.and(task.ended).map(|time| key([FINISHED_TASKS, &time.0.to_be_bytes()])),
         (!task.reservations.is_empty()).then(|| RESERVING.into()),
         task.merge
             .as_ref()

@@ -41,7 +41,10 @@ pub struct Deferral {
 impl Task {
     /// Returns whether the task is done, with changes that its target is not known to contain.
     pub fn is_unmerged(&self) -> bool {
-        self.status == Status::Done && self.work.has_changes() && !self.work.merged
+        self.status == Status::Done
+            && self.work.has_changes()
+            && !self.work.merged
+            && !self.is_attempt()
     }
 
     /// Returns the branch into which the task is to be merged, or was merged.

@@ -9,6 +9,7 @@
 //! rows are in `board`, `conversation`, `finished`, `graph`, `ledger`, `memory` and `schedule`.
 //! `search` ranks memories.
 
+pub mod attempts;
 mod board;
 pub mod claim;
 pub mod conversation;

@@ -25,6 +25,8 @@ pub struct Pull {
     pub known_head: Option<Commit>,
     /// The number of rounds since a person last asked for the pull request.
     pub rounds: u32,
+    /// The task's commit when the latest round began, if only comments caused it.
+    commented_commit: Option<Commit>,
     /// The keys of the checks and comments that have been dealt with.
     pub handled: Vec<String>,
     /// The `seq` of the latest round and its threads, until they have had their replies.
@@ -81,6 +83,7 @@ impl Task {
             (Event::PullRoundStarted(round), Some(pull)) => {
                 (pull.rounds, pull.wait) = (pull.rounds + 1, None);
                 pull.handled.extend_from_slice(&round.keys);
+                pull.commented_commit = self.work.commit.clone().filter(|_| round.is_for_comments);
                 // A round may follow another whose work could not be pushed yet.
                 let mut threads = pull.unanswered.take().unwrap_or_default().1;
                 threads.extend_from_slice(&round.threads);
@@ -88,7 +91,12 @@ impl Task {
                 pull.known_head = round.head.clone().or(pull.known_head.take());
             }
             (Event::PullCheckRerun { key, .. }, Some(pull)) => pull.handled.push(key.clone()),
-            (Event::PullAnswered {}, Some(pull)) => pull.unanswered = None,
+            (Event::PullAnswered {}, Some(pull)) => {
+                // A comment that needed only a reply, such as thanks, uses up no round.
+                let is_unchanged = pull.commented_commit.take() == self.work.commit;
+                (pull.unanswered, pull.rounds) =
+                    (None, pull.rounds.saturating_sub(is_unchanged.into()));
+            }
             (Event::PullWaited { reason, needs_person }, Some(pull)) => {
                 let needs_person = *needs_person;
                 pull.wait = reason.clone().map(|reason| PullWait { reason, needs_person });

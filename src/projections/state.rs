@@ -26,6 +26,7 @@ use crate::domain::limits::LONGEST_PAUSE_MS;
 use crate::domain::run::Protocol;
 use crate::domain::task::{Kind, Priority, Status};
 use crate::domain::time::{HOUR_MS, Time};
+use crate::domain::usage::WindowUsage;
 
 /// A `Row` is a value in any of the tables.
 #[derive(Clone, Serialize, Deserialize)]
@@ -74,6 +75,12 @@ pub struct Totals {
     pub billed_logins: Vec<Protocol>,
     /// The longest pause of each agent.
     pub(super) limits: Vec<AgentPause>,
+    /// The latest report about each window of each agent's subscription.
+    pub usage: Vec<UsageReport>,
+    /// The time at which a runner was last asked to stop and queue its task again.
+    pub last_stop: Time,
+    /// The `seq` of the latest event that found a receipt not to hold.
+    pub(super) last_refutation: u64,
     /// The latest budget warning for each period.
     pub warnings: Vec<BudgetWarning>,
     pub(super) tasks_by_status: [u64; 7],
@@ -81,6 +88,14 @@ pub struct Totals {
     pub(super) highest_number: u64,
     /// The first line that this version cannot read, and after which it may not append.
     pub unknown_seq: Option<u64>,
+}
+
+/// A `UsageReport` is what an agent said at one time about one window of its subscription.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct UsageReport {
+    pub agent: String,
+    pub time: Time,
+    pub usage: WindowUsage,
 }
 
 impl Totals {
@@ -188,6 +203,7 @@ impl State {
             return Err(Error::refused(format!("{} is a graph, not a task", graph.id)).hint(hint));
         }
         let matches = self.tables.scan(keys::task(name)).filter_map(|row| self.task_in(row));
+        let matches = matches.filter(|task| !task.is_attempt());
         let mut matches = matches.take(if name.is_empty() { 0 } else { SHOWN });
         let Some(first) = matches.next() else {
             let missing = Error::not_found(format!("there is no task {name:?}"));
@@ -348,10 +364,10 @@ impl State {
         }
     }
 
-    /// Returns the `seq` of the latest validation with this fingerprint.
+    /// Returns the `seq` of the latest validation with this fingerprint, unless a receipt has been refuted since.
     pub fn validation_with(&self, fingerprint: &str) -> Option<u64> {
         let Row::Event(seq) = self.tables.get(&keys::validation(fingerprint))? else { return None };
-        Some(seq)
+        (seq > self.totals.last_refutation).then_some(seq)
     }
 
     /// Returns whether the guard need not check the working tree with this fingerprint again.

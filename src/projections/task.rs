@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::attempts::Attempts;
 use super::claim::{Approval, Claim, Ending, PastClaim};
 use super::interview::Interview;
 use super::ledger::{Reservation, Tally};
@@ -72,6 +73,9 @@ pub struct Task {
     pub merge_result: Option<Box<MergeResult>>,
     /// The pull request through which the work lands, once one has been asked for.
     pub pull: Option<Box<Pull>>,
+    pub attempts: Option<Box<Attempts>>,
+    /// True if the task's last run ended because its agent could not be used.
+    pub lacks_agent: bool,
     pub planning: Planning,
     /// The planning interview, while one is in progress.
     pub interview: Option<Box<Interview>>,
@@ -159,6 +163,8 @@ impl Task {
             questions: Questions::default(),
             held_question: None,
             pull: None,
+            attempts: None,
+            lacks_agent: false,
             summary: None,
             spend: Spend::default(),
             charged_steps: Vec::new(),

@@ -5,6 +5,7 @@ use super::interview::Interview;
 use super::ledger::{Reservation, Tally};
 use super::task::Task;
 use super::work::Conclusion;
+use crate::domain::event::Cost;
 use crate::domain::event::{Event, Record};
 use crate::domain::limits;
 use crate::domain::run::AfterStop;
@@ -30,6 +31,7 @@ impl Task {
         self.apply_to_card(record);
         self.apply_to_merge(record);
         self.apply_to_pull(record);
+        self.apply_to_attempts(&record.event);
         self.planning.apply(record, self.work.is_gathered);
         Interview::apply(&mut self.interview, &record.event);
         self.apply_to_status(record);
@@ -110,6 +112,7 @@ impl Task {
             }
             Event::TaskReleased { unavailable, waits } => {
                 self.set_status(Status::Todo, unavailable.clone().or(waits.clone()));
+                self.lacks_agent = unavailable.is_some();
             }
             Event::ReviewRequested { reason } => {
                 self.set_status(Status::Review, Some(reason.clone()));
@@ -200,8 +203,7 @@ impl Task {
                 });
             }
             Event::CostRecorded(cost) => {
-                self.spend.add(cost.micro_usd, cost.is_inexact());
-                self.charged = self.charged + Tally::of(cost).all;
+                self.add_cost(cost);
                 self.reservations.retain(|it| it.step != cost.step);
                 self.charged_steps.push(cost.step.clone());
             }
@@ -211,6 +213,11 @@ impl Task {
             }
             _ => {}
         }
+    }
+
+    pub(super) fn add_cost(&mut self, cost: &Cost) {
+        self.spend.add(cost.micro_usd, cost.is_inexact());
+        self.charged = self.charged + Tally::of(cost).all;
     }
 
     /// Removes the reservations that belong to no running step, such as for calls that never

@@ -12,6 +12,7 @@ use crate::domain::census::StoredTestResult;
 use crate::domain::checks::{JudgeChanges, Validation};
 use crate::domain::event::{AgentFinished, RunStarted};
 use crate::domain::id::Commit;
+use crate::domain::money::MicroUsd;
 use crate::domain::proof::StoredProof;
 use crate::domain::question::Question;
 use crate::domain::run::FeedbackOrigin;
@@ -98,6 +99,8 @@ pub struct Work {
     pub heard_messages: usize,
     /// The agent's id for the conversation of its latest call.
     pub conversation: Option<String>,
+    /// What `conversation` has cost, if the agent reports only that running total.
+    pub conversation_cost: MicroUsd,
     /// Whether the next agent call resumes `conversation`.
     pub conversation_start: ConversationStart,
     /// The agent's latest message for the commit of all the task's work.
@@ -332,6 +335,12 @@ impl Work {
     /// Returns the id of the conversation that the next agent call resumes.
     pub fn conversation_to_resume(&self) -> Option<&str> {
         self.conversation.as_deref().filter(|_| self.conversation_start.is_resumed())
+    }
+
+    /// Returns the running total that the agent last reported for `conversation`.
+    pub fn cost_of_conversation(&self, conversation: Option<&str>) -> MicroUsd {
+        let is_own = conversation.is_some() && conversation == self.conversation.as_deref();
+        if is_own { self.conversation_cost } else { MicroUsd(0) }
     }
 
     /// Returns whether the work was sent back with a message, and is still the same.

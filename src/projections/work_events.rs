@@ -100,7 +100,8 @@ impl Work {
         {
             self.forget_conversation();
         }
-        self.run = claim.map(|claim| (claim.token, Box::new(run.clone())));
+        // The run of an attempt that a person chooses is repeated under no claim.
+        self.run = Some((claim.map_or(0, |claim| claim.token), Box::new(run.clone())));
     }
 
     /// Applies the events that concern branches, merges, flags and other machines.
@@ -321,6 +322,8 @@ impl Work {
         }
         (self.answer, self.gist) = (Some(agent.answer.clone()), agent.gist.clone());
         self.report.clone_from(&agent.report);
+        let earlier_cost = self.cost_of_conversation(agent.conversation.as_deref());
+        self.conversation_cost = agent.conversation_micro_usd.unwrap_or(earlier_cost);
         self.conversation.clone_from(&agent.conversation);
         self.conversation_start = match agent.outcome {
             _ if agent.conversation.is_none() => ConversationStart::New,
@@ -433,7 +436,8 @@ impl Work {
             (self.conversation, self.conversation_start) =
                 (old.conversation, old.conversation_start);
             (self.heard_messages, self.commit_message) = (old.heard_messages, old.commit_message);
-            self.feedback_origin = old.feedback_origin;
+            (self.feedback_origin, self.conversation_cost) =
+                (old.feedback_origin, old.conversation_cost);
             self.commit_at_send_back = self.commit.clone().filter(|_| has_news);
             self.flag =
                 old.flag.map(|flag| Box::new(CommitFlag { state: FlagState::Raised, ..*flag }));

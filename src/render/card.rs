@@ -305,6 +305,12 @@ fn result_facts(task: &TaskView) -> Facts {
     let has_spent = task.iterations > 0 || task.cost_usd != Some(0.0);
     vec![
         ("waits for", Some(join_ids(&task.blocked_by))),
+        ("attempt at", task.attempt_of.as_ref().map(TaskId::to_string)),
+        ("attempts", Some(super::attempts::lines(&task.attempts))),
+        (
+            "starts after",
+            task.not_before.filter(|_| task.status == Status::Todo).map(events::date_time),
+        ),
         ("verdict", task.verdict.map(verdict)),
         ("evidence", task.evidence.clone()),
         ("untested", task.untested.clone()),

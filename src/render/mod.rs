@@ -5,6 +5,7 @@
 //! each verb's output, and hands the longer ones to the file for their subject, such as `card` for
 //! one task or `receipt` for a receipt. `events` describes each event in a sentence.
 
+pub mod attempts;
 pub mod board;
 pub mod card;
 mod context;

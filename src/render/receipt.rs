@@ -2,6 +2,7 @@
 
 use Fragment::{Trusted, Untrusted};
 
+use super::attempts;
 use super::card;
 use super::style::{self, Page, Tone};
 use crate::domain::proof::Proof;
@@ -28,6 +29,11 @@ type ReceiptRow = (&'static str, Vec<Fragment>);
 pub fn text(page: &mut Page, receipt: &Receipt) {
     page.line([Tone::Strong.of(receipt.id.as_str()), "  ".into(), (&receipt.title).into()]);
     card::table(page, "  ", facts(receipt));
+    if !receipt.attempts.is_empty() {
+        page.plain("");
+        let rows = receipt.attempts.iter().map(|it| attempts::cells(it).map(Into::into).into());
+        super::table(page, &attempts::HEADINGS, rows);
+    }
     if !receipt.caveats.is_empty() {
         page.plain("");
         receipt.caveats.iter().for_each(|caveat| page.line([Tone::Caution.of(caveat)]));
@@ -59,6 +65,16 @@ pub fn markdown(page: &mut Page, receipt: &Receipt) {
     ));
     receipt.caveats.iter().for_each(|caveat| page.plain(format!("> **{caveat}**\n")));
     markdown_table(page, rows(receipt));
+    if !receipt.attempts.is_empty() {
+        let rule = "|---".repeat(attempts::HEADINGS.len());
+        page.plain(format!("\n| {} |\n{rule}|", attempts::HEADINGS.join(" | ")));
+        for cells in receipt.attempts.iter().map(attempts::cells) {
+            page.plain(format!(
+                "| {} |",
+                cells.map(|it| code(&it).replace('|', "\\|")).join(" | ")
+            ));
+        }
+    }
     if shows_judge_patch(receipt) {
         let patch = code_block("diff", &receipt.judge.patch);
         page.plain(format!("\nIts changes to the tests and to how they are run:\n\n{patch}"));

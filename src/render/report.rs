@@ -83,6 +83,7 @@ pub fn report(page: &mut Page, report: &NightReport, program: &str) {
         [
             ("cost", total(&report.cost)),
             ("budget", lines(&report.budgets, budget)),
+            ("usage", lines(&report.usage, super::status::usage)),
             ("queue", format!("{running} running, {todo} to do{engine}")),
             ("earlier", earlier.unwrap_or_default()),
             ("paused", lines(&report.limits, events::agent_pause)),

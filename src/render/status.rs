@@ -14,6 +14,7 @@ use crate::verbs::control::schedule::ScheduleView;
 use crate::verbs::control::status::StatusView;
 use crate::verbs::views::budget::BudgetView;
 use crate::verbs::views::runners::RunnerView;
+use crate::verbs::views::usage::UsageView;
 
 /// Writes the output of `status`. For a time in the past, the engine and the inbox are left out.
 pub fn overview(page: &mut Page, overview: &StatusView) {
@@ -34,6 +35,7 @@ pub fn overview(page: &mut Page, overview: &StatusView) {
         ("inbox", format!("{} waiting, {} rejected", overview.inbox, overview.rejected)),
         ("spent", spent(overview.spend, overview.cost_is_estimate)),
         ("budget", overview.budgets.iter().map(budget).collect::<Vec<_>>().join("\n")),
+        ("usage", overview.usage.iter().map(usage).collect::<Vec<_>>().join("\n")),
         ("paused", overview.limits.iter().map(events::agent_pause).collect::<Vec<_>>().join("\n")),
         ("halted", overview.halted.clone().unwrap_or_default()),
         ("waiting", overview.waiting.join("\n")),
@@ -104,6 +106,20 @@ pub fn budget(budget: &BudgetView) -> String {
         notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)).collect();
     let when = if period == Period::Day { "today".into() } else { format!("this {period}") };
     format!("{} of {} {when}{notes}", dollars(spent_usd), dollars(limit_usd))
+}
+
+/// Says how much of one window of a subscription is used.
+pub fn usage(usage: &UsageView) -> String {
+    let UsageView { agent, window, max_percent, .. } = usage;
+    let Some((percent, time)) = usage.percent.zip(usage.reported_at) else {
+        return format!(
+            "{agent} has not said how much of this {window} is used, so its limit holds nothing back"
+        );
+    };
+    let max = max_percent.map(|max| format!(", of the {max}% allowed")).unwrap_or_default();
+    let reset = usage.resets_at.map(|it| format!("; it resets {}", events::date_time(it)));
+    let time = events::local_time(time, "%a %H:%M");
+    format!("{agent}: {percent:.0}% of its {window} as of {time}{max}{}", reset.unwrap_or_default())
 }
 
 pub fn schedules(page: &mut Page, all: &[ScheduleView]) {

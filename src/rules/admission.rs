@@ -6,7 +6,10 @@ use std::rc::Rc;
 use strum::VariantArray;
 
 use super::agents::{self, Agent};
+use super::attempts;
+use super::attempts::Progress;
 use super::budgets::{self, BudgetUsage};
+use super::nights;
 use super::obstacle::{Obstacle, WriteSetConflict};
 use super::policy::Policy;
 use super::{autopilot, edges, merges, placement};
@@ -76,24 +79,34 @@ impl<'a> Admission<'a> {
         if let Some(disk) = policy.low_disk.clone().filter(|_| !task.work.needs_recovery()) {
             return Err(Obstacle::LowDisk(disk));
         }
+        if let Some(time) =
+            nights::obstacle(task, policy, now).filter(|_| !task.work.needs_recovery())
+        {
+            return Err(time);
+        }
+        if !task.pending_attempts().is_empty() {
+            let progress = attempts::progress(self.state, self, task);
+            return if let Progress::Blocked(obstacle) = progress { Err(obstacle) } else { Ok(()) };
+        }
         // An unknown agent is no obstacle here, because the task's runner reports that error.
         let needs_agent = task.work.needs_agent() && !task.is_merging();
         let Some(own) = Agent::of(options, config).ok().filter(|_| needs_agent) else {
             return Ok(());
         };
         budgets::own_remaining(task, config)?;
+        attempts::budget_share(self.state, task, config)?;
         let reviewer = task.work.next_reviewer().map(|settings| Agent::in_use(&settings));
         let agent = match reviewer.clone() {
-            Some(reviewer) => reviewer.limit(self.state, now).cloned().map_or(Ok(reviewer), Err),
+            Some(reviewer) => reviewer.hold(self.state, config, now).map_or(Ok(reviewer), Err),
             None => agents::available_agent(self.state, options, own, config, now),
         };
-        let agent = agent.map_err(|limit| Obstacle::limited(&limit, &policy.zone))?;
+        let agent = agent.map_err(|hold| Obstacle::limited(hold, &policy.zone))?;
         let budget_usage =
             self.budget_usage.get_or_init(|| budgets::period_usage(self.state, policy, now));
         // The task's last run may have shown that its project's settings make the agent's calls
         // billed, despite the subscription.
-        let is_in_run = reviewer.is_some() || task.work.protocol() == Some(agent.protocol());
-        let was_billed = is_in_run && !task.work.has_subscription_for(&agent.protocol());
+        let is_in_run = reviewer.is_some() || task.work.protocol() == Some(agent.protocol.clone());
+        let was_billed = is_in_run && !task.work.has_subscription_for(&agent.protocol);
         budgets::allowance(
             task,
             budget_usage,

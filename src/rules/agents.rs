@@ -1,7 +1,8 @@
-//! This module chooses the agent for a task, and decides how long an agent is paused after a rate
+//! This module chooses the agent for a task, and decides how long an agent is not called after a rate
 //! limit or an API outage.
 
 use super::decision::Decision;
+use super::usage;
 use crate::agent;
 use crate::domain::config::Config;
 use crate::domain::error::{Error, Result};
@@ -12,10 +13,11 @@ use crate::domain::run::{Protocol, Settings};
 use crate::domain::task::Options;
 use crate::domain::text::Text;
 use crate::domain::time::{MINUTE_MS, Time};
+use crate::domain::usage::Window;
 use crate::projections::state::State;
 
 /// The agent name that is used for a command that was given no name.
-const UNNAMED_COMMAND: &str = "command";
+pub const UNNAMED_COMMAND: &str = "command";
 /// The time that is added to the reset time which a provider reports.
 const RESET_MARGIN_MS: u64 = MINUTE_MS;
 /// The pause after a rate limit whose reset time is unknown.
@@ -31,6 +33,28 @@ pub struct Agent {
     pub name: String,
     /// The command to run, or `None` for a built-in agent.
     pub command: Option<Text>,
+    pub protocol: Protocol,
+}
+
+/// A `Hold` is a time in which an agent is not called.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Hold {
+    pub agent: String,
+    pub until: Time,
+    pub cause: HoldCause,
+}
+
+/// A `HoldCause` says why an agent is not called.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum HoldCause {
+    RateLimit,
+    Outage,
+    /// The agent has used `percent` of a window of its subscription, and the config allows no more.
+    Usage {
+        window: Window,
+        percent: f64,
+        max_percent: u32,
+    },
 }
 
 impl Agent {
@@ -38,16 +62,22 @@ impl Agent {
     pub fn of(options: &Options, config: &Config) -> Result<Self> {
         if let Some(command) = &options.agent_command {
             let name = options.agent.clone().unwrap_or(UNNAMED_COMMAND.into());
-            return Ok(Self { name, command: Some(command.clone()) });
+            return Ok(Self { name, command: Some(command.clone()), protocol: Protocol::COMMAND });
         }
         Self::named(options.agent.as_deref().unwrap_or(default_name(config)), config)
     }
 
     /// Returns the configured or built-in agent with this name.
     pub fn named(name: &str, config: &Config) -> Result<Self> {
-        let command = config.agents.get(name).and_then(|agent| agent.command.as_deref());
+        let own = config.agents.get(name);
+        if let Some(command) = own.and_then(|agent| agent.acp.as_deref()) {
+            let (command, protocol) = (Some(command.into()), agent::acp_protocol(name));
+            return Ok(Self { name: name.into(), command, protocol });
+        }
+        let command = own.and_then(|agent| agent.command.as_deref()).map(Text::from);
         if command.is_some() || agent::built_in(name).is_some() {
-            return Ok(Self { name: name.into(), command: command.map(Into::into) });
+            let protocol = Protocol::of(name, command.as_ref());
+            return Ok(Self { name: name.into(), command, protocol });
         }
         let hint = match closest_match(
             name,
@@ -63,11 +93,8 @@ impl Agent {
 
     /// Returns the agent that a run with these settings uses.
     pub fn in_use(settings: &Settings) -> Self {
-        Self { name: settings.agent.clone(), command: settings.agent_command.clone() }
-    }
-
-    pub fn protocol(&self) -> Protocol {
-        Protocol::of(&self.name, self.command.as_ref())
+        let (name, command) = (settings.agent.clone(), settings.agent_command.clone());
+        Self { name, command, protocol: settings.protocol() }
     }
 
     /// Returns the key under which the agent's pauses are recorded. The key of an unnamed command
@@ -81,9 +108,15 @@ impl Agent {
         format!("{UNNAMED_COMMAND}-{hash:.8}")
     }
 
-    /// Returns the agent's current pause, if it has one.
-    pub fn limit<'a>(&self, state: &'a State, now: Time) -> Option<&'a AgentPause> {
-        state.totals.limits(now).find(|limit| limit.agent == self.key())
+    /// Returns the longest of the holds that keep the agent from being called now.
+    pub fn hold(&self, state: &State, config: &Config, now: Time) -> Option<Hold> {
+        let pause = state.totals.limits(now).find(|limit| limit.agent == self.key());
+        let pause = pause.map(|AgentPause { agent, until, outages, .. }| Hold {
+            agent: agent.clone(),
+            until: *until,
+            cause: if outages.is_some() { HoldCause::Outage } else { HoldCause::RateLimit },
+        });
+        pause.into_iter().chain(usage::hold(state, self, config, now)).max_by_key(|it| it.until)
     }
 }
 
@@ -91,7 +124,8 @@ impl Agent {
 pub fn check_names(options: &Options, config: &Config) -> Result<()> {
     Agent::of(options, config)?;
     let reviewer = options.checks.as_ref().and_then(|it| it.reviewer.as_ref()?.agent.as_ref());
-    let mut others = options.fallback.iter().chain(reviewer.map(|name| &name.0));
+    let of_attempts = options.attempts.iter().flatten().filter_map(|it| it.agent.as_ref());
+    let mut others = options.fallback.iter().chain(reviewer.map(|name| &name.0)).chain(of_attempts);
     others.try_for_each(|name| Agent::named(name, config).map(drop))
 }
 
@@ -100,22 +134,20 @@ pub fn default_name(config: &Config) -> &str {
     config.task_defaults.agent.as_ref().map_or(agent::DEFAULT.capabilities().name, |name| &name.0)
 }
 
-/// Returns the task's own agent or, while that is paused, its fallback. If neither is available,
-/// the error is the pause that ends first.
+/// Returns the task's own agent or, while that is held, its fallback. If neither is available,
+/// the error is the hold that ends first.
 pub fn available_agent(
     state: &State,
     options: &Options,
     own: Agent,
     config: &Config,
     now: Time,
-) -> Result<Agent, AgentPause> {
-    let Some(limit) = own.limit(state, now) else { return Ok(own) };
-    match fallback(options, &own.name, config)
-        .map(|fallback| (fallback.limit(state, now), fallback))
-    {
+) -> Result<Agent, Hold> {
+    let Some(hold) = own.hold(state, config, now) else { return Ok(own) };
+    match fallback(options, &own.name, config).map(|it| (it.hold(state, config, now), it)) {
         Some((None, fallback)) => Ok(fallback),
-        Some((Some(other), _)) if other.until < limit.until => Err(other.clone()),
-        _ => Err(limit.clone()),
+        Some((Some(other), _)) if other.until < hold.until => Err(other),
+        _ => Err(hold),
     }
 }
 

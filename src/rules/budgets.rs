@@ -3,6 +3,7 @@
 //! The amount is reserved before the call starts, so that concurrent calls cannot together exceed a
 //! budget.
 
+use super::attempts;
 use super::decision::Decision;
 use super::obstacle::Obstacle;
 use super::policy::Policy;
@@ -171,12 +172,15 @@ pub fn reserve(
     let (config, state) = (&policy.config, &decision.state);
     let usages = period_usage(state, policy, decision.context.now);
     let subscription = is_subscribed(state, task, protocol);
-    let Some(left) = allowance(task, &usages, policy, subscription)? else {
-        return Ok(None);
-    };
+    let of_attempt = attempts::budget_share(state, task, config)?;
+    let left = allowance(task, &usages, policy, subscription)?.into_iter().chain(of_attempt).min();
+    let Some(left) = left else { return Ok(None) };
     let share = || {
-        let smallest =
-            usages.iter().map(|it| it.limit).min().filter(|_| own_limit(task, config).is_none())?;
+        let smallest = usages
+            .iter()
+            .map(|it| it.limit)
+            .min()
+            .filter(|_| own_limit(task, config).or(of_attempt).is_none())?;
         Some(MicroUsd(smallest.0.div_ceil(state.running().count().max(SHARES) as u64)))
     };
     let wanted = amount(config.task_defaults.budget.reserve_usd).or_else(share);

@@ -4,6 +4,7 @@
 use super::admission::{Admission, Claimant};
 use super::agents::Agent;
 use super::decision::Decision;
+use super::lifecycle;
 use super::obstacle::Obstacle;
 use super::policy::Policy;
 use super::{autopilot, budgets, placement, plans};
@@ -13,6 +14,7 @@ use crate::domain::id::TaskId;
 use crate::domain::limits;
 use crate::domain::money::MicroUsd;
 use crate::domain::run::{AfterStop, StepKind};
+use crate::domain::task::Status;
 use crate::domain::task::{Failure, FailureClass, Verdict};
 use crate::domain::text::Text;
 use crate::projections::task::Task;
@@ -29,6 +31,30 @@ pub fn claim(
     Admission::new(&decision.state, Claimant::Engine(policy, decision.context.now))
         .admit(&*decision.task(id)?)
         .map_err(|obstacle| Error::refused(format!("{id} cannot start: it {obstacle}")))?;
+    emit_claim(decision, id, dispatcher, policy)
+}
+
+/// Asks the runner of an attempt to stop. An attempt that has none is claimed first, whatever would keep
+/// it from starting, so that the work of its dead runner is saved.
+pub fn claim_to_stop(
+    decision: &mut Decision,
+    id: &TaskId,
+    dispatcher: &DispatcherId,
+    policy: &Policy,
+) -> Result<()> {
+    let task = decision.task(id)?;
+    if task.status == Status::Todo && task.work.needs_recovery() {
+        emit_claim(decision, id, dispatcher, policy)?;
+    }
+    lifecycle::stop(decision, id, AfterStop::Queue)
+}
+
+fn emit_claim(
+    decision: &mut Decision,
+    id: &TaskId,
+    dispatcher: &DispatcherId,
+    policy: &Policy,
+) -> Result<()> {
     let holder = decision.context.caller.actor.clone();
     let (dispatcher, machine) = (Some(dispatcher.clone()), take_over(decision, id)?);
     let expires_at =
@@ -76,14 +102,14 @@ pub fn record_recovery(decision: &mut Decision, id: &TaskId, event: &Event) -> R
 }
 
 /// Records the events of the claim `token`, and returns true if that claim is still active. From a
-/// claim that has ended, only costs and rate limits are accepted.
+/// claim that has ended, only costs, rate limits and usage are accepted.
 pub fn record(decision: &mut Decision, id: &TaskId, token: u64, events: &[Event]) -> Result<bool> {
     let task = decision.task(id)?;
     let is_active = task.token() == Some(token);
     for event in events {
         let accepted = match event {
             Event::CostRecorded(cost) => !task.charged_steps.contains(&cost.step),
-            Event::AgentLimited(_) => true,
+            Event::AgentLimited(_) | Event::UsageReported { .. } => true,
             _ => is_active,
         };
         if accepted {
@@ -103,9 +129,9 @@ pub fn begin_call(
     policy: &Policy,
 ) -> Result<Option<MicroUsd>> {
     let task = decision.task(id)?;
-    let cap = match agent.limit(&decision.state, decision.context.now) {
-        Some(limit) => Err(Obstacle::limited(limit, &policy.zone)),
-        None => budgets::reserve(decision, &task, step, &agent.protocol(), policy),
+    let cap = match agent.hold(&decision.state, &policy.config, decision.context.now) {
+        Some(hold) => Err(Obstacle::limited(hold, &policy.zone)),
+        None => budgets::reserve(decision, &task, step, &agent.protocol, policy),
     };
     cap.map_err(|obstacle| Error {
         hint: obstacle.remedy(id),

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 
+use super::attempts;
 use super::decision::Decision;
 use super::{autopilot, graphs, merges, pulls};
 use crate::domain::error::Result;
@@ -23,7 +24,10 @@ pub fn apply(decision: &mut Decision) -> Result<()> {
             let Some(task) = record.task.as_ref().and_then(|id| decision.state.task(id)) else {
                 continue;
             };
+            attempts::check_event(&task, &record.event)?;
+            let for_attempts = task.attempts.as_ref().map(|_| record.event.clone());
             let effects: &[Effect] = match record.event {
+                _ if task.is_attempt() => &[],
                 Event::TaskFailed(_) | Event::TaskCanceled { .. } => &[graphs::cancel_dependents],
                 Event::TaskRetried { .. } => &[graphs::reopen_dependents],
                 Event::TaskResolved { .. } => &[
@@ -34,6 +38,7 @@ pub fn apply(decision: &mut Decision) -> Result<()> {
                 Event::ReviewRequested { .. } => &[pulls::request_if_automatic],
                 _ => &[],
             };
+            for_attempts.iter().try_for_each(|event| attempts::pass_on(decision, &task, event))?;
             goals.extend(decision.state.goal(&task).map(|goal| goal.id.clone()));
             effects.iter().try_for_each(|effect| effect(decision, &task))?;
         }

@@ -1,6 +1,7 @@
 //! This module creates, stops, cancels and retries tasks.
 
 use super::approvals::{self, ApprovalRequest};
+use super::attempts;
 use super::decision::{Decision, key_reused};
 use super::edits::{self, ListEdits};
 use super::{archive, graphs};
@@ -82,8 +83,9 @@ pub(super) fn create(decision: &mut Decision, new: &NewTask, key: Option<&str>) 
 /// to cancel it.
 pub fn cancel(decision: &mut Decision, name: &str) -> Result<TaskId> {
     let task = decision.state.find(name)?;
-    let needs_runner =
-        task.is_held_by_engine() || task.status == Status::Todo && task.work.needs_recovery();
+    let has_unsaved_work =
+        task.work.needs_recovery() || !attempts::unsettled(&decision.state, &task).is_empty();
+    let needs_runner = task.is_held_by_engine() || task.status == Status::Todo && has_unsaved_work;
     match task.status {
         Status::Canceled => {}
         Status::Done => {

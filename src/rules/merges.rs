@@ -4,6 +4,7 @@
 use std::collections::HashSet;
 use std::rc::Rc;
 
+use super::attempts;
 use super::decision::Decision;
 use super::obstacle::Obstacle;
 use super::settings::project_config;
@@ -113,6 +114,13 @@ pub fn mergeable(
 
 /// Returns the branch to merge a task into, or an error that says why it cannot be merged.
 pub fn checked_target<'a>(task: &'a Task, into: Option<&'a str>) -> Result<&'a str> {
+    if task.live_pull().is_some_and(|pull| pull.has_rounds && pull.published.is_some()) {
+        let error = Error::refused(format!("{} has an open pull request", task.id));
+        return Err(
+            error.hint(format!("merge that, or first run `nightsmith pr {} --cancel`", task.id))
+        );
+    }
+    attempts::check_is_own_task(task)?;
     let id = &task.id;
     let refused = |cause: &str| Error::refused(format!("{id} {cause}"));
     if task.status != Status::Done && task.merge.is_none() {

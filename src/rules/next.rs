@@ -27,6 +27,8 @@ pub enum Next {
     Gate(CallOutcome),
     /// Wait for the cooldown, and then call the agent.
     Iterate { cooldown_ms: u64 },
+    /// Start, wait for or compare the task's attempts.
+    Attempts,
     /// Merge a done task into its target.
     Merge,
     /// Call the planner.
@@ -89,6 +91,9 @@ pub fn next(task: &Task, token: u64) -> Next {
     }
     if run.settings.baseline && work.baseline.is_none() {
         return Next::Baseline;
+    }
+    if task.needs_attempts() {
+        return Next::Attempts;
     }
     let Some(failed) = work.failed_iterations.last().filter(|_| !has_more_to_hear) else {
         return Next::Iterate { cooldown_ms: 0 };

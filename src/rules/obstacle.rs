@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use jiff::ZonedDateTime;
 use jiff::tz::TimeZone;
 
+use super::agents::{Hold, HoldCause};
 use crate::domain::budget::Period;
-use crate::domain::event::AgentPause;
 use crate::domain::id::TaskId;
 use crate::domain::money::MicroUsd;
 use crate::domain::task::Status;
@@ -47,12 +47,16 @@ pub enum Obstacle {
     WriteSet(WriteSetConflict),
     /// A more urgent task is waiting for the same files, and would otherwise never get them.
     WriteSetReserved(WriteSetConflict),
-    /// The task's agent is paused by a rate limit or an API outage, and so is any fallback.
+    /// The task's agent may not be called for now, and neither may any fallback.
     Limited {
         agent: String,
-        is_outage: bool,
+        cause: HoldCause,
         until: ZonedDateTime,
     },
+    /// The task is not to start before this time.
+    NotBefore(ZonedDateTime),
+    /// The engine's hours begin at this time.
+    Hours(ZonedDateTime),
     /// The budget of a period has nothing left.
     Budget {
         period: Period,
@@ -111,10 +115,22 @@ pub struct WriteSetConflict {
 }
 
 impl Obstacle {
-    /// Returns the obstacle for an agent's pause, with its end in the time zone `zone`.
-    pub fn limited(limit: &AgentPause, zone: &TimeZone) -> Self {
-        let (agent, is_outage) = (limit.agent.clone(), limit.outages.is_some());
-        Self::Limited { agent, is_outage, until: limit.until.in_zone(zone) }
+    /// Returns the obstacle for a hold on an agent, with its end in the time zone `zone`.
+    pub fn limited(Hold { agent, until, cause }: Hold, zone: &TimeZone) -> Self {
+        Self::Limited { agent, cause, until: until.in_zone(zone) }
+    }
+
+    /// Returns true if the obstacle is about a resource that comes back without a person's help.
+    pub fn passes_by_itself(&self) -> bool {
+        matches!(
+            self,
+            Self::Limited { .. }
+                | Self::NotBefore(_)
+                | Self::Hours(_)
+                | Self::Budget { .. }
+                | Self::LowDisk(_)
+                | Self::Awaited(_)
+        )
     }
 
     /// Returns the obstacle that lists the task's unfinished dependencies.
@@ -141,17 +157,14 @@ impl Obstacle {
     /// Returns true if the obstacle is about the engine's resources, such as agents, budgets and
     /// disks, and not about the state of this task or of other tasks.
     pub fn is_about_resources(&self) -> bool {
-        matches!(
-            self,
-            Self::Limited { .. }
-                | Self::Budget { .. }
-                | Self::OwnBudget { .. }
-                | Self::LowDisk(_)
-                | Self::MissingProject(_)
-                | Self::Sandbox(_)
-                | Self::OtherEngine(_)
-                | Self::Awaited(_)
-        )
+        self.passes_by_itself()
+            || matches!(
+                self,
+                Self::OwnBudget { .. }
+                    | Self::MissingProject(_)
+                    | Self::Sandbox(_)
+                    | Self::OtherEngine(_)
+            )
     }
 
     /// Returns a hint on how to clear the obstacle from the task `id`, if a user can do so.
@@ -187,6 +200,10 @@ impl Obstacle {
             Self::OwnBudget { .. } => {
                 format!("`nightsmith edit {id} --max-cost USD` raises its budget")
             }
+            Self::Limited { agent, cause: HoldCause::Usage { .. }, .. } => {
+                format!("agents.{agent}.maxUsagePercent sets that share")
+            }
+            Self::Hours(_) => "engine.hours sets them".into(),
             Self::Limited { agent, .. } => {
                 format!("`nightsmith unpause --agent {agent}` tries sooner")
             }
@@ -236,7 +253,26 @@ impl fmt::Display for Obstacle {
                     blockers.iter().map(|(id, status)| format!("{id} ({})", status.describe()));
                 write!(f, "is blocked by {}", each.collect::<Vec<_>>().join(", "))
             }
-            Self::Limited { agent, is_outage: true, until } => {
+            Self::NotBefore(time) => write!(f, "starts after {}", time.strftime(TIME_FORMAT)),
+            Self::Hours(time) => {
+                write!(
+                    f,
+                    "waits for the engine's hours, which begin {}",
+                    time.strftime(TIME_FORMAT)
+                )
+            }
+            Self::Limited {
+                agent,
+                cause: HoldCause::Usage { window, percent, max_percent },
+                until,
+            } => {
+                write!(
+                    f,
+                    "waits until {}, since {agent} has used {percent:.0}% of its {window} and may use {max_percent}%",
+                    until.strftime(TIME_FORMAT)
+                )
+            }
+            Self::Limited { agent, cause: HoldCause::Outage, until } => {
                 write!(f, "waits out an outage of {agent}'s API, until {}", until.strftime("%T"))
             }
             Self::Limited { agent, until, .. } => {

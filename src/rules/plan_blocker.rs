@@ -94,13 +94,9 @@ fn needs_person(state: &State, obstacle: &Obstacle) -> bool {
         | Obstacle::FolderInUse(_)
         | Obstacle::WriteSet(_)
         | Obstacle::WriteSetReserved(_)
-        | Obstacle::Limited { .. }
-        | Obstacle::Budget { .. }
-        | Obstacle::LowDisk(_)
-        | Obstacle::Awaited(_)
         | Obstacle::OtherMerge(_)
         | Obstacle::MergeOrder(_) => false,
-        _ => true,
+        other => !other.passes_by_itself(),
     }
 }
 

@@ -8,6 +8,7 @@ use super::budgets;
 use super::obstacle::Obstacle;
 use crate::domain::config::Config;
 use crate::domain::fleet::Worker;
+use crate::domain::hours::Hours;
 use crate::domain::id::TaskId;
 use crate::domain::run::Protocol;
 use crate::domain::task::Project;
@@ -20,6 +21,8 @@ pub struct Policy {
     pub config: Config,
     /// The time zone in which days, weeks and months begin.
     pub zone: TimeZone,
+    /// The hours in which tasks may start. Only an engine has any.
+    pub hours: Option<Hours>,
     /// The agents that a subscription pays for.
     pub subscribed: Vec<Protocol>,
     /// A clause that says which disk is nearly full, if one is.
@@ -86,11 +89,11 @@ impl Outage {
 impl Policy {
     /// Returns true if a subscription is expected to pay for the next call of `agent`.
     pub fn is_covered_by_subscription(&self, state: &State, agent: &Agent) -> bool {
-        self.subscribed.contains(&agent.protocol()) && budgets::is_covered(state, &agent.protocol())
+        self.subscribed.contains(&agent.protocol) && budgets::is_covered(state, &agent.protocol)
     }
 
     pub fn new(config: Config, zone: TimeZone) -> Self {
         let (subscribed, low_disk, workers, locked_tasks, outages) = Default::default();
-        Self { config, zone, subscribed, low_disk, workers, locked_tasks, outages }
+        Self { config, zone, hours: None, subscribed, low_disk, workers, locked_tasks, outages }
     }
 }

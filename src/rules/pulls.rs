@@ -1,15 +1,19 @@
 //! This module holds the rules for work that lands through a pull request: when one is opened, what it
 //! shows, and what its end means for the task.
 
+use std::collections::HashSet;
+
 use super::decision::Decision;
 use super::settings::project_config;
 use super::{claims, lifecycle, merges};
 use crate::domain::config::Config;
 use crate::domain::error::{Error, Result};
 use crate::domain::event::Event;
+use crate::domain::id::Commit;
 use crate::domain::id::TaskId;
 use crate::domain::merge::{MergeMode, MergeResult};
 use crate::domain::pull::{Offer, PullConfig};
+use crate::domain::run::DiffSize;
 use crate::domain::task::{Source, Spec, Status, Verdict};
 use crate::projections::state::State;
 use crate::projections::task::Task;
@@ -51,6 +55,7 @@ fn has_judged_work(task: &Task) -> bool {
 /// Asks for a pull request for a task, and for the unmerged tasks that it is built on. Returns the ids
 /// of all of them.
 pub fn request(decision: &mut Decision, id: &TaskId, has_rounds: bool) -> Result<Vec<TaskId>> {
+    restore_closed(decision, &*decision.task(id)?);
     let mut tasks = vec![decision.task(id)?];
     tasks.extend(merges::unmerged_dependencies(&decision.state, &tasks[0]));
     let mut tasks = merges::with_unmerged_dependencies(&decision.state, tasks);
@@ -64,6 +69,16 @@ pub fn request(decision: &mut Decision, id: &TaskId, has_rounds: bool) -> Result
         decision.emit(&task.id, Event::PullRequested { target, has_rounds });
     }
     Ok(tasks.iter().map(|task| task.id.clone()).collect())
+}
+
+/// Gives its verdict back to a task that was canceled because its pull request was closed.
+fn restore_closed(decision: &mut Decision, task: &Task) {
+    let closed = task.pull.as_ref().filter(|it| it.has_ended && task.status == Status::Canceled);
+    let offer = closed.and_then(|pull| pull.publication()).map(|it| &it.offer);
+    let offer = offer.filter(|it| Some(&it.commit) == task.work.commit.as_ref());
+    if let Some(verdict) = offer.and_then(|it| it.verdict) {
+        decision.emit(&task.id, claims::resolved_event(task, verdict, None));
+    }
 }
 
 fn checked_target(task: &Task) -> Result<&str> {
@@ -118,10 +133,19 @@ pub fn offer(state: &State, task: &Task) -> Result<Option<Offer>> {
     let waits = |cause: String| Error::temporary(format!("it is built on {cause}"));
     let base = match &*merges::unmerged_dependencies(state, task) {
         [] => pull.target.clone(),
+        [parent] if let Some(other) = landed_elsewhere(state, task, parent) => {
+            let parent = &parent.id;
+            return Err(waits(format!(
+                "{parent}, whose branch lacks {other}, so it must land first"
+            )));
+        }
         [parent] if parent.live_pull().is_some_and(|it| it.published.is_some()) => {
             parent.id.branch()
         }
-        [parent] => return Err(waits(format!("{}, which has no open pull request", parent.id))),
+        [parent] => {
+            let error = waits(format!("{}, which has no open pull request", parent.id));
+            return Err(error.hint(format!("`nightsmith pr {}` opens one", parent.id)));
+        }
         several => {
             let ids: Vec<_> = several.iter().map(|it| it.id.as_str()).collect();
             return Err(waits(format!(
@@ -133,25 +157,46 @@ pub fn offer(state: &State, task: &Task) -> Result<Option<Offer>> {
     Ok(Some(Offer { commit, verdict: task.verdict, base, is_draft: !task.may_ship_unattended() }))
 }
 
-/// Records that a task's pull request was merged with this `result`, or else closed. Does nothing while
+/// Returns a merged dependency of `task` on which its other dependency `parent` is not built.
+fn landed_elsewhere(state: &State, task: &Task, parent: &Task) -> Option<TaskId> {
+    let (mut pending, mut of_parent) = (parent.depends_on.clone(), HashSet::new());
+    while let Some(next) = pending.pop().and_then(|id| state.task(&id)) {
+        if of_parent.insert(next.id.clone()) {
+            pending.extend_from_slice(&next.depends_on);
+        }
+    }
+    let others = task.depends_on.iter().filter(|id| !of_parent.contains(id));
+    others.filter_map(|id| state.task(id)).find(|it| it.work.merged).map(|it| it.id.clone())
+}
+
+/// A `Landing` says what the merge of a pull request has brought into its target.
+pub struct Landing {
+    pub result: MergeResult,
+    /// True if the merge has all of the task's work.
+    pub has_work: bool,
+    /// The size and the commit of the work that was pushed last, if the task has later work.
+    pub earlier_work: Option<(DiffSize, Commit)>,
+}
+
+/// Records that a task's pull request was merged with this `landing`, or else closed. Does nothing while
 /// the task is claimed, but for stopping the agent of a closed one.
-pub fn end(decision: &mut Decision, id: &TaskId, result: Option<&MergeResult>) -> Result<()> {
+pub fn end(decision: &mut Decision, id: &TaskId, landing: Option<&Landing>) -> Result<()> {
     let task = decision.task(id)?;
     let Some(pull) = task.live_pull() else { return Ok(()) };
     if task.claim.is_some() || task.work.needs_recovery() {
-        let must_stop = result.is_none() && task.is_held_by_engine() && task.stop.is_none();
+        let must_stop = landing.is_none() && task.is_held_by_engine() && task.stop.is_none();
         return must_stop.then(|| lifecycle::cancel(decision, id.as_str())).transpose().map(drop);
     }
-    decision.emit(id, Event::PullEnded { merged: result.map(|it| it.commit.clone()) });
+    decision.emit(id, Event::PullEnded { merged: landing.map(|it| it.result.commit.clone()) });
     let offer = pull.publication().map(|it| &it.offer);
-    let has_landed_all = offer.map(|it| &it.commit) == task.work.commit.as_ref();
-    match result {
+    let offer = offer.filter(|it| Some(&it.commit) == task.work.commit.as_ref());
+    match landing {
         None if task.status == Status::Canceled => {}
         None => {
             let reason = Some("its pull request was closed".into());
             decision.emit(id, Event::TaskCanceled { reason, cause: None });
         }
-        Some(result) if has_landed_all => {
+        Some(Landing { result, has_work: true, .. }) => {
             if task.status != Status::Done {
                 let verdict = offer.and_then(|it| it.verdict);
                 let waiver = verdict.is_none().then(|| "its pull request was merged".into());
@@ -164,6 +209,18 @@ pub fn end(decision: &mut Decision, id: &TaskId, result: Option<&MergeResult>) -
         Some(_) if task.status == Status::Done => {
             let (target, has_rounds) = (pull.target.clone(), pull.has_rounds);
             decision.emit(id, Event::PullRequested { target, has_rounds });
+        }
+        // Later work did not pass. It stays on the task's branch, and the task is what was merged.
+        Some(Landing { result, earlier_work: Some((diff, commit)), .. }) if task.has_ended() => {
+            let (iteration, commit, diff) = (task.work.iterations, commit.clone(), *diff);
+            decision.emit(
+                id,
+                Event::WorkCommitted { iteration, commit, diff, left_out: None, ignored: None },
+            );
+            let waiver = "its pull request was merged without the work of its last round";
+            let task = decision.task(id)?;
+            decision.emit(id, claims::resolved_event(&task, Verdict::Waived, Some(waiver.into())));
+            decision.emit(id, Event::MergeFinished(result.clone()));
         }
         Some(_) => {}
     }

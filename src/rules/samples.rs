@@ -143,6 +143,7 @@ pub fn agent_finished(outcome: CallOutcome) -> Event {
         gist: None,
         report: None,
         conversation: Some("52ab48da".into()),
+        conversation_micro_usd: None,
         turns: Some(3),
         denied_tools: vec!["WebFetch".into()],
         output: output(0),

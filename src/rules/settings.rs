@@ -56,9 +56,15 @@ pub fn of_options(
     let agent = choice.agent.map(|name| Agent::named(&name.0, config)).transpose()?;
     let mut options = agent.map_or(options.clone(), |it| agents::options_for(&it, options, config));
     options.model = choice.model.map(|name| name.0).or(options.model);
-    let Settings { agent, agent_command, model, timers, .. } =
+    let Settings { agent, agent_command, command_protocol, model, timers, .. } =
         without_reviewer(&options, project, engine_mode, config)?;
-    let reviewer = ReviewerAgent { agent, agent_command, model, silence_ms: timers.silence_ms };
+    let reviewer = ReviewerAgent {
+        agent,
+        agent_command,
+        command_protocol,
+        model,
+        silence_ms: timers.silence_ms,
+    };
     Ok(Settings { reviewer: Some(Box::new(reviewer)), ..settings })
 }
 
@@ -77,12 +83,14 @@ fn without_reviewer(
     let agent = Agent::of(options, config)?;
     let mut model = model(&agent, options, config);
     let is_auto = model.take_if(|model| model.eq_ignore_ascii_case(AUTO)).is_some();
-    let capabilities = agent::adapter(&agent.protocol()).capabilities();
+    let capabilities = agent::adapter(&agent.protocol).capabilities();
     let routed =
         capabilities.model_tiers.get(skill::model_tier(options.skill())).filter(|_| is_auto);
     let breaker = options.breaker.as_deref().copied().unwrap_or_default();
     let minutes = |own: Option<u64>, default: Option<Minutes>| own.or(default.map(Minutes::millis));
     Ok(Settings {
+        command_protocol: Some(agent.protocol)
+            .filter(|it| it.is_built_in() && agent.command.is_some()),
         agent: agent.name,
         agent_command: agent.command,
         model: model
@@ -149,7 +157,9 @@ pub fn model_after(settings: &Settings, failures: usize) -> &str {
 /// use any, so its calls go by the agent's own name.
 pub fn logged_model<'a>(settings: &'a Settings, model: &'a str) -> &'a str {
     let default = agent::adapter(&settings.protocol()).capabilities().default_model;
-    let is_unknown = settings.agent_command.is_some() && !settings.escalates && model == default;
+    let is_own_choice = settings.agent_command.is_some()
+        || agent::adapter(&settings.protocol()).capabilities().speaks_acp;
+    let is_unknown = is_own_choice && !settings.escalates && model == default;
     if is_unknown { &settings.agent } else { model }
 }
 
@@ -163,10 +173,14 @@ fn model(agent: &Agent, options: &Options, config: &Config) -> Option<String> {
 /// Returns true if the default model for all tasks, which the user chose with one agent in mind,
 /// also suits `agent`.
 fn suits(model: &str, agent: &Agent, config: &Config) -> bool {
-    let own = agent::adapter(&agent.protocol()).capabilities();
+    let own = agent::adapter(&agent.protocol).capabilities();
     let is_others = agent::BUILT_IN.iter().any(|other| other.capabilities().owns_model(model));
     let default = agents::default_name(config);
     let is_for_other = default != own.name && agent::built_in(default).is_some();
+    // An ACP agent refuses a model that it does not offer.
+    if own.speaks_acp {
+        return default == agent.name;
+    }
     agent.command.is_some()
         || own.owns_model(model)
         || !is_others && (own.model_prefix.is_none() || !is_for_other)

@@ -66,6 +66,7 @@ pub fn refuse_privileges(draft: &Draft, config: &Config) -> Result<()> {
         (raises_mode(permission_mode.map(|word| word.0), config), "raise the permission mode"),
         (allowed_tools.is_some(), "choose the allowed tools"),
         (draft.agent_command.is_some(), "name an agent command"),
+        (draft.attempts.is_some(), "ask for several attempts"),
         (sandbox.is_some() || others.keys().any(is_sandbox), "name a sandbox"),
         (copy.is_some(), "name files to copy"),
         (issue.is_some_and(|it| it.repo.is_some()), "name an issue of another repository"),

@@ -6,20 +6,19 @@
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 use std::{fs, io};
 
 use super::WorkDir;
 use crate::domain::error::{IoContext, OrLog, Result};
 use crate::domain::id::Commit;
-use crate::git::generated::{INSTALL_RECORDS, SETUP_MARKER};
+use crate::git::generated::SETUP_MARKER;
 use crate::git::{Repo, tree};
 use crate::languages;
 use crate::os::disk::if_present;
 use crate::os::files;
 
-/// The name of the record of the commit and the set-up that the packages were installed for. The
-/// record's modification time is when that set-up ended.
+/// The name of the record of the commit and the set-up that the packages were installed for, and of each
+/// folder's `listing_hash` at that time. Each is on a line of its own.
 const INSTALLED_FOR: &str = "installed-for";
 /// The dot-folders directly in `node_modules` that a package manager makes. Any other dot-folder
 /// there is a tool's cache.
@@ -35,10 +34,10 @@ pub fn prune(work_dir: &WorkDir, commit: &Commit, setup: Option<&str>) -> Result
         return Ok(());
     }
     let changes = Changes::since_install(work_dir, commit, setup)?;
-    let installed = files::modified(&record).filter(|_| changes.has_same_packages());
+    let installed = fs::read_to_string(&record).ok().filter(|_| changes.has_same_packages());
     if_present(fs::remove_file(&record)).cannot("remove", &record)?;
     for folder in folders {
-        let pruned = match installed {
+        let pruned = match &installed {
             _ if is_cargo_folder(&folder) => {
                 if changes.has_new_vendored_code()? {
                     files::remove_tree(&folder).cannot("clean", &folder)?;
@@ -47,7 +46,7 @@ pub fn prune(work_dir: &WorkDir, commit: &Commit, setup: Option<&str>) -> Result
                 let lockfile = work_dir.read(&folder.with_file_name("Cargo.lock"));
                 prune_cargo(&folder, &third_party_packages(&lockfile), 2)
             }
-            Some(time) => prune_installed(&folder, time),
+            Some(record) => prune_installed(&folder, record),
             None => files::remove_tree(&folder),
         };
         pruned.cannot("clean", &folder)?;
@@ -58,7 +57,10 @@ pub fn prune(work_dir: &WorkDir, commit: &Commit, setup: Option<&str>) -> Result
 /// Records that the packages in `work_dir` were installed for `commit` and `setup`.
 pub fn record_installed(work_dir: &WorkDir, commit: &Commit, setup: Option<&str>) -> Result<()> {
     let record = work_dir.record_path(INSTALLED_FOR);
-    fs::write(&record, format!("{commit}\n{setup:?}")).cannot("write", &record)
+    let folders = build_folders(&work_dir.root).into_iter().filter(|it| !is_cargo_folder(it));
+    let hashes: Vec<_> = folders.map(|folder| listing_hash(&folder)).collect();
+    fs::write(&record, format!("{commit}\n{setup:?}\n{}", hashes.join("\n")))
+        .cannot("write", &record)
 }
 
 fn build_folders(root: &Path) -> Vec<PathBuf> {
@@ -94,8 +96,9 @@ impl<'a> Changes<'a> {
     ) -> Result<Self> {
         let repo = dir.repo()?;
         let text = fs::read_to_string(dir.record_path(INSTALLED_FOR)).unwrap_or_default();
-        let earlier = text.split_once('\n').filter(|(_, it)| *it == format!("{setup:?}"));
-        let changes = earlier.and_then(|(earlier, _)| {
+        let mut lines = text.lines();
+        let earlier = lines.next().filter(|_| lines.next() == Some(&format!("{setup:?}")));
+        let changes = earlier.and_then(|earlier| {
             tree::changes(&repo, &Commit(earlier.into()), commit)
                 .ok_or_log("compare with the checkout's previous commit")
         });
@@ -139,28 +142,28 @@ pub(super) struct Dependencies {
 /// Returns the dependencies in a gate checkout that are worth copying to another checkout.
 pub(super) fn dependencies(work_dir: &WorkDir) -> Vec<Dependencies> {
     let folders = build_folders(&work_dir.root);
-    let installed = files::modified(&work_dir.record_path(INSTALLED_FOR));
+    let record = fs::read_to_string(work_dir.record_path(INSTALLED_FOR)).unwrap_or_default();
     // The folders of one name come from one install, and are copied all or not at all.
     let is_reusable = |folder: &Path| {
         let same = || folders.iter().filter(|it| it.file_name() == folder.file_name());
         let stamps: Vec<_> = same().filter_map(|it| fs::read(it.join(SETUP_MARKER)).ok()).collect();
-        let is_whole = |it: &PathBuf| installed.is_some_and(|time| is_as_installed(it, time));
         !stamps.is_empty()
             && stamps.iter().all(|stamp| !stamp.is_empty())
-            && same().all(|it| !is_linked(it) && is_whole(it))
+            && same().all(|it| !is_linked(it) && record.contains(&listing_hash(it)))
     };
-    let mut verdicts = HashMap::new();
+    let mut is_reusable_by_name = HashMap::new();
     let found = folders.iter().filter_map(|folder| {
         let mut entries = files::entries(folder);
         if is_cargo_folder(folder) {
             let lockfile = work_dir.read(&folder.with_file_name("Cargo.lock"));
             entries = entries.iter().flat_map(|it| third_party_builds(it, &lockfile)).collect();
-        } else {
-            verdicts
-                .entry(folder.file_name())
-                .or_insert_with(|| is_reusable(folder))
-                .then_some(())?;
+        } else if *is_reusable_by_name
+            .entry(folder.file_name())
+            .or_insert_with(|| is_reusable(folder))
+        {
             entries.retain(|entry| !is_cache(folder, entry));
+        } else {
+            return None;
         }
         let folder = folder.strip_prefix(&work_dir.root).ok()?.into();
         (!entries.is_empty()).then_some(Dependencies { folder, entries })
@@ -176,24 +179,26 @@ fn is_linked(folder: &Path) -> bool {
         || config.contains("\nuv =")
 }
 
-/// Returns true if `path` belongs to a tool's cache in a folder of packages.
+/// Returns true if `path` belongs to a tool's cache in a folder of packages. A dot-file there is taken to be
+/// an installer's own.
 fn is_cache(folder: &Path, path: &Path) -> bool {
     let top = path.strip_prefix(folder).ok().and_then(|inner| inner.iter().next());
     top.map(|name| name.to_string_lossy()).is_some_and(|name| {
-        name.starts_with('.') && !MANAGED.contains(&&*name) && !INSTALL_RECORDS.contains(&&*name)
+        name.starts_with('.') && !MANAGED.contains(&&*name) && folder.join(&*name).is_dir()
     })
 }
 
-/// Returns the files in a folder of packages that were written after `installed`.
-fn written_since(folder: &Path, installed: SystemTime) -> Vec<PathBuf> {
-    let all = files::walk(folder, &["__pycache__"]).into_iter();
-    all.filter(|(_, meta)| meta.modified().is_ok_and(|time| time > installed))
-        .map(|it| it.0)
-        .collect()
-}
-
-fn is_as_installed(folder: &Path, installed: SystemTime) -> bool {
-    written_since(folder, installed).iter().all(|file| is_cache(folder, file))
+/// Returns a hash that changes when a file in a folder of packages is written, added, removed or renamed.
+fn listing_hash(folder: &Path) -> String {
+    let mut hasher = xxhash_rust::xxh3::Xxh3::new();
+    hasher.update(folder.as_os_str().as_encoded_bytes());
+    for (file, meta) in files::walk(folder, &["__pycache__"]) {
+        if !is_cache(folder, &file) {
+            let facts = (file, meta.len(), meta.permissions(), meta.modified().ok());
+            hasher.update(format!("{facts:?}").as_bytes());
+        }
+    }
+    format!("{:032x}", hasher.digest128())
 }
 
 fn is_manifest(path: &Path) -> bool {
@@ -222,11 +227,11 @@ fn only_installs(setup: &str) -> bool {
     })
 }
 
-/// Removes the caches of tools, or the whole folder if a package has changed since `installed`.
-fn prune_installed(folder: &Path, installed: SystemTime) -> io::Result<()> {
-    let written = written_since(folder, installed);
-    if written.iter().all(|file| is_cache(folder, file)) {
-        written.iter().try_for_each(fs::remove_file)
+/// Removes the caches of tools, or the whole folder if a package has changed since `record` was written.
+fn prune_installed(folder: &Path, record: &str) -> io::Result<()> {
+    if record.contains(&listing_hash(folder)) {
+        let mut caches = files::entries(folder).into_iter().filter(|it| is_cache(folder, it));
+        caches.try_for_each(|cache| files::remove_tree(&cache))
     } else {
         files::remove_tree(folder)
     }
@@ -274,12 +279,36 @@ fn builds_of(profile: &Path, packages: &HashSet<String>) -> Vec<PathBuf> {
         Some((package.to_owned(), rest.split('.').next()?.to_owned()))
     };
     let units = files::entries(&profile.join(".fingerprint"));
-    let hashes: HashSet<_> = (units.iter().filter_map(|path| unit(path)))
-        .filter_map(|(package, hash)| packages.contains(&package).then_some(hash))
-        .collect();
+    let mut units: HashMap<_, _> =
+        units.iter().filter_map(|path| unit(path)).map(|(package, hash)| (hash, package)).collect();
+    let lists = files::entries(&profile.join("deps"));
+    let bound =
+        lists.iter().filter(|it| it.extension().is_some_and(|it| it == "d") && keeps_out_dir(it));
+    let bound: HashSet<_> = bound.filter_map(|list| units.get(&unit(list)?.1).cloned()).collect();
+    units.retain(|_, package| packages.contains(package) && !bound.contains(package));
     let folders = UNIT_FOLDERS.iter().map(|name| profile.join(name)).filter(|it| !it.is_symlink());
     let entries = folders.flat_map(|folder| files::entries(&folder));
-    entries.filter(|entry| unit(entry).is_some_and(|(_, hash)| hashes.contains(&hash))).collect()
+    entries.filter(|entry| unit(entry).is_some_and(|(_, hash)| units.contains_key(&hash))).collect()
+}
+
+/// Returns true if the crate whose source files are listed in `dep_info` uses its `OUT_DIR` for more than
+/// including a file. It would go on reading and writing that folder wherever it is copied to.
+fn keeps_out_dir(dep_info: &Path) -> bool {
+    const USE: &str = r#"env!("OUT_DIR")"#;
+    let list = fs::read_to_string(dep_info).unwrap_or_default();
+    let keeps = |source: String| {
+        let code: String = source
+            .lines()
+            .filter(|it| !it.trim().starts_with("//"))
+            .flat_map(str::split_whitespace)
+            .collect();
+        let includes = ["include!(concat!(", "include_str!(concat!(", "include_bytes!(concat!("];
+        code.match_indices(USE).any(|(at, _)| !includes.iter().any(|it| code[..at].ends_with(it)))
+    };
+    let sources = list.lines().filter_map(|line| line.strip_suffix(".rs:"));
+    let mut texts =
+        sources.filter_map(|it| fs::read_to_string(it.replace("\\ ", " ") + ".rs").ok());
+    list.contains("# env-dep:OUT_DIR=") && texts.any(keeps)
 }
 
 fn prune_profile(profile: &Path, third_party: &HashSet<String>) -> io::Result<()> {
@@ -327,15 +356,36 @@ mod tests {
 
     #[test]
     fn installed_packages_stay_only_while_no_run_has_changed_them() {
-        let (past, future) =
-            (SystemTime::UNIX_EPOCH, SystemTime::now() + crate::sandbox::step::POLL_INTERVAL);
-        for (names, installed, expected) in [
-            ("a/index.js .cache/a", future, "a/index.js .cache/a"),
-            ("a/index.js .cache/a", past, ""),
-            (".cache/a lib/__pycache__/a.pyc", past, "lib/__pycache__/a.pyc"),
+        let names = "a/index.js b/index.js .cache/a lib/__pycache__/a.pyc";
+        for (script, expected) in [
+            ("touch .cache/b lib/__pycache__/b.pyc", "a/index.js b/index.js lib/__pycache__/a.pyc"),
+            ("echo more >> a/index.js", ""),
+            ("rm -r b", ""),
+            ("mv b c", ""),
+            ("touch -t 200001010000 b/index.js", ""),
         ] {
-            let prune = |root: &Path| prune_installed(root, installed).unwrap();
-            assert_eq!(remaining(names, prune), expected);
+            let prune = |root: &Path| {
+                let record = listing_hash(root);
+                let mut shell = std::process::Command::new("sh");
+                assert!(shell.args(["-c", script]).current_dir(root).status().unwrap().success());
+                prune_installed(root, &record).unwrap();
+            };
+            assert_eq!(remaining(names, prune), expected, "{script}");
+        }
+    }
+
+    #[test]
+    fn a_crate_that_uses_its_out_dir_at_run_time_is_not_copied() {
+        let dir = tempfile::tempdir().unwrap();
+        let (source, list) = (dir.path().join("a lib.rs"), dir.path().join("a.d"));
+        let escaped = source.to_string_lossy().replace(' ', "\\ ");
+        fs::write(&list, format!("{escaped}:\n\n# env-dep:OUT_DIR=/out\n")).unwrap();
+        for (code, expected) in [
+            ("include!(concat!(\n    env!(\"OUT_DIR\"), \"/a.rs\"));", false),
+            ("Path::new(env!(\"OUT_DIR\")).join(suffix)", true),
+        ] {
+            fs::write(&source, code).unwrap();
+            assert_eq!(keeps_out_dir(&list), expected, "{code}");
         }
     }
 }

@@ -38,6 +38,12 @@ impl Login {
         let folder = exec.dirs.agent();
         variables.insert(self.variable.into(), folder.clone().into());
         symlink(&folder, exec.files.agent()).cannot("link to", &folder)?;
+        let folder = self.folder_in(&folder);
+        // An earlier command may have left a link here, which leads out of the sandbox.
+        if folder.is_symlink() {
+            files::discard(&folder);
+        }
+        fs::create_dir_all(&folder).cannot("create", &folder)?;
         let present = self.files.iter().filter(|file| file.path.is_file());
         present
             .map(|file| file.copy_to(&folder).cannot("copy the login file", &file.path))
@@ -46,13 +52,23 @@ impl Login {
 
     /// Removes the copies of the login's files from a sandbox in which no command has run.
     pub(super) fn remove_copies(&self, exec: &SandboxExec) {
-        self.files.iter().for_each(|file| files::discard(&file.path_in(&exec.dirs.agent())));
+        self.copies(&exec.dirs.agent()).for_each(|copy| files::discard(&copy));
+    }
+
+    /// Returns the paths that the copies have in a sandbox whose agent folder is `home`.
+    pub(super) fn copies(&self, home: &Path) -> impl Iterator<Item = PathBuf> {
+        let folder = self.folder_in(home);
+        self.files.iter().map(move |file| file.path_in(&folder))
+    }
+
+    fn folder_in(&self, home: &Path) -> PathBuf {
+        home.join(self.subfolder).components().collect()
     }
 }
 
 impl LoginFile {
     /// Returns the path that this file's copy has in `folder`.
-    pub(super) fn path_in(&self, folder: &Path) -> PathBuf {
+    fn path_in(&self, folder: &Path) -> PathBuf {
         folder.join(self.path.file_name().unwrap_or_default())
     }
 
@@ -79,6 +95,9 @@ impl LoginFile {
 impl CopiedCredentials {
     /// Saves credentials that the agent renewed, and removes the copy even if saving them fails.
     pub(super) fn sync_and_remove(&self) -> io::Result<()> {
+        if self.copy.parent().is_some_and(Path::is_symlink) {
+            return Ok(());
+        }
         let saved = self.save_renewed();
         files::remove_tree(&self.copy).and(saved)
     }

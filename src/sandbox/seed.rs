@@ -15,6 +15,7 @@ use crate::domain::error::{IoContext, Result};
 use crate::domain::id::Commit;
 use crate::domain::task::Project;
 use crate::git::generated::{CACHE_TAG, SETUP_MARKER};
+use crate::git::tree;
 use crate::os::files;
 
 /// The prefix of a seed's folder name. No task id starts with it.
@@ -57,7 +58,9 @@ impl<'a> Seed<'a> {
         if age.is_some_and(|age| age < LIFETIME) && changes.has_same_dependencies() {
             return Ok(());
         }
-        let found = build_cache::dependencies(from);
+        let mut found = build_cache::dependencies(from);
+        let tracked = tree::files(&from.repo()?, base)?;
+        found.retain(|it| !tracked.iter().any(|file| file.starts_with(&it.folder)));
         if found.is_empty() {
             return Ok(());
         }
@@ -106,7 +109,7 @@ impl<'a> Seed<'a> {
             if fits {
                 let (source, target) = (self.copy.root.join(folder), to.root.join(folder));
                 let moves = [(made_in, &*to.root)];
-                place(&target, |unfinished| venv::copy_tree(&source, unfinished, &moves))?;
+                place(to, &target, |unfinished| venv::copy_tree(&source, unfinished, &moves))?;
             }
         }
         Ok(())
@@ -134,7 +137,7 @@ pub fn copy_users_crates(to: &WorkDir) -> Result<()> {
         return Ok(());
     }
     let crates = Dependencies { folder: "target".into(), entries };
-    place(&to.root.join(inner), |unfinished| copy_entries(&crates, &source, unfinished))
+    place(to, &to.root.join(inner), |unfinished| copy_entries(&crates, &source, unfinished))
 }
 
 /// Returns true if `to` has nothing at the relative path `folder`, but has its parent.
@@ -145,9 +148,15 @@ fn is_vacant(to: &WorkDir, folder: &Path) -> bool {
         && path.parent().is_some_and(Path::is_dir)
 }
 
-/// Makes the folder `target` by `fill`, in such a way that it is never seen half filled.
-fn place(target: &Path, fill: impl FnOnce(&Path) -> std::io::Result<()>) -> Result<()> {
-    let unfinished = target.with_added_extension("unfinished");
+/// Makes the folder `target` in `work_dir` by `fill`, in such a way that it is never seen half filled.
+fn place(
+    work_dir: &WorkDir,
+    target: &Path,
+    fill: impl FnOnce(&Path) -> std::io::Result<()>,
+) -> Result<()> {
+    // The copy is made outside the checkout, in which any name may be a committed link.
+    let unfinished = work_dir.record_path("unfinished-copy");
+    files::discard(&unfinished);
     let placed = fill(&unfinished).and_then(|()| fs::rename(&unfinished, target));
     files::discard(&unfinished);
     // The marker's time is when the packages were installed, and later files are taken for edits.

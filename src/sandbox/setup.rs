@@ -223,6 +223,13 @@ fn installs_for(work_dir: &WorkDir, folder: &Path) -> Vec<PackageInstall> {
         let flags = (installer.test_flags)(command, &work_dir.read(&dir.join(installer.manifest)));
         let files = [dir.join(lockfile), dir.join(installer.manifest), manifest];
         let text = files.map(|file| work_dir.read(&file)).concat();
+        // The packages of a workspace have install scripts of their own.
+        let skipped: Vec<_> = languages::build_folders().chain([".git"]).collect();
+        let all = text.contains("workspace").then(|| files::walk(dir, &skipped));
+        let manifests = all.into_iter().flatten().filter(|it| it.0.ends_with(installer.manifest));
+        let members: String = manifests.map(|(file, _)| work_dir.read(&file)).collect();
+        // Husky's script only installs git hooks.
+        let scripts = (members + &text).replace("\"prepare\": \"husky\"", "");
         Some(PackageInstall {
             command: command.to_owned() + &flags,
             dir: dir.into(),
@@ -231,7 +238,7 @@ fn installs_for(work_dir: &WorkDir, folder: &Path) -> Vec<PackageInstall> {
             has_local_packages: installer
                 .local_package_signs
                 .iter()
-                .any(|sign| text.contains(sign)),
+                .any(|sign| scripts.contains(sign)),
         })
     };
     installers().filter_map(install).collect()

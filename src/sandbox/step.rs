@@ -11,7 +11,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 use std::{fs, thread};
 
-use super::backend::HostCommand;
+use super::backend::{HostCommand, PathMap};
 use super::exec_record::SandboxExecRecord;
 use super::services::StopRecord;
 use super::{Job, Sandbox, launch, stop, supervisor};
@@ -35,6 +35,8 @@ use crate::workspace::{self, Workspace};
 pub const MARK_VARIABLE: &str = "NIGHTSMITH_MARK";
 /// How often a running step's timers, output and stop request are checked.
 pub const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// How long a command has to end by itself once it has been asked to.
+const CANCEL_GRACE: Duration = Duration::from_secs(3);
 /// How many times to try to start a supervisor.
 const SUPERVISOR_STARTS: u32 = 3;
 const DIGESTS: &str = "digests";
@@ -81,7 +83,8 @@ impl StepFiles {
 
     /// Returns the files that an agent's adapter may use.
     pub fn for_adapter(&self) -> CallFiles {
-        CallFiles { prompt: self.stdin(), shared: self.shared(), sandbox_home: self.agent() }
+        let (prompt, shared, private) = (self.stdin(), self.shared(), self.dir.clone());
+        CallFiles { prompt, shared, private, sandbox_home: self.agent() }
     }
 
     pub fn stdout(&self) -> PathBuf {
@@ -170,17 +173,22 @@ impl StepFiles {
 }
 
 /// A `StepHandle` is the runner's pipe to a running step's supervisor. Dropping it stops the step.
-pub struct StepHandle(ChildStdin);
+pub struct StepHandle<'a> {
+    pipe: ChildStdin,
+    path_map: &'a PathMap,
+    /// The line that asks the command to stop. It is sent a moment before the command is stopped.
+    pub cancel_line: Option<String>,
+}
 
-impl StepHandle {
+impl StepHandle<'_> {
     /// Sends one more line of input to an interactive step. An empty line closes the step's input.
     pub fn send_line(&mut self, line: &str) {
-        self.send(&[line.as_bytes(), b"\n"].concat());
+        self.send((self.path_map.to_guest(line) + "\n").as_bytes());
     }
 
     /// Writes to the supervisor. A broken pipe is ignored, since `watch` sees the supervisor exit.
     fn send(&mut self, bytes: &[u8]) {
-        _ = self.0.write_all(bytes);
+        _ = self.pipe.write_all(bytes);
     }
 }
 
@@ -218,7 +226,7 @@ pub fn run<R: Recorder + ?Sized>(
     recorder: &mut R,
     sandbox: &Sandbox,
     job: &Job,
-    mut spec: StepSpec,
+    spec: StepSpec,
     poll_progress: &mut dyn FnMut(&mut R, &mut StepHandle) -> StepProgress,
 ) -> Result<StepResult> {
     let files = StepFiles::of(recorder.workspace(), spec.id);
@@ -235,7 +243,6 @@ pub fn run<R: Recorder + ?Sized>(
         command.variables.extend(copy.map(|file| ("GIT_CONFIG_GLOBAL".into(), file.into())));
         job.work_dir.use_private_repo()?;
     }
-    spec.first_line = spec.first_line.map(|line| command.path_map.to_guest(&line));
     let counts_tests = matches!(spec.kind, StepKind::Validation | StepKind::Holdout);
     let watched = watch(recorder, &command, &files, &mark, spec, poll_progress);
     StopRecord::stop_if_left(&files, &mark);
@@ -292,7 +299,7 @@ fn watch<R: Recorder + ?Sized>(
 
     let (sender, exited) = mpsc::channel();
     thread::spawn(move || sender.send(supervisor.wait().is_ok_and(|status| status.success())));
-    let (mut handle, mut timer) = (Some(handle), None);
+    let (mut handle, mut timer, mut was_canceled) = (Some(handle), None, false);
     let (mut stopwatch, mut printed, mut last_output_ms) = (Stopwatch::start(), 0, 0);
     let exited_cleanly = loop {
         match exited.recv_timeout(POLL_INTERVAL) {
@@ -309,7 +316,12 @@ fn watch<R: Recorder + ?Sized>(
                 now_ms,
                 now_ms - last_output_ms,
             );
-            handle.take_if(|_| timer.is_some() || recorder.must_stop());
+            let stopping = handle.take_if(|_| timer.is_some() || recorder.must_stop());
+            if let Some(exited_cleanly) = stopping.and_then(|it| ask_to_stop(it, &exited)) {
+                timer = timer.or(Some(ExitReason::Stopped));
+                was_canceled = true;
+                break exited_cleanly;
+            }
         }
     };
     if !exited_cleanly {
@@ -322,18 +334,27 @@ fn watch<R: Recorder + ?Sized>(
             ExitReason::Signaled(signal_hook::consts::SIGKILL)
         }
         ExitReason::Stopped => timer.unwrap_or(ExitReason::Stopped),
-        own => own,
+        own => timer.filter(|_| was_canceled).unwrap_or(own),
     };
     tracing::info!(step = spec.id, "the {} step {ending}", spec.kind);
     Ok(Output { ending, duration_ms: Some(millis(stopwatch.elapsed())), ..output })
 }
 
+/// Gives a command that takes a request to stop a moment to do so. Returns whether its supervisor exited
+/// cleanly, or `None` if it is still running. It is then stopped, because the handle is dropped.
+fn ask_to_stop(mut handle: StepHandle, exited: &mpsc::Receiver<bool>) -> Option<bool> {
+    let line = handle.cancel_line.take()?;
+    handle.send_line(&line);
+    handle.send_line("");
+    exited.recv_timeout(CANCEL_GRACE).ok()
+}
+
 /// Starts the supervisor. If it is killed this early it has done nothing, so another is started.
-fn start_supervisor(
-    launch: &HostCommand,
+fn start_supervisor<'a>(
+    launch: &'a HostCommand,
     files: &StepFiles,
     mark: &str,
-) -> Result<(Child, StepHandle, Process)> {
+) -> Result<(Child, StepHandle<'a>, Process)> {
     let mut command =
         Command::new(process::own_program().cannot("find", Path::new("this program"))?);
     command.arg(supervisor::VERB).arg(&files.dir).arg(&launch.dir).args(&launch.argv);
@@ -341,8 +362,9 @@ fn start_supervisor(
     command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
     for _ in 0..SUPERVISOR_STARTS {
         let mut supervisor = command.spawn().cannot("start a command in", &launch.dir)?;
-        if let Some((input, found)) = supervisor.stdin.take().zip(Process::find(supervisor.id())) {
-            return Ok((supervisor, StepHandle(input), found));
+        if let Some((pipe, found)) = supervisor.stdin.take().zip(Process::find(supervisor.id())) {
+            let handle = StepHandle { pipe, path_map: &launch.path_map, cancel_line: None };
+            return Ok((supervisor, handle, found));
         }
         _ = supervisor.wait();
     }

@@ -48,9 +48,11 @@ pub fn ensure_copy(work_dir: &WorkDir) -> Result<()> {
     {
         return Ok(());
     }
-    let moves = [(&*original, &*copy), (&*origin.root, &*work_dir.root)];
+    // A link to an environment elsewhere must be copied as that environment, and not as a link.
+    let real = original.canonicalize().cannot("open", &original)?;
+    let moves = [(&*real, &*copy), (&*original, &*copy), (&*origin.root, &*work_dir.root)];
     files::remove_tree(&copy)
-        .and_then(|()| copy_tree(&original, &copy, &moves))
+        .and_then(|()| copy_tree(&real, &copy, &moves))
         .and_then(|()| fs::write(copy.join(STAMP), fingerprint))
         .cannot("copy the virtual environment", &original)
 }

@@ -93,6 +93,7 @@ impl Context<'_> {
             labels: Vec::new(),
             mode: None,
             until_idle: true,
+            until: None,
             only: Some(ids.into()),
             after_seq,
         };

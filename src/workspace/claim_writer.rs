@@ -11,10 +11,13 @@ use super::recorder::Recorder;
 use super::renewal::Renewal;
 use super::secrets::Secrets;
 use crate::domain::caller::Caller;
+use crate::domain::error::OrLog;
 use crate::domain::error::{Error, ErrorKind, Result};
 use crate::domain::event::Event;
 use crate::domain::id::TaskId;
+use crate::domain::run::AfterStop;
 use crate::domain::text::Text;
+use crate::domain::time::Time;
 use crate::projections::task::Task;
 use crate::projections::work::Conclusion;
 use crate::rules::claims;
@@ -30,6 +33,8 @@ pub struct ClaimWriter {
     pub id: TaskId,
     pub token: u64,
     pub secrets: Secrets,
+    /// The time at which the work must stop, and the task goes back to the queue.
+    pub deadline: Option<Time>,
     caller: Caller,
     /// True for a runner. Nobody waits for a runner, so it waits out an outage of the store however
     /// long that takes.
@@ -45,6 +50,7 @@ impl ClaimWriter {
             id,
             token,
             secrets: Secrets::default(),
+            deadline: None,
             caller,
             is_runner: false,
             last_step: Arc::default(),
@@ -61,10 +67,16 @@ impl ClaimWriter {
     pub fn clone_for_thread(&self) -> impl FnOnce() -> Self + Send + use<> {
         let (dir, secrets) = (self.workspace.dir.clone(), self.secrets.clone());
         let (caller, id, token) = (self.caller.clone(), self.id.clone(), self.token);
-        let (is_runner, last_step) = (self.is_runner, self.last_step.clone());
+        let (is_runner, last_step, deadline) =
+            (self.is_runner, self.last_step.clone(), self.deadline);
         move || {
-            Self { secrets, last_step, ..Self::new(Workspace::open(dir), caller, id, token) }
-                .for_runner(is_runner)
+            Self {
+                secrets,
+                deadline,
+                last_step,
+                ..Self::new(Workspace::open(dir), caller, id, token)
+            }
+            .for_runner(is_runner)
         }
     }
 
@@ -188,6 +200,11 @@ impl Recorder for ClaimWriter {
 
     /// A store that cannot be read at the moment is no reason to stop work that costs money.
     fn must_stop(&mut self) -> bool {
+        let is_late = self.deadline.is_some_and(|deadline| deadline <= super::now());
+        if is_late && self.task().is_ok_and(|task| task.stop.is_none()) {
+            self.record_or_skip(Event::StopRequested { then: AfterStop::Queue })
+                .or_log("stop at the end of the hours");
+        }
         self.task().map_or_else(
             |error| error.kind == ErrorKind::Fenced,
             |task| task.stop.is_some() || task.is_lease_expiring(super::now()),

@@ -141,6 +141,8 @@ fn the_cost_is_recorded_even_if_every_process_is_killed() {
     world.await_pause("tool");
     running.await_output("Bash: nohup");
     running.kill();
+    // A runner that saw its supervisor die would interrupt the agent, which would then report its cost.
+    world.freeze_all("__runner");
     for program in ["__supervisor", "__runner", "--output-format"] {
         world.kill_all(program);
     }

@@ -1,8 +1,10 @@
 //! The program as people use it: real processes, real git, and a home folder for each test.
 
+mod acp;
 mod agent_git;
 mod agents;
 mod approvals;
+mod attempts;
 mod autopilot;
 mod backup;
 mod board;
@@ -46,6 +48,7 @@ mod manual;
 mod mcp;
 mod memory;
 mod merges;
+mod nights;
 mod no_answer;
 mod notifiers;
 #[cfg(target_os = "linux")]

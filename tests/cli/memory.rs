@@ -40,10 +40,9 @@ fn a_finished_task_leaves_a_summary_for_later_prompts() {
         &entry["content"],
         "done, proven, after 2 iterations. Did not pass: validation `grep",
     );
-    assert_contains(
-        &prompt_for(&world, "Something else"),
-        "only on its own branch: A mutex did it.",
-    );
+    let prompt = prompt_for(&world, "Something else");
+    assert_contains(&prompt, "Its summary: A mutex did it.");
+    assert_contains(&prompt, "Not merged, and only on its own branch.");
 }
 
 #[test]

@@ -211,6 +211,7 @@ fn a_target_that_moves_during_the_validation_is_merged_and_validated_again() {
                 &["--validate", &format!("if {IS_MERGE}; then {}; fi; {TEST}", pause("merge"))],
             )
             .succeeds();
+        world.commit(&[("earlier", "theirs")]);
         let merging = world.start(&["merge", "t"]);
         world.await_pause("merge");
         world.commit(&[("other", "theirs")]);

@@ -75,6 +75,8 @@ fn a_task_is_not_proven_if_its_base_failed_only_because_of_a_concurrent_run() {
     // The folder simulates a port, which the first run holds until the second has failed to get it.
     let validate = format!(r#"mkdir "$HOME/port" && {{ {}; rmdir "$HOME/port"; }}"#, pause("port"));
     for id in ["a", "b"] {
+        // Tasks with the same validation would share one run of the base.
+        let validate = format!("{validate} # {id}");
         world.submit(
             id,
             &format!(r#"until [ -e "$HOME/past-port" ]; do sleep 0.02; done; touch {id}"#),

@@ -38,7 +38,7 @@ fn an_interrupted_interview_resumes_until_its_plan_is_accepted() {
     let output = world
         .sh("printf '7\n2\n' | nightsmith plan goal")
         .succeeds()
-        .stderr_has("  2. SQL")
+        .stderr_has("  (2) SQL")
         .stderr_has("the choices are 1 to 2");
     assert!(!(output.stdout + &output.stderr).contains('\x1b'));
     let interview = &world.show("goal")["interview"];

@@ -160,6 +160,72 @@ fn a_stack_of_pull_requests_is_seen_through_on_gitlab() {
 }
 
 #[test]
+fn a_commit_that_a_person_has_removed_is_not_pushed_again() {
+    let (world, forge) = on_fake(Dialect::Github);
+    let opened = world.do_task(&agent(), &[PR]).succeeds().json();
+    assert_eq!(opened["pull_request"]["state"], "open");
+    push_as_colleague(&world, "nightsmith/t", "touch dump");
+    poll(&world);
+    world.sh("cd ~/clone; git reset -q --hard HEAD~; git push -qf").succeeds();
+    forge.comment(&world, 1, "writer", "I want-docs");
+    (0..3).for_each(|_| poll(&world));
+    let files =
+        world.git(&["log", "--name-only", "--format=", &remote_tip(&world, "nightsmith/t")]);
+    assert!(files.contains("want-docs") && !files.contains("dump"), "{files}");
+
+    forge.comment(&world, 1, "writer", "Thanks");
+    (0..2).for_each(|_| poll(&world));
+    assert_eq!(world.show("t")["pull_request"]["rounds"], 1);
+    world.run(&["merge", "t"]).exits(1).stderr_has("pr t --cancel");
+}
+
+#[test]
+fn a_task_with_two_parents_waits_until_one_branch_has_both() {
+    let (world, forge) = on_fake(Dialect::Github);
+    for id in ["a", "b"] {
+        world.submit(id, &format!("touch {id}"), &[PR, &format!("--validate=test -e {id}")]);
+    }
+    world.submit("c", "touch c", &[PR, "--depends-on=a,b", "--validate=ls a b c"]);
+    poll(&world);
+    for (number, opened) in [(1, 2), (2, 3)] {
+        forge.squash(&world, number);
+        (0..3).for_each(|_| poll(&world));
+        assert_eq!(
+            (forge.pull_count(&world), &world.show("c")["status"]),
+            (opened, &json!("done"))
+        );
+    }
+}
+
+#[test]
+fn a_merge_after_a_failed_round_ends_the_task() {
+    let (world, forge) = on_fake(Dialect::Github);
+    let agent = format!("if grep -q Reviewers; then echo broken > value; else {FIX}; fi");
+    world.do_task(&agent, &[PR, "--iterations=1"]).succeeds();
+    forge.comment(&world, 1, "writer", "Break it");
+    (0..2).for_each(|_| poll(&world));
+    assert_eq!(world.show("t")["status"], "failed");
+    forge.squash(&world, 1);
+    poll(&world);
+    assert_has(&world.show("t"), &json!({ "column": "done", "verdict": "waived" }));
+    assert_eq!(world.read_on_branch("t", "value"), "broken");
+}
+
+#[test]
+#[ignore = "needs Gitea"]
+fn a_task_that_was_merged_into_its_parent_lands_with_it() {
+    let mut world = World::new();
+    let gitea = Gitea::start(&mut world);
+    open_a_stack(&world, &gitea);
+    gitea.squash(&world, 2);
+    (0..2).for_each(|_| poll(&world));
+    assert_eq!(world.show("u")["column"], "ready_to_merge");
+    gitea.squash(&world, 1);
+    (0..2).for_each(|_| poll(&world));
+    assert_has(&world.show("u"), &json!({ "column": "done", "merge": { "target": "main" } }));
+}
+
+#[test]
 #[ignore = "needs Gitea and Git LFS"]
 fn large_files_are_pushed_and_a_closed_pull_request_cancels_its_task() {
     let mut world = World::new();

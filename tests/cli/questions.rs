@@ -32,10 +32,7 @@ fn a_question_waits_with_its_work_and_the_answer_uses_no_iteration() {
         &world.show("t"),
         &json!({ "verdict": "proven", "iterations": 1, "question": null }),
     );
-    assert_contains(
-        &world.read_home_file("prompt"),
-        "Question: How many tries?\nThe user's answer: 3\n",
-    );
+    assert_contains(&world.read_home_file("prompt"), "Choice 3: 10\nThe user's answer: 3\n");
 }
 
 #[test]

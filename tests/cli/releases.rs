@@ -15,12 +15,13 @@ fn a_workspace_of_format_1_gives_the_same_answers_and_takes_new_work() {
     let answers = fs::read_to_string(format!("{FIXTURE}/answers.json")).unwrap();
     let answers = answers.replace("/home/dev/.nightsmith", world.workspace().to_str().unwrap());
     // A task's summary is derived from the log, and now says if its work is not merged.
-    let unmerged = "Not merged, and only on its own branch";
+    let unmerged = " Not merged, and only on its own branch.";
     let answers: Value = serde_json::from_str(&answers).unwrap();
     let (log, check) = (world.log(), || {
         for (command, expected) in answers.as_object().unwrap() {
             let answer = world.json(&command.split(' ').collect::<Vec<_>>()).to_string();
-            assert_has(&answer.replace(unmerged, "What worked").parse().unwrap(), expected);
+            let answer = answer.replace(unmerged, "").replace("Its summary", "What worked");
+            assert_has(&answer.parse().unwrap(), expected);
         }
     });
     check();

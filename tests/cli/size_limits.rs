@@ -29,10 +29,10 @@ fn a_file_over_a_limit_is_refused_with_the_limit_named() {
             format!("{{\"params\": {{\"a\": {}", "[".repeat(50_000)),
             "nested over 128 deep",
         ),
-        ("t.yaml", alias_bomb, "aliases written out"),
+        ("t.yaml", alias_bomb, "too many values"),
         (
             "t.yaml",
-            format!("params: {{a: &a {long}, b: [{}]}}", "*a,".repeat(9000)),
+            format!("params: {{a: &a {long}, b: [{}]}}", "*a,".repeat(200)),
             "aliases written out",
         ),
         ("t.yaml", format!("params: {{a: {long}}}\ntasks:\n{steps}"), "inherit"),

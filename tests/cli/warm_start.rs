@@ -160,6 +160,57 @@ fn a_merge_skips_only_a_command_that_has_passed_on_its_tree() {
 }
 
 #[test]
+fn a_merge_reuses_no_pass_of_a_script_that_has_changed_or_of_a_refuted_receipt() {
+    for (script, is_checked) in [("check", false), ("called", true)] {
+        let world = World::new();
+        world.write_home_file("check", "sh ~/called");
+        world.write_home_file("called", TEST);
+        world.do_task(FIX, &["--validate=sh ~/check"]).succeeds();
+        world.write_home_file(script, "exit 1");
+        if is_checked {
+            world.run(&["receipt", "t", "--check"]).exits(1);
+        }
+        world.run(&["merge", "t"]).exits(1);
+    }
+}
+
+#[test]
+fn a_reused_checkout_follows_a_change_to_the_attributes() {
+    let world = World::new();
+    world.commit(&[
+        ("test.sh", &format!("{TEST} && ! grep -q \"$(printf '\\r')\" other #\n")),
+        ("other", "a\n"),
+    ]);
+    let agent = format!("{FIX}; echo 'other text eol=crlf' > .gitattributes");
+    world.do_task(&agent, &["--validate=sh test.sh", "--iterations=1"]).exits(1);
+}
+
+#[test]
+fn a_linked_virtual_environment_is_copied_and_left_as_it_was() {
+    let world = World::new();
+    world.commit(&[("app.py", ""), (".gitignore", ".venv\n")]);
+    world.write_home_file("env/pyvenv.cfg", "");
+    world.sh("ln -s ~/env .venv").succeeds();
+    world.do_task(&format!("touch .venv/installed; {FIX}"), &[]).succeeds();
+    assert_eq!(world.sh("ls -A ~/env").stdout, "pyvenv.cfg\n");
+}
+
+#[test]
+fn a_prepare_script_runs_again_for_each_commit() {
+    let world = World::new();
+    let manifest = r#"{"scripts": {"prepare": "cp value node_modules"}}"#;
+    world.commit(&[
+        ("package.json", manifest),
+        ("package-lock.json", "{}"),
+        (".gitignore", "node_modules\n"),
+    ]);
+    world.install_script("npm", "mkdir -p node_modules; cp value node_modules");
+    world
+        .do_task(FIX, &["--validate=grep -qx fixed node_modules/value", "--iterations=1"])
+        .succeeds();
+}
+
+#[test]
 fn checks_share_the_free_slots_and_one_that_was_disturbed_runs_again() {
     let world = World::new();
     // Each check waits for the other. The second then fails, but only while the first is running.

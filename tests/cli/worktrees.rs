@@ -217,9 +217,8 @@ fn the_install_runs_again_only_when_the_lockfile_changes() {
     let agent =
         format!("[ $NIGHTSMITH_ITERATION = 1 ] || {{ echo two > package-lock.json; {FIX}; }}");
     world.do_task(&agent, &[]).succeeds();
-    // The set-up runs in the gate's checkout, in the agent's worktree, and then in the gate's
-    // checkout twice more: for the commit and for the base.
-    assert_eq!(world.read_home_file("installs"), "ci one\nci one\nci two\nci one\n");
+    // The agent's worktree gets a copy of the packages that were installed for the base.
+    assert_eq!(world.read_home_file("installs"), "ci one\nci two\n");
     assert_eq!(world.files_on_branch("t").len(), 2);
 }
 

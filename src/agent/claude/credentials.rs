@@ -62,7 +62,7 @@ pub fn login() -> Login {
         file(claude_state_file(), &["oauthAccount", "primaryApiKey"], &[]),
         file(claude_home().join("settings.json"), &["env", "apiKeyHelper", "permissions"], &[]),
     ];
-    Login { variable: "CLAUDE_CONFIG_DIR", files }
+    Login { variable: "CLAUDE_CONFIG_DIR", subfolder: "", files }
 }
 
 /// Returns the account that pays. Credentials are checked in the order in which Claude Code prefers

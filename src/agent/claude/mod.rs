@@ -1,11 +1,12 @@
 //! This module is the adapter for Claude Code.
 //!
 //! This file builds the command line. `stream` parses the output, `outcome` decides what the end of
-//! a call means, and `credentials` chooses the account.
+//! a call means, `credentials` chooses the account, and `usage` reads how much of it is used.
 
 pub(super) mod credentials;
 mod outcome;
 mod stream;
+mod usage;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -17,6 +18,7 @@ use serde_json::json;
 
 use self::stream::ClaudeParser;
 use super::report::CallReport;
+use super::usage::UsageQuery;
 use super::{
     Account, Adapter, AgentEvent, Capabilities, LaunchCommand, LaunchRequest, Login, Parser,
     ParserInput, Program,
@@ -63,7 +65,8 @@ pub(super) const CAPABILITIES: Capabilities = Capabilities {
     silence_ms: 15 * MINUTE_MS,
     key_variables: &credentials::KEY_VARIABLES,
     prints_events: true,
-    fragment_prefix: Some(r#"{"type":"stream_event""#),
+    speaks_acp: false,
+    fragment_marks: &[r#"{"type":"stream_event""#],
     enforces_spend_cap: true,
     needs_prices: false,
     conversation_variable: Some("CLAUDE_CODE_SESSION_ID"),
@@ -89,6 +92,10 @@ impl Adapter for Claude {
 
     fn user_message(&self, text: &str) -> Option<String> {
         Some(json!({ "type": "user", "message": { "role": "user", "content": text } }).to_string())
+    }
+
+    fn usage_query(&self) -> Option<UsageQuery> {
+        Some(usage::query())
     }
 
     fn interactive_command(&self, conversation: &str) -> Option<Vec<String>> {

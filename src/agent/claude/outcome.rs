@@ -92,6 +92,7 @@ pub fn report(stream: ClaudeParser, output: &Output<String>) -> CallReport {
             && !rate_limit::is_limit(&answer),
         is_billed: stream.shows_billing(),
         conversation: stream.conversation.filter(|_| !is_conversation_gone),
+        usage: stream.usage,
         turns: stream.turns,
         denied_tools: stream.denied_tools.into_iter().collect(),
         cost: Some(cost),

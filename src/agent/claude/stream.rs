@@ -10,6 +10,7 @@ use crate::domain::limits;
 use crate::domain::money::MicroUsd;
 use crate::domain::text::headline;
 use crate::domain::time::Time;
+use crate::domain::usage::WindowUsage;
 
 /// The keys of a tool's input that best describe what the tool call does, in order of preference.
 const TOOL_SUBJECTS: [&str; 6] = ["command", "file_path", "pattern", "url", "query", "description"];
@@ -28,6 +29,7 @@ pub struct ClaudeParser {
     pub is_over_usage_limit: bool,
     /// The time at which the usage limit is lifted.
     pub reset: Option<Time>,
+    pub usage: Vec<WindowUsage>,
     /// The source of the API key, as Claude Code reports it at startup.
     key_source: String,
     /// True if the API has reported on a subscription's limits, which it does only for a login.
@@ -65,6 +67,10 @@ impl ClaudeParser {
                 let seconds = info["resetsAt"].as_i64().filter(|_| self.is_over_usage_limit);
                 self.reset = seconds.map(|seconds| Time(seconds.saturating_mul(1000)));
                 self.has_subscription = true;
+                for new in super::usage::in_event(info) {
+                    self.usage.retain(|old| old.window != new.window);
+                    self.usage.push(new);
+                }
                 self.uses_overage |= info["isUsingOverage"] == true || info["overageInUse"] == true;
             }
             ("system", "init") => self.key_source = text(&line["apiKeySource"]).into(),

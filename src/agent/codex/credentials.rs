@@ -29,7 +29,7 @@ pub fn variables(config: &Config) -> Vec<(String, OsString)> {
 pub fn login() -> Login {
     let file = |name, renewable| LoginFile { path: codex_home().join(name), keys: &[], renewable };
     let files = vec![file("auth.json", &["tokens", "last_refresh"]), file("config.toml", &[])];
-    Login { variable: "CODEX_HOME", files }
+    Login { variable: "CODEX_HOME", subfolder: "", files }
 }
 
 /// Returns the account that pays, or `None` if Codex has no credentials.

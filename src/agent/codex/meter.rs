@@ -8,16 +8,18 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::credentials;
+use super::{credentials, usage};
 use crate::agent::prices::{self, Prices};
 use crate::agent::{CallFiles, text};
 use crate::domain::error::OrLog;
 use crate::domain::limits;
 use crate::domain::money::MicroUsd;
 use crate::domain::time::Time;
+use crate::domain::usage::WindowUsage;
 use crate::os::files::{self, Tail};
 
 const USAGE_RECORD: &str = "token_usage_record";
+const RATE_LIMITS: &str = "rate_limits";
 /// The type of the line that names a turn's model, which the usage records of Codex 0.169 omit.
 const TURN_CONTEXT: &str = "turn_context";
 
@@ -34,6 +36,8 @@ pub struct CostMeter {
     model_of_turn: Option<String>,
     /// The model of the latest response.
     pub model: Option<String>,
+    /// The subscription's usage after the latest response.
+    pub usage: Vec<WindowUsage>,
 }
 
 impl CostMeter {
@@ -47,6 +51,7 @@ impl CostMeter {
             cost: Some(MicroUsd(0)),
             model_of_turn: None,
             model: None,
+            usage: Vec::new(),
         }
     }
 
@@ -64,16 +69,21 @@ impl CostMeter {
         }
         let next_line = |file: &mut Tail| file.line().ok_or_log("read Codex's session file")?;
         while let Some(line) = self.session_file.as_mut().and_then(next_line) {
-            let line = Some(line)
-                .filter(|line| line.contains(USAGE_RECORD) || line.contains(TURN_CONTEXT));
+            let marks = [USAGE_RECORD, TURN_CONTEXT, RATE_LIMITS];
+            let line = Some(line).filter(|line| marks.iter().any(|mark| line.contains(mark)));
             let Some(line) = line.and_then(|line| serde_json::from_str::<Value>(&line).ok()) else {
                 continue;
             };
             let time = text(&line["timestamp"]).parse::<jiff::Timestamp>().map(Time::from);
             let model = line["payload"]["model"].as_str().map(String::from);
+            let is_own = time.is_ok_and(|time| time >= self.started);
+            let usage = usage::in_session_file(&line["payload"][RATE_LIMITS]);
+            if is_own && !usage.is_empty() {
+                self.usage = usage;
+            }
             if line["type"] == TURN_CONTEXT {
                 self.model_of_turn = model;
-            } else if line["type"] == USAGE_RECORD && time.is_ok_and(|time| time >= self.started) {
+            } else if line["type"] == USAGE_RECORD && is_own {
                 let model = model.or_else(|| self.model_of_turn.clone()).unwrap_or_default();
                 self.add(&model, &line["payload"]["usage"]);
             }

@@ -1,10 +1,11 @@
 //! This module is the adapter for Codex.
 //!
 //! This file builds the command line, parses the events and decides what the end of a call means.
-//! `meter` tracks the cost, and `credentials` chooses the account.
+//! `meter` tracks the cost, `credentials` chooses the account, and `usage` reads how much of it is used.
 
 mod credentials;
 mod meter;
+mod usage;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -14,6 +15,7 @@ use serde_json::Value;
 
 use self::meter::CostMeter;
 use super::report::{CallReport, describe_exit, outcome_if_stopped};
+use super::usage::UsageQuery;
 use super::{
     Account, Adapter, AgentEvent, Capabilities, LaunchCommand, LaunchRequest, Login, Parser,
     ParserInput, Program, rate_limit, text,
@@ -93,6 +95,10 @@ impl Adapter for Codex {
     fn parser(&self, input: ParserInput) -> Box<dyn Parser> {
         let meter = CostMeter::new(input.prices, &input.files);
         Box::new(CodexParser { turn: Turn::default(), meter, model: input.model })
+    }
+
+    fn usage_query(&self) -> Option<UsageQuery> {
+        Some(usage::query())
     }
 
     fn interactive_command(&self, conversation: &str) -> Option<Vec<String>> {
@@ -264,6 +270,7 @@ fn report(
         cost: meter.cost().filter(|_| is_known),
         is_estimate: true,
         model: meter.model,
+        usage: meter.usage,
         ..CallReport::new(outcome, answer)
     }
 }

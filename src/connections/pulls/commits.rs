@@ -72,6 +72,7 @@ pub fn catch_up(visit: &mut Visit, offer: &Offer) -> Result<bool> {
         head,
         keys: Vec::new(),
         threads: Vec::new(),
+        is_for_comments: false,
     };
     let joined = joined_event(repo, base, commit, &conflicts)?;
     visit.record(vec![Event::PullRoundStarted(Box::new(round)), joined]).map(|()| true)
@@ -98,15 +99,20 @@ fn with_pushed_commits(visit: &Visit, offer: &Offer, onto: &Commit) -> Result<Op
     let tip =
         visit.upstream.tip(&task.id.branch())?.filter(|tip| pull.known_head.as_ref() != Some(tip));
     let Some(tip) = tip else { return Ok(None) };
+    let known_head = pull.known_head.as_ref();
+    let is_rewritten =
+        known_head.map(|it| repo.descends_from(&tip, it)).transpose()? == Some(false);
     // A crash may have come between a push and its event.
-    if repo.descends_from(&offer.commit, &tip)?
-        || repo.tree_of(&tip)? == repo.tree_of(&offer.commit)?
-            && pull.publication().is_none_or(|it| it.offer != *offer)
-    {
+    let is_own_commit = repo.descends_from(&offer.commit, &tip)?;
+    let is_own_signed_copy = repo.tree_of(&tip)? == repo.tree_of(&offer.commit)?
+        && pull.publication().is_none_or(|it| it.offer != *offer);
+    if is_own_commit && !is_rewritten || is_own_signed_copy {
         return Ok(None);
     }
-    let is_pushed = pull.publication().is_some_and(|it| it.offer.commit == offer.commit);
-    let known = match &pull.known_head {
+    let is_built_on = repo.descends_from(&tip, &offer.commit)?;
+    let is_pushed =
+        is_built_on || pull.publication().is_some_and(|it| it.offer.commit == offer.commit);
+    let known = match known_head.or(is_built_on.then_some(&offer.commit)) {
         _ if is_pushed && !pull.has_rounds => return Ok(None),
         Some(known) if pull.has_rounds => known,
         _ => {
@@ -128,7 +134,10 @@ fn with_pushed_commits(visit: &Visit, offer: &Offer, onto: &Commit) -> Result<Op
             &MergeSide { commit: tip.clone(), fork: Some(known.clone()) },
         )?;
         let message = format!("Merge the pull request's commits\n\nNightsmith-Task: {}\n", task.id);
-        (merged.commit(repo, &[offer.commit.clone(), tip.clone()], &message)?, merged.conflicts)
+        // The work descends from any commit that the person has removed, which must not be pushed again.
+        let own = (!is_rewritten).then(|| offer.commit.clone());
+        let parents: Vec<_> = own.into_iter().chain([tip.clone()]).collect();
+        (merged.commit(repo, &parents, &message)?, merged.conflicts)
     };
     // The person may have merged the base branch, whose changes are not the task's.
     let base = repo.merge_base(onto, &commit)?.map_or_else(|| task.base_commit().cloned(), Ok)?;

@@ -94,9 +94,10 @@ pub fn start_round(visit: &mut Visit) -> Delivery {
         head: None,
         keys: keys.cloned().collect(),
         threads,
+        is_for_comments: failures.is_empty(),
     };
     let message = format!(
-        "Reviewers have commented on the pull request.\n\n{}\n\n{ASK_FOR_REPLIES}",
+        "Reviewers have commented on the pull request. Any threads in earlier messages have had their replies.\n\n{}\n\n{ASK_FOR_REPLIES}",
         instructions.join("\n\n")
     );
     let note = (!instructions.is_empty())

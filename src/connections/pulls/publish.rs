@@ -21,13 +21,18 @@ pub fn run(visit: &mut Visit, offer: Offer, found: Option<PullRequest>) -> Deliv
     }
     let found = found.map_or_else(|| visit.forge.find(&branch), |it| Ok(Some(it)))?;
     let body = description::body(visit, found.as_ref().map(|it| &*it.content.body))?;
-    let (base, is_draft) = (offer.base.clone(), offer.is_draft);
+    let (mut base, is_draft) = (offer.base.clone(), offer.is_draft);
     let pull = if let Some(pull) = found {
-        // A person's choice of draft or not stands, until the work's own standing changes.
-        let has_changed =
-            visit.pull()?.publication().is_none_or(|it| it.offer.is_draft != is_draft);
-        let is_draft = if has_changed { is_draft } else { pull.content.is_draft };
-        let content = PullContent { base, body, is_draft, ..pull.content.clone() };
+        // A person's choice of base, and of draft or not, stands until the work's own standing changes.
+        let last = visit.pull()?.publication().map(|it| it.offer.clone());
+        let is_same =
+            |same: fn(&Offer, &Offer) -> bool| last.as_ref().is_some_and(|it| same(it, &offer));
+        let is_draft =
+            if is_same(|a, b| a.is_draft == b.is_draft) { pull.content.is_draft } else { is_draft };
+        if is_same(|a, b| a.base == b.base) {
+            base.clone_from(&pull.content.base);
+        }
+        let content = PullContent { base: base.clone(), body, is_draft, ..pull.content.clone() };
         (content != pull.content).then(|| visit.forge.edit(&pull, &content)).transpose()?;
         pull
     } else {
@@ -35,7 +40,7 @@ pub fn run(visit: &mut Visit, offer: Offer, found: Option<PullRequest>) -> Deliv
             commit_messages::of_task(&visit.workspace.store, &visit.secrets, &visit.task)?.subject;
         visit.forge.open(
             &branch,
-            &PullContent { base, title: description::inert(&title), body, is_draft },
+            &PullContent { base: base.clone(), title: description::inert(&title), body, is_draft },
         )?
     };
     let link = Link {
@@ -47,7 +52,7 @@ pub fn run(visit: &mut Visit, offer: Offer, found: Option<PullRequest>) -> Deliv
     };
     let is_allowed =
         Switch::is_on(pulls::settings(&visit.task.spec, &visit.config).auto_merge, false);
-    let may_merge = is_allowed && !is_draft && offer.base == visit.pull()?.target;
+    let may_merge = is_allowed && !is_draft && base == visit.pull()?.target;
     let link = (!visit.task.links.contains(&link)).then(|| Event::LinkAdded(Box::new(link)));
     let publication =
         Publication { number: pull.number, url: pull.url.clone(), head: head.clone(), offer };

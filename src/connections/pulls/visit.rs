@@ -23,6 +23,7 @@ use crate::os::files;
 use crate::projections::pull::Pull;
 use crate::projections::task::Task;
 use crate::rules::pulls;
+use crate::rules::pulls::Landing;
 use crate::services::forge::locate::RemoteAddress;
 use crate::services::forge::{Forge, PullRequest, PullState};
 use crate::services::github::{self, Github};
@@ -229,7 +230,9 @@ impl Visit<'_> {
         }
         let status = self.pull()?.publication().map_or(Ok(()), |it| publish::set_status(self, it));
         feedback::reply(self)?;
-        if is_poll && is_shown && pull.has_rounds && self.task.status == Status::Done {
+        // Work in review waits for a person's decision, and a round would take that away.
+        let may_start_round = pull.has_rounds && self.task.status == Status::Done;
+        if is_poll && is_shown && may_start_round {
             feedback::start_round(self)?;
         }
         // A token that was made for the plugin alone need not be allowed to set a status.
@@ -238,23 +241,60 @@ impl Visit<'_> {
 
     /// Logs that the pull request has been merged or closed.
     fn end(&mut self, ended: &PullRequest) -> Result<()> {
-        let (repo, target) = (&self.upstream.repo, &ended.content.base);
-        let mut result = None;
-        if let PullState::Merged(commit) = &ended.state {
-            // The tasks that build on this one need the merged commit.
-            self.upstream.fetch(&[target])?;
-            let is_present = |it: &&Commit| repo.resolve(&it.0).is_ok_and(|it| it.is_some());
-            let commit =
-                commit.as_ref().filter(is_present).cloned().or(self.upstream.tip(target)?);
-            let commit = commit.unwrap_or_else(|| ended.head.clone());
-            let has_commits = repo.descends_from(&commit, &ended.head) == Ok(true);
-            let style = if has_commits { MergeStyle::Merge } else { MergeStyle::Squash };
-            result =
-                Some(MergeResult { found: false, ..MergeResult::found(target, &commit, style) });
-        }
+        let landing = match &ended.state {
+            PullState::Merged(commit) => self.landing(ended, commit.as_ref())?,
+            _ => None,
+        };
         let id = &self.task.id;
         self.workspace
-            .transact(&follower::caller(ACTOR), |it| pulls::end(it, id, result.as_ref()))
+            .transact(&follower::caller(ACTOR), |it| pulls::end(it, id, landing.as_ref()))
             .map(drop)
+    }
+
+    /// Returns what a merged pull request has landed. One that was merged into its parent's branch lands
+    /// when and if the parent's does.
+    fn landing(
+        &mut self,
+        merged: &PullRequest,
+        commit: Option<&Commit>,
+    ) -> Result<Option<Landing>> {
+        let (repo, target) = (&self.upstream.repo, &merged.content.base);
+        // The tasks that build on this one need the merged commit.
+        self.upstream.fetch(&[target])?;
+        let is_present = |it: &&Commit| repo.resolve(&it.0).is_ok_and(|it| it.is_some());
+        let commit = commit.filter(is_present).cloned().or(self.upstream.tip(target)?);
+        let commit = commit.unwrap_or_else(|| merged.head.clone());
+        let has_commits = repo.descends_from(&commit, &merged.head) == Ok(true);
+        let style = if has_commits { MergeStyle::Merge } else { MergeStyle::Squash };
+        let mut result = MergeResult { found: false, ..MergeResult::found(target, &commit, style) };
+        let contains = |outer: Option<&Commit>, inner: Option<&Commit>| {
+            outer.zip(inner).is_some_and(|(outer, inner)| {
+                repo.descends_from(outer, inner) == Ok(true)
+                    || repo.tree_of(outer).is_ok_and(|tree| repo.tree_of(inner) == Ok(tree))
+            })
+        };
+        let (work, offer) =
+            (self.task.work.commit.as_ref(), self.pull()?.published.map(|it| it.0.offer));
+        let offered = offer.map(|it| it.commit);
+        let mut has_work = offered.as_ref() == work || contains(Some(&merged.head), work);
+
+        let parent = target.strip_prefix(TaskId::BRANCH_PREFIX).and_then(|id| id.parse().ok());
+        let parent = parent.filter(|_| self.task.target() != Some(target));
+        if let Some(parent) = parent.map(|id| self.workspace.task(&id)).transpose()? {
+            if parent.live_pull().is_some() {
+                let id = &parent.id;
+                return Err(Error::temporary(format!(
+                    "it was merged into {id}, and lands with that"
+                )));
+            }
+            let Some(landed) = parent.merge_result.as_deref() else { return Ok(None) };
+            has_work &= contains(parent.work.commit.as_ref(), Some(&commit));
+            result = landed.clone();
+        }
+        let earlier = offered.filter(|it| Some(it) != work);
+        let diff = |commit: Commit| {
+            Ok::<_, Error>((repo.diff_size(self.task.base_commit()?, &commit)?, commit))
+        };
+        Ok(Some(Landing { result, has_work, earlier_work: earlier.map(diff).transpose()? }))
     }
 }

@@ -44,8 +44,14 @@ pub fn collect(
     time: Time,
     remove: bool,
 ) -> Result<Garbage> {
-    let old: Vec<_> = workspace
-        .read(|state| Ok(state.tasks().filter(|it| maintenance::is_old(it, time)).collect()))?;
+    let old: Vec<_> = workspace.read(|state| {
+        // An attempt can be chosen for as long as its task's work is not merged.
+        let is_old = |it: &Rc<Task>| {
+            it.claim.is_none()
+                && maintenance::is_old(state.attempted(it).as_ref().unwrap_or(it), time)
+        };
+        Ok(state.tasks().filter(is_old).collect())
+    })?;
     let ids: HashSet<_> = old.iter().map(|task| task.id.clone()).collect();
     let spare = workspace.store.unused_blobs(&ids)?;
     let mut garbage = Garbage {
@@ -91,7 +97,7 @@ fn ignored_files(task: &Task, remove: bool) -> Option<Leftover> {
     Some(Leftover { kept, ..Leftover::new(LeftoverKind::Ignored, Some(task), folder.clone()) })
 }
 
-/// Handles the branch of a merged task.
+/// Handles the branch of a merged task, or of an attempt.
 fn branch(
     workspace: &mut Workspace,
     caller: &Caller,
@@ -100,9 +106,9 @@ fn branch(
 ) -> Result<Option<Leftover>> {
     let (task, store) = (workspace.localized(task), workspace.store_id()?);
     let (name, work) = (task.id.branch(), &task.work);
-    let is_merged = work.merged && work.existing_branch() == Some(&name);
+    let is_spent = (work.merged || task.is_attempt()) && work.existing_branch() == Some(&name);
     // A fleet's branches are on its remote, where others may be using them.
-    let project = task.spec.project.as_ref().filter(|it| is_merged && it.remote.is_none());
+    let project = task.spec.project.as_ref().filter(|it| is_spent && it.remote.is_none());
     let Some((repo, commit)) = project.and_then(|it| Repo::of(it).ok()).zip(work.commit.as_ref())
     else {
         return Ok(None);
@@ -129,5 +135,5 @@ fn reason_to_keep(
     repo.check_branch_owned(name, ownership_ref)
         .and_then(|()| repo.check_not_checked_out(name, &[]))?;
     let has_moved = repo.tip(name)?.is_some_and(|tip| tip != *merged);
-    Ok(has_moved.then(|| "it has moved since it was merged".into()))
+    Ok(has_moved.then(|| "it has moved since its task ended".into()))
 }

@@ -9,6 +9,7 @@ use crate::domain::time::{MINUTE_MS, Time};
 use crate::projections::state::State;
 use crate::projections::task::Task;
 use crate::rules::admission::{Admission, Claimant};
+use crate::rules::agents::HoldCause;
 use crate::rules::agents::{self, Agent};
 use crate::rules::obstacle::Obstacle;
 use crate::rules::policy::Policy;
@@ -57,17 +58,29 @@ impl Picker<'_> {
     pub fn is_paused(&self, state: &State, now: Time) -> bool {
         let admission = Admission::new(state, Claimant::Engine(self.policy, now));
         let is_paused = |task: Rc<Task>| {
+            let config = &self.policy.config;
+            let is_held = || {
+                Agent::of(&task.spec.options, config)
+                    .is_ok_and(|it| it.hold(state, config, now).is_some())
+            };
             task.queued_merge().is_none()
-                && Agent::of(&task.spec.options, &self.policy.config)
-                    .is_ok_and(|own| own.limit(state, now).is_some())
-                && matches!(admission.admit(&task), Ok(()) | Err(Obstacle::Limited { .. }))
+                && match admission.admit(&task) {
+                    Ok(()) => is_held(),
+                    // A window can last a week, so only a command that names the task waits for it.
+                    Err(
+                        Obstacle::Limited { cause: HoldCause::Usage { .. }, .. }
+                        | Obstacle::NotBefore(_),
+                    ) => self.only.is_some(),
+                    Err(obstacle) => matches!(obstacle, Obstacle::Limited { .. }),
+                }
         };
         let is_retried_soon =
             |task: Rc<Task>| merges::pause_after_error_ms(&task).is_some_and(|ms| ms < MINUTE_MS);
         let is_fleet = self.policy.workers.iter().any(|worker| worker.machine.is_some());
         let is_awaited =
             |task: Rc<Task>| matches!(admission.admit(&task), Err(Obstacle::Awaited(_)));
-        state.totals.limits(now).next().is_some() && self.candidates(state).any(is_paused)
+        (self.only.is_some() || state.totals.limits(now).next().is_some())
+            && self.candidates(state).any(is_paused)
             || (is_fleet || !self.policy.outages.is_empty())
                 && self.candidates(state).any(is_awaited)
             || self.only.is_none() && state.merge_queue().any(is_retried_soon)

@@ -83,7 +83,8 @@ impl Batch<'_> {
     }
 
     /// Calls `deliver` for each event that `matters`, and moves the cursor right after each call.
-    /// This suits a follower that should not send anything twice.
+    /// This suits a follower that should not send anything twice. An attempt's events are left out, unless
+    /// they concern the whole workspace, because its task speaks for it.
     pub fn deliver_each(
         &mut self,
         workspace: &mut Workspace,
@@ -91,6 +92,10 @@ impl Batch<'_> {
         deliver: impl Fn(&mut Workspace, &Record) -> Delivery,
     ) -> Delivery {
         for record in self.take_records().iter().filter(|record| matters(&record.event)) {
+            let task = record.task.as_ref().filter(|_| !record.event.is_workspace_wide());
+            if task.map(|id| workspace.task(id)).transpose()?.is_some_and(|it| it.is_attempt()) {
+                continue;
+            }
             self.mark_delivered(workspace, record.seq - 1)?;
             deliver(workspace, record)?;
             self.mark_delivered(workspace, record.seq)?;

@@ -118,6 +118,7 @@ impl<'a> Intake<'a> {
             instructions::skill_context(&instructions.skills(), options.skill())?;
         }
         let base = self.base(&draft, found.as_ref(), cache)?;
+        options::check_attempts(&options, base.as_ref())?;
         if let (Some(found), None) = (&mut found, &base)
             && let Some(repo) = &found.repo
         {
@@ -142,10 +143,7 @@ impl<'a> Intake<'a> {
             self.source.is_external().then(external_approval).transpose()?.flatten();
         with_file.adapt_to_allowed_failures(&mut options, found.as_ref(), cache)?;
 
-        let title = match draft.title.as_deref().filter(|title| !title.trim().is_empty()) {
-            Some(title) => headline(title, limits::TITLE_CHARS),
-            None => headline(&prompt_text, limits::DERIVED_TITLE_CHARS),
-        };
+        let title = title_of(draft.title.as_deref(), &prompt_text);
         let priority = draft.priority.or(self.config.task_defaults.priority);
         let spec = Spec {
             kind: Some(Kind::Afk),
@@ -475,6 +473,13 @@ impl<'a> Intake<'a> {
         if cache.shown.insert(text.clone()) {
             (self.notices)(kind(text));
         }
+    }
+}
+
+fn title_of(own: Option<&str>, prompt: &str) -> String {
+    match own.filter(|title| !title.trim().is_empty()) {
+        Some(title) => headline(title, limits::TITLE_CHARS),
+        None => headline(prompt, limits::DERIVED_TITLE_CHARS),
     }
 }
 

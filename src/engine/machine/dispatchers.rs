@@ -170,8 +170,9 @@ pub fn this_worker(workspace: &Workspace, config: &Config) -> Worker {
     workspace.store.refresh().or_log("refresh the copy of the log");
     let Some(machine) = workspace.store.machine().cloned() else { return worker };
     let has = |name: &&str| {
-        Agent::named(name, config)
-            .is_ok_and(|it| agent::find_program(agent::adapter(&it.protocol())).is_ok())
+        Agent::named(name, config).is_ok_and(|it| {
+            it.command.is_some() || agent::find_program(agent::adapter(&it.protocol)).is_ok()
+        })
     };
     let agents: BTreeSet<_> = config.agent_names().chain(agent::names()).filter(has).collect();
     Worker {

@@ -13,6 +13,7 @@ use crate::domain::task::Kind;
 use crate::os::clock::ZONE;
 use crate::os::volume::Volume;
 use crate::rules::admission::{Admission, Claimant};
+use crate::rules::agents::HoldCause;
 use crate::rules::budgets;
 use crate::rules::obstacle::Obstacle;
 use crate::rules::policy::{Outage, Policy};
@@ -55,7 +56,9 @@ pub fn for_reporting(workspace: &Workspace) -> (Policy, Option<String>) {
     let workers = Some(dispatchers::workers(workspace))
         .filter(|all| !all.is_empty())
         .unwrap_or(vec![Worker::default()]);
-    let policy = Policy { workers, ..current(workspace, config.unwrap_or_default()) };
+    let config = config.unwrap_or_default();
+    let policy =
+        Policy { workers, hours: config.engine.hours.clone(), ..current(workspace, config) };
     let halt = fault.or(policy.low_disk.clone());
     (policy, halt)
 }
@@ -78,10 +81,15 @@ pub fn describe_outages(workspace: &mut Workspace, policy: &Policy) -> Result<Ve
     Ok(policy.outages.iter().filter_map(sentence).collect())
 }
 
-/// Returns a sentence for each of the first queued tasks that wait because a period's budget is spent.
-pub fn describe_spent_budgets(workspace: &mut Workspace, policy: &Policy) -> Result<Vec<String>> {
+/// Returns a sentence for each of the first queued tasks that wait for a period's budget, for a
+/// subscription's window or for the engine's hours.
+pub fn describe_held_tasks(workspace: &mut Workspace, policy: &Policy) -> Result<Vec<String>> {
     const NAMED: usize = 5;
-    if budgets::period_limits(&policy.config).next().is_none() {
+    let has_shares = policy.config.agents.values().any(|it| it.max_usage_percent.is_some());
+    if budgets::period_limits(&policy.config).next().is_none()
+        && !has_shares
+        && policy.hours.is_none()
+    {
         return Ok(Vec::new());
     }
     let now = workspace.now();
@@ -89,8 +97,13 @@ pub fn describe_spent_budgets(workspace: &mut Workspace, policy: &Policy) -> Res
         let admission = Admission::new(state, Claimant::Engine(policy, now));
         let held = state.queue(None, Some(Kind::Afk)).filter_map(|task| {
             let obstacle = admission.admit(&task).err()?;
-            matches!(obstacle, Obstacle::Budget { until: Some(_), .. })
-                .then(|| format!("{} {obstacle}", task.id))
+            matches!(
+                obstacle,
+                Obstacle::Budget { until: Some(_), .. }
+                    | Obstacle::Hours(_)
+                    | Obstacle::Limited { cause: HoldCause::Usage { .. }, .. }
+            )
+            .then(|| format!("{} {obstacle}", task.id))
         });
         Ok(held.take(NAMED).collect())
     })

@@ -18,7 +18,7 @@ pub fn of(store: &Store, task: &Task) -> Result<History> {
     let mut is_commit_due = false;
     for record in store.lines(&task.history)?.into_iter().filter_map(|line| line.record) {
         match record.event {
-            Event::TaskRetried { fresh: true, .. } => {
+            Event::TaskRetried { fresh: true, .. } | Event::AttemptChosen { .. } => {
                 (history, agents_commit) = (History::default(), None);
             }
             Event::AgentFinished(call) => {

@@ -122,11 +122,10 @@ impl PromptInputs<'_> {
     /// Returns the part of the prompt that describes a feature's goal and its unfinished siblings.
     fn goal(&self, workspace: &mut Workspace) -> Result<Option<PromptContext>> {
         let (goal, mut others, of_slice) = workspace.read(|state| {
-            let slice = self
-                .task
-                .parent
-                .as_ref()
-                .filter(|_| self.task.has_level(Level::Feature))
+            let attempted = state.attempted(self.task);
+            let task = attempted.as_deref().unwrap_or(self.task);
+            let slice = (task.parent.as_ref())
+                .filter(|_| task.has_level(Level::Feature))
                 .and_then(|id| state.task(id));
             Ok(slice
                 .map(|it| {
@@ -139,7 +138,8 @@ impl PromptInputs<'_> {
                 .unwrap_or_default())
         })?;
         let (Some(goal), store) = (goal, &workspace.store) else { return Ok(None) };
-        others.retain(|it| it.id != self.task.id && !it.is_done_and_merged());
+        let own = self.task.spec.attempt_of.as_ref().unwrap_or(&self.task.id);
+        others.retain(|it| it.id != *own && !it.is_done_and_merged());
         let others =
             others.iter().map(|it| store.text(&it.spec.title)).collect::<Result<Vec<_>>>()?;
         let messages = goal

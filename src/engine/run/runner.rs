@@ -7,7 +7,7 @@ use std::{fs, thread};
 
 use super::prompt_files::PromptFiles;
 use super::prompt_inputs::PromptInputs;
-use super::{planner, symptoms};
+use super::{attempts, planner, symptoms};
 use crate::agent::{self, Account};
 use crate::agent_call::{self, AgentCall};
 use crate::domain::agent_report::AgentReport;
@@ -126,6 +126,11 @@ impl Runner {
             Next::Baseline => self.baseline(task),
             Next::Gate(outcome) => self.gate(task, outcome),
             Next::Iterate { cooldown_ms } => self.iterate(task, cooldown_ms),
+            Next::Attempts if attempts::can_start(&mut self.session.writer.workspace, task)? => {
+                let conclusion = attempts::advance(&mut self.session, task, self.engine_mode)?;
+                conclusion.map_or(Ok(()), |conclusion| self.conclude(conclusion))
+            }
+            Next::Attempts => self.iterate(task, 0),
             Next::Merge => attempt::advance(&mut self.session, task),
             Next::Plan => self.plan(task),
             Next::Digest(outcome, answer) => {
@@ -149,7 +154,12 @@ impl Runner {
         }
         let mut spec = task.spec.clone();
         self.session.writer.workspace.store.inline_blobs(spec.texts_mut())?;
-        let config = self.session.config.as_ref().ok().filter(|_| task.approval.is_none());
+        let config = self
+            .session
+            .config
+            .as_ref()
+            .ok()
+            .filter(|_| task.approval.is_none() && !task.is_attempt());
         // An approval rule may have been added since the task was created.
         if let Some(request) =
             config.and_then(|config| approvals::needed_in_mode(self.engine_mode, &spec, config))
@@ -222,11 +232,15 @@ impl Runner {
             spec.options = agents::options_for(&agent, &spec.options, &config);
         }
         let mut settings = settings::resolve(&spec, self.engine_mode, &config)?;
-        settings.sandbox = self
-            .session
-            .writer
-            .workspace
-            .read(|state| Ok(sandboxes::of_run(state, task, settings.mode, &config)))?;
+        settings.sandbox = self.session.writer.workspace.read(|state| {
+            let attempted = state.attempted(task);
+            Ok(sandboxes::of_run(
+                state,
+                attempted.as_deref().unwrap_or(task),
+                settings.mode,
+                &config,
+            ))
+        })?;
         if purpose(task) == Purpose::Repair {
             let used = task.work.iterations - task.work.earlier_iterations;
             settings.max_iterations = used + merges::repairs_left(task, &config);
@@ -470,6 +484,7 @@ impl Runner {
 
     fn conclude(&mut self, conclusion: Conclusion) -> Result<()> {
         self.session.close_sandbox();
+        attempts::settle(&mut self.session.writer, self.engine_mode)?;
         let task = self.session.writer.task()?;
         // Without the repository, there is no way to tell which of a worktree's files are saved.
         if task.spec.project.as_ref().and_then(outages::probe) != Some(OutageCause::Missing) {

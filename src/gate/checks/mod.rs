@@ -18,7 +18,7 @@ pub mod fitting;
 mod holdout;
 pub mod judge;
 pub mod project_checks;
-mod proof;
+pub(super) mod proof;
 pub mod review;
 pub mod validation;
 

@@ -7,11 +7,13 @@ use crate::domain::checks::ValidationKind;
 use crate::domain::error::Result;
 use crate::domain::run::Output;
 use crate::domain::task::{Failure, FailureClass};
+use crate::domain::text::printable;
 use crate::formats::failure;
 use crate::gate::feedback;
 use crate::gate::finding::Finding;
 use crate::gate::input::GateInput;
 use crate::gate::run::{CommandResult, CommandRun, GateRun};
+use crate::languages::excerpt;
 use crate::languages::selection::{self, WantedTests};
 use crate::languages::signs;
 
@@ -95,8 +97,8 @@ pub(super) fn check(gate: &mut GateRun) -> Result<Option<Finding>> {
 
 /// Runs the tests that failed in the previous iteration, and returns the result if one fails again.
 ///
-/// A test may fail only because it is run without the others. So this is never done in the last
-/// iteration, nor in two iterations in a row.
+/// A test may fail only because it is run without the others. So it must fail with the same message, and
+/// this is never done in the last iteration, nor in two iterations in a row.
 fn repeated_failure(gate: &mut GateRun) -> Result<Option<CommandResult>> {
     let input = &gate.input;
     let is_due = !input.is_last && input.evidence.of_kind(ValidationKind::Plain).next().is_none();
@@ -114,7 +116,9 @@ fn repeated_failure(gate: &mut GateRun) -> Result<Option<CommandResult>> {
         return Ok(None);
     };
     let result = gate.result(ValidationKind::LastFailed, None, &command, 0)?;
+    let cause = excerpt::cause(&printable(&result.output.streams().join("\n")));
     let fails_again = result.output.ending.is_failure()
+        && cause.is_some_and(|it| gate.input.last_feedback.contains(&it))
         && result.census.iter().flat_map(Census::failures).any(|it| wanted.names.contains(it));
     Ok(fails_again.then_some(result))
 }

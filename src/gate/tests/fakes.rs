@@ -120,7 +120,7 @@ impl CommandRunner for FakeRunner {
             ValidationKind::OldCode => "old-code",
             ValidationKind::Selected => "selected",
             ValidationKind::LastFailed => "last-failed",
-            ValidationKind::Mutant => "mutant",
+            ValidationKind::Comparison | ValidationKind::Mutant => "mutant",
             ValidationKind::Check => "check",
             ValidationKind::BaseCheck => "base-check",
         });

@@ -91,7 +91,9 @@ pub const LANGUAGE: Language = Language {
         local_package_signs: &[
             "\"file:",
             "\"injected\"",
-            "\"postinstall\":",
+            "install\":",
+            "\"prepare\":",
+            "\"prepublish\":",
             "patch-package",
             "\"@prisma/client\"",
         ],

@@ -31,6 +31,13 @@ pub struct Refactoring {
     top_level: HashSet<String>,
 }
 
+/// Returns the names of the functions, types, fields and constants that a file defines.
+pub fn defined_names(path: &str, source: &str) -> Vec<String> {
+    let Some((_, tree)) = syntax::parse(path, source) else { return Vec::new() };
+    let all = definitions::find(path, source, &tree).into_iter();
+    all.filter(|it| !it.is_parameter).map(|it| it.name.into()).collect()
+}
+
 struct Rename {
     old: String,
     new: String,

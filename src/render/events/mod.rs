@@ -51,6 +51,7 @@ pub fn log_row(line: &EventLine) -> Vec<Span> {
 /// is watching a run.
 pub fn progress(record: &Record) -> Option<Span> {
     let indent = match &record.event {
+        Event::TaskCreated(spec) if spec.attempt_of.is_some() => return None,
         Event::TaskCreated(spec) => {
             let id = record.task.as_ref()?;
             return Some(Tone::Strong.of(format!("task {id}: {}", quote(&spec.title))));
@@ -272,6 +273,32 @@ fn describe_policy_event(event: &Event) -> Option<(Tone, String)> {
             (Good, format!("approved{}", reason_suffix(reason.as_ref())))
         }
         Event::AgentLimited(limit) => (Caution, agent_pause(limit)),
+        Event::UsageReported { agent, windows } => {
+            let each = windows.iter().map(|it| format!("{:.0}% of its {}", it.percent, it.window));
+            (Faint, format!("{agent} has used {}", each.collect::<Vec<_>>().join(" and ")))
+        }
+        Event::NightEnded { summary, .. } => {
+            (Plain, format!("the night is over: {}", quote(summary)))
+        }
+        Event::AttemptsStarted { attempts } => {
+            (Plain, format!("making {} at once", pluralize(attempts.len(), "attempt")))
+        }
+        Event::AttemptRanked(it) if it.faced == 0 => {
+            (Plain, format!("{} is {}", it.attempt, it.status.describe()))
+        }
+        Event::AttemptRanked(it) => (
+            Plain,
+            format!(
+                "{} survives the tests of {} of {}",
+                it.attempt,
+                it.survived,
+                pluralize(it.faced, "other attempt")
+            ),
+        ),
+        Event::ReceiptRefuted {} => {
+            (Plain, "a new check found that the receipt does not hold".into())
+        }
+        Event::AttemptChosen { attempt, .. } => (Plain, format!("took the work of {attempt}")),
         Event::AgentUnpaused { agent } => (Plain, format!("{agent} may work again")),
         Event::SpendReserved { micro_usd, .. } => {
             (Faint, format!("reserved {micro_usd} of the budget"))

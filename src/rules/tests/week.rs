@@ -15,9 +15,11 @@ use crate::domain::error::Result;
 use crate::domain::event::{AgentPause, Cost, Event, Record, RunStarted};
 use crate::domain::id::TaskId;
 use crate::domain::money::MicroUsd;
+use crate::domain::run::AfterStop;
 use crate::domain::run::{CallOutcome, Purpose, Ruling, Step, StepKind};
 use crate::domain::task::{Kind, Spec, Status, Verdict};
 use crate::domain::time::{DAY_MS, HOUR_MS, MINUTE_MS, Time};
+use crate::domain::usage::{Window, WindowUsage};
 use crate::formats::schedule::{self, Schedule};
 use crate::projections::state::State;
 use crate::projections::task::Task;
@@ -31,11 +33,14 @@ use crate::rules::samples::*;
 use crate::rules::{
     approvals, budgets, claims, consequences, leases, lifecycle, schedules, settings, verdicts,
 };
+use crate::rules::{nights, usage};
 
 const CONFIG: &str = "
-engine: {approvalGates: {timeoutMinutes: 180, requireApproval: [{template: project-init}]}}
-taskDefaults: {budget: {dailyUsd: 30, weeklyUsd: 170, monthlyUsd: 400}}
-agents: {claude: {fallback: codex}}
+engine: {hours: '18:00-09:00', approvalGates: {timeoutMinutes: 180, requireApproval: [{template: project-init}]}}
+taskDefaults: {budget: {dailyUsd: 20, weeklyUsd: 120, monthlyUsd: 400}}
+agents:
+  claude: {fallback: codex, maxUsagePercent: {session: 90, week: 70}}
+  codex: {maxUsagePercent: {session: 50}}
 schedules:
   - {name: hourly, cron: '0 * * * *', prompt: Look}
   - {name: nightly, cron: '30 2 * * *', prompt: Tidy}";
@@ -46,6 +51,10 @@ const TICK_MS: u64 = 2 * MINUTE_MS;
 const MAX_RESPONSE_COST: MicroUsd = MicroUsd(120_000);
 /// A Thursday in New York. The clocks go forward on the Sunday, and a week begins the day after.
 const START: &str = "2027-03-11T05:00Z";
+
+/// The length of each window of an agent's subscription, and the spend that uses all of it.
+const WINDOWS: [(Window, u64, u32); 2] =
+    [(Window::Session, 5 * HOUR_MS, 20_000_000), (Window::Week, 7 * DAY_MS, 90_000_000)];
 
 struct Week {
     rng: Rng,
@@ -58,10 +67,27 @@ struct Week {
     calls: BTreeMap<TaskId, MicroUsd>,
     /// The amount that was really spent, by the day on which each call ended.
     real_spend: BTreeMap<Time, u64>,
+    /// The amount that each agent has spent in each window, by the agent and the window's end.
+    used: BTreeMap<(String, Time, u64), u32>,
     is_down_until: Time,
 }
 
 impl Week {
+    /// Adds `spent` to the agent's current windows, and returns what the agent then reports.
+    fn use_subscription(&mut self, agent: &str, spent: MicroUsd) -> Vec<WindowUsage> {
+        let usage = WINDOWS.map(|(window, length_ms, all)| {
+            let end = self.now.after(length_ms - self.now.since(Time(0)) % length_ms);
+            let used = self.used.entry((agent.into(), end, length_ms)).or_default();
+            *used += u32::try_from(spent.0).unwrap();
+            WindowUsage {
+                window,
+                percent: 100.0 * f64::from(*used) / f64::from(all),
+                resets_at: Some(end),
+            }
+        });
+        usage.into()
+    }
+
     fn transact<T>(
         &mut self,
         decide: impl FnOnce(&mut Decision, &Policy) -> Result<T>,
@@ -94,6 +120,7 @@ impl Week {
         task.spec.options.max_micro_usd = self.chance(8).then_some(MicroUsd(300_000));
         task.spec.options.agent = self.chance(4).then(|| "codex".into());
         task.approval = approvals::needed(&task.spec, &self.policy.config);
+        task.spec.options.not_before = self.chance(10).then(|| self.now.after(DAY_MS));
         self.transact(|it, _| lifecycle::submit(it, &[task], None)).unwrap();
     }
 
@@ -149,6 +176,9 @@ impl Week {
 
     /// Takes the runner's steps up to its agent's next response.
     fn work(&mut self, id: &TaskId) {
+        if nights::end_of_hours(&self.policy, self.now).is_none() {
+            self.transact(|it, _| lifecycle::stop(it, id, AfterStop::Queue)).unwrap();
+        }
         while let Some(task) = self.state.task(id).filter(|task| task.claim.is_some()) {
             let event = match next(&task, task.token().unwrap()) {
                 Next::Recover(step) => return self.respond(&task, &step),
@@ -159,7 +189,11 @@ impl Week {
                 Next::Gate(_) if self.chance(3) => ruled(red()),
                 Next::Gate(_) => ruled(Ruling::Pass { verdict: Verdict::Proven }),
                 Next::Iterate { .. } => return self.call(&task),
-                other @ (Next::Merge | Next::Plan | Next::Digest(..) | Next::Gather) => {
+                other @ (Next::Merge
+                | Next::Plan
+                | Next::Digest(..)
+                | Next::Gather
+                | Next::Attempts) => {
                     panic!("{other:?} for a plain task")
                 }
                 Next::Conclude(conclusion) => return self.conclude(&task, &conclusion),
@@ -194,6 +228,14 @@ impl Week {
         {
             return self.conclude(task, &Conclusion::Waiting(error.message.into()));
         }
+        let (name, config) = (agent(task).name, self.policy.config.clone());
+        for WindowUsage { window, percent, .. } in self.use_subscription(&name, MicroUsd(0)) {
+            let max = usage::max_usage(&name, &config).and_then(|it| it.of(window));
+            assert!(
+                max.is_none_or(|max| percent < max.into()),
+                "{name} is at {percent}% of its {window}"
+            );
+        }
         self.record(
             task,
             &[iteration_started(), Event::StepStarted(Step { id, ..step(StepKind::Agent) })],
@@ -210,7 +252,7 @@ impl Week {
         self.calls.insert(task.id.clone(), spent);
         let cap = task.reservation(&step.id).unwrap().all;
         let outcome = match cap {
-            _ if is_dead => CallOutcome::Interrupted,
+            _ if is_dead || task.stop.is_some() => CallOutcome::Interrupted,
             _ if self.chance(4) => CallOutcome::Completed,
             _ if spent >= cap => CallOutcome::Capped,
             _ if self.chance(150) => CallOutcome::Limited,
@@ -226,6 +268,8 @@ impl Week {
                 ..Cost::default()
             }),
         ];
+        let windows = self.use_subscription(&agent(task).name, spent);
+        events.push(Event::UsageReported { agent: agent(task).key(), windows });
         if outcome == CallOutcome::Limited {
             let reset = self.rng.bool().then(|| self.now.after(self.rng.u64(..5 * HOUR_MS)));
             let until = agents::pause_end(self.now, reset);
@@ -274,11 +318,12 @@ fn agent(task: &Task) -> Agent {
 
 fn simulate(seed: u64) -> Week {
     let policy = Policy { zone: TimeZone::get("America/New_York").unwrap(), ..policy(CONFIG) };
+    let policy = Policy { hours: policy.config.engine.hours.clone(), ..policy };
     let (start, schedules) = (
         START.parse::<jiff::Timestamp>().unwrap().into(),
         schedule::enabled(&policy.config).unwrap(),
     );
-    let (state, log, calls, real_spend) = Default::default();
+    let (state, log, calls, real_spend, used) = Default::default();
     let mut week = Week {
         rng: Rng::with_seed(seed),
         now: start,
@@ -288,6 +333,7 @@ fn simulate(seed: u64) -> Week {
         schedules: schedules.clone(),
         calls,
         real_spend,
+        used,
         is_down_until: start,
     };
     week.transact(|it, _| {
@@ -317,36 +363,43 @@ fn simulate(seed: u64) -> Week {
     week
 }
 
+fn check_spending(week: &Week, seed: u64) {
+    let slack = MAX_RESPONSE_COST.0 * WORKERS as u64;
+    for (period, limit) in budgets::period_limits(&week.policy.config) {
+        let mut sums = BTreeMap::<_, u64>::new();
+        for (day, spent) in &week.real_spend {
+            *sums.entry(period.bounds(&day.in_zone(&week.policy.zone)).0).or_default() += spent;
+        }
+        assert!(
+            sums.values().all(|sum| *sum <= limit.0 + slack),
+            "seed {seed}, {period}: {sums:?}"
+        );
+    }
+    assert!(
+        week.real_spend.values().any(|spent| *spent > 19_000_000),
+        "seed {seed}: no day met its budget"
+    );
+    for task in week.state.tasks() {
+        let limit = task.spec.options.max_micro_usd;
+        assert!(
+            limit.is_none_or(|limit| task.charged <= limit + MAX_RESPONSE_COST),
+            "seed {seed}: {}",
+            task.id
+        );
+    }
+    for (_, length_ms, all) in WINDOWS {
+        let mut used = week.used.iter().filter(|((.., it), _)| *it == length_ms);
+        assert!(used.any(|(_, used)| *used >= all / 2), "seed {seed}: no window met its share");
+    }
+    assert_eq!(week.state.reserved(Time(0)).all, MicroUsd(0), "seed {seed}");
+}
+
 #[test]
 fn the_invariants_hold_over_a_simulated_week() {
     let mut seen = BTreeSet::new();
     for seed in 0..std::env::var("WEEKS").map_or(1, |count| count.parse().unwrap()) {
         let week = simulate(seed);
-        let slack = MAX_RESPONSE_COST.0 * WORKERS as u64;
-        for (period, limit) in budgets::period_limits(&week.policy.config) {
-            let mut sums = BTreeMap::<_, u64>::new();
-            for (day, spent) in &week.real_spend {
-                *sums.entry(period.bounds(&day.in_zone(&week.policy.zone)).0).or_default() += spent;
-            }
-            assert!(
-                sums.values().all(|sum| *sum <= limit.0 + slack),
-                "seed {seed}, {period}: {sums:?}"
-            );
-        }
-        assert!(
-            week.real_spend.values().any(|spent| *spent > 29_000_000),
-            "seed {seed}: no day met its budget"
-        );
-        for task in week.state.tasks() {
-            let limit = task.spec.options.max_micro_usd;
-            assert!(
-                limit.is_none_or(|limit| task.charged <= limit + MAX_RESPONSE_COST),
-                "seed {seed}: {}",
-                task.id
-            );
-        }
-        assert_eq!(week.state.reserved(Time(0)).all, MicroUsd(0), "seed {seed}");
-
+        check_spending(&week, seed);
         let (mut state, mut fired) = (State::default(), BTreeSet::new());
         for record in &week.log {
             let task = record.task.as_ref().and_then(|id| state.task(id));
@@ -361,8 +414,11 @@ fn the_invariants_hold_over_a_simulated_week() {
                     assert!(*due <= record.time && last.is_none_or(|last| last.has_ended()));
                 }
                 (Event::IterationStarted { .. }, Some(task)) => {
+                    let hour = record.time.in_zone(&week.policy.zone).hour();
                     assert!(
-                        agent(&task).limit(&state, record.time).is_none(),
+                        agent(&task).hold(&state, &week.policy.config, record.time).is_none()
+                            && !(9..18).contains(&hour)
+                            && task.spec.options.not_before <= Some(record.time),
                         "seed {seed}: {record:?}"
                     );
                     let is_gated = approvals::needed(&task.spec, &week.policy.config).is_some();
@@ -381,6 +437,7 @@ fn the_invariants_hold_over_a_simulated_week() {
         "claim_expired",
         "schedule_fired",
         "schedule_skipped",
+        "stop_requested",
         "task_edited",
     ];
     assert!(expected.iter().all(|name| seen.contains(name)), "{seen:?}");

@@ -137,8 +137,9 @@ impl SandboxBackend for Proxmox {
             confirm.push(program::argv("rm", &["-f", &marker.to_string_lossy()]));
         }
 
-        for file in job.login.iter().flat_map(|login| &login.files) {
-            let copy = path_map.guest_path(&file.path_in(&dirs.agent()));
+        let home = dirs.agent();
+        for copy in job.login.iter().flat_map(|login| login.copies(&home)) {
+            let copy = path_map.guest_path(&copy);
             confirm.push(ssh.script(&format!("rm -f {}", quoted(&copy)?))?);
         }
 

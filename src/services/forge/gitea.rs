@@ -92,21 +92,20 @@ impl Forge for Gitea {
         let conversation = self.0.list(&format!("/issues/{number}/comments"), "")?;
         let mut all: Vec<_> =
             conversation.iter().map(|it| github::read_comment("comment", it)).collect();
-        let mut resolved = Vec::new();
         for review in self.0.list(&format!("/pulls/{number}/reviews"), "")? {
             if review["state"] == "COMMENT" || review["state"] == "REQUEST_CHANGES" {
                 all.push(github::read_comment("review", &review));
             }
             if review["state"] != "PENDING" && review["comments_count"] != 0 {
                 let path = format!("/pulls/{number}/reviews/{}/comments", review["id"]);
-                for json in http::items(&self.0.get(&path)?) {
-                    let comment = read_line_comment(json);
-                    resolved.extend(json["resolver"].is_object().then(|| comment.thread.clone()));
-                    all.push(comment);
-                }
+                let listed = self.0.get(&path)?;
+                let resolved = http::items(&listed).iter().filter(|it| it["resolver"].is_object());
+                let resolved: Vec<_> = resolved.map(|it| read_line_comment(it).thread).collect();
+                // A later review's comment on the same line is a new request.
+                let comments = http::items(&listed).iter().map(read_line_comment);
+                all.extend(comments.filter(|it| !resolved.contains(&it.thread)));
             }
         }
-        all.retain(|comment| !resolved.contains(&comment.thread));
         Ok(all)
     }
 

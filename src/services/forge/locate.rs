@@ -53,7 +53,9 @@ impl RemoteAddress {
             // These hosts take SSH on another name than their web server's.
             host: host.trim_start_matches("ssh.").trim_start_matches("altssh.").into(),
             path: path.into(),
-            password: user.split_once(':').map(|(_, password)| password.into()),
+            password: user
+                .split_once(':')
+                .map(|(_, it)| percent_encoding::percent_decode_str(it).decode_utf8_lossy().into()),
         })
     }
 
@@ -107,7 +109,6 @@ impl RemoteAddress {
     fn token(&self, kind: ForgeKind) -> Result<String> {
         let host = &*self.host;
         let is_github_cloud = host == "github.com" || host.ends_with(".ghe.com");
-        let is_other_gitlab = host::variable("GITLAB_HOST").is_some_and(|it| !it.contains(host));
         let (variables, login): (&[&str], &[&str]) = match kind {
             ForgeKind::Github if is_github_cloud => {
                 (&["GH_TOKEN", "GITHUB_TOKEN"], &["gh", "auth", "token", "--hostname"])
@@ -122,7 +123,14 @@ impl RemoteAddress {
             ),
             ForgeKind::Gitea => (&["GITEA_TOKEN", "FORGEJO_TOKEN"], &[]),
         };
-        let is_for_host = kind != ForgeKind::Gitlab || !is_other_gitlab;
+        let own_host = match kind {
+            ForgeKind::Github => host::variable("GH_HOST").filter(|_| !is_github_cloud),
+            ForgeKind::Gitlab => host::variable("GITLAB_HOST"),
+            ForgeKind::Gitea => host::variable("GITEA_HOST"),
+        };
+        // The variable may hold a URL, and either host may have a port.
+        let name = host.split(':').next();
+        let is_for_host = own_host.is_none_or(|it| it.split(['/', ':']).any(|it| Some(it) == name));
         let of_variable =
             variables.iter().find_map(|name| host::variable(name)).filter(|_| is_for_host);
         let token =

@@ -42,7 +42,7 @@ pub trait Forge {
     fn rerun(&self, job: u64) -> Delivery;
 
     /// Returns what people have written on a pull request, oldest first within each thread. Approvals
-    /// and resolved threads are left out.
+    /// are left out, and so are resolved threads where the forge's REST API tells which those are.
     fn comments(&self, number: u64) -> Delivery<Vec<Comment>>;
 
     /// Returns true if the author of `comment` may push to the repository.

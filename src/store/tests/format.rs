@@ -7,6 +7,7 @@ use strum::VariantNames;
 
 use super::{new_disk, open, path, write};
 use crate::domain::agent_report::{AgentReport, WorkOutcome};
+use crate::domain::attempts::AttemptResult;
 use crate::domain::breaker::{BreakerRule, Symptoms};
 use crate::domain::budget::{BudgetWarning, Period};
 use crate::domain::card::{ClearableField, Due, Edit, Estimate, NoteKind};
@@ -34,6 +35,8 @@ use crate::domain::task::{
     EdgeKind, Failure, FailureClass, Project, Source, Spec, Status, Verdict,
 };
 use crate::domain::text::TextList;
+use crate::domain::usage::Window;
+use crate::domain::usage::WindowUsage;
 use crate::generated::assert_current;
 use crate::rules::samples::*;
 use crate::store::{LOG_FILE, blobs};
@@ -495,7 +498,36 @@ fn additions() -> Vec<(Option<&'static str>, Event)> {
         Event::ProofRecorded(Box::new(proof.stored())),
         Event::ValidationFinished(Box::new(Validation { step: step(), ..*validation })),
     ];
-    events.into_iter().chain(pull_events()).map(|event| (Some("t"), event)).collect()
+    let all = events.into_iter().chain(pull_events()).chain(attempt_and_night_events());
+    all.map(|event| (Some("t"), event)).collect()
+}
+
+fn attempt_and_night_events() -> [Event; 6] {
+    let (attempt, now): (crate::domain::id::TaskId, _) =
+        ("t-attempt-1".parse().unwrap(), context().now);
+    let result = AttemptResult {
+        attempt: attempt.clone(),
+        agent: "claude".into(),
+        model: Some("opus".into()),
+        status: Status::Done,
+        verdict: Some(Verdict::Proven),
+        faced: 2,
+        survived: 1,
+        failed_tests: Some(list(&["test_a.py::test_b"])),
+        unchecked: 0,
+        findings: 1,
+        diff: DiffSize::default(),
+        cost_usd: Some(0.25),
+    };
+    let usage = WindowUsage { window: Window::Week, percent: 70.5, resets_at: Some(now) };
+    [
+        Event::AttemptsStarted { attempts: vec![attempt.clone()] },
+        Event::AttemptRanked(Box::new(result)),
+        Event::AttemptChosen { attempt, branch: Some("nightsmith/t".into()), repeated: 0 },
+        Event::UsageReported { agent: "claude".into(), windows: vec![usage] },
+        Event::NightEnded { since: now, summary: "1 task done".into() },
+        Event::ReceiptRefuted {},
+    ]
 }
 
 fn pull_events() -> [Event; 8] {
@@ -504,7 +536,14 @@ fn pull_events() -> [Event; 8] {
     let url = "https://forge.example/7".into();
     let (reason, diff) = (|| "it has a comment".into(), DiffSize::default());
     let (keys, threads) = (vec!["line-1".into()], vec!["1".into()]);
-    let round = Round { reason: reason(), feedback: "Rename it".into(), head: None, keys, threads };
+    let round = Round {
+        reason: reason(),
+        feedback: "Rename it".into(),
+        head: None,
+        keys,
+        threads,
+        is_for_comments: true,
+    };
     [
         Event::PullRequested { target: "main".into(), has_rounds: true },
         Event::PullPublished(Box::new(Publication { number: 7, url, head: commit(), offer })),

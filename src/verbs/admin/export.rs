@@ -38,8 +38,9 @@ impl Verb for Export {
     type Output = Either<ExportedTasks, ExportResult>;
 
     fn run(self, context: &mut Context) -> Result<Self::Output> {
-        let mut tasks: Vec<_> =
-            context.workspace.read(|state| Ok(state.tasks().filter(|it| !it.deleted).collect()))?;
+        let mut tasks: Vec<_> = context.workspace.read(|state| {
+            Ok(state.tasks().filter(|it| !it.deleted && !it.is_attempt()).collect())
+        })?;
         tasks.sort_by_key(|task| task.seq);
         let view = |task: &Task| {
             Ok(TaskView {

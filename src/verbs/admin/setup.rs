@@ -13,7 +13,7 @@ use serde_json::Value;
 use crate::agent;
 use crate::domain::config::Config;
 use crate::domain::error::{IoContext, Result};
-use crate::domain::input::{Concurrency, Dollars, Word};
+use crate::domain::input::{Concurrency, Dollars, Percent, Word};
 use crate::domain::task::Mode;
 use crate::engine::branch::project_settings;
 use crate::engine::intake::project;
@@ -65,15 +65,29 @@ impl Verb for Setup {
         let ask = |question: &str, default: &str, check: fn(&str) -> Result<(), String>| {
             if is_asking { context.ask(question, default, check) } else { Ok(default.into()) }
         };
-        let installed = agent::BUILT_IN.iter().copied().find(|it| agent::find_program(*it).is_ok());
+        let mut installed: Vec<_> = agent::installed().map(|it| it.capabilities().name).collect();
+        if installed.is_empty() {
+            installed.extend(agent::names());
+        }
         let is_built_in = |name: &str| {
             Agent::named(name, &Config::default()).map(drop).map_err(|error| error.message)
         };
-        let agent = ask(
-            &format!("Which agent, {}?", agent::names().collect::<Vec<_>>().join(" or ")),
-            installed.unwrap_or(agent::DEFAULT).capabilities().name,
-            is_built_in,
-        )?;
+        let agent =
+            ask(&format!("Which agent, {}?", installed.join(" or ")), installed[0], is_built_in)?;
+        let mut shares = String::new();
+        let account = agent::built_in(&agent).and_then(|it| it.account(&Config::default(), None));
+        if account.is_some_and(|it| it.is_subscription) {
+            let share = |window| {
+                let question =
+                    format!("What percentage of your subscription's {window} may tasks use?");
+                ask(&question, "100", check_parses::<Percent>)
+            };
+            let (session, week) = (share("five-hour session")?, share("week")?);
+            let unless_unlimited = if session == "100" && week == "100" { "# " } else { "" };
+            shares = format!(
+                "\nagents:\n  {agent}:\n    {unless_unlimited}maxUsagePercent: {{ session: {session}, week: {week} }}\n"
+            );
+        }
         let mode = ask(
             "What may it do: supervised, autonomous or yolo?",
             "supervised",
@@ -91,7 +105,7 @@ impl Verb for Setup {
         let yaml = format!(
             "# `nightsmith info` lists every setting.\nworkspace:\n  {projects}\n\n\
              engine:\n  concurrency: {slots}\n  permissionMode: {mode}\n\n\
-             taskDefaults:\n  agent: {agent}\n  budget:\n    dailyUsd: {daily}\n"
+             taskDefaults:\n  agent: {agent}\n  budget:\n    dailyUsd: {daily}\n{shares}"
         );
         create_default_files(&context.workspace, &yaml)
     }

@@ -149,6 +149,10 @@ fn finished_steps(
                 protocol = used.clone();
                 continue;
             }
+            Event::AttemptChosen { .. } => {
+                (steps, number) = (Vec::new(), 0);
+                continue;
+            }
             Event::WorkSubmitted { iteration, .. } | Event::PartsGathered { iteration, .. } => {
                 number = *iteration;
                 continue;

@@ -18,6 +18,8 @@ use crate::engine::machine::{dispatchers, policy};
 use crate::verbs::outputs::VerbOutput;
 use crate::verbs::views::budget::{self, BudgetView};
 use crate::verbs::views::runners::{RunnerView, limits, runners};
+use crate::verbs::views::usage;
+use crate::verbs::views::usage::UsageView;
 use crate::verbs::{Context, Verb};
 use crate::workspace::LogPoint;
 
@@ -40,6 +42,7 @@ impl Verb for Status {
         let (totals, events) = workspace.read(|state| Ok((state.totals.clone(), state.seq)))?;
         let ((policy, halt), now) = (policy::for_reporting(workspace), workspace.now());
         let budgets = workspace.read(|state| Ok(budget::all(state, &policy, now)))?;
+        let usage = workspace.read(|state| Ok(usage::all(state, &policy.config, now)))?;
         let limits = limits(&workspace.store, &totals, now)?;
         let counts =
             task::Status::VARIANTS.iter().map(|status| (status.to_string(), totals.count(*status)));
@@ -66,6 +69,7 @@ impl Verb for Status {
             events,
             limits,
             budgets,
+            usage,
             waiting: if is_now {
                 policy::describe_outages(workspace, &policy)?
             } else {
@@ -103,6 +107,8 @@ pub struct StatusView {
     /// The agents that are paused for a rate limit.
     pub limits: Vec<AgentPause>,
     pub budgets: Vec<BudgetView>,
+    /// How much of each subscription is used.
+    pub usage: Vec<UsageView>,
     /// The reason why no task can start: a nearly full disk, or an error in the config.
     pub halted: Option<String>,
     /// The outages that the tasks of some projects are waiting for, each as a sentence.

@@ -3,8 +3,10 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::domain::attempts::AttemptList;
 use crate::domain::error::Result;
 use crate::domain::gate_settings::GateOptions;
+use crate::domain::hours::Moment;
 use crate::domain::input::{Dollars, Iterations, List, Name, Switch, Word};
 use crate::domain::merge::MergeMode;
 use crate::domain::sandbox::SandboxName;
@@ -25,7 +27,7 @@ pub struct TaskSettings {
     /// Do not validate the base first
     #[arg(long)]
     pub no_baseline: bool,
-    /// A built-in agent, such as claude or codex, or one from the config [default: claude]
+    /// A built-in agent, such as claude, codex or opencode, or one from the config [default: claude]
     #[arg(long, value_name = "NAME")]
     pub agent: Option<Name>,
     /// Use this command as the agent; it gets the prompt on standard input
@@ -34,6 +36,12 @@ pub struct TaskSettings {
     /// The agent to use while the task's own agent is rate-limited
     #[arg(long, value_name = "NAME")]
     pub fallback: Option<Name>,
+    /// Make N attempts at once and keep the best, or one for each of a list such as claude:opus,codex
+    #[arg(long, value_name = "N|AGENTS")]
+    pub attempts: Option<AttemptList>,
+    /// Do not start before this time, such as 23:00
+    #[arg(long, value_name = "TIME")]
+    pub after: Option<Moment>,
     /// The budget for all the task's agent calls
     #[arg(long, value_name = "USD", alias = "max-cost-usd")]
     pub max_cost: Option<Dollars>,
@@ -100,6 +108,8 @@ impl TaskSettings {
         draft.params = flags.over(draft.params);
         draft.fallback = self.fallback.clone().or(draft.fallback);
         draft.model = self.model.clone().or(draft.model);
+        draft.attempts = self.attempts.clone().or(draft.attempts);
+        draft.after = self.after.clone().or(draft.after);
         draft.priority = self.priority.or(draft.priority);
         draft.template = self.template.clone().or(draft.template);
         draft.merge = self.merge.or(draft.merge);

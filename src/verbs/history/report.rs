@@ -26,6 +26,8 @@ use crate::verbs::outputs::VerbOutput;
 use crate::verbs::views::budget::{self, BudgetView};
 use crate::verbs::views::runners;
 use crate::verbs::views::task::TaskView;
+use crate::verbs::views::usage;
+use crate::verbs::views::usage::UsageView;
 use crate::verbs::{Context, Verb};
 use crate::workspace::{LogPoint, Workspace};
 
@@ -58,10 +60,12 @@ pub struct NightReport {
     #[serde(flatten)]
     pub cost: CostTotal,
     pub budgets: Vec<BudgetView>,
+    /// How much of each subscription is used.
+    pub usage: Vec<UsageView>,
     pub limits: Vec<AgentPause>,
     /// The reason why no task can start: a nearly full disk, or an error in the config.
     pub halted: Option<String>,
-    /// The queued tasks that wait for a budget or for the end of an outage, each as a sentence.
+    /// The queued tasks that wait for a budget, a window, the hours or the end of an outage, each as a sentence.
     pub waiting: Vec<String>,
     /// Each schedule that created no task when it was last due, with the reason.
     pub skipped_schedules: Vec<String>,
@@ -121,9 +125,10 @@ impl Verb for Report {
             let budgets = budget::all(state, &policy, now);
             Ok((state.charged(since).into(), budgets, state.totals.clone(), timed))
         })?;
+        let usage = workspace.read(|state| Ok(usage::all(state, &policy.config, now)))?;
         let limits = runners::limits(&workspace.store, &totals, now)?;
         let mut waiting = policy::describe_outages(workspace, &policy)?;
-        waiting.extend(policy::describe_spent_budgets(workspace, &policy)?);
+        waiting.extend(policy::describe_held_tasks(workspace, &policy)?);
         let skipped = schedule_states.iter().filter_map(|schedule_state| {
             Some((
                 &schedule_state.name,
@@ -143,6 +148,7 @@ impl Verb for Report {
             has_engine: !dispatchers::workers(workspace).is_empty(),
             cost,
             budgets,
+            usage,
             limits,
             halted,
             waiting,

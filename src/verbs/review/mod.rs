@@ -5,6 +5,7 @@
 
 pub mod approve;
 pub mod check;
+pub mod choose;
 pub mod guard;
 pub mod morning;
 pub mod receipt;

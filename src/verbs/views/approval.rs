@@ -96,7 +96,7 @@ impl WillRun {
         let Ok(settings) = settings::resolve(&task.spec, modes.max(), &config) else {
             return Ok(None);
         };
-        let describe = |Agent { name, command }| match command {
+        let describe = |Agent { name, command, .. }| match command {
             Some(command) => store.text(&command).map(|command| format!("{name} ({command})")),
             None => Ok(name),
         };

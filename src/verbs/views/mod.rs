@@ -4,6 +4,7 @@
 //! parts of it. `budget` and `runners` describe the workspace as a whole.
 
 pub mod approval;
+pub mod attempts;
 pub mod budget;
 pub mod gate_runs;
 pub mod interview;
@@ -14,3 +15,4 @@ pub mod pull;
 pub mod question;
 pub mod runners;
 pub mod task;
+pub mod usage;

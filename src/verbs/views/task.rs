@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::approval::ApprovalView;
+use super::attempts::AttemptView;
 use super::gate_runs::{GateRunView, JudgementView};
 use super::interview::InterviewView;
 use super::merge::{MergeState, MergeView};
@@ -57,6 +58,12 @@ pub struct TaskView {
     pub parent: Option<TaskId>,
     pub children: Vec<TaskId>,
     pub related: Vec<TaskId>,
+    /// The attempts from which the task's work is chosen.
+    pub attempts: Vec<AttemptView>,
+    /// The task at which this is one of several attempts.
+    pub attempt_of: Option<TaskId>,
+    /// The time before which the task does not start.
+    pub not_before: Option<Time>,
     /// The graph that the task is a step of.
     pub graph: Option<TaskId>,
     /// The task's level in a plan. Null unless it is a part of one.
@@ -249,6 +256,9 @@ impl TaskView {
             parent: task.parent.clone(),
             children: task.children.clone(),
             related: task.related.clone(),
+            attempts: AttemptView::all(store, task)?,
+            attempt_of: spec.attempt_of.clone(),
+            not_before: spec.options.not_before,
             graph: spec.graph.clone(),
             level: spec.level,
             acceptance: text(spec.acceptance.as_ref())?,

@@ -74,10 +74,14 @@ impl Verb for Do {
             labels: Vec::new(),
             mode: None,
             until_idle: true,
+            until: None,
             only: Some(ids.clone()),
             after_seq,
         };
         dispatcher::run(workspace, caller, *notices, &lock_file, options, committed.sentinels)?;
-        Ok(WorkedTasks(TaskView::all(workspace, &ids)?.into()))
+        if context.owns_stdin {
+            super::pr::wait_until_shown(context, &ids)?;
+        }
+        Ok(WorkedTasks(TaskView::all(&mut context.workspace, &ids)?.into()))
     }
 }

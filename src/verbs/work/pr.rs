@@ -58,9 +58,10 @@ impl Verb for Pr {
 
 /// Waits until each pull request shows its task's work or cannot. Meanwhile runs the gate for work that
 /// had to be moved onto the remote branch.
-fn wait_until_shown(context: &mut Context, ids: &[TaskId]) -> Result<()> {
+pub fn wait_until_shown(context: &mut Context, ids: &[TaskId]) -> Result<()> {
     let progress = |state: &State| {
-        let tasks: Vec<_> = ids.iter().filter_map(|id| state.task(id)).collect();
+        let tasks = ids.iter().filter_map(|id| state.task(id));
+        let tasks: Vec<_> = tasks.filter(|task| task.live_pull().is_some()).collect();
         let is_pending = tasks.iter().any(|task| {
             let Some(pull) = task.live_pull().filter(|pull| pull.wait.is_none()) else {
                 return false;

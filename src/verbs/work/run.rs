@@ -3,8 +3,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::domain::error::Error;
 use crate::domain::error::Result;
 use crate::domain::fleet::Worker;
+use crate::domain::hours::Moment;
 use crate::domain::input::{Concurrency, Word};
 use crate::domain::list_items;
 use crate::domain::task::Mode;
@@ -14,6 +16,7 @@ use crate::engine::dispatch::dispatcher::{self, DispatchOptions};
 use crate::engine::intake::drafts::YOLO_WARNING;
 use crate::engine::machine::dispatchers::DispatcherLock;
 use crate::engine::notice::Notice;
+use crate::os::clock;
 use crate::rules::{sandboxes, settings};
 use crate::verbs::outputs::VerbOutput;
 use crate::verbs::views::task::TaskView;
@@ -34,6 +37,9 @@ pub struct Run {
     /// Exit when no task is running or can start; exit 1 if a task failed
     #[arg(long)]
     until_idle: bool,
+    /// Stop the running agents and exit at this time, such as 07:00; their tasks resume in the next run
+    #[arg(long, value_name = "TIME")]
+    until: Option<Moment>,
 }
 
 impl Verb for Run {
@@ -53,8 +59,15 @@ impl Verb for Run {
         )?;
         let shown_mode = mode.unwrap_or(settings::configured_mode(&config));
         let (at_once, inbox) = (pluralize(slots, "task"), context.workspace.inbox());
+        let until = self.until.map(|it| it.resolve(context.workspace.now(), &clock::ZONE));
+        if until.is_some_and(|time| time < context.workspace.now()) {
+            return Err(Error::invalid("the time of --until has passed"));
+        }
+        let end = until
+            .map(|time| format!(", until {}", time.in_zone(&clock::ZONE).strftime("%a %F %R")));
         context.note(format!(
-            "engine started: {at_once} at a time, {shown_mode}; inbox {}",
+            "engine started: {at_once} at a time, {shown_mode}{}; inbox {}",
+            end.unwrap_or_default(),
             inbox.display()
         ));
         let Context { workspace, caller, notices, .. } = context;
@@ -66,6 +79,7 @@ impl Verb for Run {
             labels,
             mode,
             until_idle: self.until_idle,
+            until,
             only: None,
             after_seq,
         };

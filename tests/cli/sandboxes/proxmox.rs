@@ -23,10 +23,8 @@ fn a_machine_is_rolled_back_for_the_next_task() {
     let agent = format!("set -e; test ! -e ~/litter; touch ~/litter; pwd; {FIX}; {COMMIT}");
     for id in ["a", "b"] {
         let done = world.run(&task_args("do", id, &agent, &["--iterations=1"])).succeeds();
-        assert_eq!(
-            world.first_parents(&format!("nightsmith/{id}"), "%s"),
-            ["Fix the value", "mine", "Work"]
-        );
+        assert_eq!(world.first_parents(&format!("nightsmith/{id}"), "%s"), ["mine", "Work"]);
+        assert_eq!(world.files_on_branch(id), ["value"]);
         world.assert_no_secret_leak(&done.stderr);
     }
     let cluster = world.proxmox().cluster();

@@ -1,5 +1,5 @@
 //! This module serves a scripted model on the loopback address. It implements enough of the
-//! Messages API for Claude Code, and enough of the Responses API for Codex.
+//! Messages API for Claude Code, of the Responses API for Codex, and of Chat Completions for ACP agents.
 
 use std::io::{self, Write};
 use std::net::{TcpListener, TcpStream};
@@ -90,6 +90,36 @@ impl Model {
         Self::listen(listener, in_order(turns))
     }
 
+    /// Works like `serve`, but for the real `opencode` or `copilot`. For OpenCode, each response costs a cent.
+    pub fn serve_acp(world: &mut World, agent: &str, turns: Vec<Turn>) -> Self {
+        Self::serve_acp_script(world, agent, in_order(turns))
+    }
+
+    pub fn serve_acp_script(world: &mut World, agent: &str, script: Script) -> Self {
+        let modules = env::var("NIGHTSMITH_TEST_MODULES").expect("the path of `node_modules`");
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}/v1", listener.local_addr().unwrap());
+        let program = if agent == "opencode" {
+            let model = json!({ "cost": { "input": 10, "output": 0 }, "limit": { "context": 200_000, "output": 8000 } });
+            let options = json!({ "baseURL": url, "apiKey": "dummy-key" });
+            let provider = json!({ "npm": "@ai-sdk/openai-compatible", "options": options, "models": { "scripted": model } });
+            let config = json!({ "model": "own/scripted", "autoupdate": false, "enabled_providers": ["own"], "provider": { "own": provider } });
+            world.write_home_file(".config/opencode/opencode.json", &config.to_string());
+            world.set_env("OPENCODE_DISABLE_MODELS_FETCH", "1");
+            "opencode-linux-x64/bin/opencode"
+        } else {
+            world.set_env("COPILOT_PROVIDER_BASE_URL", &url);
+            world.set_env("COPILOT_MODEL", "scripted");
+            world.set_env("COPILOT_OFFLINE", "true");
+            "@github/copilot-linux-x64/copilot"
+        };
+        symlink(format!("{modules}/{program}"), world.home.join("bin").join(agent)).unwrap();
+        // A proxy on a closed port keeps the agent from reaching any other service.
+        world.set_env("HTTPS_PROXY", "http://127.0.0.1:1");
+        world.set_env("NO_PROXY", "127.0.0.1");
+        Self::listen(listener, script)
+    }
+
     fn listen(listener: TcpListener, script: Script) -> Self {
         let requests = Arc::new(Mutex::new(Vec::new()));
         let seen = requests.clone();
@@ -134,13 +164,20 @@ pub fn report(outcome: &str, summary: &str) -> Value {
 
 fn answer(mut stream: &TcpStream, script: &Script, seen: &Mutex<Vec<String>>) -> io::Result<()> {
     let request = Request::read(stream)?;
-    let (path, body) = (&*request.path, request.text);
-    let (status, kind, reply) = if ["/v1/messages", "/v1/responses"].contains(&path) {
-        let encode = if path == "/v1/messages" { messages_api_reply } else { responses_api_reply };
+    let (path, body) = (&*request.path, request.text.clone());
+    let encode: Option<fn(&Turn, &Value, usize) -> _> = match path {
+        "/v1/messages" => Some(messages_api_reply),
+        "/v1/responses" => Some(responses_api_reply),
+        "/v1/chat/completions" => Some(chat_completions_reply),
+        _ => None,
+    };
+    let (status, kind, reply) = if let Some(encode) = encode {
         let model = serde_json::from_str::<Value>(&body)?["model"].take();
         let is_default_review = body.contains(DEFAULT_REVIEW);
         let (turn, number) = if is_default_review {
             (in_schema(&body, json!({ "findings": [] })), 0)
+        } else if path == "/v1/chat/completions" && !body.contains(r#""tools":[{"#) {
+            (Turn::Say("A title for the conversation"), 0)
         } else {
             let mut seen = seen.lock().unwrap();
             seen.push(body.clone());
@@ -154,7 +191,18 @@ fn answer(mut stream: &TcpStream, script: &Script, seen: &Mutex<Vec<String>>) ->
     };
     let length = reply.len();
     let head = format!("content-type: {kind}\r\ncontent-length: {length}\r\nconnection: close");
-    stream.write_all(format!("HTTP/1.1 {status} -\r\n{head}\r\n\r\n{reply}").as_bytes())
+    // Claude Code reads a subscription's usage from these headers.
+    let reset = jiff::Timestamp::now().as_second() + 3600;
+    let usage = [("5h", 0.12), ("7d", 0.34)].map(|(window, share)| {
+        let name = format!("anthropic-ratelimit-unified-{window}");
+        format!("{name}-utilization: {share}\r\n{name}-reset: {reset}\r\n")
+    });
+    let usage = if status == 200 && request.header("x-api-key").is_empty() {
+        usage.concat() + "anthropic-ratelimit-unified-status: allowed\r\n"
+    } else {
+        String::new()
+    };
+    stream.write_all(format!("HTTP/1.1 {status} -\r\n{usage}{head}\r\n\r\n{reply}").as_bytes())
 }
 
 /// Returns the status, content type and body with which the Messages API would send `turn`.
@@ -215,6 +263,30 @@ fn responses_api_reply(turn: &Turn, model: &Value, number: usize) -> (u16, &'sta
         json!({ "type": "response.output_item.done", "item": item }),
         json!({ "type": "response.completed", "response": { "id": id, "model": model, "usage": usage } }),
     ])
+}
+
+/// Returns the status, content type and body with which the Chat Completions API would send `turn`.
+fn chat_completions_reply(
+    turn: &Turn,
+    model: &Value,
+    number: usize,
+) -> (u16, &'static str, String) {
+    let (delta, reason) = match turn {
+        Turn::Refuse(..) => return messages_api_reply(turn, model, number),
+        Turn::Say(text) => (json!({ "role": "assistant", "content": text }), "stop"),
+        Turn::Use(name, input) => {
+            let function = json!({ "name": name, "arguments": input.to_string() });
+            let call = json!({ "index": 0, "id": format!("call_{number}"), "type": "function", "function": function });
+            (json!({ "role": "assistant", "tool_calls": [call] }), "tool_calls")
+        }
+    };
+    let input = 1000 * number.min(1);
+    let chunk = json!({
+        "id": format!("chat_{number}"), "object": "chat.completion.chunk", "model": model,
+        "choices": [{ "index": 0, "delta": delta, "finish_reason": reason }],
+        "usage": { "prompt_tokens": input, "completion_tokens": 0, "total_tokens": input },
+    });
+    (200, "text/event-stream", format!("data: {chunk}\n\ndata: [DONE]\n\n"))
 }
 
 fn event_stream(events: &[Value]) -> (u16, &'static str, String) {

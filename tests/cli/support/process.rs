@@ -175,6 +175,13 @@ impl World {
             found.is_empty()
         });
     }
+
+    /// Suspends the world's processes whose command lines contain `word`.
+    pub fn freeze_all(&self, word: &str) {
+        for (pid, _) in self.processes().iter().filter(|(_, command)| command.contains(word)) {
+            self.sh(&format!("kill -s STOP {pid}")).succeeds();
+        }
+    }
 }
 
 impl Drop for World {

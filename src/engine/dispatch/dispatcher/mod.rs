@@ -1,9 +1,10 @@
 //! This module runs the dispatch loop, which claims ready tasks and starts a runner for each.
 //!
 //! All of a dispatcher's lasting state is in the log, so it can be killed at any time, and several
-//! dispatchers can share a workspace. This file has the loop, and `runners` manages the runner
-//! processes.
+//! dispatchers can share a workspace. This file has the loop, `runners` manages the runner processes,
+//! and `hours` ends the night.
 
+mod hours;
 mod runners;
 
 use std::collections::{BTreeSet, HashSet};
@@ -23,6 +24,7 @@ use crate::domain::error::{Error, ErrorKind, IoContext, OrLog, Result};
 use crate::domain::event::{self, Event};
 use crate::domain::id::TaskId;
 use crate::domain::task::Mode;
+use crate::domain::time::Time;
 use crate::engine::branch::merge_watch;
 use crate::engine::claim::stranded_work;
 use crate::engine::follow::views::Views;
@@ -62,6 +64,8 @@ pub struct DispatchOptions {
     pub mode: Option<Mode>,
     /// True to stop once there is nothing left to run.
     pub until_idle: bool,
+    /// The time at which the dispatcher stops its runners and exits.
+    pub until: Option<Time>,
     /// The only tasks to run, until they have ended. If `None`, the dispatcher runs any task and
     /// also reads the inbox.
     pub only: Option<Vec<TaskId>>,
@@ -117,6 +121,7 @@ struct Dispatcher<'a> {
     /// When and why runners could not be started. These are also kept in memory, because the same
     /// cause may prevent writing the outage file.
     start_failures: Vec<(Instant, Outage)>,
+    started: Time,
     result: DispatchResult,
 }
 
@@ -164,12 +169,13 @@ pub fn run(
         last_merge_check: None,
         recovery_thread: None,
         start_failures: Vec::new(),
+        started: workspace::now(),
         result: DispatchResult { ran: BTreeSet::new(), unavailable: None },
     };
     claimed.into_iter().try_for_each(|sentinel| dispatcher.start(&sentinel))?;
     loop {
         let pause = match dispatcher.tick() {
-            Ok(Some(pause)) => pause.min(rescan),
+            Ok(Some(pause)) => pause.min(rescan).min(dispatcher.time_to_next_change()),
             Ok(None) => return Ok(dispatcher.result),
             Err(error) if error.kind == ErrorKind::Busy => dispatcher.warn_once(error),
             Err(error) if error.kind.is_outage() => dispatcher.warn_once(error).max(RECONNECT),
@@ -224,6 +230,9 @@ impl Dispatcher<'_> {
         if self.last_error.take_if(|error| error.kind == ErrorKind::Unreachable).is_some() {
             (self.notices)(Notice::Note("the store can be reached again".into()));
         }
+        if self.is_past_until() && self.phase == Phase::Claiming {
+            self.phase = Phase::Draining;
+        }
         let may_claim = self.read_config() && self.phase == Phase::Claiming;
         let is_file_due = is_engine && may_claim && self.scan_inbox()?;
         let next_schedule = if is_engine && may_claim {
@@ -243,6 +252,7 @@ impl Dispatcher<'_> {
         let running = self.running()?;
         self.report()?;
         let own = running.iter().filter(|task| self.is_own(task)).count();
+        self.end_night(&running)?;
         if self.phase != Phase::Claiming && own == 0 {
             return Ok(None);
         }
@@ -273,7 +283,8 @@ impl Dispatcher<'_> {
         match self.workspace.config() {
             Ok(config) => {
                 let was_low = self.policy.low_disk.is_some();
-                self.policy = policy::current(self.workspace, config);
+                let hours = config.engine.hours.clone().filter(|_| self.options.only.is_none());
+                self.policy = Policy { hours, ..policy::current(self.workspace, config) };
                 self.start_failures.retain(|(since, _)| since.elapsed() < RESCAN);
                 self.policy.outages.extend(self.start_failures.iter().map(|(_, it)| it.clone()));
                 if let Some(low) = self.policy.low_disk.clone()
@@ -351,8 +362,11 @@ impl Dispatcher<'_> {
         step::POLL_INTERVAL
     }
 
-    fn concerns(&self, id: &TaskId) -> bool {
-        self.options.only.as_ref().is_none_or(|only| only.contains(id))
+    /// Returns true if the dispatcher runs the task with this id, or the one that it is an attempt at.
+    fn concerns(&mut self, id: &TaskId) -> bool {
+        let Some(only) = &self.options.only else { return true };
+        let mut attempted = || self.workspace.task(id).ok()?.spec.attempt_of.clone();
+        only.contains(id) || attempted().is_some_and(|id| only.contains(&id))
     }
 
     fn is_own(&self, task: &Task) -> bool {
@@ -391,7 +405,11 @@ impl Dispatcher<'_> {
         let mut lines = Vec::new();
         self.workspace.store.lines_after(self.options.after_seq, &mut |line| lines.push(line))?;
         self.options.after_seq = lines.last().map_or(self.options.after_seq, |line| line.seq);
-        for record in lines.into_iter().filter_map(|line| line.record) {
+        let mut records = lines.into_iter().filter_map(|line| line.record);
+        while let Some(record) = records.next() {
+            if let Event::AttemptChosen { repeated, .. } = record.event {
+                (0..repeated).for_each(|_| drop(records.next()));
+            }
             if record.task.as_ref().map_or(self.options.only.is_none(), |id| self.concerns(id)) {
                 (self.notices)(Notice::Progress(&record));
             }

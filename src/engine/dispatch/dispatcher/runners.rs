@@ -43,11 +43,11 @@ impl Dispatcher<'_> {
 
     /// Starts a runner for a task that has been claimed.
     pub(super) fn start(&mut self, sentinel: &Sentinel) -> Result<()> {
-        let mut runner =
-            match spawn::start(self.workspace, self.caller, sentinel, self.options.mode) {
-                Ok(runner) => runner,
-                Err(error) => return self.requeue(sentinel, &error),
-            };
+        let (mode, deadline) = (self.options.mode, self.deadline(sentinel)?);
+        let mut runner = match spawn::start(self.workspace, self.caller, sentinel, mode, deadline) {
+            Ok(runner) => runner,
+            Err(error) => return self.requeue(sentinel, &error),
+        };
         self.wake_after(move || runner.wait().or_log("wait for a runner"));
         self.watched.insert(sentinel.token);
         self.own.insert(sentinel.token);
@@ -92,13 +92,14 @@ impl Dispatcher<'_> {
                 files::discard(&stderr_path);
                 continue;
             }
+            let may_take_over = self.concerns(&task.id) && !task.is_attempt() && !self.is_own(task);
             let is_orphan = || {
                 claim
                     .dispatcher
                     .as_ref()
                     .is_some_and(|it| !dispatchers::is_alive(self.workspace, it.pid))
             };
-            if self.concerns(&task.id) && !self.is_own(task) && is_orphan() {
+            if may_take_over && is_orphan() {
                 self.own.insert(claim.token);
                 self.result.ran.insert(task.id.clone());
             }

@@ -52,7 +52,7 @@ pub fn follow(workspace: &mut Workspace, records: &[Record]) -> Result<()> {
 /// Returns the name of the folder for the task's file, or `None` if the task has no file.
 pub fn folder(task: &Task) -> Option<&'static str> {
     match task.status {
-        _ if task.deleted || task.spec.is_outline() => None,
+        _ if task.deleted || !task.spec.is_listed() => None,
         Status::Todo => None,
         Status::Canceled => Some("failed"),
         status => Some(status_word(status)),

@@ -9,7 +9,7 @@
 
 pub mod base_files;
 mod calls;
-pub(super) mod files;
+pub(in crate::gate) mod files;
 pub mod pin;
 
 use self::pin::{Judge, KeptTests, PinnedJudge};

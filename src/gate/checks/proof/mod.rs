@@ -6,7 +6,7 @@
 //! that is enough.
 
 mod mutation;
-mod old_code;
+pub(in crate::gate) mod old_code;
 mod selection;
 
 use super::judge::pin::Judge;

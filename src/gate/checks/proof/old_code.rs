@@ -147,7 +147,7 @@ fn has_load_failure(run: &TestResult) -> bool {
 
 /// Returns the tests that the work added or changed. If there are none, it changed a table or a
 /// helper that any test in the same file may use.
-fn possibly_unloaded(judge: &Judge) -> Vec<String> {
+pub fn possibly_unloaded(judge: &Judge) -> Vec<String> {
     let mut names: Vec<_> = judge.files().iter().flat_map(changed_tests).collect();
     if names.is_empty() {
         let test_files = judge.files().iter().filter(|file| judge.is_test(file));
@@ -164,7 +164,7 @@ pub(super) fn changed_tests(file: &ChangedFile) -> Vec<&str> {
 
 /// Returns true if a test runner's `name` for a test ends with the test's `defined` name, but for any
 /// parameters or subtests. In a name with placeholders, such as `%s`, the part before them must occur.
-pub(super) fn is_named_after(name: &str, defined: &str) -> bool {
+pub fn is_named_after(name: &str, defined: &str) -> bool {
     if let Some((fixed, _)) = defined.split_once(['%', '$']) {
         return fixed.len() > 3 && name.contains(fixed);
     }

@@ -104,7 +104,9 @@ impl Verb for Doctor {
                 .map(|error| check("approval gates", CheckStatus::Warning, Err(error))),
         );
         let default = agents::default_name(&config);
-        for name in config.agent_names().chain([default]).collect::<BTreeSet<_>>() {
+        let installed = agent::installed().map(|it| it.capabilities().name);
+        for name in config.agent_names().chain([default]).chain(installed).collect::<BTreeSet<_>>()
+        {
             checks.extend(check_agent(
                 name,
                 if name == default { CheckStatus::Fault } else { CheckStatus::Warning },
@@ -248,14 +250,17 @@ fn check_agent(name: &str, severity: CheckStatus, config: &Config) -> Vec<Doctor
     let failed = |error| vec![check(&format!("agent {name}"), severity, Err(error))];
     let settings = settings::resolve(&spec, None, config);
     let adapter = match settings.and_then(|it| agent_call::check_usable(&it).map(|()| it)) {
+        Ok(settings) if settings.agent_command.is_some() => {
+            let detail = "a shell command, which doctor does not run";
+            return vec![check(&format!("agent {name}"), severity, Ok(detail.into()))];
+        }
         Ok(settings) => agent::adapter(&settings.protocol()),
         Err(error) => return failed(error),
     };
     let passed = |detail: &str| vec![check(&format!("agent {name}"), severity, Ok(detail.into()))];
-    let Some(program) = adapter.capabilities().program else {
-        return passed("a shell command, which doctor does not run");
-    };
-    let Ok(Some(path)) = agent::find_program(adapter) else {
+    let (Some(program), Ok(Some(path))) =
+        (adapter.capabilities().program, agent::find_program(adapter))
+    else {
         return passed("not on the PATH, so it can run only in its sandbox");
     };
     let mut checks = match program_version(&path)
@@ -287,7 +292,7 @@ fn check_sandbox(
     workspace: &Workspace,
     config: &Config,
 ) -> DoctorCheck {
-    let is_built_in = Agent::named(agent, config).is_ok_and(|it| it.protocol().is_built_in());
+    let is_built_in = Agent::named(agent, config).is_ok_and(|it| it.command.is_none());
     let found = Sandbox::new(workspace, config, Some(settings), "")
         .and_then(|it| it.probe(is_built_in.then_some(agent)));
     check(&format!("sandbox {}", settings.name), CheckStatus::Fault, found)

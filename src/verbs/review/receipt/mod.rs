@@ -10,6 +10,7 @@ pub use self::view::{ProjectCheckView, Receipt, Recheck, ReviewView, ValidationV
 use crate::domain::caller::Access;
 use crate::domain::checks::ValidationKind;
 use crate::domain::error::{Error, Result};
+use crate::domain::event::Event;
 use crate::domain::task::Verdict;
 use crate::engine::branch::remote_sync;
 use crate::engine::claim::gate_inputs;
@@ -110,6 +111,9 @@ fn check(context: &mut Context, task: &Task) -> Result<Recheck> {
             (is_waived, None, Some(finding.reason))
         }
     };
+    if !holds && !context.workspace.is_rewound() {
+        context.transact(|decision| Ok(decision.emit(id, Event::ReceiptRefuted {})))?;
+    }
     let after =
         input.evidence.of_kind(ValidationKind::Plain).next().map(|run| run.summary().into());
     Ok(Recheck { holds, verdict, reason, before: input.baseline.map(Into::into), after })

@@ -14,6 +14,7 @@ use crate::domain::run::{CallOutcome, DiffSize, ExitReason};
 use crate::domain::task::{Status, Verdict};
 use crate::projections::task::Task;
 use crate::store::Store;
+use crate::verbs::views::attempts::AttemptView;
 use crate::verbs::views::task::{self, TaskView};
 
 /// A `Receipt` is the evidence for a task's verdict.
@@ -52,6 +53,8 @@ pub struct Receipt {
     pub holdout_passed: Option<bool>,
     pub review: Option<ReviewView>,
     pub waiver: Option<Waiver>,
+    /// The attempts from which the work was chosen.
+    pub attempts: Vec<AttemptView>,
     pub iterations: u32,
     pub cost_usd: Option<f64>,
     pub cost_is_exact: bool,
@@ -193,6 +196,7 @@ impl Receipt {
             holdout_passed: None,
             review: None,
             waiver: waiver(store, task, &records)?,
+            attempts: view.attempts,
             iterations: view.iterations,
             cost_usd: view.cost_usd,
             cost_is_exact: view.cost_is_exact,
@@ -227,6 +231,7 @@ impl Receipt {
                     ValidationKind::Feature
                     | ValidationKind::OldCode
                     | ValidationKind::Selected
+                    | ValidationKind::Comparison
                     | ValidationKind::Mutant => {}
                     ValidationKind::Check | ValidationKind::BaseCheck => {
                         let command = store.load(&validation.command)?;
@@ -332,6 +337,7 @@ fn outdates_evidence(event: &Event) -> bool {
             | Event::WorkSubmitted { .. }
             | Event::PartsGathered { .. }
             | Event::WorkJoined { .. }
+            | Event::AttemptChosen { .. }
             | Event::IterationStarted { .. }
             | Event::TaskRetried { fresh: true, .. }
     ) || matches!(event, Event::TaskEdited(edit) if edit.changes_validation())

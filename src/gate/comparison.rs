@@ -1,0 +1,148 @@
+//! This module runs each attempt's new tests on the code of the other attempts.
+
+use std::collections::BTreeSet;
+
+use super::checks::judge::files::ChangedFile;
+use super::checks::judge::pin::Judge;
+use super::checks::proof::old_code::{is_named_after, possibly_unloaded};
+use super::run::{CommandResult, CommandRun, GateRun, WorkCommits};
+use crate::domain::census::{Census, LOAD_FAILURE_SUFFIX};
+use crate::domain::checks::ValidationKind;
+use crate::domain::error::Result;
+use crate::domain::id::Commit;
+use crate::formats::failure;
+use crate::languages::{self, refactoring, syntax};
+
+/// A `Score` says how one attempt's code fares against the new tests of the others.
+#[derive(Clone, Default)]
+pub struct Score {
+    /// The number of other attempts whose tests could be run on the code.
+    pub faced: usize,
+    /// The number of those attempts whose tests all passed.
+    pub survived: usize,
+    pub failed_tests: BTreeSet<String>,
+}
+
+/// Returns the score of each of `commits`, which have all passed the gate on the same base.
+pub fn cross_run(gate: &mut GateRun, commits: &[Commit]) -> Result<Vec<Score>> {
+    let mut scores = vec![Score::default(); commits.len()];
+    let (Some(WorkCommits { repo, base, .. }), Some(command)) =
+        (gate.commits(), gate.input.command.as_deref().map(languages::without_linters))
+    else {
+        return Ok(scores);
+    };
+    let (command, input) =
+        (languages::without_fail_fast(&command).unwrap_or(command), gate.input.clone());
+    let judge = |commit: &Commit| {
+        let commits =
+            WorkCommits { repo: repo.clone(), base: base.clone(), commit: commit.clone() };
+        Judge::new(commits, &input, None)
+    };
+    let attempts = commits.iter().map(judge).collect::<Result<Vec<_>>>()?;
+    for (index, (code, score)) in attempts.iter().zip(&mut scores).enumerate() {
+        for (_, tests) in attempts.iter().enumerate().filter(|(other, _)| *other != index) {
+            if let Some(failed) = failures(gate, &command, tests, code)? {
+                score.faced += 1;
+                score.survived += usize::from(failed.is_empty());
+                score.failed_tests.extend(failed);
+            }
+        }
+    }
+    Ok(scores)
+}
+
+/// Returns the new tests of the attempt `tests` that fail twice on the attempt `code`. Returns `None`
+/// if it has no new tests, or if they could not be loaded or compiled.
+fn failures(
+    gate: &mut GateRun,
+    command: &str,
+    tests: &Judge,
+    code: &Judge,
+) -> Result<Option<BTreeSet<String>>> {
+    let Some(commit) = combine(tests, code)? else { return Ok(None) };
+    let run = CommandRun::new(ValidationKind::Comparison, 1, Some(&commit), command);
+    let first = gate.known_or_run(run, 0)?;
+    let base = gate.input.baseline.clone().and_then(|base| base.census);
+    let counted = |result: &CommandResult| counted_failures(result, base.as_ref(), tests, code);
+    let Some(failed) = counted(&first).filter(|it| !it.is_empty()) else {
+        return Ok(counted(&first));
+    };
+    let again = gate.known_or_run(CommandRun { is_exclusive: true, ..run }, 1)?;
+    Ok(counted(&again).map(|again| &failed & &again))
+}
+
+fn counted_failures(
+    result: &CommandResult,
+    base: Option<&Census>,
+    tests: &Judge,
+    code: &Judge,
+) -> Option<BTreeSet<String>> {
+    if result.is_green() {
+        return Some(BTreeSet::new());
+    }
+    if result.is_setup_failure || !result.output.ending.is_failure() {
+        return None;
+    }
+    let (defined, unusable) = (possibly_unloaded(tests), tests_that_need_own_names(tests, code));
+    let Some(census) = &result.census else {
+        // With an unknown test runner, only the command's own failure can be seen.
+        let has_run = unusable.is_empty() && failure::classify(&result.output).is_none();
+        return has_run.then(|| ["the validation".into()].into());
+    };
+    let is_among = |name: &str, all: &[String]| all.iter().any(|it| is_named_after(name, it));
+    let is_new = |name: &&str| {
+        let failed_before = base.is_some_and(|base| base.failures().any(|it| it == *name));
+        is_among(name, &defined) || !failed_before && tests_only_data(tests)
+    };
+    let failed = census.failures().filter(|name| !name.ends_with(LOAD_FAILURE_SUFFIX));
+    let (excused, failed): (Vec<_>, Vec<_>) =
+        failed.filter(is_new).partition(|name| is_among(name, &unusable));
+    let has_run_all = census.is_complete() && census.size() > 0 && excused.is_empty();
+    (has_run_all || !failed.is_empty()).then(|| failed.into_iter().map(Into::into).collect())
+}
+
+/// Returns true if the attempt's new cases are in files from which no test names can be read.
+fn tests_only_data(attempt: &Judge) -> bool {
+    possibly_unloaded(attempt).is_empty()
+}
+
+/// Returns the tests that use a name which only their own attempt defines. In a language without a
+/// compiler such a test loads and then fails, though it says nothing about the other code.
+fn tests_that_need_own_names(tests: &Judge, code: &Judge) -> Vec<String> {
+    let names = |judge: &Judge, text: fn(&ChangedFile) -> &str| -> BTreeSet<String> {
+        let files = judge.product_files();
+        files.flat_map(|file| refactoring::defined_names(&file.path, text(file))).collect()
+    };
+    let own = &names(tests, |file| &file.new) - &names(tests, |file| &file.old);
+    let missing = &own - &names(code, |file| &file.new);
+    let all = tests.files().iter().flat_map(|file| syntax::tests(&file.path, &file.new));
+    let needing = all.filter(|(_, body)| syntax::words(body).any(|word| missing.contains(word)));
+    needing.map(|(name, _)| name.into()).collect()
+}
+
+/// Makes a commit with the code of one attempt and the tests of another. Returns `None` if that other
+/// has changed no test.
+fn combine(tests: &Judge, code: &Judge) -> Result<Option<Commit>> {
+    let WorkCommits { repo, commit, .. } = code.commits();
+    let own_tests = code.files().iter().filter(|file| code.is_test(file));
+    let is_replaced = |own: &&ChangedFile| tests.files().iter().any(|file| file.path == own.path);
+    let mut entries: Vec<_> = (own_tests.filter(|file| !is_replaced(file)))
+        .map(|file| (&*file.change.path, file.change.old.clone()))
+        .collect();
+    let mut has_tests = false;
+    for file in tests.files() {
+        if tests.is_test(file) {
+            has_tests |= file.change.new.is_some();
+            entries.push((&*file.change.path, file.change.new.clone()));
+        } else if let Some(inline) = file.inline_tests()
+            && inline.restore(&file.new, &file.old).is_some()
+        {
+            let theirs = repo.texts(&[format!("{commit}:{}", file.path)])?.concat();
+            if let Some(text) = inline.restore(&file.new, &theirs).filter(|_| !theirs.is_empty()) {
+                has_tests = true;
+                entries.push((&*file.change.path, Some(repo.store(text)?)));
+            }
+        }
+    }
+    has_tests.then(|| repo.commit_with_entries(commit, &entries)).transpose()
+}

@@ -1,0 +1,166 @@
+//! These tests work on one task through several attempts, and check which one is chosen.
+
+use serde_json::{Value, json};
+
+use crate::support::{FIX, World, assert_contains, assert_has, pause, wait_for};
+
+/// Each attempt's `half`, and the inputs that its own test tries. Only `right` rounds -3 towards zero,
+/// and it has the longest diff. The test of `floor` also calls a helper that only it has.
+const ATTEMPTS: [(&str, &str, &str); 3] = [
+    ("floor", "def two(): return 2\ndef half(n): return n // two()", "half(5) == app.two()"),
+    ("right", "# It rounds\n# towards\n# zero.\ndef half(n): return int(n / 2)", "half(-3) == -1"),
+    ("shift", "def half(n): return n >> 1", "half(8) == 4"),
+];
+const TASK: [&str; 4] =
+    ["Add half", "--id=t", "--attempts=floor,right,shift", "--validate=python3 -m unittest"];
+
+/// Returns a world with an agent for each of `ATTEMPTS`, which waits at the pause of its own name.
+fn with_three_agents() -> World {
+    let world = World::new();
+    world.link_program("python3");
+    let old = "import unittest\nclass T(unittest.TestCase):\n  def test_old(self): pass\n";
+    world.commit(&[("app.py", ""), ("test_old.py", old), (".gitignore", "__pycache__\n")]);
+    for (name, code, check) in ATTEMPTS {
+        let test = format!(
+            "import app, unittest\nclass T(unittest.TestCase):\n  def test_{name}(self): assert app.{check}"
+        );
+        let report = r#"echo '{"cost_usd": 0.25}' > "$NIGHTSMITH_REPORT""#;
+        let work = format!("echo '{code}' > app.py; echo '{test}' > test_half.py; echo By {name}.");
+        world.install_script(&format!("by-{name}"), &format!("{}; {work}; {report}", pause(name)));
+    }
+    world.configure(
+        "agents: {floor: {command: by-floor}, right: {command: by-right}, shift: {command: by-shift}}",
+    );
+    world
+}
+
+fn results(world: &World) -> Vec<Value> {
+    let attempts = world.json(&["receipt", "t"])["attempts"].take();
+    let row = |it: &Value| json!([it["chosen"], it["result"]["survived"], it["result"]["faced"]]);
+    attempts.as_array().unwrap().iter().map(row).collect()
+}
+
+#[test]
+fn the_right_attempt_is_chosen_whichever_ends_first_and_despite_kills() {
+    for (order, victims) in [([0, 2, 1], &[][..]), ([1, 0, 2], &["__runner", "__supervisor"])] {
+        let world = with_three_agents();
+        world.run(&[&["submit"], &TASK[..]].concat()).succeeds();
+        let mut engine = world.start(&["run", "--until-idle"]);
+        for (name, ..) in ATTEMPTS {
+            world.await_pause(name);
+        }
+        assert_eq!(world.listed_ids(&["--all"]), ["t"]);
+        assert_has(&world.json(&["status"])["tasks"], &json!({ "in_progress": 1, "todo": 0 }));
+        for index in order {
+            world.resume(ATTEMPTS[index].0);
+            world.await_status(&format!("t-attempt-{}", index + 1), "done");
+            if index == order[0] {
+                engine.kill();
+                for victim in victims {
+                    world.kill_all(victim);
+                }
+                engine = world.start(&["run", "--until-idle"]);
+            }
+        }
+        engine.finish().succeeds();
+        let expected =
+            json!({ "verdict": "proven", "answer": "By right.", "branch": "nightsmith/t" });
+        assert_has(&world.show("t"), &expected);
+        assert_contains(&world.read_on_branch("t", "app.py"), "int(n / 2)");
+        assert_eq!(
+            results(&world),
+            [json!([false, 1, 2]), json!([true, 1, 1]), json!([false, 0, 1])]
+        );
+    }
+}
+
+#[test]
+fn a_person_chooses_another_attempt_which_then_merges_as_the_tasks_work() {
+    let world = with_three_agents();
+    for (name, ..) in ATTEMPTS {
+        world.resume(name);
+    }
+    let done = world.run(&[&["do", "--json"], &TASK[..]].concat()).succeeds().json();
+    assert_has(&done, &json!({ "cost_usd": 0.75, "iterations": 1 }));
+    world.run(&["receipt", "t"]).stdout_has("2, chosen").stdout_has("fails test_right");
+    world.run(&["merge", "t-attempt-1"]).exits(1);
+    world.run(&["choose", "t", "4"]).stderr_has("no attempt 4");
+
+    world.run(&["choose", "t", "3"]).succeeds();
+    assert_has(&world.show("t"), &json!({ "verdict": "proven", "answer": "By shift." }));
+    world.run(&["receipt", "t", "--check"]).succeeds();
+    let branches = || world.git(&["branch", "--list", "*attempt*"]).lines().count();
+    world.run(&["gc", "--older-than=0"]).succeeds();
+    assert_eq!(branches(), 3);
+    world.run(&["merge", "t"]).succeeds();
+    assert_contains(&world.git(&["show", "main:app.py"]), "n >> 1");
+    world.run(&["choose", "t", "2"]).stderr_has("merged");
+    world.run(&["gc", "--older-than=0"]).succeeds();
+    assert_eq!(branches(), 0);
+}
+
+#[test]
+fn only_work_that_passed_competes_and_a_task_whose_attempts_all_fail_keeps_one() {
+    let world = World::new();
+    let second_only = format!("touch tried; case $NIGHTSMITH_TASK in *2) {FIX};; esac");
+    world.do_task(&second_only, &["--attempts=2", "--iterations=1"]).succeeds();
+    assert_eq!(world.read_on_branch("t", "value"), "fixed");
+    world.run(&["choose", "t", "1"]).stderr_has("did not pass the gate");
+
+    world.run(&["retry", "t", "--fresh"]).succeeds();
+    world.run(&["run", "--until-idle"]).exits(1);
+    assert_has(&world.show("t"), &json!({ "status": "failed", "failure": { "class": "test" } }));
+    assert_eq!(world.files_on_branch("t"), ["tried", "value"]);
+}
+
+#[test]
+fn attempts_share_the_tasks_budget_and_go_on_when_it_is_raised() {
+    let world = World::new();
+    let spend_all = r#"echo "{\"cost_usd\": $NIGHTSMITH_MAX_COST_USD}" > "$NIGHTSMITH_REPORT""#;
+    let all_started = r#"touch "$HOME/$NIGHTSMITH_TASK"
+        until [ "$(ls "$HOME" | grep -c attempt)" = 3 ]; do sleep 0.05; done"#;
+    let agent = format!("{all_started}; {spend_all}; [ $NIGHTSMITH_ITERATION = 1 ] || {FIX}");
+    let waiting = world.do_task(&agent, &["--attempts=3", "--max-cost=3"]).exits(1).json();
+    assert_has(&waiting, &json!({ "status": "todo", "cost_usd": 3.0 }));
+    world.run(&["edit", "t", "--max-cost=6"]).succeeds();
+    world.run(&["run", "--until-idle"]).succeeds();
+    let done = world.show("t");
+    assert_has(&done, &json!({ "verdict": "proven" }));
+    assert!(done["cost_usd"].as_f64().is_some_and(|usd| usd > 3.0 && usd <= 6.0));
+}
+
+#[test]
+fn a_message_and_a_cancel_reach_every_attempt() {
+    let world = World::new();
+    let agent =
+        format!("grep -q 'Use tabs' && {FIX}; touch started; {}", pause("$NIGHTSMITH_TASK"));
+    world.submit("t", &agent, &["--attempts=2"]);
+    let engine = world.start(&["run", "--until-idle"]);
+    let attempts = ["t-attempt-1", "t-attempt-2"];
+    for id in attempts {
+        world.await_pause(id);
+    }
+    world.run(&["steer", "t", "Use tabs"]).succeeds();
+    world.run(&["cancel", "t"]).succeeds();
+    engine.finish().succeeds();
+    wait_for("the agents' end", || world.processes().is_empty());
+    assert!(attempts.iter().all(|id| world.files_on_branch(id).contains(&"started".into())));
+
+    for id in attempts {
+        world.resume(id);
+    }
+    world.run(&["retry", "t"]).succeeds();
+    world.run(&["run", "--until-idle"]).succeeds();
+    assert_has(&world.show("t"), &json!({ "verdict": "proven", "iterations": 1 }));
+}
+
+#[test]
+fn an_attempt_whose_agent_is_missing_does_not_hold_up_the_others() {
+    let world = World::new();
+    world.configure(&format!(
+        "agents: {{own: {{command: {FIX}}}, gone: {{command: no-such-agent}}}}"
+    ));
+    let task = ["do", "Fix", "--id=t", "--validate", crate::support::TEST, "--attempts=gone,own"];
+    world.run(&task).succeeds();
+    assert_has(&world.show("t"), &json!({ "verdict": "proven", "agent": "own" }));
+}
