@@ -7,8 +7,10 @@ use strum::{Display, VariantArray};
 
 use crate::domain::error::{Error, Result};
 use crate::domain::id::TaskId;
-use crate::domain::task::{Column, Status};
+use crate::domain::task::{Column, Kind, Status};
+use crate::render::card;
 use crate::verbs::views::interview::InterviewTurn;
+use crate::verbs::views::merge::MergeState;
 use crate::verbs::views::task::TaskView;
 
 /// An `ActionCall` is the verb call that carries out an action.
@@ -19,11 +21,13 @@ pub struct ActionCall {
     pub done_label: &'static str,
     /// For a decision, the task and its `fingerprint` at the time when the person saw it.
     pub seen: Option<(TaskId, String)>,
+    /// A request for `steer` that is made first, so that an agent which the verb starts is told.
+    pub steer: Option<Value>,
 }
 
 impl ActionCall {
     pub fn new(verb: &'static str, request: Value, done_label: &'static str) -> Self {
-        Self { verb, request, done_label, seen: None }
+        Self { verb, request, done_label, seen: None, steer: None }
     }
 }
 
@@ -38,10 +42,18 @@ pub enum Action {
     Start,
     Answer,
     Accept,
+    RaiseBudget,
+    Unarchive,
+    Take,
+    Plan,
     Revise,
     Steer,
     SendBack,
     Retry,
+    Choose,
+    Pause,
+    StopAutopilot,
+    Withdraw,
     Reject,
     Discard,
     Archive,
@@ -49,7 +61,7 @@ pub enum Action {
 }
 
 impl Action {
-    /// Returns the text of the action's button.
+    /// Returns the action's name.
     pub fn label(self) -> &'static str {
         match self {
             Self::Approve => "Approve",
@@ -58,10 +70,18 @@ impl Action {
             Self::Start => "Start",
             Self::Answer => "Answer",
             Self::Accept => "Store the plan",
+            Self::RaiseBudget => "Raise the budget",
+            Self::Unarchive => "Unarchive",
+            Self::Take => "Take it",
+            Self::Plan => "Plan it",
             Self::Revise => "Ask for changes",
             Self::Steer => "Steer",
             Self::SendBack => "Send back",
             Self::Retry => "Retry",
+            Self::Choose => "Choose an attempt",
+            Self::Pause => "Pause",
+            Self::StopAutopilot => "Stop autopilot",
+            Self::Withdraw => "Withdraw the merge",
             Self::Reject => "Reject",
             Self::Discard => "Discard the plan",
             Self::Archive => "Archive",
@@ -69,64 +89,99 @@ impl Action {
         }
     }
 
+    /// Returns the text of the action's button for `task`.
+    pub fn button_label(self, task: &TaskView) -> String {
+        match (self, &task.target) {
+            (Self::Merge, Some(target)) => format!("Merge into {target}"),
+            (Self::Start, _) if task.paused => "Unpause".into(),
+            _ => self.label().into(),
+        }
+    }
+
     /// Returns true if the action should be offered for `task` in its current state.
     pub fn applies_to(self, task: &TaskView) -> bool {
         let (status, turn) = (task.status, task.interview.as_ref().map(|it| it.waits_for));
-        let can_merge = status == Status::Done
+        let merge = task.merge.as_ref().map(|it| it.state).filter(|it| *it != MergeState::Merged);
+        let is_ready = status == Status::Done
             && match task.column {
                 Column::CleanupBlocked => task.merge.is_none() && task.commit.is_some(),
                 column => column == Column::ReadyToMerge,
             };
-        let is_idle = status == Status::Todo && task.kind.is_none() && task.level.is_none();
+        let has_pull =
+            task.pull_request.as_ref().is_some_and(|it| it.is_live() && it.url.is_some());
+        let (is_todo, is_open) =
+            (status == Status::Todo, matches!(status, Status::Todo | Status::InProgress));
+        let is_idle = is_todo && task.kind.is_none() && task.level.is_none();
+        let is_manual = task.kind == Some(Kind::Hitl) && !task.paused && task.blocked_by.is_empty();
         let is_asking = status == Status::Review && task.question.is_some();
         let awaits_decision = matches!(status, Status::AwaitingApproval | Status::Review);
         let applies = match self {
             Self::Approve => awaits_decision && !is_asking,
-            Self::Reject => awaits_decision || can_merge || task.is_opened,
-            Self::Finish => task.is_opened,
-            Self::Merge => can_merge,
-            Self::Start => status == Status::Todo && task.paused || is_idle && turn.is_none(),
-            Self::Answer => {
-                is_asking || status == Status::Todo && turn == Some(InterviewTurn::Answers)
+            Self::Reject => awaits_decision || is_ready && merge.is_none() || task.is_opened,
+            Self::Finish => task.is_opened || is_open && is_manual,
+            Self::Take => is_todo && is_manual,
+            Self::Merge => is_ready && merge.is_none_or(|it| it != MergeState::Merging),
+            Self::Start => {
+                is_todo && task.paused || turn.is_none() && (is_idle || task.is_stopped_goal())
             }
+            Self::Plan => is_idle && turn.is_none() && !task.is_goal,
+            Self::Answer => is_asking || is_todo && turn == Some(InterviewTurn::Answers),
             Self::Accept | Self::Revise | Self::Discard => {
-                status == Status::Todo && turn == Some(InterviewTurn::Consent)
+                is_todo && turn == Some(InterviewTurn::Consent)
             }
-            Self::Steer => matches!(status, Status::Todo | Status::InProgress) && turn.is_none(),
+            Self::RaiseBudget => is_todo && task.is_out_of_budget,
+            Self::Steer => is_open && turn.is_none() && task.kind != Some(Kind::Hitl),
             Self::SendBack => {
-                matches!(status, Status::Review | Status::Failed) || can_merge || task.is_opened
+                matches!(status, Status::Review | Status::Failed) || is_ready || task.is_opened
             }
             Self::Retry => {
                 matches!(status, Status::Review | Status::Failed | Status::Canceled) && !is_asking
             }
-            Self::Archive => matches!(status, Status::Failed | Status::Canceled | Status::Done),
-            Self::Cancel => matches!(status, Status::Todo | Status::InProgress),
+            Self::Choose => is_ready && merge.is_none() && !has_pull && !task.attempts.is_empty(),
+            Self::Pause => is_open && task.kind == Some(Kind::Afk) && !task.paused,
+            Self::StopAutopilot => is_todo && task.autopilot,
+            Self::Withdraw => merge.is_some_and(|it| it != MergeState::Merging),
+            Self::Archive => {
+                matches!(status, Status::Failed | Status::Canceled | Status::Done)
+                    && merge.is_none()
+            }
+            Self::Unarchive => true,
+            Self::Cancel => is_open,
         };
-        applies && !task.archived && !task.deleted
+        applies
+            && task.archived == (self == Self::Unarchive)
+            && !task.deleted
+            && task.attempt_of.is_none()
     }
 
-    /// Returns true if the person must type a message for this action.
+    /// Returns true if the person must type something for this action.
     pub fn needs_text(self) -> bool {
-        matches!(self, Self::Answer | Self::Revise | Self::Steer | Self::SendBack)
+        use Action::{Answer, Choose, RaiseBudget, Revise, SendBack, Steer};
+        matches!(self, Answer | Revise | Steer | SendBack | RaiseBudget | Choose)
     }
 
-    /// Returns true if the action passes a typed message or reason to its verb.
+    /// Returns true if the action passes what the person typed to its verb, or to the agent.
     pub fn accepts_text(self) -> bool {
-        self.needs_text() || matches!(self, Self::Approve | Self::Reject | Self::Retry)
+        self.needs_text()
+            || self.steers_first()
+            || matches!(self, Self::Approve | Self::Reject | Self::Retry)
+    }
+
+    /// Returns true if what the person typed is sent as a message before the action.
+    fn steers_first(self) -> bool {
+        matches!(self, Self::Start | Self::Accept | Self::Plan)
     }
 
     /// Returns true if the action decides on specific work, a specific question or a specific plan.
     /// Such an action is refused if the task has changed since the person saw it.
     pub fn is_decision(self) -> bool {
-        matches!(
-            self,
-            Self::Approve
-                | Self::Reject
-                | Self::Merge
-                | Self::Answer
-                | Self::Accept
-                | Self::Discard
-        )
+        use Action::{Accept, Answer, Approve, Discard, Merge, Reject};
+        matches!(self, Approve | Reject | Merge | Answer | Accept | Discard)
+    }
+
+    /// Returns true if the action is hard to undo, so that the person is asked first.
+    pub fn needs_confirmation(self) -> bool {
+        matches!(self, Self::Merge | Self::Reject | Self::Discard | Self::Archive | Self::Cancel)
     }
 
     /// Builds the verb call for this action on `task`. `seen` is the task's `fingerprint` at the
@@ -134,50 +189,79 @@ impl Action {
     pub fn call(self, task: &TaskView, seen: String, text: &str) -> Result<ActionCall> {
         let (id, text) = (&task.id, non_blank(text));
         if self.needs_text() && text.is_none() {
-            return Err(Error::invalid(format!("{}: type a message first", self.label())));
+            let what =
+                if matches!(self, Self::RaiseBudget | Self::Choose) { "number" } else { "message" };
+            return Err(Error::invalid(format!("{}: type a {what} first", self.label())));
         }
         let open_question = task.question.as_ref().map(|it| it.number);
         let (verb, mut request, done_label) = match self {
             Self::Approve => ("approve", json!({ "reason": text }), "Approved"),
             Self::Reject => ("reject", json!({ "reason": text }), "Rejected"),
-            Self::Merge => ("merge", json!({}), "Merged"),
-            Self::Finish => ("done", json!({}), "Checked"),
+            Self::Merge => ("merge", json!({ "review_repairs": true }), "Merged"),
+            Self::Withdraw => ("merge", json!({ "cancel": true }), "Withdrew the merge of"),
+            Self::Finish if task.is_opened => ("done", json!({}), "Checked"),
+            Self::Finish => ("move", json!({ "column": Column::Done }), "Finished"),
+            Self::Take => ("move", json!({ "column": Column::InProgress }), "Took"),
             Self::Start if task.paused => ("unpause", json!({}), "Unpaused"),
             Self::Start if task.is_goal => ("autopilot", json!({ "enabled": true }), "Started"),
             Self::Start => ("edit", json!({ "kind": "afk" }), "Queued"),
+            Self::StopAutopilot => {
+                ("autopilot", json!({ "enabled": false }), "Stopped autopilot for")
+            }
             Self::Answer => (
                 "answer",
                 json!({ "question": open_question, "answer": text }),
                 "Answered the question for",
             ),
+            Self::Plan => ("plan", json!({}), "Began a plan for"),
             Self::Accept => ("plan", json!({ "accept": true }), "Stored the plan for"),
             Self::Revise => ("plan", json!({ "revise": text }), "Asked for changes to"),
             Self::Discard => ("plan", json!({ "discard": true }), "Discarded the plan for"),
+            Self::RaiseBudget => ("edit", json!({ "max_cost": text }), "Set the budget of"),
             Self::Steer => ("steer", json!({ "message": text }), "Steered"),
             Self::SendBack | Self::Retry => ("retry", json!({ "message": text }), "Reopened"),
+            Self::Choose => {
+                let number: usize = text.and_then(|it| it.parse().ok()).unwrap_or_default();
+                ("choose", json!({ "attempt": number }), "Chose another attempt for")
+            }
+            Self::Pause => ("pause", json!({}), "Paused"),
             Self::Archive => ("archive", json!({}), "Archived"),
+            Self::Unarchive => ("unarchive", json!({}), "Unarchived"),
             Self::Cancel => ("cancel", json!({}), "Canceled"),
         };
-        request["task"] = id.as_str().into();
+        request[if self == Self::Choose { "id" } else { "task" }] = id.as_str().into();
+        let message = text.filter(|_| self.steers_first());
         Ok(ActionCall {
-            verb,
-            request,
-            done_label,
             seen: self.is_decision().then(|| (id.clone(), seen)),
+            steer: message.map(|message| json!({ "task": id, "message": message })),
+            ..ActionCall::new(verb, request, done_label)
         })
     }
 
-    /// Returns a consequence of the action that the person should read before confirming it.
-    pub fn warning(self, task: &TaskView) -> Option<&'static str> {
-        match self {
+    /// Returns the consequences of the action that the person should read before confirming it.
+    pub fn warning(self, task: &TaskView) -> Option<String> {
+        Some(match self {
             Self::Approve if task.status == Status::Review => {
-                Some("Approving overrides the gate, and the verdict is then waived.")
+                "Approving overrides the gate, and the verdict is then waived.".into()
             }
             Self::Start if task.is_goal && !task.paused => {
-                Some("Starting turns on autopilot, so agents will build the whole plan.")
+                "Starting turns on autopilot, so agents will build the whole plan.".into()
             }
-            _ => None,
-        }
+            Self::Merge => {
+                let others = card::join_ids(&task.merged_first);
+                let others = non_blank(&others)
+                    .map(|it| format!("Merging also lands {it}, which this work is built on. "));
+                others.unwrap_or_default()
+                    + "If the merge conflicts or breaks a test, an agent repairs it, and you see \
+                       the repair before it lands."
+            }
+            Self::Discard => "The proposed plan and your answers are not kept.".into(),
+            Self::Reject | Self::Cancel => {
+                "Its branch is kept. Tasks that need it cannot go on.".into()
+            }
+            Self::Archive => "It leaves the morning report, until you unarchive it.".into(),
+            _ => return None,
+        })
     }
 }
 
@@ -196,48 +280,7 @@ pub fn fingerprint(task: &TaskView) -> String {
     blake3::hash(relevant.to_string().as_bytes()).to_string()
 }
 
-/// The choices for who works on a new task, each as a label and the task's `kind`.
-pub const ASSIGNEES: [(&str, &str); 3] =
-    [("an agent", "afk"), ("a person", "hitl"), ("nobody yet", "none")];
-
-/// A `NewTaskForm` holds what a person entered in the form for a new task.
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct NewTaskForm {
-    pub title: String,
-    pub description: String,
-    pub validate: String,
-    pub priority: String,
-    pub project: String,
-    pub kind: String,
-}
-
-impl NewTaskForm {
-    /// Builds the verb call that creates the task: `submit` if it is for an agent, and `create`
-    /// otherwise.
-    pub fn call(&self) -> Result<ActionCall> {
-        let title = non_blank(&self.title).ok_or_else(|| Error::invalid("give it a title"))?;
-        let description = non_blank(&self.description);
-        let mut request = json!({
-            "validate": non_blank(&self.validate), "priority": non_blank(&self.priority), "project": non_blank(&self.project),
-        });
-        if self.kind == ASSIGNEES[0].1 {
-            request["prompt"] = [Some(title), description]
-                .into_iter()
-                .flatten()
-                .collect::<Vec<_>>()
-                .join("\n\n")
-                .into();
-            request["task"] = json!({ "title": title });
-            return Ok(ActionCall::new("submit", request, "Created"));
-        }
-        (request["title"], request["description"]) = (title.into(), description.into());
-        request["kind"] = non_blank(&self.kind).into();
-        Ok(ActionCall::new("create", request, "Created"))
-    }
-}
-
 /// Returns `text` trimmed, or `None` if it is blank.
-fn non_blank(text: &str) -> Option<&str> {
+pub fn non_blank(text: &str) -> Option<&str> {
     Some(text.trim()).filter(|text| !text.is_empty())
 }

@@ -9,8 +9,9 @@ use serde_json::{Value, json};
 
 use super::actions::{self, ActionCall};
 use super::remote::{self, RemoteOutput};
-use crate::domain::caller::Caller;
+use crate::domain::caller::{Access, Caller};
 use crate::domain::error::{Error, Result};
+use crate::domain::task::Project;
 use crate::os::watch::Watch;
 use crate::verbs::Verb;
 use crate::verbs::admin::projects::{self, ProjectView};
@@ -19,6 +20,7 @@ use crate::verbs::cards::show;
 use crate::verbs::control::diff::{self, DiffView};
 use crate::verbs::control::output::{self, IterationOutput};
 use crate::verbs::control::status::{self, StatusView};
+use crate::verbs::control::why::{self, WhyView};
 use crate::verbs::history::costs::{self, CostsView};
 use crate::verbs::history::replay::{self, ReplayView};
 use crate::verbs::history::report::{self, NightReport};
@@ -38,6 +40,19 @@ pub struct Client {
     /// The workspace's folder.
     pub dir: PathBuf,
     pub caller: Caller,
+    /// The folder whose repository a new task is for, if that is not the current one.
+    pub folder: Option<PathBuf>,
+}
+
+/// A `ProjectChoice` is a project that a new task can be given.
+pub struct ProjectChoice {
+    pub label: String,
+    /// The project's name, or the path of a repository that has none in the config.
+    pub value: String,
+    /// The folder of such a repository.
+    pub folder: Option<PathBuf>,
+    /// True if this is the repository of the current folder.
+    pub is_here: bool,
 }
 
 /// An `ActionResult` is the outcome of an `ActionCall` that succeeded.
@@ -58,7 +73,7 @@ impl Client {
     /// Calls the action's verb. Refuses a decision if its task has changed since the person saw it.
     pub fn perform(
         &self,
-        ActionCall { verb, mut request, done_label, seen }: ActionCall,
+        ActionCall { verb, mut request, done_label, seen, steer }: ActionCall,
     ) -> Result<ActionResult> {
         if let Some((id, seen)) = seen {
             let task = self.show(id.as_str())?;
@@ -71,8 +86,17 @@ impl Client {
                 request["seen"] = json!(task.updated_at);
             }
         }
-        let RemoteOutput { output, notes } =
-            remote::call_named(&self.dir, self.caller.clone(), Vec::new(), verb, request)?;
+        let call = |verb, request| {
+            remote::call_named_in(
+                &self.dir,
+                self.caller.clone(),
+                self.folder.as_deref(),
+                verb,
+                request,
+            )
+        };
+        steer.map(|request| call("steer", request)).transpose()?;
+        let RemoteOutput { output, notes } = call(verb, request)?;
         let (task, is_interview) = (output.tasks().last().cloned(), output.is::<PlannedTask>());
         let is_interview = is_interview
             && (verb != "answer" || task.as_ref().is_some_and(|it| it.interview.is_some()));
@@ -101,8 +125,36 @@ impl Client {
         self.call::<costs::Costs>(request)
     }
 
-    pub fn projects(&self) -> Result<Vec<ProjectView>> {
-        self.call::<projects::Projects>(json!({}))
+    /// Returns the project of one task in each repository that has any.
+    pub fn projects_with_tasks(&self) -> Result<Vec<Project>> {
+        Workspace::open(self.dir.clone()).read(|state| Ok(state.projects_with_cards()))
+    }
+
+    /// Returns the named projects. A person may also choose any other repository that has tasks.
+    pub fn project_choices(&self) -> Result<Vec<ProjectChoice>> {
+        let named = self.call::<projects::Projects>(json!({}))?;
+        let mut others = self.projects_with_tasks()?;
+        others.retain(|it| {
+            it.git && it.root.is_dir() && !named.iter().any(|own| own.path == it.root)
+        });
+        others.retain(|_| self.caller.rights >= Access::Person);
+        let others = others.into_iter().map(|Project { name, root, .. }| ProjectChoice {
+            label: format!("{name} ({})", root.display()),
+            value: root.display().to_string(),
+            folder: Some(root),
+            is_here: false,
+        });
+        let named = named.into_iter().map(|ProjectView { name, is_here, .. }| ProjectChoice {
+            label: name.clone(),
+            value: name,
+            folder: None,
+            is_here,
+        });
+        Ok(named.chain(others).collect())
+    }
+
+    pub fn why(&self, id: &str) -> Result<WhyView> {
+        self.call::<why::Why>(json!({ "id": id }))
     }
 
     pub fn graphs(&self) -> Result<Vec<GraphView>> {
@@ -127,8 +179,8 @@ impl Client {
         self.call::<replay::Replay>(json!({ "id": id }))
     }
 
-    pub fn diff(&self, id: &str) -> Result<DiffView> {
-        self.call::<diff::Diff>(json!({ "id": id }))
+    pub fn diff(&self, request: Value) -> Result<DiffView> {
+        self.call::<diff::Diff>(request)
     }
 
     pub fn receipt(&self, id: &str) -> Result<Receipt> {

@@ -9,5 +9,7 @@ pub mod actions;
 pub mod batch;
 pub mod call;
 pub mod client;
+pub mod holdups;
 pub mod remote;
 pub mod table;
+pub mod task_forms;

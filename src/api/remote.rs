@@ -44,6 +44,7 @@ impl<'a> Context<'a> {
             notices,
             own_claims: Vec::new(),
             owns_stdin: false,
+            folder: None,
         }
     }
 }
@@ -96,6 +97,22 @@ pub fn call_named(
     let run =
         |request: &VerbArguments, context: &mut Context| table::named(verb).call(request, context);
     let answer = with_context(dir, caller, own_claims, request, run)?;
+    answer.output.remote_error().map_or(Ok(answer), Err)
+}
+
+/// Calls a verb by its name, as if the caller were in `folder`.
+pub fn call_named_in(
+    dir: &Path,
+    caller: Caller,
+    folder: Option<&Path>,
+    verb: &str,
+    request: Value,
+) -> Result<RemoteOutput> {
+    let run = |request: &VerbArguments, context: &mut Context| {
+        context.folder = folder.map(Into::into);
+        table::named(verb).call(request, context)
+    };
+    let answer = with_context(dir, caller, Vec::new(), request, run)?;
     answer.output.remote_error().map_or(Ok(answer), Err)
 }
 

@@ -235,6 +235,7 @@ fn context(globals: Globals, notices: Notices) -> Result<Context> {
         notices,
         own_claims: Vec::from_iter(own_claim()),
         owns_stdin: true,
+        folder: None,
     })
 }
 
@@ -264,6 +265,7 @@ fn live_review(
     let client = Client {
         dir: locate::workspace(globals.dir.as_deref())?,
         caller: user(globals.actor.clone())?,
+        folder: None,
     };
     let mut queue = call("review", &VerbArguments::Flags(flags), globals, console)?;
     let ids: Vec<_> = queue.tasks_mut().iter().map(|task| task.id.clone()).collect();
@@ -281,8 +283,11 @@ fn live_board(flags: &ArgMatches, globals: Globals) -> Result<Box<dyn AnyOutput>
         any_project: flags.get_flag("any_project"),
         text: word("text"),
     };
-    let client =
-        Client { dir: locate::workspace(globals.dir.as_deref())?, caller: user(globals.actor)? };
+    let client = Client {
+        dir: locate::workspace(globals.dir.as_deref())?,
+        caller: user(globals.actor)?,
+        folder: None,
+    };
     tui::run(&client, filter).map(|()| Box::new(NoOutput) as _)
 }
 

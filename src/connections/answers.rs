@@ -54,6 +54,7 @@ impl ReceivedMessage<'_> {
             notices: &|_| {},
             own_claims: Vec::new(),
             owns_stdin: false,
+            folder: None,
         };
         let answered = self.meant_task(asking).and_then(|(task, words)| {
             let words = Secrets::of(environment::secrets(&workspace.dir)).masked(words);

@@ -401,6 +401,8 @@ pub enum Event {
     /// A done task joined the merge queue. The task stays done while it is claimed for the merge.
     MergeRequested {
         target: String,
+        /// True if work that had to be repaired is to leave the queue, so that a person reads it first.
+        review_repairs: Option<bool>,
     },
     MergeWithdrawn {},
     /// The merged tree was validated, or the target was, to find the failures that are allowed.

@@ -3,6 +3,11 @@
 use super::event::Event;
 
 impl Event {
+    /// Returns the request for a merge whose repairs land unread.
+    pub fn merge_requested(target: &str) -> Self {
+        Self::MergeRequested { target: target.into(), review_repairs: None }
+    }
+
     /// Returns the event's name in the log, such as `task_created`.
     pub fn name(&self) -> &'static str {
         self.into()

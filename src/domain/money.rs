@@ -51,7 +51,7 @@ impl Sum for MicroUsd {
 
 impl fmt::Display for MicroUsd {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let digits = if (1..100_000).contains(&self.0) { 4 } else { 2 };
+        let digits = if (1..10_000).contains(&self.0) { 4 } else { 2 };
         write!(f, "${:.digits$}", self.usd())
     }
 }

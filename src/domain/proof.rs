@@ -19,6 +19,8 @@ pub struct Proof<L = Vec<String>> {
     pub tests: L,
     /// The changed functions in which a test noticed a deliberate break.
     pub checked: L,
+    /// For each checked function, the first few tests that noticed, each as `PATH: NAME: TEST`.
+    pub checked_by: L,
     /// The changed functions that were broken on purpose, with no test noticing.
     pub unchecked: L,
     /// The changed functions for which no break compiled and ran within the time limit.
@@ -68,12 +70,19 @@ impl Ship {
 }
 
 impl<L> Proof<L> {
-    fn lists(&self) -> [&L; 5] {
-        [&self.tests, &self.checked, &self.unchecked, &self.untried, &self.unparsed]
+    fn lists(&self) -> [&L; 6] {
+        [
+            &self.tests,
+            &self.checked,
+            &self.checked_by,
+            &self.unchecked,
+            &self.untried,
+            &self.unparsed,
+        ]
     }
 
-    fn from_lists([tests, checked, unchecked, untried, unparsed]: [L; 5]) -> Self {
-        Self { tests, checked, unchecked, untried, unparsed }
+    fn from_lists([tests, checked, checked_by, unchecked, untried, unparsed]: [L; 6]) -> Self {
+        Self { tests, checked, checked_by, unchecked, untried, unparsed }
     }
 }
 
@@ -81,6 +90,11 @@ impl Proof {
     /// Converts the proof to the form that the log stores.
     pub fn stored(&self) -> StoredProof {
         Proof::from_lists(self.lists().map(|names| TextList::unless_empty(names)))
+    }
+
+    /// Returns the tests that are known to check `function`, which is named as `PATH: NAME`.
+    pub fn tests_that_check(&self, function: &str) -> impl Iterator<Item = &str> {
+        self.checked_by.iter().filter_map(move |it| it.strip_prefix(function)?.strip_prefix(": "))
     }
 
     /// Returns true if any changed function was broken on purpose, and the tests were run on it.
@@ -124,8 +138,8 @@ impl Proof {
 impl StoredProof {
     /// Returns the texts that may be moved to blobs.
     pub fn texts_mut(&mut self) -> Vec<&mut Text> {
-        let Self { tests, checked, unchecked, untried, unparsed } = self;
-        let lists = [tests, checked, unchecked, untried, unparsed];
+        let Self { tests, checked, checked_by, unchecked, untried, unparsed } = self;
+        let lists = [tests, checked, checked_by, unchecked, untried, unparsed];
         lists.into_iter().flatten().map(|list| &mut list.0).collect()
     }
 }
@@ -134,8 +148,8 @@ impl Load for StoredProof {
     type Loaded = Proof;
 
     fn load(&self, read: ReadText) -> Result<Proof> {
-        let [tests, checked, unchecked, untried, unparsed] =
+        let [tests, checked, checked_by, unchecked, untried, unparsed] =
             self.lists().map(|list| list.load(read).map(Option::unwrap_or_default));
-        Ok(Proof::from_lists([tests?, checked?, unchecked?, untried?, unparsed?]))
+        Ok(Proof::from_lists([tests?, checked?, checked_by?, unchecked?, untried?, unparsed?]))
     }
 }

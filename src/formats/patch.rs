@@ -7,6 +7,7 @@ pub struct FileDiff<'a> {
     /// The file's path before the change, if it was renamed.
     pub old_path: Option<String>,
     pub lines: Vec<DiffLine<'a>>,
+    pub is_shortened: bool,
 }
 
 /// A `DiffLine` is one line of a diff.
@@ -43,7 +44,7 @@ pub fn files(diff: &str) -> Vec<FileDiff<'_>> {
             // `rename to` line corrects the path.
             let second = unquoted(both.get(both.len() / 2 + 1..).unwrap_or(both));
             let path = second.strip_prefix("b/").unwrap_or(&second).into();
-            files.push(FileDiff { path, old_path: None, lines: Vec::new() });
+            files.push(FileDiff { path, old_path: None, lines: Vec::new(), is_shortened: false });
             (numbers, is_binary) = (None, false);
             continue;
         }
@@ -90,6 +91,20 @@ fn first_line_number(head: &str, sign: char) -> u32 {
 }
 
 impl FileDiff<'_> {
+    /// Returns false if only the file's name or mode has changed, or if it is binary.
+    pub fn has_lines(&self) -> bool {
+        self.lines.iter().any(|line| line.kind != LineKind::Header)
+    }
+
+    /// Leaves out the lines after the first `count`, and says so in their place.
+    pub fn shorten(&mut self, count: usize) {
+        if self.lines.len() > count {
+            let text = "The rest of this file's changes are left out.";
+            self.lines.splice(count.., [DiffLine { kind: LineKind::Header, number: None, text }]);
+            self.is_shortened = true;
+        }
+    }
+
     /// Returns the number of lines of this kind.
     pub fn count(&self, kind: LineKind) -> usize {
         self.lines.iter().filter(|line| line.kind == kind).count()

@@ -1,10 +1,12 @@
 //! This module finds the functions of a source file, and reduces each to the tokens that matter, so
 //! that two versions of it can be compared.
 
-use tree_sitter::{Node, Tree};
+use std::ops::RangeInclusive;
+
+use tree_sitter::{Node, Point, Tree};
 
 use super::mutants::FunctionSyntax;
-use super::syntax::{MAX_DEPTH, text};
+use super::syntax::{MAX_DEPTH, Syntax, text};
 
 /// The names that logging calls start with, such as `log` in `log.debug(…)`.
 const LOGGERS: [&str; 13] = [
@@ -77,6 +79,17 @@ pub fn find<'a>(syntax: &FunctionSyntax, tree: &'a Tree, source: &'a str) -> Vec
     let mut finder = Finder { syntax, source, functions: Vec::new() };
     finder.visit(tree.root_node(), "", None, 0);
     finder.functions
+}
+
+/// Returns the name and the line numbers of each function in `source`, which is the file at `path`.
+pub fn lines(path: &str, source: &str) -> Vec<(String, RangeInclusive<u32>)> {
+    let parsed = Syntax::of(path).and_then(|syntax| Some((syntax, syntax.parse(source)?)));
+    let Some((syntax, tree)) = parsed else { return Vec::new() };
+    let number = |point: Point| u32::try_from(point.row + 1).unwrap_or(u32::MAX);
+    let place = |Function { name, node, .. }| {
+        (name, number(node.start_position())..=number(node.end_position()))
+    };
+    find(syntax.functions, &tree, source).into_iter().map(place).collect()
 }
 
 struct Finder<'a, 's> {

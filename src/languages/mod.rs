@@ -17,7 +17,7 @@ pub mod allowed_commands;
 pub mod census;
 pub mod ci_checks;
 pub mod excerpt;
-mod functions;
+pub mod functions;
 mod go;
 pub mod hollow;
 mod java;

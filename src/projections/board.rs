@@ -10,7 +10,7 @@ use super::keys;
 use super::state::{Row, State, merge_sorted};
 use super::tables::Key;
 use super::task::Task;
-use crate::domain::task::Column;
+use crate::domain::task::{Column, Project};
 
 /// One byte for the column, followed by the hash of the repository.
 type ColumnGroupKey = [u8; 9];
@@ -47,6 +47,17 @@ impl State {
         let groups: Vec<_> = self.tables.scan(prefix).filter_map(group_in).collect();
         let cards = groups.iter().map(|group| self.scan(keys::cards(&group.name))).collect();
         (groups.iter().map(|group| group.count).sum(), merge_sorted(cards, Task::board_rank))
+    }
+
+    /// Returns the project of one card in each repository that has any, sorted by folder.
+    pub fn projects_with_cards(&self) -> Vec<Project> {
+        let groups = self.tables.scan(keys::group(&[])).filter_map(group_in);
+        let cards = groups.filter_map(|group| self.scan(keys::cards(&group.name)).next());
+        let mut projects: Vec<_> =
+            cards.filter(|it| !it.is_demo()).filter_map(|it| it.spec.project.clone()).collect();
+        projects.sort_by(|a, b| a.root.cmp(&b.root));
+        projects.dedup_by(|a, b| a.root == b.root);
+        projects
     }
 
     /// Updates the counts of the columns after a task's card key has changed from `before` to

@@ -28,6 +28,14 @@ pub struct Merge {
     pub errors: u32,
     /// The task's number of iterations when it first went back to its agent for repair.
     pub iterations_before_repair: Option<u32>,
+    /// True if a repair is not to land before a person has read it.
+    pub review_repairs: bool,
+}
+
+impl Merge {
+    pub fn has_repair_to_review(&self) -> bool {
+        self.review_repairs && self.iterations_before_repair.is_some()
+    }
 }
 
 /// A `Deferral` says why a merge was postponed.
@@ -86,11 +94,14 @@ impl Task {
 
     pub(super) fn apply_to_merge(&mut self, record: &Record) {
         match (&record.event, &mut self.merge) {
-            (Event::MergeRequested { target }, Some(merge)) if merge.target == *target => {
+            (Event::MergeRequested { target, review_repairs }, Some(merge))
+                if merge.target == *target =>
+            {
                 merge.deferral = None;
+                merge.review_repairs |= *review_repairs == Some(true);
             }
-            (Event::MergeRequested { target }, merge) => {
-                self.merge_result = None;
+            (Event::MergeRequested { target, review_repairs }, merge) => {
+                (self.merge_result, self.work.has_unread_repair) = (None, false);
                 let (target, seq) = (target.clone(), record.seq);
                 *merge = Some(Box::new(Merge {
                     target,
@@ -99,6 +110,7 @@ impl Task {
                     deferral: None,
                     errors: 0,
                     iterations_before_repair: None,
+                    review_repairs: *review_repairs == Some(true),
                 }));
             }
             (Event::MergePrepared(candidate), Some(merge)) => {
@@ -111,7 +123,14 @@ impl Task {
             }
             (Event::RepairRequested { .. }, Some(merge)) => {
                 merge.candidate = None;
+                if merge.review_repairs && merge.iterations_before_repair.is_none() {
+                    self.work.commit_at_comment.clone_from(&self.work.commit);
+                }
                 merge.iterations_before_repair.get_or_insert(self.work.iterations);
+            }
+            (Event::MergeWithdrawn {}, Some(merge)) if merge.has_repair_to_review() => {
+                self.work.has_unread_repair = true;
+                self.set_merge_result(None);
             }
             (Event::MergeFinished(result), _) => self.set_merge_result(Some(result)),
             (

@@ -105,7 +105,9 @@ pub struct Work {
     pub conversation_start: ConversationStart,
     /// The agent's latest message for the commit of all the task's work.
     pub commit_message: Option<Text>,
-    /// The task's commit at the time of the latest comment or message.
+    /// True from a repair that a person is to read, until they ask for the merge again.
+    pub has_unread_repair: bool,
+    /// The task's commit at the time of the latest comment or message, or before such a repair.
     pub commit_at_comment: Option<Commit>,
     /// The task's commit at the time when it was sent back with a message, unless it has been retried
     /// without one since.

@@ -3,7 +3,7 @@
 
 use super::style::{Page, Tone};
 use super::{card, events};
-use crate::domain::task::Column;
+use crate::domain::task::{Column, Kind};
 use crate::domain::text::one_line;
 use crate::verbs::cards::board::BoardView;
 use crate::verbs::control::status::StatusView;
@@ -25,10 +25,11 @@ pub fn column_name(column: Column) -> &'static str {
     }
 }
 
-/// Returns noetic's badge for a task: `[w]` if it has a branch or a worktree, and `[m]` for manual
-/// work.
+/// Returns noetic's badge for a task: `[w]` if it has a worktree or an agent is to work on it, and `[m]`
+/// for manual work.
 pub fn badge(task: &TaskView) -> &'static str {
-    if task.branch.is_some() || task.worktree.is_some() { "[w]" } else { "[m]" }
+    let has_worktree = task.branch.is_some() || task.worktree.is_some();
+    if has_worktree || task.kind == Some(Kind::Afk) { "[w]" } else { "[m]" }
 }
 
 /// Returns the marker that follows the title of a task that has parts, or an empty string.

@@ -141,7 +141,7 @@ pub fn table(page: &mut Page, indent: &str, facts: Vec<(&str, String)>) {
 pub fn merged(page: &mut Page, task: &TaskView, program: &str) {
     let outcome = match &task.merge {
         Some(it) if it.state == MergeState::Merged => merge(it),
-        None if task.status == Status::Done => "nothing to merge".into(),
+        None if task.is_merged() => "nothing to merge".into(),
         _ => return card(page, task, program, false),
     };
     page.line([

@@ -17,7 +17,7 @@ pub fn list(page: &mut Page, graphs: &[GraphView]) {
     let row = |it: &GraphView| {
         vec![
             it.id.as_str().into(),
-            status(it.status),
+            graph_state(it),
             events::local_time(it.created_at, "%F %R").into(),
             counts(&it.counts).into(),
         ]
@@ -30,7 +30,7 @@ pub fn steps(page: &mut Page, graph: &GraphView) {
     page.line([
         Tone::Strong.of(graph.id.as_str()),
         "  ".into(),
-        status(graph.status),
+        graph_state(graph),
         format!("  {}", counts(&graph.counts)).into(),
     ]);
     let row = |step: &StepView| {
@@ -59,8 +59,12 @@ pub fn state(step: &StepView) -> Span {
     }
 }
 
-/// Returns the label for the status of a graph or a step.
-pub fn status(status: Status) -> Span {
+/// Returns a graph's state as a short label.
+pub fn graph_state(graph: &GraphView) -> Span {
+    if graph.blocked { Tone::Caution.of("blocked") } else { status(graph.status) }
+}
+
+fn status(status: Status) -> Span {
     match status {
         Status::Todo => "queued".into(),
         Status::InProgress => Tone::Strong.of("running"),

@@ -76,8 +76,9 @@ pub fn report(page: &mut Page, report: &NightReport, program: &str) {
     }
     page.plain("");
     let engine = if report.has_engine { "" } else { "; no engine is running" };
-    let earlier =
-        (report.ready_earlier > 0).then(|| format!("{} more ready to merge", report.ready_earlier));
+    let earlier = [(report.ready_earlier, "ready to merge"), (report.failed_earlier, "failed")];
+    let earlier = earlier.iter().filter(|(count, _)| *count > 0);
+    let earlier: Vec<_> = earlier.map(|(count, state)| format!("{count} more {state}")).collect();
     facts(
         page,
         [
@@ -85,7 +86,7 @@ pub fn report(page: &mut Page, report: &NightReport, program: &str) {
             ("budget", lines(&report.budgets, budget)),
             ("usage", lines(&report.usage, super::status::usage)),
             ("queue", format!("{running} running, {todo} to do{engine}")),
-            ("earlier", earlier.unwrap_or_default()),
+            ("earlier", earlier.join(", ")),
             ("paused", lines(&report.limits, events::agent_pause)),
             ("waiting", report.waiting.join("\n")),
             ("skipped", report.skipped_schedules.join("\n")),

@@ -39,7 +39,12 @@ pub fn repairs_left(task: &Task, config: &Config) -> u32 {
 /// Queues tasks for merging, and returns the ids of all that are involved. The unmerged tasks that
 /// they are built on are queued first, because their commits contain that work. `into` overrides
 /// the target.
-pub fn request(decision: &mut Decision, ids: &[TaskId], into: Option<&str>) -> Result<Vec<TaskId>> {
+pub fn request(
+    decision: &mut Decision,
+    ids: &[TaskId],
+    into: Option<&str>,
+    review_repairs: bool,
+) -> Result<Vec<TaskId>> {
     let mut wanted = with_unmerged_dependencies(
         &decision.state,
         ids.iter().map(|id| decision.task(id)).collect::<Result<_>>()?,
@@ -53,10 +58,12 @@ pub fn request(decision: &mut Decision, ids: &[TaskId], into: Option<&str>) -> R
     wanted.rotate_left(ids.len());
     for task in &wanted {
         let target = checked_target(task, into)?;
-        let is_queued =
-            task.merge.as_ref().is_some_and(|it| it.target == target && it.deferral.is_none());
+        let is_queued = task.merge.as_ref().is_some_and(|it| {
+            it.target == target && it.deferral.is_none() && it.review_repairs >= review_repairs
+        });
         if task.is_unmerged() && !is_queued {
-            decision.emit(&task.id, Event::MergeRequested { target: target.into() });
+            let (target, review_repairs) = (target.into(), review_repairs.then_some(true));
+            decision.emit(&task.id, Event::MergeRequested { target, review_repairs });
         }
     }
     Ok(wanted.iter().map(|task| task.id.clone()).collect())
@@ -83,8 +90,7 @@ pub fn with_unmerged_dependencies(state: &State, mut tasks: Vec<Rc<Task>>) -> Ve
 /// since lost the work.
 pub fn request_again(decision: &mut Decision, id: &TaskId, into: Option<&str>) -> Result<()> {
     let task = decision.task(id)?;
-    let target = checked_target(&task, into)?.into();
-    decision.emit(id, Event::MergeRequested { target });
+    decision.emit(id, Event::merge_requested(checked_target(&task, into)?));
     Ok(())
 }
 
@@ -150,7 +156,7 @@ pub fn checked_target<'a>(task: &'a Task, into: Option<&'a str>) -> Result<&'a s
 pub fn resume(decision: &mut Decision, id: &TaskId) -> Result<()> {
     if let Some(merge) = decision.task(id)?.queued_merge().filter(|merge| merge.deferral.is_some())
     {
-        decision.emit(id, Event::MergeRequested { target: merge.target.clone() });
+        decision.emit(id, Event::merge_requested(&merge.target));
     }
     Ok(())
 }
@@ -203,9 +209,14 @@ pub fn withdraw(decision: &mut Decision, task: &Task) -> Result<()> {
 }
 
 /// Queues a done task for merging if it is set to merge automatically. A feature always is, because
-/// its target is its goal's own branch, and the goal must pass the gate itself.
+/// its target is its goal's own branch, and the goal must pass the gate itself. Work whose repair a
+/// person is to read leaves the queue instead.
 #[expect(clippy::unnecessary_wraps, reason = "`consequences::Effect` needs this signature")]
 pub(super) fn request_if_automatic(decision: &mut Decision, task: &Task) -> Result<()> {
+    if task.merge.as_ref().is_some_and(|merge| merge.has_repair_to_review()) {
+        decision.emit(&task.id, Event::MergeWithdrawn {});
+        return Ok(());
+    }
     let mode =
         task.spec.options.merge.or(task.work.run.as_ref().and_then(|(_, run)| run.settings.merge));
     let is_automatic = task.has_level(Level::Feature)
@@ -213,7 +224,7 @@ pub(super) fn request_if_automatic(decision: &mut Decision, task: &Task) -> Resu
     if let Some(target) =
         task.target().filter(|_| is_automatic && task.is_unmerged() && task.merge.is_none())
     {
-        decision.emit(&task.id, Event::MergeRequested { target: target.into() });
+        decision.emit(&task.id, Event::merge_requested(target));
     }
     Ok(())
 }

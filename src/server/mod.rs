@@ -71,6 +71,7 @@ struct ServerState {
     /// The `seq` of the log's last line.
     head: watch::Receiver<u64>,
     mcp: mcp::HttpTransport,
+    responses: page::Responses,
 }
 
 type AppState = State<Arc<ServerState>>;
@@ -103,6 +104,7 @@ impl HttpServer {
             batcher: Batcher::start(dir.clone()),
             head: events::watch_head(dir.clone()),
             mcp: mcp::HttpTransport::new(dir.clone()),
+            responses: page::Responses::default(),
             dir: dir.clone(),
         };
         let router = routes().with_state(Arc::new(shared)).layer(middleware::map_response(

@@ -46,7 +46,7 @@ pub struct BoardFilter {
 
 /// An `App` is the whole state of the terminal board.
 pub struct App {
-    client: Client,
+    pub client: Client,
     sender: Sender<UiEvent>,
     pub filter: BoardFilter,
     /// The number of cards that are read for each column.

@@ -4,6 +4,7 @@ use ratatui::Frame;
 use ratatui::crossterm::event::KeyCode;
 use ratatui::layout::{Constraint, Layout, Margin, Rect};
 use ratatui::style::Stylize;
+use serde_json::json;
 use strum::{Display, VariantArray};
 
 use super::pager::Pager;
@@ -148,7 +149,7 @@ impl DetailQuery {
                 output.steps.retain(|step| step.kind.is_agent() == (self.tab == Tab::Output));
                 render::output::iteration(page, &output);
             }
-            Tab::Diff => diff::text(page, &client.diff(id)?),
+            Tab::Diff => diff::text(page, &client.diff(json!({ "id": id }))?),
             Tab::Receipt => receipt::text(page, &client.receipt(id)?),
             Tab::Files => {
                 for file in task.attachments.iter().flatten() {
@@ -164,7 +165,7 @@ impl DetailQuery {
                 review::task(page, task, "nightsmith");
                 if task.diff.is_some_and(|diff| diff.files > 0) {
                     page.line([Tone::Strong.of("Diff")]);
-                    diff::text(page, &client.diff(id)?);
+                    diff::text(page, &client.diff(json!({ "id": id }))?);
                 }
             }
         }

@@ -5,19 +5,20 @@ use strum::{VariantArray, VariantNames};
 
 use super::field::FormField;
 use super::form::Form;
-use crate::api::actions::{self, ASSIGNEES, Action, ActionCall, NewTaskForm};
+use crate::api::actions::{self, Action, ActionCall};
+use crate::api::task_forms::{ASSIGNEES, EditForm, NewTaskForm};
 use crate::domain::error::Result;
 use crate::domain::id::TaskId;
 use crate::domain::task::{Column, Priority};
 use crate::domain::text::one_line;
 use crate::render::style::Tone;
-use crate::render::{board, card};
+use crate::render::{attempts, board, card};
 use crate::verbs::views::interview::InterviewTurn;
 use crate::verbs::views::question::QuestionView;
 use crate::verbs::views::task::TaskView;
 
 /// The label of the choice that leaves the priority to the config.
-const USUAL: &str = "usual";
+const USUAL: &str = "default";
 const CAUSE_CHARS: usize = 400;
 
 /// Returns the form for a new task in `project`.
@@ -39,8 +40,34 @@ pub fn create(project: Option<String>) -> Form {
             kind: ASSIGNEES[fields[3].choice()].1.into(),
             priority: priorities[fields[4].choice()].replace(USUAL, ""),
             project: project.clone().unwrap_or_default(),
+            key: String::new(),
         };
         task.call()
+    })
+}
+
+/// Returns the form that edits `task`. A text of several lines has no field, since a field holds one.
+pub fn edit(task: TaskView) -> Form {
+    let (old, priorities) = (EditForm::of(&task), <Priority as VariantNames>::VARIANTS);
+    let texts = [
+        ("Title", old.title),
+        ("Description", old.description),
+        ("Validation", old.validate),
+        ("Budget, $", old.budget),
+    ];
+    let editable = texts.iter().filter(|(_, text)| !text.trim().contains('\n'));
+    let mut fields: Vec<_> =
+        editable.map(|(label, text)| FormField::Text(label, text.trim().into())).collect();
+    let priority = priorities.iter().position(|it| *it == old.priority).unwrap_or_default();
+    fields.push(FormField::Toggle("Priority", priorities.into(), priority));
+    Form::new(format!("Edit {}", task.id), fields, move |fields| {
+        let [title, description, validate, budget] = texts.each_ref().map(|(label, text)| {
+            let field =
+                fields.iter().find(|it| matches!(it, FormField::Text(own, _) if own == label));
+            field.map_or(text.clone(), |it| it.value().into())
+        });
+        let priority = priorities[fields[fields.len() - 1].choice()].into();
+        EditForm { title, description, validate, priority, budget }.call(&task)
     })
 }
 
@@ -76,8 +103,12 @@ pub fn act(action: Action, task: TaskView) -> Form {
     if let Some(open) = task.question.clone().filter(|_| action == Action::Answer) {
         return question(task, open);
     }
-    let label =
-        if matches!(action, Action::Approve | Action::Reject) { "Reason" } else { "Message" };
+    let label = match action {
+        Action::Approve | Action::Reject => "Reason",
+        Action::RaiseBudget => "Budget, $",
+        Action::Choose => "Attempt",
+        _ => "Message",
+    };
     let fields = Vec::from_iter(action.accepts_text().then(|| FormField::text(label)));
     let mut about = vec![(&task.title).into()];
     if action == Action::Approve {
@@ -91,7 +122,11 @@ pub fn act(action: Action, task: TaskView) -> Form {
         about.extend(card::will_run(&task).iter().flat_map(|it| it.lines()).map(Into::into));
     }
     if let (Action::Merge, Some(commit), Some(size)) = (action, &task.commit, task.diff) {
-        about.push(Tone::Faint.of(format!("{}: {size}", commit.short())));
+        let into = task.target.as_ref().map(|it| format!(", into {it}")).unwrap_or_default();
+        about.push(Tone::Faint.of(format!("{}: {size}{into}", commit.short())));
+    }
+    if action == Action::Choose {
+        about.extend(attempts::lines(&task.attempts).lines().map(Into::into));
     }
     about.extend(action.warning(&task).map(|it| Tone::Caution.of(it)));
     let (title, id) = (format!("{} {}", action.label(), task.id), task.id.clone());

@@ -12,7 +12,7 @@ use crate::render::card;
 use crate::render::style::{Page, Tone};
 
 /// The key for each action on a task.
-pub const ACTIONS: [(char, Action); 9] = [
+pub const ACTIONS: [(char, Action); 17] = [
     ('A', Action::Answer),
     ('f', Action::Finish),
     ('a', Action::Approve),
@@ -22,23 +22,34 @@ pub const ACTIONS: [(char, Action); 9] = [
     ('b', Action::SendBack),
     ('u', Action::Start),
     ('s', Action::Steer),
+    ('$', Action::RaiseBudget),
+    ('t', Action::Take),
+    ('W', Action::Withdraw),
+    ('Z', Action::Unarchive),
+    ('S', Action::StopAutopilot),
+    ('U', Action::Pause),
+    ('C', Action::Choose),
+    ('z', Action::Archive),
 ];
 
-const HELP: [(&str, &str); 21] = [
+const HELP: [(&str, &str); 24] = [
     ("← ↓ ↑ →  h j k l", "Select a card; in an open card, switch tabs and scroll"),
     ("PgUp PgDn  g G", "Move by a page, or to the start or the end"),
     ("Enter", "Open the card"),
     ("Esc", "Go back, or end the search"),
     ("1 … 8  [ ]", "In an open card, choose a tab or an iteration"),
-    ("c", "Create a task"),
+    ("c  e  $", "Create a task; edit this one; raise its budget"),
     ("m", "Move the task to another column; Removed cancels it"),
     ("p", "Plan it, through an interview"),
     ("u", "Start it: queue a card, unpause it, or build its plan"),
+    ("U  S", "Pause it; stop its autopilot"),
     ("s", "Steer its agent, even as it runs"),
     ("A", "Answer its question"),
     ("o  f", "Open it to work on it yourself; finish it through the gate"),
+    ("t  C", "Take a person's task; choose another of its attempts"),
     ("a  x", "Approve or reject it"),
-    ("M", "Merge it"),
+    ("M  W", "Merge it, or withdraw its merge"),
+    ("z  Z", "Archive or unarchive it"),
     ("r  b", "Retry it, or send it back with a comment"),
     ("/", "Search ids, titles and descriptions"),
     ("P", "Show every project, or only this one"),
@@ -152,6 +163,10 @@ fn handle_task_key(app: &mut App, code: KeyCode) -> bool {
             app.open_card(task.id.clone(), Tab::first(&task));
         }
         (KeyCode::Char('o'), _) => app.to_open = Some(task.id),
+        (KeyCode::Char('e'), _) => match app.client.show(task.id.as_str()) {
+            Ok(task) => app.open_form(forms::edit(task)),
+            Err(error) => app.status_line = vec![Tone::Bad.of(error.to_string())],
+        },
         (KeyCode::Char('m'), _) => app.open_form(forms::move_(&task)),
         (KeyCode::Char('p'), _) => {
             app.open_card(task.id.clone(), Tab::Plan);

@@ -1,6 +1,7 @@
 //! This module defines the `Context` that every verb runs in, and the helpers that verbs share.
 
 use std::io;
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::SystemTime;
 
@@ -21,6 +22,7 @@ use crate::rules::leases;
 use crate::store::membership;
 use crate::workspace::Workspace;
 use crate::workspace::claim_writer::ClaimWriter;
+use crate::workspace::locate;
 
 /// A `Context` holds the workspace that a verb acts on, its caller, and where its notices go.
 pub struct Context<'a> {
@@ -31,9 +33,16 @@ pub struct Context<'a> {
     pub own_claims: Vec<(TaskId, u64)>,
     /// True if standard input belongs to the caller, so that the verb may read text from it.
     pub owns_stdin: bool,
+    /// The folder that the caller works in, if that is not this process's own.
+    pub folder: Option<PathBuf>,
 }
 
 impl Context<'_> {
+    /// Returns the folder whose repository is the default project of a new task.
+    pub fn here(&self) -> Result<PathBuf> {
+        self.folder.clone().map_or_else(locate::current_dir, Ok)
+    }
+
     /// Shows the caller an informational message.
     pub fn note(&self, note: impl Into<String>) {
         (self.notices)(Notice::Note(note.into()));

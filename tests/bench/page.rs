@@ -45,7 +45,7 @@ pub fn views() {
         &[
             "board",
             &task,
-            "tasks/long?tab=Diff",
+            &format!("tasks/long?tab=Diff&open={:.10}", blake3::hash(b"long.rs").to_hex()),
             "board?text=task+777",
             "board?at=#",
             "morning",

@@ -34,6 +34,16 @@ fn with_three_agents() -> World {
     world
 }
 
+/// Returns a world in which the task `t` is done, with the work of the second of its three attempts.
+pub fn with_compared_attempts() -> World {
+    let world = with_three_agents();
+    for (name, ..) in ATTEMPTS {
+        world.resume(name);
+    }
+    world.run(&[&["do"], &TASK[..]].concat()).succeeds();
+    world
+}
+
 fn results(world: &World) -> Vec<Value> {
     let attempts = world.json(&["receipt", "t"])["attempts"].take();
     let row = |it: &Value| json!([it["chosen"], it["result"]["survived"], it["result"]["faced"]]);
@@ -76,12 +86,8 @@ fn the_right_attempt_is_chosen_whichever_ends_first_and_despite_kills() {
 
 #[test]
 fn a_person_chooses_another_attempt_which_then_merges_as_the_tasks_work() {
-    let world = with_three_agents();
-    for (name, ..) in ATTEMPTS {
-        world.resume(name);
-    }
-    let done = world.run(&[&["do", "--json"], &TASK[..]].concat()).succeeds().json();
-    assert_has(&done, &json!({ "cost_usd": 0.75, "iterations": 1 }));
+    let world = with_compared_attempts();
+    assert_has(&world.show("t"), &json!({ "cost_usd": 0.75, "iterations": 1 }));
     world.run(&["receipt", "t"]).stdout_has("2, chosen").stdout_has("fails test_right");
     world.run(&["merge", "t-attempt-1"]).exits(1);
     world.run(&["choose", "t", "4"]).stderr_has("no attempt 4");

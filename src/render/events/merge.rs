@@ -21,7 +21,9 @@ pub(super) fn describe(event: &Event) -> Option<(Tone, String)> {
                 ),
             )
         }
-        Event::MergeRequested { target } => (Plain, format!("queued to be merged into {target}")),
+        Event::MergeRequested { target, .. } => {
+            (Plain, format!("queued to be merged into {target}"))
+        }
         Event::MergeWithdrawn {} => (Plain, "taken out of the merge queue".into()),
         Event::MergeValidated(validation) => {
             // A merge may run several commands, so each is named. The holdout stays hidden.

@@ -1,5 +1,7 @@
 //! This module renders the board's columns, as they are now or were at any point in the log.
 
+use std::collections::BTreeSet;
+
 use maud::{Markup, html};
 use serde::Deserialize;
 use serde_json::json;
@@ -20,15 +22,19 @@ const MAX_LIMIT: u32 = 400;
 struct BoardQuery {
     at: Option<u64>,
     text: Option<String>,
+    project: Option<String>,
     limit: Option<u32>,
 }
 
 pub fn view(request: &PageRequest) -> Result<Markup> {
-    let BoardQuery { at, text, limit } = request.query()?;
+    let BoardQuery { at, text, project, limit } = request.query()?;
     let (at, limit) = (at.map(|seq| seq.max(1)), limit.unwrap_or(DEFAULT_LIMIT).min(MAX_LIMIT));
-    let board = request
-        .client
-        .board(json!({ "any_project": true, "at": at, "text": text, "limit": limit }))?;
+    let board = request.client.board(json!({
+        "any_project": project.is_none(), "project": project, "at": at, "text": text, "limit": limit,
+    }))?;
+    let projects = request.client.projects_with_tasks()?.into_iter().map(|it| it.name);
+    let projects: BTreeSet<_> = projects.chain(project.clone()).collect();
+    let is_empty = board.columns.iter().all(|column| column.count == 0);
     let last = if at.is_some() { request.client.status()?.events } else { board.seq };
     let moment = if at.is_some() {
         events::local_time(board.ts, "%a %Y-%m-%d %H:%M:%S")
@@ -38,7 +44,13 @@ pub fn view(request: &PageRequest) -> Result<Markup> {
     Ok(html! {
         header.top {
             h1 { "Board" }
-            input #search type="search" name="text" value=[text] placeholder="Search" aria-label="Search" data-query;
+            div.buttons {
+                select #project name="project" aria-label="Project" data-query {
+                    option value="" selected[project.is_none()] { "Every project" }
+                    @for name in &projects { option value=(name) selected[project.as_ref() == Some(name)] { (printable(name)) } }
+                }
+                input #search type="search" name="text" value=[text] placeholder="Search" aria-label="Search" data-query;
+            }
         }
         div #questions {
             @for (task, question) in board::questions(&board) {
@@ -52,7 +64,13 @@ pub fn view(request: &PageRequest) -> Result<Markup> {
             button #now type="button" name="at" value="" disabled[at.is_none()] data-query { "Back to now" }
         }
         @if at.is_some() { p #then.faint { "This is the board at an earlier time. A card opens its task as it is now." } }
-        div #columns.board { @for view in &board.columns { (column(view, limit)) } }
+        div #columns.board {
+            @match (is_empty, board.others) {
+                (true, 0) => (parts::empty_state("There is no task yet.")),
+                (true, _) => (parts::empty_state("No task matches.")),
+                (false, _) => @for view in &board.columns { (column(view, limit)) },
+            }
+        }
     })
 }
 
@@ -75,9 +93,9 @@ fn card(task: &TaskView) -> Markup {
     html! {
         li id={ "card-" (task.id) } {
             a.card id={ "open-" (task.id) } href=(parts::link(&task.id)) {
-                b { (printable(&task.title)) (board::plan_marker(task)) }
-                span.faint.id { (board::badge(task)) " " (task.id) }
-                span.marks { (parts::pill(&card::state(task))) span.figures { (board::stats(task).join(" · ")) } }
+                b { (printable(&task.title)) }
+                span.faint.id { (parts::project(task)) (task.id) }
+                span.marks { (parts::pill(&card::state(task))) span.figures { (parts::figures(task)) } }
                 @if let Some(holder) = board::engine_holder(task) { span.faint.id { "by " (printable(holder)) } }
             }
         }

@@ -1,5 +1,8 @@
 //! This module renders what was spent, and compares it with the budgets.
 
+use crate::domain::budget::Period;
+use crate::verbs::views::task::TaskView;
+use jiff::civil::Date;
 use maud::{Markup, html};
 use serde::Deserialize;
 use serde_json::json;
@@ -29,6 +32,14 @@ pub fn view(request: &PageRequest) -> Result<Markup> {
     let (_, period, days) =
         SPANS.into_iter().find(|(_, it, _)| asked.as_deref() == Some(it)).unwrap_or(SPANS[0]);
     let costs = request.client.costs(json!({ "period": period, "days": days }))?;
+    let spent = costs.by_period.iter().rev().filter(|it| it.total.calls > 0);
+    let figures: Vec<_> = spent.map(|it| (&*it.name, it.total.spend.to_string())).collect();
+    let name = |name: &str| html! { span { (printable(name)) } };
+    let task = |id: &str| {
+        let link =
+            |task: TaskView| html! { a href=(parts::link(&task.id)) { (printable(&task.title)) } };
+        request.client.show(id).map_or_else(|_| name(id), link)
+    };
     Ok(html! {
         header.top {
             div { h1 { "Costs" } p.faint { "Since " (events::local_time(costs.since, "%F")) ": " (report::total(&costs.total)) } }
@@ -50,11 +61,15 @@ pub fn view(request: &PageRequest) -> Result<Markup> {
         @if costs.total.calls == 0 {
             (parts::empty_state("No agent has been called in this period."))
         } @else {
-            section.panel { h2 { "By " (period) } (chart(&costs)) }
+            section.panel {
+                h2 { "By " (period) }
+                (chart(&costs))
+                details { summary { "The figures" } (parts::facts(&figures)) }
+            }
             div.shares {
-                (shares("By model", &costs.by_model, false))
-                (shares("By project", &costs.by_project, false))
-                (shares("Most expensive tasks", &costs.by_task, true))
+                (shares("By model", &costs.by_model, &name))
+                (shares("By project", &costs.by_project, &name))
+                (shares("Most expensive tasks", &costs.by_task, &task))
             }
         }
     })
@@ -87,7 +102,7 @@ fn chart(costs: &CostsView) -> Markup {
                 rect.over[limit.is_some_and(|limit| total.cost_usd > limit)] x=(x(f64::from(slot) + 0.15)) width=(x(0.7))
                     y=(y(total.cost_usd)) height=(parts::percent(total.cost_usd, top)) rx="2" { title { (name) ": " (total.spend) } }
                 @if (slots - 1 - slot).is_multiple_of(slots.div_ceil(5)) {
-                    text x=(x(f64::from(slot) + 0.5)) y="100%" dy="18" text-anchor="middle" { (name.split_once('-').map_or("", |it| it.1)) }
+                    text x=(x(f64::from(slot) + 0.5)) y="100%" dy="18" text-anchor="middle" { (axis_label(name, costs.period)) }
                 }
             }
             @if let Some(limit) = limit {
@@ -96,6 +111,12 @@ fn chart(costs: &CostsView) -> Markup {
             }
         } }
     }
+}
+
+/// Returns the short name of the period that begins on the date `start`.
+fn axis_label(start: &str, period: Period) -> String {
+    let format = if period == Period::Month { "%b %Y" } else { "%-d %b" };
+    start.parse().map_or(start.into(), |date: Date| date.strftime(format).to_string())
 }
 
 /// Rounds up to a number that reads well on an axis, and whose half does too.
@@ -108,17 +129,14 @@ fn round_up(usd: f64) -> f64 {
         .unwrap_or(10.0 * unit)
 }
 
-fn shares(heading: &str, all: &[CostGroup], are_tasks: bool) -> Markup {
+fn shares(heading: &str, all: &[CostGroup], label: &dyn Fn(&str) -> Markup) -> Markup {
     let most = all.first().map_or(0.0, |it| it.total.cost_usd);
     html! {
         section.panel {
             h2 { (heading) }
             @for CostGroup { name, total } in all.iter().take(MAX_SHARES) {
                 div.share {
-                    @match name.parse().ok().filter(|_| are_tasks) {
-                        Some(id) => a href=(parts::link(&id)) { (id) },
-                        None => span { (printable(name)) },
-                    }
+                    (label(name))
                     span.figures { (total.spend) }
                     (parts::bar(total.cost_usd, most, Tone::Strong))
                 }

@@ -1,150 +1,123 @@
-//! This module renders the page's forms, and handles their submissions.
+//! This module renders the forms with a task's actions. `submissions` handles them.
 
-use axum::Json;
-use axum::extract::rejection::JsonRejection;
 use maud::{Markup, html};
-use serde::{Deserialize, Serialize};
-use serde_json::json;
-use strum::{VariantArray, VariantNames};
+use strum::VariantArray;
 
-use super::{PageRequest, parts};
-use crate::api::actions::{self, ASSIGNEES, Action, ActionCall, NewTaskForm};
-use crate::api::remote::run_blocking;
-use crate::domain::error::{Error, Result};
-use crate::domain::task::Priority;
+use super::markdown;
+use crate::api::actions::{self, Action};
+use crate::domain::task::Status;
 use crate::domain::text::printable;
-use crate::server::error::HttpError;
 use crate::verbs::views::task::TaskView;
 
-/// A `FormInput` is a submission of the form with a task's actions.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct FormInput {
-    action: Action,
-    /// The message or reason that the person typed.
-    #[serde(default)]
-    words: String,
-    /// The task's fingerprint at the time when the page first offered a decision.
-    seen: String,
+/// Returns the actions that the page offers for `task`. Send back and Retry differ only in whether a
+/// message is needed, so finished work gets the first, and failed work the second.
+pub fn offered(task: &TaskView) -> Vec<Action> {
+    let has_stopped = matches!(task.status, Status::Failed | Status::Canceled);
+    let left_out = [Action::Choose, if has_stopped { Action::SendBack } else { Action::Retry }];
+    let all = Action::VARIANTS.iter().copied();
+    all.filter(|action| action.applies_to(task) && !left_out.contains(action)).collect()
 }
 
-/// A `FormResponse` tells the page's script what to show after a form has succeeded.
-#[derive(Serialize)]
-pub struct FormResponse {
-    /// The view to open next. If it is absent, the page stays where it is.
-    link: Option<String>,
-    /// The message that says what was done.
-    news: String,
-}
-
-/// Renders the form with a button for each action that applies to `task`.
+/// Renders the form on a task's own view, with a button for each action that applies.
 pub fn actions(task: &TaskView) -> Markup {
-    let offered: Vec<_> =
-        <Action as VariantArray>::VARIANTS.iter().filter(|it| it.applies_to(task)).collect();
-    let question = task.question.as_ref().filter(|_| Action::Answer.applies_to(task));
-    let prompt = if question.is_some() {
-        "The number of a choice, or your own answer"
-    } else {
-        "A comment for the agent, or your reason"
+    let offered = offered(task);
+    let prompt = match () {
+        () if offered.contains(&Action::Answer) => "Your own answer",
+        () if offered.contains(&Action::Approve) => "A message for the agent, or your reason",
+        () => "A message for the agent",
     };
+    let takes_text = offered.iter().any(|it| it.accepts_text() && *it != Action::RaiseBudget);
+    let visible_warnings = [Action::Approve, Action::Start, Action::Merge];
     html! {
-        form #actions.actions.panel hidden[offered.is_empty()] data-post={ "/tasks/" (task.id) } {
-            input type="hidden" name="seen" value=[offered.iter().any(|it| it.is_decision()).then(|| actions::fingerprint(task))];
-            @if let Some(question) = question { p.question { (printable(&question.to_string())) } }
-            textarea #words name="words" rows="1" placeholder=(prompt) aria-label=(prompt) hidden[!offered.iter().any(|it| it.accepts_text())] {}
+        form #actions.actions.panel hidden[offered.is_empty()] data-post={ "/tasks/" (task.id) } data-task=(task.id) {
+            (seen(task, &offered))
+            @if offered.contains(&Action::Answer) { (question(task)) }
+            div #comments {}
+            textarea #words name="words" rows="1" placeholder=(prompt) aria-label=(prompt) hidden[!takes_text] {}
             div #buttons.buttons {
                 @for action in &offered {
-                    button.(button_class(**action)) id={ "action-" (action) } name="action" value=(action)
-                        data-confirm=[(**action == Action::Cancel).then_some("Cancel this task? Its branch is kept.")] { (action.label()) }
+                    @if *action == Action::RaiseBudget { (budget_field()) }
+                    (button(task, *action, Some(&format!("action-{action}"))))
                 }
             }
-            @for warning in offered.iter().filter_map(|it| it.warning(task)) { p.faint { (warning) } }
+            @for action in offered.iter().filter(|it| visible_warnings.contains(it)) {
+                @if let Some(warning) = action.warning(task) { p.faint { (warning) } }
+            }
         }
     }
 }
 
-/// Returns the CSS class of an action's button.
-fn button_class(action: Action) -> &'static str {
-    match action {
-        Action::Approve
-        | Action::Merge
-        | Action::Finish
-        | Action::Start
-        | Action::Answer
-        | Action::Accept => "primary",
-        Action::Reject | Action::Discard | Action::Cancel => "danger",
-        Action::Revise | Action::Steer | Action::SendBack | Action::Retry | Action::Archive => {
-            "usual"
+/// Renders a form with these actions, for a row of a list. An action that needs a message shows its
+/// field only when it is chosen.
+pub fn compact(task: &TaskView, actions: &[Action]) -> Markup {
+    let with_message = actions.iter().find(|it| it.needs_text() && **it != Action::RaiseBudget);
+    html! {
+        form.compact id={ "form-" (task.id) } data-post={ "/tasks/" (task.id) } data-task=(task.id) {
+            (seen(task, actions))
+            @if actions.contains(&Action::Answer) { (question(task)) }
+            @for action in actions.iter().filter(|it| Some(*it) != with_message) {
+                @if *action == Action::RaiseBudget { (budget_field()) }
+                (button(task, *action, None))
+            }
+            @if let Some(action) = with_message {
+                @let label = if *action == Action::Answer { "Your own answer" } else { "A message for the agent" };
+                details open[*action == Action::Answer && task.question.as_ref().is_some_and(|it| it.choices.is_empty())] {
+                    summary { @if *action == Action::Answer { "Answer in your own words" } @else { (action.label()) } "…" }
+                    div.buttons { textarea name="words" rows="1" placeholder=(label) aria-label=(label) {} (button(task, *action, None)) }
+                }
+            }
         }
     }
 }
 
-/// Renders the form for a new task.
-pub fn new_task(request: &PageRequest) -> Result<Markup> {
-    let projects = request.client.projects()?;
-    Ok(html! {
-        header.top { h1 { "New task" } }
-        form.new.panel data-post="/new" {
-            label { "Title" input name="title" required autocomplete="off" placeholder="Fix the JWT refresh race"; }
-            label { "Description" textarea name="description" rows="6" placeholder="What should be done, and how to tell that it is done" {} }
-            label {
-                "Validation"
-                input.mono name="validate" autocomplete="off" autocapitalize="off" spellcheck="false" placeholder="The project's usual test command";
-            }
-            div.choices {
-                label { "For" select name="kind" { @for (name, kind) in ASSIGNEES { option value=(kind) { (name) } } } }
-                label {
-                    "Priority"
-                    select name="priority" { option value="" { "usual" } @for it in <Priority as VariantNames>::VARIANTS { option { (it) } } }
-                }
-                label {
-                    "Project"
-                    select name="project" {
-                        option value="" { "where the server runs" }
-                        @for it in &projects { option value=(it.name) { (printable(&it.name)) } }
+/// Renders the form that makes the attempt with this number the task's work.
+pub fn choose(task: &TaskView, number: usize) -> Markup {
+    html! {
+        form.compact id={ "choose-" (number) } data-post={ "/tasks/" (task.id) } {
+            button name="action" value=(Action::Choose) data-words=(number) { "Choose attempt " (number) }
+        }
+    }
+}
+
+/// Renders the field that says which state of the task a decision is about.
+fn seen(task: &TaskView, offered: &[Action]) -> Markup {
+    let has_decision = offered.iter().any(|action| action.is_decision());
+    html! { input type="hidden" name="seen" value=[has_decision.then(|| actions::fingerprint(task))]; }
+}
+
+/// Renders the task's open question, with a button for each choice.
+fn question(task: &TaskView) -> Markup {
+    html! {
+        @if let Some(open) = &task.question {
+            div.question {
+                (markdown::render(&open.question))
+                div.buttons {
+                    @for choice in &open.choices {
+                        button.choice name="action" value=(Action::Answer) data-words=(choice) { (printable(choice)) }
                     }
                 }
             }
-            div.buttons { button.primary { "Create" } }
         }
-    })
+    }
 }
 
-/// Handles the form for a new task.
-pub async fn create(
-    request: PageRequest,
-    form: Result<Json<NewTaskForm>, JsonRejection>,
-) -> Result<Json<FormResponse>, HttpError> {
-    let call = read(form)?.call()?;
-    let outcome = run_blocking(move || request.client.perform(call)).await?;
-    Ok(Json(FormResponse {
-        link: outcome.task.map(|task| parts::link(&task.id)),
-        news: outcome.message,
-    }))
+fn budget_field() -> Markup {
+    html! { input.budget-field name="budget" inputmode="decimal" placeholder="New budget, $" aria-label="New budget in dollars"; }
 }
 
-/// Handles the form with a task's actions. If the action takes no text, any typed text is added to
-/// the task as a comment.
-pub async fn act(
-    request: PageRequest,
-    form: Result<Json<FormInput>, JsonRejection>,
-) -> Result<Json<FormResponse>, HttpError> {
-    let FormInput { action, words, seen } = read(form)?;
-    let act = move || {
-        let (client, task) = (&request.client, request.client.show(&request.id)?);
-        let mut message = client.perform(action.call(&task, seen, &words)?)?.message;
-        if !action.accepts_text() && !words.trim().is_empty() {
-            let comment =
-                ActionCall::new("comment", json!({ "id": task.id, "message": words }), "");
-            if let Err(error) = client.perform(comment) {
-                message = format!("{message}, but without your comment: {error}");
-            }
-        }
-        Ok(FormResponse { link: None, news: message })
+fn button(task: &TaskView, action: Action, id: Option<&str>) -> Markup {
+    use Action::{
+        Accept, Answer, Approve, Cancel, Discard, Finish, Merge, RaiseBudget, Reject, Start,
     };
-    Ok(Json(run_blocking(act).await?))
-}
-
-fn read<T>(form: Result<Json<T>, JsonRejection>) -> Result<T> {
-    form.map(|json| json.0).map_err(|cause| Error::invalid(cause.body_text()))
+    let class = match action {
+        Approve | Merge | Finish | Start | Answer | Accept | RaiseBudget => "primary",
+        Reject | Discard | Cancel => "danger",
+        _ => "usual",
+    };
+    let (label, warning) = (action.button_label(task), action.warning(task));
+    // A row does not show an action's warning, so its button asks instead.
+    let asks = action.needs_confirmation() || id.is_none() && warning.is_some();
+    let question =
+        || format!("{label}: “{}”?\n\n{}", printable(&task.title), warning.unwrap_or_default());
+    html! { button.(class) id=[id] name="action" value=(action) data-confirm=[asks.then(question)] { (label) } }
 }

@@ -1,13 +1,14 @@
 //! This module renders the list of graphs, and draws one graph with the state of each step.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
 
 use maud::{Markup, html};
 
 use super::layout::{self, GraphLayout, Pixel, STEP_HEIGHT, STEP_WIDTH};
-use super::{PageRequest, parts};
+use super::{PageRequest, holdups, parts};
 use crate::domain::error::Result;
+use crate::domain::id::TaskId;
 use crate::domain::task::Status;
 use crate::domain::text::{one_line, pluralize};
 use crate::render::{self, events, graph};
@@ -15,6 +16,8 @@ use crate::verbs::plans::dag::{GraphView, StepView};
 
 /// The most graphs or steps in a list.
 const MAX_ROWS: usize = 200;
+/// The widest drawing that can still be read when it is shrunk to fit. A wider one scrolls.
+const MAX_SHRUNK_WIDTH: i32 = 1600;
 const TITLE_CHARS: usize = 120;
 
 pub fn list(request: &PageRequest) -> Result<Markup> {
@@ -28,7 +31,7 @@ pub fn list(request: &PageRequest) -> Result<Markup> {
                 @for it in graphs.iter().rev().take(MAX_ROWS) {
                     li { a href={ "#/graphs/" (it.id) } {
                         span.what { b { (it.id) } span.faint { (render::status::counts(&it.counts)) } }
-                        (parts::pill(&graph::status(it.status)))
+                        (parts::pill(&graph::graph_state(it)))
                         span.figures { (events::local_time(it.created_at, "%F")) }
                     } }
                 }
@@ -57,14 +60,24 @@ pub fn view(request: &PageRequest) -> Result<Markup> {
     Ok(html! {
         header.task {
             h1 { (graph.id) }
-            p.marks { (parts::pill(&graph::status(graph.status))) span.faint { (render::status::counts(&graph.counts)) } }
+            p.marks { (parts::pill(&graph::graph_state(&graph))) span.faint { (render::status::counts(&graph.counts)) } }
         }
+        (holdups::view(request, stopped_steps(&graph))?)
         @match &layout {
             Some(layout) => div.drawing.panel { (drawing(&graph, layout)) },
             None => p.faint { "The graph is too large to draw. These are the first " (listed.len().min(MAX_ROWS)) " steps, the most pressing first." },
         }
         @if !listed.is_empty() { ul.rows.panel { @for step in listed.iter().take(MAX_ROWS) { (row(step)) } } }
     })
+}
+
+/// Returns the steps that others wait for, and that will not end by themselves.
+fn stopped_steps(graph: &GraphView) -> Vec<TaskId> {
+    let awaited: HashSet<_> = graph.steps.iter().flat_map(|step| &step.blocked_by).collect();
+    let has_stopped =
+        |step: &&StepView| !matches!(step.status, Status::Todo | Status::InProgress | Status::Done);
+    let stopped = graph.steps.iter().filter(has_stopped).filter(|step| awaited.contains(&step.id));
+    stopped.map(|step| step.id.clone()).collect()
 }
 
 fn row(step: &StepView) -> Markup {
@@ -79,7 +92,8 @@ fn row(step: &StepView) -> Markup {
 
 fn drawing(graph: &GraphView, layout: &GraphLayout) -> Markup {
     html! {
-        svg width=(layout.size.0) height=(layout.size.1) {
+        svg.shrinks[layout.size.0 <= MAX_SHRUNK_WIDTH] width=(layout.size.0) height=(layout.size.1)
+            viewBox={ "0 0 " (layout.size.0) " " (layout.size.1) } {
             marker #arrow viewBox="0 0 8 8" refX="8" refY="4" markerWidth="6" markerHeight="6" orient="auto" { path d="M0 0 8 4 0 8z" {} }
             @for edge in &layout.edges { path.edge d=(path(edge)) marker-end="url(#arrow)" {} }
             @for (step, (x, y)) in graph.steps.iter().zip(&layout.steps) {

@@ -2,19 +2,25 @@
 //! text, and the page's script only fetches and shows the views. The routes under `/page` are
 //! private to the page, and are not a stable API.
 //!
-//! `report`, `board`, `costs`, `graphs` and `task` each render one view. `timeline` and `diff`
-//! render tabs of the task view, and `layout` positions a graph's steps. `forms` renders and
-//! handles the forms, and `parts` has the shared components.
+//! `report`, `board`, `costs`, `graphs`, `task` and `task_forms` render the views. `timeline`, `diff`
+//! and `attempts` render tabs of the task view, and `layout` positions a graph's steps. `forms` renders
+//! a task's buttons, and `submissions` handles every form. `holdups`, `markdown` and `parts` are shared
+//! components.
 
+mod attempts;
 mod board;
 mod costs;
 mod diff;
 mod forms;
 mod graphs;
+mod holdups;
 mod layout;
+mod markdown;
 mod parts;
 mod report;
+mod submissions;
 mod task;
+mod task_forms;
 mod timeline;
 
 use std::sync::Arc;
@@ -28,11 +34,11 @@ use axum::routing::{MethodRouter, get, post};
 use maud::{Markup, html};
 use serde::de::DeserializeOwned;
 
+pub use self::submissions::Responses;
 use super::error::HttpError;
 use super::{ServerState, query, run_blocking};
 use crate::api::client::Client;
 use crate::domain::error::{Error, Result};
-use crate::render::board::blockers;
 
 /// The Content Security Policy. Even if markup were injected, it could not run scripts, load from
 /// other sites or send data to them.
@@ -43,14 +49,23 @@ const STYLE: &str = concat!(
     include_str!("assets/base.css"),
     include_str!("assets/overviews.css"),
     include_str!("assets/task.css"),
+    include_str!("assets/diff.css"),
     include_str!("assets/phone.css"),
 );
 
+const SCRIPT: &str = "text/javascript; charset=utf-8";
+
 /// The path, content type and content of each static file. These files hold no user data, so they
 /// need no token.
-const ASSETS: [(&str, &str, &str); 4] = [
+const ASSETS: [(&str, &str, &str); 10] = [
     ("/", "text/html; charset=utf-8", include_str!("assets/index.html")),
-    ("/page.js", "text/javascript; charset=utf-8", include_str!("assets/page.js")),
+    ("/page.js", SCRIPT, include_str!("assets/page.js")),
+    ("/dom.js", SCRIPT, include_str!("assets/dom.js")),
+    ("/forms.js", SCRIPT, include_str!("assets/forms.js")),
+    ("/keys.js", SCRIPT, include_str!("assets/keys.js")),
+    ("/morph.js", SCRIPT, include_str!("assets/morph.js")),
+    ("/review.js", SCRIPT, include_str!("assets/review.js")),
+    ("/server.js", SCRIPT, include_str!("assets/server.js")),
     ("/page.css", "text/css; charset=utf-8", STYLE),
     ("/icon.svg", "image/svg+xml", include_str!("assets/icon.svg")),
 ];
@@ -71,8 +86,10 @@ pub fn routes() -> Router<Arc<ServerState>> {
         .route("/page/costs", view(costs::view))
         .route("/page/graphs", view(graphs::list))
         .route("/page/graphs/{id}", view(graphs::view))
-        .route("/page/new", view(forms::new_task).merge(post(forms::create)))
-        .route("/page/tasks/{id}", view(task::view).merge(post(forms::act)))
+        .route("/page/new", view(task_forms::new_task).merge(post(submissions::create)))
+        .route("/page/tasks/{id}", view(task::view).merge(post(submissions::act)))
+        .route("/page/tasks/{id}/edit", view(task_forms::edit).merge(post(submissions::edit)))
+        .route("/page/unpause", post(submissions::unpause))
         .route("/page/{*rest}", view(|_| Err(Error::not_found("There is no such page"))))
 }
 
@@ -100,7 +117,11 @@ impl FromRequestParts<Arc<ServerState>> for PageRequest {
             .get()
             .cloned()
             .ok_or_else(|| Error::forbidden("no caller is known"))?;
-        Ok(Self { client: Client { dir: app.dir.clone(), caller }, id, uri: parts.uri.clone() })
+        Ok(Self {
+            client: Client { dir: app.dir.clone(), caller, folder: None },
+            id,
+            uri: parts.uri.clone(),
+        })
     }
 }
 
@@ -116,7 +137,7 @@ fn view(render: fn(&PageRequest) -> Result<Markup>) -> MethodRouter<Arc<ServerSt
         let page = run_blocking(move || {
             let (view, status) = (render(&request)?, request.client.status()?);
             Ok(html! {
-                div #blockers { @for blocker in blockers(&status) { p.blocker { (parts::prose(&blocker)) } } }
+                (holdups::of_queue(status))
                 div #view { (view) }
             })
         });

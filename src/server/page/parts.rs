@@ -3,10 +3,12 @@
 use maud::{Markup, html};
 
 use crate::domain::id::TaskId;
+use crate::domain::task::Priority;
 use crate::domain::text::{head_and_tail, pluralize, printable};
 use crate::render;
 use crate::render::style::{Span, Tone};
 use crate::verbs::views::budget::BudgetView;
+use crate::verbs::views::task::TaskView;
 
 /// The longest line that is shown in full. The middle of a longer line is left out.
 pub const LINE_BYTES: usize = 8 * 1024;
@@ -25,7 +27,7 @@ pub fn class(tone: Tone) -> &'static str {
 
 /// Renders a state as a coloured badge.
 pub fn pill(state: &Span) -> Markup {
-    html! { span.pill.(class(state.tone)) { (state.text()) } }
+    html! { span.pill.(class(state.tone)) { (prose(state.text())) } }
 }
 
 /// Renders a sentence, with the command between its two backticks as code. If there are more
@@ -38,6 +40,40 @@ pub fn prose(text: &str) -> Markup {
     }
 }
 
+/// Returns true if `text` tells the reader to run a verb or pass a flag, for which the page has buttons.
+pub fn is_for_command_line(text: &str) -> bool {
+    text.contains("`nightsmith ") || text.contains("pass --")
+}
+
+/// Returns a sentence without the clauses that are meant for the command line.
+pub fn without_hint(sentence: &str) -> String {
+    let clauses: Vec<_> = sentence.split("; ").collect();
+    let kept: Vec<_> = (clauses.iter().zip(0..))
+        .filter(|(clause, index)| *index == 0 || !is_for_command_line(clause))
+        .map(|(clause, _)| *clause)
+        .collect();
+    // The last clause may have closed a bracket that an earlier one opened.
+    let is_open =
+        kept.len() < clauses.len() && kept.last().is_some_and(|it| it.rfind('(') > it.rfind(')'));
+    kept.join("; ") + if is_open { ")" } else { "" }
+}
+
+/// Renders the name of a task's project, as it stands before the title.
+pub fn project(task: &TaskView) -> Markup {
+    html! { @if let Some(name) = &task.project { span.faint { (printable(name)) ": " } } }
+}
+
+/// Returns a task's priority if that is unusual, and its iterations and cost once it has them.
+pub fn figures(task: &TaskView) -> String {
+    let spend = task.spend_with_parts.unwrap_or(task.spend);
+    let figures = [
+        (task.priority != Priority::default()).then(|| format!("{} priority", task.priority)),
+        (task.iterations > 0).then(|| pluralize(task.iterations, "iteration")),
+        spend.usd().filter(|_| spend.calls > 0).map(|_| spend.to_string()),
+    ];
+    figures.into_iter().flatten().collect::<Vec<_>>().join(" · ")
+}
+
 /// Returns the link to a task's view. A task id contains nothing that needs URL encoding.
 pub fn link(id: &TaskId) -> String {
     format!("#/tasks/{id}")
@@ -45,7 +81,7 @@ pub fn link(id: &TaskId) -> String {
 
 /// Renders labelled values as a definition list.
 pub fn facts(rows: &[(&str, String)]) -> Markup {
-    html! { dl.facts { @for (name, value) in rows { dt { (name) } dd { (printable(value)) } } } }
+    html! { dl.facts { @for (name, value) in rows { dt { (name) } dd { @if *name == "claim" { (prose(value)) } @else { (printable(value)) } } } } }
 }
 
 /// Renders a row of tabs. Each item is a name, a link, and whether that tab is the current one.

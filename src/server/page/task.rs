@@ -4,16 +4,20 @@ use maud::{Markup, html};
 use serde::Deserialize;
 use strum::{Display, IntoStaticStr, VariantArray};
 
-use super::{PageRequest, diff, forms, parts, timeline};
+use super::{PageRequest, attempts, diff, forms, holdups, markdown, parts, timeline};
 use crate::domain::error::{ErrorKind, Result};
 use crate::domain::task::Status;
 use crate::domain::text::printable;
 use crate::render::style::{Page, Tone};
-use crate::render::{self, board, card, hierarchy, receipt};
+use crate::render::{self, card, hierarchy, receipt};
+use crate::verbs::control::output::StepOutput;
 use crate::verbs::views::task::TaskView;
 
 const OUTPUT_LINES: usize = 2000;
 const LIVE_LINES: usize = 14;
+const LIVE_ERROR_LINES: usize = 4;
+/// The facts that lead the view, and are not repeated among its details.
+const LEADING: [&str; 5] = ["answer", "assumed", "evidence", "untested", card::QUESTION];
 /// The facts that explain the task's state. They are shown at the top of the view.
 const REASONS: [&str; 5] = ["approval", card::WILL_RUN, "beware", "failure", "note"];
 
@@ -23,6 +27,7 @@ enum TaskTab {
     Diff,
     Receipt,
     Output,
+    Attempts,
     Plan,
 }
 
@@ -37,11 +42,12 @@ pub fn view(request: &PageRequest) -> Result<Markup> {
         (request.query()?, request.client.show(&request.id)?);
     let has_plan = task.hierarchy.is_some() || task.interview.is_some();
     let tab = tab.unwrap_or(if has_plan { TaskTab::Plan } else { TaskTab::Timeline });
-    let (reasons, facts): (Vec<_>, Vec<_>) =
-        card::facts(&task, true).into_iter().partition(|(name, _)| REASONS.contains(name));
+    let facts = card::facts(&task, true).into_iter().filter(|(name, _)| !LEADING.contains(name));
+    let (reasons, facts): (Vec<_>, Vec<_>) = facts.partition(|(name, _)| REASONS.contains(name));
     let content = match tab {
         TaskTab::Timeline => timeline_tab(request, &task, &facts),
-        TaskTab::Diff => request.client.diff(&request.id).map(|it| diff::view(&it)),
+        TaskTab::Diff => diff::view(request, &task),
+        TaskTab::Attempts => Ok(attempts::view(&task)),
         TaskTab::Receipt => receipt_tab(request, &task),
         TaskTab::Output => Ok(output_tab(request, &task, iteration)),
         TaskTab::Plan => Ok(plan_tab(&task)),
@@ -53,31 +59,107 @@ pub fn view(request: &PageRequest) -> Result<Markup> {
             Err(error)
         }
     })?;
-    let tabs = TaskTab::VARIANTS.iter().filter(|it| has_plan || **it != TaskTab::Plan);
+    let tabs = TaskTab::VARIANTS.iter().filter(|it| match it {
+        TaskTab::Plan => has_plan,
+        TaskTab::Attempts => !task.attempts.is_empty(),
+        _ => true,
+    });
+    let is_waiting = task.status == Status::Todo && task.interview.is_none()
+        || task.merge.as_ref().is_some_and(|it| it.commit.is_none() && task.claim.is_none());
     let tabs =
         tabs.map(|it| (it.into(), format!("{}?tab={it}", parts::link(&task.id)), *it == tab));
     Ok(html! {
-        header.task {
-            h1 { (printable(&task.title)) }
-            p.marks {
-                (parts::pill(&card::state(&task)))
-                span.faint.id { (task.id) }
-                span.figures { (board::stats(&task).join(" · ")) }
-                @if let Some(goal) = &task.parent { a href=(parts::link(goal)) { "Part of " (goal) } }
-                @if let Some(graph) = &task.graph { a href={ "#/graphs/" (graph) } { "In the graph " (graph) } }
-            }
-        }
+        (header(&task))
+        (holdups::view(request, Vec::from_iter((is_waiting && !task.archived).then(|| task.id.clone())))?)
         div #reasons {
             @for (name, reason) in &reasons {
                 p.reason.(if task.status == Status::Failed { "bad" } else { "caution" }) tabindex="0" {
-                    b { (name) ": " } (parts::prose(reason))
+                    b { (name) ": " }
+                    @if *name == card::WILL_RUN { (printable(reason)) } @else { (parts::prose(reason)) }
                 }
             }
+            @if task.has_unread_repair {
+                p.reason.caution { a href={ (parts::link(&task.id)) "?tab=Diff&since=1" } { "Show only what the repair changed" } }
+            }
         }
+        (lead(&task))
         (forms::actions(&task))
         div #tabs { (parts::tabs("Views of the task", tabs)) }
         div id={ "side-" (tab) } { (content) }
     })
+}
+
+fn header(task: &TaskView) -> Markup {
+    let pull = task.pull_request.as_ref().and_then(|it| it.url.as_ref().zip(it.number));
+    html! {
+        header.task {
+            h1 { (printable(&task.title)) }
+            p.marks {
+                (parts::pill(&card::state(task)))
+                span.faint.id { (parts::project(task)) (task.id) }
+                span.figures { (parts::figures(task)) }
+                @if let Some(goal) = &task.parent { a href=(parts::link(goal)) { "Part of " (goal) } }
+                @if let Some(own) = &task.attempt_of { a href={ (parts::link(own)) "?tab=Attempts" } { "An attempt at " (own) } }
+                @if let Some(graph) = &task.graph { a href={ "#/graphs/" (graph) } { "In the graph " (graph) } }
+                @if let Some((url, number)) = pull.filter(|(url, _)| url.starts_with("http")) {
+                    a href=(url) { "Pull request " (number) }
+                }
+                @if task.attempt_of.is_none() && task.status != Status::Done && !task.deleted {
+                    a href={ (parts::link(&task.id)) "/edit" } { "Edit" }
+                }
+            }
+        }
+    }
+}
+
+/// Renders what the agent says of its work, beside what the tests and the reviewer show.
+fn lead(task: &TaskView) -> Markup {
+    let summary = task
+        .answer
+        .as_ref()
+        .filter(|it| !it.trim().is_empty() && task.status != Status::InProgress);
+    let summary =
+        summary.filter(|it| task.question.as_ref().is_none_or(|open| open.question != **it));
+    let has_evidence = task.verdict.is_some() || task.evidence.is_some();
+    html! {
+        div #lead {
+            @if summary.is_some() || !task.assumptions.is_empty() {
+                section.panel tabindex="0" aria-labelledby="summary" {
+                    h2 #summary { "The agent's summary" }
+                    @if let Some(summary) = summary { (markdown::render(summary)) }
+                    @if !task.assumptions.is_empty() {
+                        h2 { "It assumed" }
+                        ul.bullets { @for it in &task.assumptions { li { (markdown::render(it)) } } }
+                    }
+                }
+            }
+            @if has_evidence {
+                section.panel.evidence {
+                    h2 { "The evidence" }
+                    @if let Some(verdict) = task.verdict { p.sentence { (card::verdict(verdict)) "." } }
+                    @if let Some(evidence) = &task.evidence { p { (printable(evidence)) } }
+                    @if let Some(reason) = &task.untested { p.faint { "The agent on what is untested: " (printable(reason)) } }
+                }
+            }
+        }
+    }
+}
+
+fn step_heading(step: &StepOutput) -> Markup {
+    html! { h2.live[step.ending.is_none()] { span.sentence { (parts::prose(&render::output::step_heading(step))) } } }
+}
+
+/// Renders the last lines of a step's two streams. Each has a box, so that neither hides the other.
+fn streams(step: &StepOutput, output_lines: usize, error_lines: usize) -> Markup {
+    html! {
+        @if !step.lines.is_empty() || step.stderr.is_empty() {
+            (parts::output(step.lines.iter().map(String::as_str), output_lines))
+        }
+        @if !step.stderr.is_empty() {
+            p.faint.stream { "Standard error" }
+            (parts::output(step.stderr.lines(), if step.lines.is_empty() { output_lines } else { error_lines }))
+        }
+    }
 }
 
 /// Renders the timeline tab: the output of any running step, the task's events and its details.
@@ -95,8 +177,8 @@ fn timeline_tab(
             div {
                 @if let Some(step) = running {
                     section #live.panel {
-                        h2.live { "The " (parts::prose(&render::output::step_heading(step))) }
-                        (parts::output(step.display_lines(), LIVE_LINES))
+                        (step_heading(step))
+                        (streams(step, LIVE_LINES, LIVE_ERROR_LINES))
                     }
                 }
                 (timeline::view(&history.events))
@@ -130,8 +212,8 @@ fn output_tab(request: &PageRequest, task: &TaskView, iteration: Option<u32>) ->
                 Err(error) => (parts::empty_state(&error.message)),
                 Ok(output) => @for step in &output.steps {
                     section.panel {
-                        h2.live[step.ending.is_none()] { "The " (parts::prose(&render::output::step_heading(step))) }
-                        (parts::output(step.display_lines(), OUTPUT_LINES))
+                        (step_heading(step))
+                        (streams(step, OUTPUT_LINES, OUTPUT_LINES))
                     }
                 },
             }

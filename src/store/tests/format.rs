@@ -180,8 +180,7 @@ fn connection_events() -> [(Option<&'static str>, Event); 4] {
 
 fn merge_events() -> impl Iterator<Item = (Option<&'static str>, Event)> {
     let Event::ValidationFinished(validation) = validated(1, 0) else { unreachable!() };
-    let (style, requested) =
-        (MergeStyle::Squash, || Event::MergeRequested { target: "main".into() });
+    let (style, requested) = (MergeStyle::Squash, || Event::merge_requested("main"));
     let done =
         || Event::TaskResolved { verdict: Verdict::Proven, commit: Some(commit()), waiver: None };
     let diff = DiffSize { files: 1, insertions: 5, deletions: 0 };
@@ -466,6 +465,7 @@ fn additions() -> Vec<(Option<&'static str>, Event)> {
     let proof = Proof {
         tests: names("test_a.py::test_b"),
         checked: names("a.py: b"),
+        checked_by: names("a.py: b: test_a.py::test_b"),
         unchecked: names("a.py: c"),
         untried: names("a.py: d"),
         unparsed: names("a.rb"),

@@ -31,6 +31,9 @@ pub struct ProjectView {
     /// Present only if the project was requested by name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub contents: Option<ProjectContents>,
+    /// True if the current folder is in this project.
+    #[serde(skip)]
+    pub is_here: bool,
 }
 
 /// A `ProjectContents` is an overview of a project's folder.
@@ -56,16 +59,18 @@ impl Verb for Projects {
                     .project;
             let path = project.folder();
             let contents = Some(ProjectContents::of(&path)?);
-            return Ok(vec![ProjectView { name: project.name, path, contents }]);
+            return Ok(vec![ProjectView { name: project.name, path, contents, is_here: false }]);
         }
         let mut folders = project::folders(dir, &config);
-        if let Some(found) = project::implicit(&here, &config)? {
-            folders.entry(found.project.name.clone()).or_insert(found.project.folder());
+        let own = project::implicit(&here, &config)?.map(|found| found.project);
+        if let Some(project) = &own {
+            folders.entry(project.name.clone()).or_insert(project.folder());
         }
-        Ok(folders
-            .into_iter()
-            .map(|(name, path)| ProjectView { name, path, contents: None })
-            .collect())
+        let view = |(name, path): (String, PathBuf)| {
+            let is_here = own.as_ref().is_some_and(|it| it.name == name && it.folder() == path);
+            ProjectView { name, path, contents: None, is_here }
+        };
+        Ok(folders.into_iter().map(view).collect())
     }
 }
 

@@ -14,6 +14,7 @@ use crate::domain::task::{Options, Spec};
 use crate::domain::text::headline;
 use crate::engine::branch::project_settings;
 use crate::engine::intake::project;
+use crate::gate::detect_command;
 use crate::rules::lifecycle::{self, NewTask};
 use crate::rules::{settings, trust};
 use crate::verbs::flags::card_fields::{self, CardFields};
@@ -21,7 +22,6 @@ use crate::verbs::flags::common;
 use crate::verbs::outputs::ChangedTask;
 use crate::verbs::work::submit;
 use crate::verbs::{Context, Verb};
-use crate::workspace::locate;
 
 #[derive(clap::Args, Default, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -34,6 +34,9 @@ pub struct Create {
     #[command(flatten)]
     #[serde(flatten)]
     fields: CardFields,
+    /// If no validation is given or configured, use the project's usual test command
+    #[arg(long)]
+    detect_validation: bool,
     /// The task's id; `next` takes the next of T001, T002, … [default: a random one]
     #[arg(long)]
     id: Option<TaskId>,
@@ -105,8 +108,7 @@ impl Create {
                 Error::invalid("the task has no title").hint("say in a line what is to be done")
             );
         }
-        let here =
-            edit.project.is_none().then(|| project::implicit(&locate::current_dir()?, config));
+        let here = edit.project.is_none().then(|| project::implicit(&context.here()?, config));
         let here = here.transpose()?.flatten();
         let base =
             here.as_ref().map(|found| card_fields::base(found, config)).transpose()?.flatten();
@@ -114,11 +116,16 @@ impl Create {
         let with_file = project.as_ref().filter(|it| project_settings::is_in(&it.folder()));
         let config = &project_settings::at_base(config, with_file, base.as_ref())?;
         let validate = settings::project_config(project.as_ref(), config).validate;
-        let validate =
-            validate.filter(|command| self.fields.validate.is_none() && !command.trim().is_empty());
+        let origin = if validate.is_some() { "from the project's settings" } else { "detected" };
+        let detected = || {
+            let project = project.as_ref().filter(|_| self.detect_validation)?;
+            detect_command::test_command(&project.folder())
+        };
+        let validate = (validate.or_else(detected))
+            .filter(|command| self.fields.validate.is_none() && !command.trim().is_empty());
         if let Some(command) = &validate {
             context.note(format!(
-                "validating with `{command}` (from the project's settings; pass --validate '' for no validation)"
+                "validating with `{command}` ({origin}; pass --validate '' for no validation)"
             ));
         }
         Ok(Spec {

@@ -12,7 +12,7 @@ use crate::domain::run::DiffSize;
 use crate::engine::branch::remote_sync;
 use crate::formats::patch::{self, FileDiff, LineKind};
 use crate::gate::checks::judge::base_files;
-use crate::git::{Repo, merge};
+use crate::git::{Repo, merge, tree};
 use crate::languages::roles;
 use crate::projections::task::Task;
 use crate::verbs::flags::common::TaskArg;
@@ -35,6 +35,9 @@ pub struct Diff {
     #[arg(long)]
     #[serde(default)]
     since_comment: bool,
+    /// Print the changes from the work of this other task, such as another attempt
+    #[arg(long, value_name = "ID", conflicts_with = "since_comment")]
+    against: Option<String>,
     /// Show the state at this event or time
     #[arg(long, value_name = "SEQ|TIME")]
     at: Option<LogPoint>,
@@ -61,7 +64,11 @@ impl Verb for Diff {
         };
         remote_sync::fetch_if_missing(&context.workspace, &task)?;
         let repo = Repo::of(project)?;
-        let start = if self.since_comment { as_commented(&repo, &task)? } else { base.clone() };
+        let start = match &self.against {
+            Some(other) => commit_of_other(context, &task, other)?,
+            None if self.since_comment => as_commented(&repo, &task)?,
+            None => base.clone(),
+        };
         let exact_patch = repo.patch(&start, &commit)?;
         let patch = String::from_utf8_lossy(&exact_patch).into_owned();
         let folder = project.subfolder.clone().unwrap_or_default();
@@ -88,8 +95,7 @@ impl Verb for Diff {
             .map(|file| file.path.clone())
             .collect();
         let files = changed.iter().map(FileSize::of).collect();
-        let size =
-            if self.since_comment { repo.diff_size(&start, &commit)? } else { task.work.diff };
+        let size = if start == base { task.work.diff } else { repo.diff_size(&start, &commit)? };
         if self.since_comment && size.files == 0 {
             context.note("nothing has changed since your last comment");
         }
@@ -104,8 +110,17 @@ impl Verb for Diff {
             changes: files,
             exact_patch,
             is_stat,
+            repo,
         })
     }
+}
+
+/// Returns the commit of the task `name`, with which `task` is to be compared.
+fn commit_of_other(context: &mut Context, task: &Task, name: &str) -> Result<Commit> {
+    let other = context.workspace.find(name)?;
+    let commit = other.work.commit.clone().filter(|_| other.spec.shares_repository(&task.spec));
+    remote_sync::fetch_if_missing(&context.workspace, &other)?;
+    commit.ok_or_else(|| Error::refused(format!("{} has no commit in this repository", other.id)))
 }
 
 /// Returns the task's work as it was at the latest comment. If the base has moved since, that work is
@@ -152,6 +167,20 @@ pub struct DiffView {
     /// The patch as raw bytes, which `git apply` needs if a file is not UTF-8.
     #[serde(skip)]
     pub exact_patch: Vec<u8>,
+    #[serde(skip)]
+    repo: Repo,
+}
+
+impl DiffView {
+    /// Returns the old and the new text of each of these files. A version that is missing is empty.
+    pub fn texts(&self, files: &[&FileDiff]) -> Result<Vec<[String; 2]>> {
+        let objects = files.iter().flat_map(|FileDiff { path, old_path, .. }| {
+            let old_path = old_path.as_ref().unwrap_or(path);
+            [format!("{}:{old_path}", self.base.0), format!("{}:{path}", self.commit.0)]
+        });
+        let mut texts = tree::read_texts(&self.repo, &objects.collect::<Vec<_>>())?.into_iter();
+        Ok(files.iter().map(|_| [(); 2].map(|()| texts.next().unwrap_or_default())).collect())
+    }
 }
 
 impl VerbOutput for DiffView {}

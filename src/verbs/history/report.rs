@@ -42,6 +42,9 @@ pub struct Report {
     /// Show at most this many tasks under each heading [default: 10]
     #[arg(long, value_name = "N")]
     limit: Option<input::PageLimit>,
+    /// Also list the work from before that time which is not merged or has failed
+    #[arg(long)]
+    earlier: bool,
 }
 
 /// A `NightReport` is the output of `report`. Each section lists only its latest tasks, and
@@ -54,6 +57,8 @@ pub struct NightReport {
     pub counts: Sections<usize>,
     /// The number of tasks that became ready to merge before `since`, and are still not merged.
     pub ready_earlier: usize,
+    /// The number of tasks that failed before `since`, and have not been retried or archived.
+    pub failed_earlier: usize,
     pub running: u64,
     pub todo: u64,
     pub has_engine: bool,
@@ -116,8 +121,9 @@ impl Verb for Report {
     fn run(self, context: &mut Context) -> Result<Self::Output> {
         let since = start(&context.workspace, self.since)?;
         let limit = self.limit.map_or(DEFAULT_LIMIT, |count| count.0) as usize;
-        let SortedTasks { tasks, counts, ready_earlier } =
-            sections(context, &Selection { since, limit, has_earlier_ready: false })?;
+        let (has_earlier_ready, has_earlier_failed) = (self.earlier, self.earlier);
+        let SortedTasks { tasks, counts, earlier } =
+            sections(context, &Selection { since, limit, has_earlier_ready, has_earlier_failed })?;
         let workspace = &mut context.workspace;
         let (now, (policy, halted)) = (workspace.now(), policy::for_reporting(workspace));
         let (cost, budgets, totals, schedule_states) = workspace.read(|state| {
@@ -142,7 +148,8 @@ impl Verb for Report {
             skipped_schedules: skipped.collect::<Result<_>>()?,
             tasks,
             counts,
-            ready_earlier,
+            ready_earlier: earlier.ready_to_merge,
+            failed_earlier: earlier.failed,
             running: totals.count(Status::InProgress),
             todo: totals.count(Status::Todo),
             has_engine: !dispatchers::workers(workspace).is_empty(),
@@ -172,13 +179,16 @@ pub struct Selection {
     pub limit: usize,
     /// True if work that became ready to merge before `since` is listed, and not only counted.
     pub has_earlier_ready: bool,
+    /// The same for the tasks that failed before `since`.
+    pub has_earlier_failed: bool,
 }
 
 /// `SortedTasks` holds the tasks of a report. Each is in one section at most.
 pub struct SortedTasks {
     pub tasks: Sections<Vec<TaskView>>,
     counts: Sections<usize>,
-    ready_earlier: usize,
+    /// The numbers of tasks that are left out, because they ended before the report begins.
+    earlier: Sections<usize>,
 }
 
 /// Sorts the selected tasks into sections, after recording any merges that were made by hand.
@@ -188,7 +198,7 @@ pub fn sections(context: &mut Context, selection: &Selection) -> Result<SortedTa
     });
     let workspace = &mut context.workspace;
     let (now, (policy, _)) = (workspace.now(), policy::for_reporting(workspace));
-    let (sections, ready_earlier) = workspace.read(|state| {
+    let (sections, earlier) = workspace.read(|state| {
         let needs_person = |task: &Task| {
             task.needs_person()
                 || task.is_opened()
@@ -212,7 +222,7 @@ pub fn sections(context: &mut Context, selection: &Selection) -> Result<SortedTa
         });
         Ok(views)
     })?;
-    Ok(SortedTasks { tasks, counts: sections.try_map(|latest| Ok(latest.count))?, ready_earlier })
+    Ok(SortedTasks { tasks, counts: sections.try_map(|latest| Ok(latest.count))?, earlier })
 }
 
 fn view(workspace: &mut Workspace, policy: &Policy, id: &TaskId) -> Result<TaskView> {
@@ -241,14 +251,14 @@ fn stuck_plan_blocker(
 }
 
 /// Sorts the ended tasks into sections, and adds the `waiting` tasks, which need a person. Also returns
-/// how many tasks were left out because they were ready to merge before the report begins.
+/// how many tasks were left out because they ended before the report begins.
 fn sort_into_sections(
     state: &State,
-    &Selection { since, limit, has_earlier_ready }: &Selection,
+    &Selection { since, limit, has_earlier_ready, has_earlier_failed }: &Selection,
     waiting: &[TaskId],
-) -> (Sections<LatestTasks>, usize) {
+) -> (Sections<LatestTasks>, Sections<usize>) {
     let listed: HashSet<_> = waiting.iter().collect();
-    let (mut sections, mut earlier) = (Sections::<LatestTasks>::default(), 0);
+    let (mut sections, mut earlier) = (Sections::<LatestTasks>::default(), Sections::default());
     // These are the queued tasks whose dependency ended in a way that leaves them blocked.
     let mut stranded = BTreeMap::new();
     for ending in state.finished_tasks(Time(0)) {
@@ -271,8 +281,10 @@ fn sort_into_sections(
             // A failed part blocks its goal until a person acts.
             (_, Status::Failed) if ending.is_part => &mut sections.needs_person,
             (Column::ReadyToMerge, _) if has_earlier_ready => &mut sections.ready_to_merge,
-            (column, _) if ending.time < since => {
-                earlier += usize::from(column == Column::ReadyToMerge);
+            (_, Status::Failed) if has_earlier_failed => &mut sections.failed,
+            (column, status) if ending.time < since => {
+                earlier.ready_to_merge += usize::from(column == Column::ReadyToMerge);
+                earlier.failed += usize::from(status == Status::Failed);
                 continue;
             }
             (Column::ReadyToMerge, _) => &mut sections.ready_to_merge,

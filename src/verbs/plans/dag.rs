@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -14,6 +15,7 @@ use crate::domain::input::Name;
 use crate::domain::task::{Column, Status, Verdict};
 use crate::domain::time::Time;
 use crate::projections::graph::Graph;
+use crate::projections::state::State;
 use crate::projections::task::Task;
 use crate::rules::{graphs, lifecycle};
 use crate::store::Store;
@@ -50,6 +52,8 @@ pub struct Dag {
 pub struct GraphView {
     pub id: TaskId,
     pub status: Status,
+    /// True if the graph is not running, and each step that is left waits for one that has stopped.
+    pub blocked: bool,
     pub created_at: Time,
     /// The number of steps with each status.
     pub counts: BTreeMap<String, u64>,
@@ -101,9 +105,11 @@ impl Verb for Dag {
         }
         context.workspace.rewind(self.at)?;
         let Some(name) = self.status.as_ref().or(self.graph.as_ref()) else {
-            let mut all: Vec<_> = context.workspace.read(|state| Ok(state.graphs("").collect()))?;
-            all.sort_by_key(|graph: &Graph| graph.created);
-            return Ok(DagOutput::Graphs(all.iter().map(GraphView::brief).collect()));
+            let mut all: Vec<_> = (context.workspace).read(|state| {
+                Ok(state.graphs("").map(|it| GraphView::brief(state, &it)).collect())
+            })?;
+            all.sort_by_key(|graph: &GraphView| graph.created_at);
+            return Ok(DagOutput::Graphs(all));
         };
         let (graph, latest) = context.workspace.read(|state| {
             let graph = graphs::find(state, name)?;
@@ -145,7 +151,9 @@ fn submit(context: &mut Context, request: &Submit) -> Result<DagOutput> {
 }
 
 impl GraphView {
-    fn brief(graph: &Graph) -> Self {
+    fn brief(state: &State, graph: &Graph) -> Self {
+        let has_stopped = graph.count(Status::Failed) + graph.count(Status::Canceled) > 0;
+        let can_start = |step: &Rc<Task>| step.status == Status::Todo && step.blocked_by.is_empty();
         let counts = Status::VARIANTS
             .iter()
             .map(|status| (status.to_string(), graph.count(*status)))
@@ -153,6 +161,9 @@ impl GraphView {
         Self {
             id: graph.id.clone(),
             status: graph.status(),
+            blocked: has_stopped
+                && graph.status() == Status::Todo
+                && !state.steps(&graph.id).iter().any(can_start),
             created_at: graph.created,
             counts,
             steps: Vec::new(),
@@ -160,10 +171,11 @@ impl GraphView {
     }
 
     fn full(workspace: &mut Workspace, graph: &Graph) -> Result<Self> {
-        let steps = workspace.read(|state| Ok(state.steps(&graph.id)))?;
+        let (steps, brief) =
+            workspace.read(|state| Ok((state.steps(&graph.id), Self::brief(state, graph))))?;
         let steps =
             steps.iter().map(|step| StepView::of(&workspace.store, step)).collect::<Result<_>>()?;
-        Ok(Self { steps, ..Self::brief(graph) })
+        Ok(Self { steps, ..brief })
     }
 
     /// Returns a step's id without the graph's id as its prefix.

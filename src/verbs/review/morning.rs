@@ -51,7 +51,8 @@ impl Verb for Review {
             .then(|| self.projects.scope(&context.workspace, context.caller.source));
         let scope = scope.transpose()?;
         let since = report::start(&context.workspace, self.since)?;
-        let selection = Selection { since, limit: LIMIT, has_earlier_ready: true };
+        let selection =
+            Selection { since, limit: LIMIT, has_earlier_ready: true, has_earlier_failed: false };
         let sections = report::sections(context, &selection)?.tasks;
         let is_wanted = |task: &Task| {
             scope.as_ref().is_none_or(|scope| scope.contains(task))

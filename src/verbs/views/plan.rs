@@ -8,7 +8,7 @@ use crate::workspace::Workspace;
 
 /// Returns the full view of a task, with its plan if it has one.
 pub fn view(workspace: &mut Workspace, task: &Task) -> Result<TaskView> {
-    let mut view = TaskView::full(&workspace.store, task)?;
+    let mut view = TaskView::full(&workspace.store, task)?.with_context(workspace, task)?;
     let parts = parts(workspace, task)?;
     if !parts.is_empty() {
         view.spend_with_parts = Some(workspace.read(|state| Ok(state.spend_with_parts(task)))?);

@@ -29,6 +29,7 @@ use crate::domain::task::{
 use crate::domain::text::Text;
 use crate::domain::time::Time;
 use crate::projections::task::Task;
+use crate::rules::{budgets, merges};
 use crate::store::Store;
 use crate::workspace::Workspace;
 
@@ -132,6 +133,8 @@ pub struct TaskView {
     pub assumptions: Vec<String>,
     /// The agent's reason why no test fits some of its code.
     pub untested: Option<String>,
+    /// The agent's reason for changing existing tests.
+    pub changed_tests: Option<String>,
     /// The limits of the evidence, which a reader should know before trusting the verdict.
     pub caveats: Vec<String>,
     /// The agent's message for the commit of the task's work.
@@ -156,6 +159,22 @@ pub struct TaskView {
     pub is_goal: bool,
     #[serde(skip)]
     pub is_opened: bool,
+    #[serde(skip)]
+    pub is_unmerged: bool,
+    #[serde(skip)]
+    pub has_unread_repair: bool,
+    /// True if there is a comment or a message with which the work can be compared.
+    #[serde(skip)]
+    pub has_comment: bool,
+    /// The branch into which the work would be merged.
+    #[serde(skip)]
+    pub target: Option<String>,
+    /// The unmerged tasks that a merge would bring along. Only `with_context` fills this in.
+    #[serde(skip)]
+    pub merged_first: Vec<TaskId>,
+    /// True if the task has used up its own budget. Only `with_context` fills this in.
+    #[serde(skip)]
+    pub is_out_of_budget: bool,
 }
 
 /// A `ClaimView` is the current claim on a task.
@@ -193,17 +212,33 @@ impl TaskView {
         } else {
             workspace.read(|state| Ok(state.spend_with_parts(task)))?
         };
-        Ok(Self {
-            spend,
-            cost_usd: spend.usd(),
-            cost_is_exact: spend.is_exact(),
-            ..Self::brief(&workspace.store, task)?
-        })
+        let own = Self::brief(&workspace.store, task)?.with_context(workspace, task)?;
+        Ok(Self { spend, cost_usd: spend.usd(), cost_is_exact: spend.is_exact(), ..own })
+    }
+
+    /// Adds what depends on other tasks and on the config, which the buttons of a screen need.
+    pub fn with_context(mut self, workspace: &mut Workspace, task: &Task) -> Result<Self> {
+        if task.is_unmerged() && !task.depends_on.is_empty() {
+            let all = workspace.read(|state| {
+                Ok(merges::with_unmerged_dependencies(state, Vec::from_iter(state.task(&task.id))))
+            })?;
+            self.merged_first = all.iter().skip(1).map(|it| it.id.clone()).collect();
+        }
+        self.is_out_of_budget = task.status == Status::Todo
+            && task.charged.0 > 0
+            && budgets::own_remaining(task, &workspace.config_or_default()).is_err();
+        Ok(self)
+    }
+
+    /// Returns true for a goal that has begun, and whose autopilot is off.
+    pub fn is_stopped_goal(&self) -> bool {
+        self.is_goal && self.status == Status::Todo && !self.autopilot
     }
 
     /// Returns true if a task that was asked to merge is merged, or is done with nothing to merge.
     pub fn is_merged(&self) -> bool {
         self.status == Status::Done
+            && !self.is_unmerged
             && self.merge.as_ref().is_none_or(|it| it.state == MergeState::Merged)
     }
 
@@ -308,6 +343,7 @@ impl TaskView {
                 .load(&work.report.as_ref().and_then(|report| report.assumptions.clone()))?
                 .unwrap_or_default(),
             untested: text(work.report.as_ref().and_then(|report| report.untested.as_ref()))?,
+            changed_tests: text(work.report.as_ref().and_then(|it| it.changed_tests.as_ref()))?,
             caveats: caveats(task),
             commit_message: text(work.commit_message.as_ref())?,
             answer: text(work.answer.as_ref())?,
@@ -319,6 +355,12 @@ impl TaskView {
             spend_with_parts: None,
             is_goal: task.planning.is_goal,
             is_opened: task.is_opened(),
+            is_unmerged: task.is_unmerged(),
+            has_unread_repair: work.has_unread_repair && task.is_unmerged(),
+            has_comment: work.commit_at_comment.is_some(),
+            target: task.target().map(Into::into),
+            merged_first: Vec::new(),
+            is_out_of_budget: false,
         })
     }
 }
@@ -330,6 +372,10 @@ pub fn caveats(task: &Task) -> Vec<String> {
     let [base, again] =
         [&work.baseline, &work.baseline_again].map(|it| it.as_ref().map(|it| it.ending));
     let caveats = [
+        (
+            work.has_unread_repair && task.is_unmerged(),
+            "An agent had to repair this work for the merge. Read the repair, and then merge again.",
+        ),
         (work.commit.is_some() && !work.has_changes(), "The agent changed nothing."),
         (
             task.may_be_proposed() && !task.may_ship_unattended() && task.is_unmerged(),

@@ -38,6 +38,9 @@ pub struct Merge {
     /// Only queue the merges, and leave them to the engine
     #[arg(long)]
     no_wait: bool,
+    /// If an agent has to repair the work, leave it unmerged until you have read the repair
+    #[arg(long)]
+    review_repairs: bool,
     /// Only say what would be merged, and what it conflicts with; with no ID, for every ready task
     #[arg(long, conflicts_with = "cancel")]
     dry_run: bool,
@@ -97,7 +100,7 @@ impl Merge {
             to_merge_again
                 .iter()
                 .try_for_each(|task| merges::request_again(decision, &task.id, into))?;
-            let ids = merges::request(decision, &named, into)?;
+            let ids = merges::request(decision, &named, into, self.review_repairs)?;
             if let Some(config) = &config {
                 ids.iter().try_for_each(|id| {
                     trust::refuse_unproven_merge(&*decision.task(id)?, config)
@@ -215,7 +218,10 @@ impl VerbOutput for MergedTasks {
         let task = self.tasks().iter().find(|task| !task.is_merged())?;
         let failure = task.failure.as_ref().map(|failure| &failure.reason);
         let deferral = task.merge.as_ref().and_then(|merge| merge.reason.as_ref());
-        let reason = failure.or(deferral).or(task.note.as_ref()).cloned();
+        let deferral =
+            deferral.map(|it| format!("{it}. It stays queued, and lands once that is resolved"));
+        let caveat = || task.caveats.first().filter(|_| task.has_unread_repair).cloned();
+        let reason = failure.cloned().or(deferral).or_else(caveat).or(task.note.clone());
         let reason = reason.unwrap_or_else(|| format!("it is {}", task.status.describe()));
         Some(Error::refused(format!("{} was not merged: {reason}", task.id)))
     }

@@ -24,7 +24,6 @@ use crate::verbs::flags::task_settings::TaskSettings;
 use crate::verbs::outputs::Tasks;
 use crate::verbs::views::task::TaskView;
 use crate::verbs::{Context, Verb};
-use crate::workspace::locate;
 
 #[derive(clap::Args, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -179,7 +178,7 @@ impl Submit {
             workspace: &context.workspace.dir,
             config,
             source: context.caller.source,
-            here: &locate::current_dir()?,
+            here: &context.here()?,
             may_work_here: !context.is_external(),
             notices: context.notices,
         };

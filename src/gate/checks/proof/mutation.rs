@@ -18,11 +18,14 @@ use crate::gate::run::{CommandResult, CommandRun, GateRun};
 use crate::git::generated;
 use crate::git::tree::TreeEntry;
 use crate::languages::hollow::{self, Hollowness};
+use crate::languages::mutants::ChangedFunction;
 use crate::languages::mutants::{self, Break, BreakKind};
 use crate::languages::selection::WantedTests;
 use crate::languages::syntax::SourceChange;
 use crate::languages::syntax::Syntax;
 
+/// The most tests that are recorded as checking one function.
+const NAMED_TESTS: usize = 5;
 /// The time that is counted for each run besides the command's own, for preparing the checkout.
 const OVERHEAD_MS: u64 = 500;
 
@@ -95,7 +98,9 @@ pub(super) fn run(
         mutation.select(needing)?;
     }
     let mut states = vec![FunctionState::default(); functions.len()];
-    let mut noticing = BTreeSet::new();
+    let (mut noticing, mut checked_by) = (BTreeSet::new(), BTreeSet::new());
+    let name =
+        |function: &ChangedFunction| format!("{}: {}", files[function.file].path, function.name);
     // Every function gets its first break before any gets its second.
     for round in 0..functions.iter().map(|it| it.breaks.len()).max().unwrap_or_default() {
         for (function, state) in functions.iter().zip(&mut states) {
@@ -103,6 +108,8 @@ pub(super) fn run(
             let Some(fault) = function.breaks.get(round).filter(is_needed) else { continue };
             match mutation.test(judge, files[function.file], fault, state.is_checked)? {
                 Outcome::Noticed(tests) => {
+                    let named = tests.iter().take(if state.is_checked { 0 } else { NAMED_TESTS });
+                    checked_by.extend(named.map(|test| format!("{}: {test}", name(function))));
                     state.is_checked = true;
                     noticing.extend(tests.into_iter().filter(|test| needing.contains(test)));
                 }
@@ -115,14 +122,15 @@ pub(super) fn run(
             }
         }
     }
-    let mut proof = Proof { unparsed, ..Proof::default() };
+    let mut proof =
+        Proof { unparsed, checked_by: checked_by.into_iter().collect(), ..Proof::default() };
     for (function, state) in functions.iter().zip(states) {
         let list = match (state.is_checked, state.is_unchecked() || function.is_stub) {
             (true, _) => &mut proof.checked,
             (false, true) => &mut proof.unchecked,
             (false, false) => &mut proof.untried,
         };
-        list.push(format!("{}: {}", files[function.file].path, function.name));
+        list.push(name(function));
     }
     let has_tried_none = !proof.has_tried_any() && !mutation.has_missed;
     if !noticing.is_empty() || has_tried_none {

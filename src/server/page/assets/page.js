@@ -1,115 +1,41 @@
-// This script fetches the view that the URL names, keeps it up to date, and submits its forms.
+// This module fetches the view that the URL names, and keeps it up to date. It passes the user's
+// events on to the other modules.
 
-/**
- * The name of the sign-in key in local storage. The key is not kept in a cookie, because the
- * browser would send a cookie to every other server on this host too.
- */
-const KEY = "nightsmith-key";
+import { all, closest, create, element, pause, showToast } from "./dom.js";
+import { restoreDrafts, saveDraft, submit } from "./forms.js";
+import { onKey, rememberOrder } from "./keys.js";
+import { isBeingRead, morph } from "./morph.js";
+import { onClick, removeComments, showReview } from "./review.js";
+import { callServer, errorMessage, signIn } from "./server.js";
+
 /** The refresh interval while a view shows a running task. */
 const LIVE_MS = 500;
 /** The refresh interval otherwise. Leases expire, and engines start and stop, without an event. */
 const IDLE_MS = 15_000;
 const RETRY_MS = 2000;
-const TOAST_MS = 8000;
-const SIGN_IN = "You are not signed in. Open the link that “nightsmith web” printed.";
+/** How long scrolling must rest before its position is saved. Browsers limit how often that is done. */
+const SCROLL_REST_MS = 150;
 
 const main = element("main");
-const toast = element("news");
 const connectionStatus = element("link");
 
 /**
- * The view on the screen: its path, its HTML, whether this script has changed it since, and the
- * number of the request that fetched it.
+ * The view on the screen: its path, its HTML, whether it may differ from that HTML, and the number of
+ * the request that fetched it.
  */
 const shown = { path: "", html: "", isTouched: false, request: 0 };
-/** @type {Map<string, FormData>} The unsent input of each view's form, by the view's path. */
-const drafts = new Map();
 let requests = 0;
 let isRefreshing = false;
 let isStale = false;
+/** True from a change of the URL until its view is shown. */
+let isArriving = true;
 let refreshTimer = 0;
-let toastTimer = 0;
+let scrollTimer = 0;
 let following = new AbortController();
-
-/** @param {string} id */
-function element(id) {
-  return /** @type {HTMLElement} */ (document.getElementById(id));
-}
 
 /** Returns the view's path and query. The path is normalized, so it cannot lead out of `/page`. */
 function route() {
   return new URL(`${location.origin}/${location.hash.replace(/^#\/*/, "") || "morning"}`);
-}
-
-/**
- * Sends a request with the sign-in key, and throws the server's message if the request fails.
- * @param {string} path
- * @param {RequestInit} [options]
- */
-async function callServer(path, options) {
-  const headers = {
-    Authorization: `Bearer ${localStorage.getItem(KEY)}`,
-    "Content-Type": "application/json",
-  };
-  const response = await fetch(path, { ...options, headers });
-  if (response.ok) return response;
-  /** @type {{ error: string, hint?: string }} */
-  const { error, hint } = await response.json();
-  throw new Error(response.status === 401 ? SIGN_IN : [error, hint].filter(Boolean).join("; "));
-}
-
-/** @param {unknown} error */
-function errorMessage(error) {
-  const isFromServer = error instanceof Error && !(error instanceof TypeError);
-  return isFromServer ? error.message : "The server does not answer.";
-}
-
-/**
- * Updates the children of `old` in place to match `fresh`, which keeps the focus, the scroll
- * positions and any typed text.
- * @param {Element} old
- * @param {Element} fresh
- */
-function morph(old, fresh) {
-  const named = new Map([...old.children].map((child) => [child.id, child]));
-  const names = new Set([...fresh.children].map((child) => child.id));
-  for (const [id, child] of named) if (id && !names.has(id)) child.remove();
-  let next = old.firstChild;
-  for (const child of [...fresh.childNodes]) {
-    const id = child instanceof Element ? child.id : "";
-    const fits = next?.nodeName === child.nodeName && !(next instanceof Element && next.id);
-    const match = id ? named.get(id) : fits ? next : null;
-    if (match && match === next) next = match.nextSibling;
-    else old.insertBefore(match ?? child, next);
-    if (match && !match.isEqualNode(child)) update(match, child);
-  }
-  while (next) {
-    const gone = next;
-    next = next.nextSibling;
-    gone.remove();
-  }
-}
-
-/**
- * @param {Node} old
- * @param {Node} fresh
- */
-function update(old, fresh) {
-  if (!(old instanceof Element && fresh instanceof Element)) {
-    old.nodeValue = fresh.nodeValue;
-    return;
-  }
-  // Keep the first fingerprint, so that a decision applies to the task as it was first offered.
-  if (old.matches("[name=seen][value]")) return;
-  // Keep `open` and `inert`: the server does not know which sections the user has collapsed, or
-  // which form is being submitted.
-  for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
-    const value = fresh.getAttribute(name);
-    if (["open", "inert"].includes(name) || value === old.getAttribute(name)) continue;
-    if (value === null) old.removeAttribute(name);
-    else old.setAttribute(name, value);
-  }
-  morph(old, fresh);
 }
 
 /**
@@ -119,36 +45,31 @@ function update(old, fresh) {
  */
 function show(path, html) {
   const isNew = path !== shown.path;
-  const focused = document.activeElement?.id;
-  const scrolledUp = [...main.querySelectorAll(".output")].filter(
-    (it) => it.scrollHeight - it.scrollTop - it.clientHeight > 8,
-  );
+  const focused = document.activeElement;
+  const focusedRow = all(".inbox > li").indexOf(closest(focused, ".inbox > li") ?? main);
+  const beingRead = all(".output").filter(isBeingRead);
   const fresh = new DOMParser().parseFromString(html, "text/html").body;
+  removeComments();
   if (isNew) main.replaceChildren(...fresh.childNodes);
   else morph(main, fresh);
-  if (isNew) restore(drafts.get(path));
-  for (const it of main.querySelectorAll(".output")) {
-    if (!scrolledUp.includes(it)) it.scrollTop = it.scrollHeight;
+  restoreDrafts();
+  showReview();
+  rememberOrder();
+  for (const box of all(isNew || isArriving ? ".output" : "[data-live] .output")) {
+    if (!beingRead.includes(box)) box.scrollTop = box.scrollHeight;
   }
   document.title = `${main.querySelector("h1")?.textContent} · Nightsmith`;
-  for (const it of document.querySelectorAll("#masthead nav a")) {
+  for (const it of all("#masthead nav a")) {
     it.ariaCurrent = `#${path}`.startsWith(it.getAttribute("href") ?? "") ? "page" : null;
   }
   if (isNew) scrollTo(0, 0);
   if (isNew && shown.path) main.focus({ preventScroll: true });
-  else if (focused) {
-    const kept = document.getElementById(focused);
+  else if (focused !== document.activeElement) {
+    // When a row has been dealt with and is gone, the one that takes its place gets the focus.
+    const kept = all(".inbox > li > a")[focusedRow] ?? document.getElementById(focused?.id ?? "");
     (kept?.matches(":not(:disabled)") ? kept : main).focus({ preventScroll: true });
   }
-  Object.assign(shown, { path, html, isTouched: false });
-}
-
-/** @param {FormData} [draft] */
-function restore(draft) {
-  for (const [name, value] of draft ?? []) {
-    const field = main.querySelector(`form [name=${name}]:not([type=hidden])`);
-    if (field) Object.assign(field, { value });
-  }
+  Object.assign(shown, { path, html, isTouched: beingRead.length > 0 });
 }
 
 /** Fetches and shows the current view, and schedules the next refresh. */
@@ -160,20 +81,14 @@ async function load() {
     const html = await (await callServer(`/page${pathname}${search}`)).text();
     if (!isWanted()) return;
     if (html !== shown.html || pathname !== shown.path || shown.isTouched) show(pathname, html);
-    // Make the slider and the search box match the view, unless the user has changed them since.
-    for (const it of main.querySelectorAll("input")) {
-      if ("query" in it.dataset && search === route().search) it.value = it.defaultValue;
-    }
+    if (search === route().search) arrive();
     connectionStatus.textContent = "";
   } catch (error) {
     if (!isWanted()) return;
     if (pathname === shown.path && shown.html) {
       connectionStatus.textContent = `This may be out of date. ${errorMessage(error)}`;
     } else {
-      const heading = document.createElement("h1");
-      heading.className = "blank";
-      heading.textContent = errorMessage(error);
-      main.replaceChildren(heading);
+      main.replaceChildren(create("h1", { className: "blank" }, errorMessage(error)));
       document.title = "Nightsmith";
       Object.assign(shown, { path: "", html: "" });
     }
@@ -184,9 +99,21 @@ async function load() {
   refreshTimer = setTimeout(refresh, main.querySelector("[data-live]") ? LIVE_MS : IDLE_MS);
 }
 
-/** @param {number} ms */
-function pause(ms) {
-  return new Promise((resolve) => setTimeout(resolve, ms));
+/** Makes the controls and the scroll position match the URL, once its view is shown. */
+function arrive() {
+  for (const it of main.querySelectorAll("input")) {
+    if ("query" in it.dataset) it.value = it.defaultValue;
+  }
+  for (const it of main.querySelectorAll("option")) {
+    if (it.closest("[data-query]")) it.selected = it.defaultSelected;
+  }
+  if (isArriving && history.state) scrollTo(0, history.state.scrollY);
+  isArriving = false;
+}
+
+/** Saves the scroll position in the history, which keeps it for Back and for a reload. */
+function saveScroll() {
+  if (!isArriving && history.state?.scrollY !== scrollY) history.replaceState({ scrollY }, "");
 }
 
 /**
@@ -227,78 +154,54 @@ async function follow() {
 }
 
 /**
- * @param {string} message
- * @param {"" | "busy" | "bad"} kind
- */
-function showToast(message, kind) {
-  Object.assign(toast, { textContent: message, className: kind });
-  clearTimeout(toastTimer);
-  if (!kind) toastTimer = setTimeout(() => toast.replaceChildren(), TOAST_MS);
-}
-
-/** @param {SubmitEvent} event */
-async function send(event) {
-  event.preventDefault();
-  const { target: form, submitter } = event;
-  if (!(form instanceof HTMLFormElement) || form.inert) return;
-  if (submitter?.dataset.confirm && !confirm(submitter.dataset.confirm)) return;
-  const body = JSON.stringify(Object.fromEntries(new FormData(form, submitter)));
-  const { path } = shown;
-  form.inert = true;
-  showToast(`${submitter?.textContent}…`, "busy");
-  try {
-    /** @type {{ link: string | null, news: string }} */
-    const outcome = await (
-      await callServer(`/page${form.dataset.post}`, { method: "POST", body })
-    ).json();
-    form.reset();
-    drafts.delete(path);
-    showToast(outcome.news, "");
-    if (outcome.link) location.hash = outcome.link;
-  } catch (error) {
-    showToast(errorMessage(error), "bad");
-  }
-  form.inert = false;
-  form.querySelector("[name=seen]")?.removeAttribute("value");
-  shown.isTouched = true;
-  (submitter?.isConnected ? submitter : main).focus({ preventScroll: true });
-  await load();
-}
-
-/**
  * Copies the value of a control with `data-query` into the URL's query, and refreshes the view.
  * @param {Event} event
  */
-function updateQuery({ target: control, type }) {
-  const kind = type === "click" ? HTMLButtonElement : HTMLInputElement;
-  if (!(control instanceof kind) || control.dataset.query === undefined) return;
+function updateQuery({ target, type }) {
+  const control = /** @type {HTMLInputElement | null} */ (closest(target, "[data-query]"));
+  if (!control || control.matches("button") !== (type === "click")) return;
   const { pathname, searchParams } = route();
   if (control.value === "" || control.value === control.getAttribute("max")) {
     searchParams.delete(control.name);
   } else searchParams.set(control.name, control.value);
-  history.replaceState(null, "", `#${pathname}?${searchParams}`);
+  history.replaceState(history.state, "", `#${pathname}?${searchParams}`);
   main.ariaBusy = "true";
   refresh();
 }
 
-/** Stores the key if the URL is a sign-in link, and loads the view that the URL names. */
-function onNavigate() {
+/** Signs in if the URL is a sign-in link, and loads the view that the URL names. */
+async function onNavigate() {
+  isArriving = true;
+  if (element("news").className === "bad") element("news").replaceChildren();
   if (location.hash.startsWith("#key=")) {
-    localStorage.setItem(KEY, location.hash.slice("#key=".length));
-    history.replaceState(null, "", "#/morning");
+    const key = location.hash.slice("#key=".length);
+    history.replaceState(null, "", "#");
+    const wanted = await signIn(key);
+    if (!wanted) showToast("The key in that link is not valid.", "bad");
+    history.replaceState(null, "", wanted ?? "#/morning");
+    follow();
   }
-  if (toast.className === "bad") toast.replaceChildren();
-  load();
+  await load();
 }
 
+function reloadAfterAction() {
+  shown.isTouched = true;
+  return load();
+}
+
+history.scrollRestoration = "manual";
 addEventListener("hashchange", onNavigate);
-addEventListener("submit", send);
+addEventListener("submit", (event) => submit(event, reloadAfterAction));
 addEventListener("input", updateQuery);
-addEventListener("input", ({ target }) => {
-  const form = target instanceof Element && target.closest("form");
-  if (form) drafts.set(shown.path, new FormData(form));
-});
+addEventListener("input", saveDraft);
 addEventListener("click", updateQuery);
+addEventListener("click", onClick);
+addEventListener("click", saveScroll);
+addEventListener("keydown", onKey);
+addEventListener("scroll", () => {
+  clearTimeout(scrollTimer);
+  scrollTimer = setTimeout(saveScroll, SCROLL_REST_MS);
+});
 document.addEventListener("visibilitychange", follow);
-onNavigate();
+await onNavigate();
 follow();

@@ -1,30 +1,19 @@
-// What a person does in the browser, for `page.rs`: node page.mjs STORY LINK
+// These scenarios visit every view, and take one task from its creation to its merge.
 
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
-import { writeFileSync } from "node:fs";
-import { createRequire } from "node:module";
-
-const require = createRequire(import.meta.url);
-const { chromium } = require("playwright-core");
-const axe = require("axe-core");
-
-const [story, link] = process.argv.slice(2);
-const { origin } = new URL(link);
-const { HOME } = process.env;
-const browser = await chromium.launch({ executablePath: `${HOME}/bin/chromium` });
-const page = await browser.newPage();
-page.setDefaultTimeout(120_000);
-
-const faults = [];
-page.on("pageerror", (error) => faults.push(error.message));
-page.on("console", (it) => it.text().includes("Security Policy") && faults.push(it.text()));
-page.on("request", (it) => it.url().startsWith(origin) || faults.push(it.url()));
-
-const sees = (text, within = "main") => page.locator(within).getByText(text).first().waitFor();
-const nightsmith = (...args) => execFileSync("nightsmith", args).toString();
-const follow = (name) => page.getByRole("link", { name }).first().click();
-const press = (name) => page.getByRole("button", { name, exact: true }).click();
+import {
+  audit,
+  faults,
+  follow,
+  nightsmith,
+  open,
+  origin,
+  page,
+  press,
+  resume,
+  run,
+  sees,
+} from "./browser.mjs";
 
 async function tabTo(selector) {
   await page.locator(selector).waitFor();
@@ -35,14 +24,14 @@ async function tabTo(selector) {
   assert.fail(`Tab does not reach ${selector}`);
 }
 
-const stories = {
+await run({
   async story() {
     await follow("New task");
     await page.getByLabel("Title").fill("Fix the value");
     await press("Create");
     await sees("Reading the tests", "#live");
     await page.locator("#words").fill("Leave the tests");
-    writeFileSync(`${HOME}/past-agent`, "");
+    resume("agent");
 
     await sees("review", ".task");
     await sees("Iteration 3", "#timeline");
@@ -57,11 +46,11 @@ const stories = {
     await sees("of $10.00", ".tiles");
     await follow("Fix the value");
     await follow("Diff");
-    await sees("+mended", ".judge");
-    assert.deepEqual(await page.locator(".judge summary b").allTextContents(), ["tests/a"]);
+    await sees("mended", ".judge .added");
+    assert.deepEqual(await page.locator(".judge header b").allTextContents(), ["tests/a"]);
     const [{ id }] = JSON.parse(nightsmith("list", "--json"));
     nightsmith("retry", id);
-    await sees("#7", ".task");
+    await sees("7 iterations", ".task");
     await sees("review", ".task");
     await press("Approve");
     await sees("has changed since you looked", "#news");
@@ -70,7 +59,7 @@ const stories = {
     await sees("done, waived", ".task");
     await follow("Receipt");
     await sees("The test was wrong", "#side-Receipt");
-    await press("Merge");
+    await press("Merge into main");
     await sees("merged, waived", ".task");
 
     await follow("Board");
@@ -82,7 +71,7 @@ const stories = {
     await press("Back to now");
     await sees("Fix the value", "#column-done");
     await page.getByLabel("Search").fill("nothing like it");
-    await page.locator(".card").waitFor({ state: "detached" });
+    await sees("No task matches.");
 
     await follow("Board");
     await page.waitForFunction(() => document.querySelector("#search").value === "");
@@ -104,31 +93,17 @@ const stories = {
       ["graphs/g", "onerror", ".drawing"],
       ["graphs", "g", ".rows"],
       ["costs", "Budget, $10.00 a day", ".chart"],
-      ["new", "Create", ".new"],
+      ["new", "Create", "#new"],
+      ["tasks/c/edit", "Save", "#edit"],
       ["nowhere", "There is no such page", "main"],
     ];
-    await page.evaluate(axe.source);
-    for (const [colorScheme, width] of [
-      ["light", 1280],
-      ["dark", 360],
-    ]) {
-      await page.emulateMedia({ colorScheme });
+    for (const width of [1280, 360]) {
       await page.setViewportSize({ width, height: 800 });
       for (const [path, text, within] of views) {
-        await page.goto(`${origin}/#/${path}`);
-        await sees(text, within);
-        const found = await page.evaluate(async () => ({
-          violations: (await window.axe.run()).violations.map(
-            (it) => `${it.id}: ${it.nodes[0].html}`,
-          ),
-          markup: document.querySelectorAll("main img, main script").length,
-          overhang: document.documentElement.scrollWidth - innerWidth,
-          ran: "ran" in window,
-        }));
-        assert.deepEqual(
-          { path, ...found },
-          { path, violations: [], markup: 0, overhang: 0, ran: false },
-        );
+        await open(path, text, within);
+        await audit(path);
+        assert.equal(await page.locator("main img, main script").count(), 0, path);
+        assert.equal(await page.evaluate(() => "ran" in window), false, path);
       }
     }
     await page.goto(`${origin}/#/new`);
@@ -158,20 +133,20 @@ const stories = {
   },
 
   async diff() {
-    await follow("Fix the value");
-    await sees("Iteration 1");
+    await open("tasks/t", "Iteration 1");
     await page.evaluate(() => {
       window.waits = [];
       const observer = new PerformanceObserver((list) => window.waits.push(...list.getEntries()));
       observer.observe({ type: "longtask" });
     });
     await follow("Diff");
-    await page.locator(".block").first().waitFor();
-    await page.keyboard.press("End");
+    await press("This change is large. Show it");
+    await page.locator(".block.whole").first().waitFor();
     await page.waitForFunction(() => {
+      scrollTo(0, document.body.scrollHeight);
       const last = [...document.querySelectorAll(".block")].at(-1).lastChild;
       return (
-        last.textContent === "+line 20000 of many" && last.getBoundingClientRect().top < innerHeight
+        last.textContent === "line 20000 of many" && last.getBoundingClientRect().top < innerHeight
       );
     });
     const longest = await page.evaluate(() =>
@@ -179,17 +154,4 @@ const stories = {
     );
     console.log(`The page was busy for at most ${longest} ms at a time.`);
   },
-};
-
-try {
-  await page.goto(link);
-  await sees("Morning");
-  assert.equal(page.url(), `${origin}/#/morning`);
-  await stories[story]();
-  assert.deepEqual(faults, []);
-} catch (error) {
-  console.error(await page.locator("body").innerText());
-  throw error;
-} finally {
-  await browser.close();
-}
+});

@@ -1,5 +1,9 @@
-//! These tests check the web page. `page.mjs` holds the browser scenarios, which need
-//! `NIGHTSMITH_TEST_MODULES` to name the folder with Playwright and axe.
+//! These tests check the web page. The `.mjs` files hold the browser's scenarios, which need
+//! `NIGHTSMITH_TEST_MODULES` to name the folder with Playwright and axe. If `NIGHTSMITH_TEST_SCREENSHOTS`
+//! names a folder, they save screenshots there.
+
+mod buttons;
+mod morning;
 
 use std::env;
 
@@ -40,8 +44,8 @@ fn seen_field(api: &Api, key: &str, id: &str) -> String {
         .into()
 }
 
-/// Runs one scenario of `page.mjs` in a browser.
-fn browse(world: &World, scenario: &str) {
+/// Runs one scenario of the `.mjs` file with the name `file` in a browser.
+fn browse(world: &World, file: &str, scenario: &str) {
     world.link_programs(&["node", "chromium"]);
     let (_server, link) = start_web(world);
     let mut node = world.command("node");
@@ -49,7 +53,8 @@ fn browse(world: &World, scenario: &str) {
         "NODE_PATH",
         env::var("NIGHTSMITH_TEST_MODULES").expect("the folder that .ci/run fills"),
     );
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/page.mjs");
+    node.envs(env::vars().filter(|(name, _)| name == "NIGHTSMITH_TEST_SCREENSHOTS"));
+    let script = &format!("{}/tests/cli/page/{file}.mjs", env!("CARGO_MANIFEST_DIR"));
     print!("{}", Finished::of(node.args([script, scenario, &link])).succeeds().stdout);
 }
 
@@ -155,7 +160,7 @@ fn an_agent_cannot_avoid_an_approval_rule_by_serving_the_page_itself() {
 fn a_task_goes_from_creation_to_merge_in_the_browser() {
     let world = World::with_slow_agent();
     let _engine = world.start(&["run"]);
-    browse(&world, "story");
+    browse(&world, "basics", "story");
     assert_contains(&world.read_home_file("prompt"), "Leave the tests alone");
     assert_eq!(world.git(&["show", "main:value"]), "mended");
 }
@@ -169,7 +174,7 @@ fn every_view_renders_hostile_text_safely_and_accessibly() {
     world.submit("paid", &agent, &[]);
     world.run(&["pause", "c"]).succeeds();
     world.run(&["run", "--until-idle"]);
-    browse(&world, "views");
+    browse(&world, "basics", "views");
 }
 
 #[test]
@@ -177,12 +182,12 @@ fn every_view_renders_hostile_text_safely_and_accessibly() {
 fn an_interview_is_answered_by_keyboard_alone() {
     let world = with_planner("", &[QUESTIONS, PLAN]);
     world.run(&["plan", "goal"]).succeeds();
-    browse(&world, "keyboard");
+    browse(&world, "basics", "keyboard");
     assert_eq!(world.show("goal")["interview"]["questions"][0]["answer"], "SQL");
 }
 
 #[test]
 #[ignore = "needs Chromium and Playwright"]
 fn a_diff_of_20_000_lines_is_read_to_its_end() {
-    browse(&World::with_long_diff(), "diff");
+    browse(&World::with_long_diff(), "basics", "diff");
 }

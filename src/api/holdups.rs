@@ -1,0 +1,48 @@
+//! This module follows what a task waits for, to the tasks that wait for nothing else.
+
+use std::collections::{HashSet, VecDeque};
+
+use super::actions::Action;
+use super::client::Client;
+use crate::domain::error::Result;
+use crate::domain::id::TaskId;
+use crate::verbs::views::task::TaskView;
+
+const MAX_HOLDUPS: usize = 8;
+/// The most tasks that are looked at.
+const MAX_VISITS: usize = 100;
+/// The actions that can free a task and need no review first, in the order in which they are preferred.
+const FREEING: [Action; 6] = [
+    Action::Unarchive,
+    Action::RaiseBudget,
+    Action::Retry,
+    Action::Start,
+    Action::Finish,
+    Action::Merge,
+];
+
+/// A `Holdup` is a task that cannot go on, or that others wait for.
+pub struct Holdup {
+    pub task: TaskView,
+    /// What the task waits for, as a sentence.
+    pub reason: String,
+    pub action: Option<Action>,
+}
+
+/// Returns what holds up the tasks `ids`. A task that waits for no other task is its own holdup.
+pub fn of(client: &Client, ids: Vec<TaskId>) -> Result<Vec<Holdup>> {
+    let (mut pending, mut seen, mut found) = (VecDeque::from(ids), HashSet::new(), Vec::new());
+    while let Some(id) = pending.pop_front().filter(|_| seen.len() < MAX_VISITS) {
+        if !seen.insert(id.clone()) || found.len() == MAX_HOLDUPS {
+            continue;
+        }
+        let (why, task) = (client.why(id.as_str())?, client.show(id.as_str())?);
+        if why.waits_for.is_empty() || task.archived {
+            let action = FREEING.into_iter().find(|action| action.applies_to(&task));
+            found.push(Holdup { task, reason: why.reason, action });
+        } else {
+            pending.extend(why.waits_for);
+        }
+    }
+    Ok(found)
+}

@@ -1,0 +1,48 @@
+// This module handles the keys that move to the next task, merge it and send it back.
+
+import { all, closest, stored } from "./dom.js";
+
+const LINKS = ".inbox > li > a";
+/** The name under which the links of the morning's tasks are kept, in their order. */
+const ORDER = "inbox";
+
+/** Keeps the order of the morning's tasks, so that a task's own view knows which one is next. */
+export function rememberOrder() {
+  const links = all(LINKS).map((link) => link.getAttribute("href"));
+  if (links.length) sessionStorage.setItem(ORDER, JSON.stringify(links));
+}
+
+/** @param {number} step */
+function move(step) {
+  const rows = all(LINKS);
+  if (rows.length) {
+    const row = closest(document.activeElement, ".inbox > li");
+    const at = rows.findIndex((link) => link.parentElement === row);
+    rows[at < 0 ? 0 : at + step]?.focus();
+  } else if (document.getElementById("actions")) {
+    const order = stored(sessionStorage, ORDER, /** @type {string[]} */ ([]));
+    const at = order.findIndex((link) => link.split("?")[0] === location.hash.split("?")[0]);
+    location.hash = order[at + step] ?? "#/morning";
+  }
+}
+
+/** @param {KeyboardEvent} event */
+export function onKey(event) {
+  const { key, target } = event;
+  const field = closest(target, "textarea, select, input:not([type=checkbox])");
+  const task = closest(target, ".inbox > li") ?? document.getElementById("actions");
+  const [sendBack] = task ? all("button[value=send_back], button[value=retry]", task) : [];
+  if (event.ctrlKey || event.metaKey) {
+    if (key === "Enter" && field) sendBack?.click();
+    return;
+  }
+  if (field || event.altKey) return;
+  if (key === "j" || key === "k") move(key === "j" ? 1 : -1);
+  else if (key === "m" && task) all("button[value=merge]", task)[0]?.click();
+  else if (key === "b" && task && sendBack) {
+    task.querySelector("details")?.setAttribute("open", "");
+    const [words] = all("[name=words]", task);
+    (words ?? sendBack).focus();
+  } else return;
+  event.preventDefault();
+}
