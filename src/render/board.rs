@@ -29,7 +29,8 @@ pub fn column_name(column: Column) -> &'static str {
 /// for manual work.
 pub fn badge(task: &TaskView) -> &'static str {
     let has_worktree = task.branch.is_some() || task.worktree.is_some();
-    if has_worktree || task.kind == Some(Kind::Afk) { "[w]" } else { "[m]" }
+    let is_held_by_hand = task.claim.as_ref().is_some_and(|claim| !claim.is_held_by_engine);
+    if has_worktree || task.kind == Some(Kind::Afk) && !is_held_by_hand { "[w]" } else { "[m]" }
 }
 
 /// Returns the marker that follows the title of a task that has parts, or an empty string.
