@@ -10,7 +10,8 @@
 //! An agent that speaks the Agent Client Protocol needs only an entry in `acp::known` and in `BUILT_IN`.
 //! To add any other, implement `Adapter` and `Parser` in a new file, and list the adapter in
 //! `BUILT_IN`. Its `Capabilities` need at least a `name`, a `program` and `key_variables`. `codex`
-//! is the example to follow for an agent that prints JSON lines. A test requires `docs/agents.md` to
+//! is the example to follow for an agent that prints JSON lines. `launch` must pass the request's
+//! `answer_schema` on, since the prompt leaves the report's form to it. A test requires `docs/agents.md` to
 //! describe each agent.
 
 mod account;

@@ -7,8 +7,9 @@ use strum::{Display, VariantArray};
 
 use crate::domain::error::{Error, Result};
 use crate::domain::id::TaskId;
+use crate::domain::merge::MergeMode;
 use crate::domain::task::{Column, Kind, Status};
-use crate::render::card;
+use crate::render::style::dollars;
 use crate::verbs::views::interview::InterviewTurn;
 use crate::verbs::views::merge::MergeState;
 use crate::verbs::views::task::TaskView;
@@ -93,6 +94,7 @@ impl Action {
     pub fn button_label(self, task: &TaskView) -> String {
         match (self, &task.target) {
             (Self::Merge, Some(target)) => format!("Merge into {target}"),
+            (Self::Finish, _) if task.has_work_by_hand => "Check the new commits".into(),
             (Self::Start, _) if task.paused => "Unpause".into(),
             _ => self.label().into(),
         }
@@ -118,9 +120,14 @@ impl Action {
         let applies = match self {
             Self::Approve => awaits_decision && !is_asking,
             Self::Reject => awaits_decision || is_ready && merge.is_none() || task.is_opened,
-            Self::Finish => task.is_opened || is_open && is_manual,
+            Self::Finish => task.is_opened || task.has_work_by_hand || is_open && is_manual,
             Self::Take => is_todo && is_manual,
-            Self::Merge => is_ready && merge.is_none_or(|it| it != MergeState::Merging),
+            Self::Merge => {
+                is_ready
+                    && merge != Some(MergeState::Merging)
+                    && !task.has_work_by_hand
+                    && task.merged_first.iter().all(|it| it.may_land)
+            }
             Self::Start => {
                 is_todo && task.paused || turn.is_none() && (is_idle || task.is_stopped_goal())
             }
@@ -180,8 +187,9 @@ impl Action {
     }
 
     /// Returns true if the action is hard to undo, so that the person is asked first.
-    pub fn needs_confirmation(self) -> bool {
+    pub fn needs_confirmation(self, task: &TaskView) -> bool {
         matches!(self, Self::Merge | Self::Reject | Self::Discard | Self::Archive | Self::Cancel)
+            || self == Self::Approve && landing(task).is_some()
     }
 
     /// Builds the verb call for this action on `task`. `seen` is the task's `fingerprint` at the
@@ -193,13 +201,19 @@ impl Action {
                 if matches!(self, Self::RaiseBudget | Self::Choose) { "number" } else { "message" };
             return Err(Error::invalid(format!("{}: type a {what} first", self.label())));
         }
+        let spent = task.cost_usd.unwrap_or_default();
+        if self == Self::RaiseBudget && text.and_then(|it| it.parse().ok()) <= Some(spent) {
+            return Err(Error::invalid(format!("type a budget of more than {}", dollars(spent))));
+        }
         let open_question = task.question.as_ref().map(|it| it.number);
         let (verb, mut request, done_label) = match self {
             Self::Approve => ("approve", json!({ "reason": text }), "Approved"),
             Self::Reject => ("reject", json!({ "reason": text }), "Rejected"),
             Self::Merge => ("merge", json!({ "review_repairs": true }), "Merged"),
             Self::Withdraw => ("merge", json!({ "cancel": true }), "Withdrew the merge of"),
-            Self::Finish if task.is_opened => ("done", json!({}), "Checked"),
+            Self::Finish if task.is_opened || task.has_work_by_hand => {
+                ("done", json!({}), "Checked")
+            }
             Self::Finish => ("move", json!({ "column": Column::Done }), "Finished"),
             Self::Take => ("move", json!({ "column": Column::InProgress }), "Took"),
             Self::Start if task.paused => ("unpause", json!({}), "Unpaused"),
@@ -242,16 +256,19 @@ impl Action {
     pub fn warning(self, task: &TaskView) -> Option<String> {
         Some(match self {
             Self::Approve if task.status == Status::Review => {
-                "Approving overrides the gate, and the verdict is then waived.".into()
+                let landing = landing(task).unwrap_or_default();
+                format!("Approving overrides the gate, and the verdict is then waived.{landing}")
+            }
+            Self::Finish if task.has_work_by_hand => {
+                "The branch has commits that the gate has not seen, and that the diff does not show.".into()
             }
             Self::Start if task.is_goal && !task.paused => {
                 "Starting turns on autopilot, so agents will build the whole plan.".into()
             }
             Self::Merge => {
-                let others = card::join_ids(&task.merged_first);
-                let others = non_blank(&others)
-                    .map(|it| format!("Merging also lands {it}, which this work is built on. "));
-                others.unwrap_or_default()
+                let repair = "Merging lands the repair that an agent has made. ";
+                String::from(if task.has_unread_repair { repair } else { "" })
+                    + &brought(task)
                     + "If the merge conflicts or breaks a test, an agent repairs it, and you see \
                        the repair before it lands."
             }
@@ -259,9 +276,32 @@ impl Action {
             Self::Reject | Self::Cancel => {
                 "Its branch is kept. Tasks that need it cannot go on.".into()
             }
+            Self::Archive if task.is_unmerged => {
+                "Its work is not merged, and tasks that are built on it will merge without it.".into()
+            }
             Self::Archive => "It leaves the morning report, until you unarchive it.".into(),
             _ => return None,
         })
+    }
+}
+
+/// Returns a sentence that names the other tasks that a merge lands, or nothing if there are none.
+fn brought(task: &TaskView) -> String {
+    match task.merged_first.iter().map(|it| it.id.as_str()).collect::<Vec<_>>().join(", ") {
+        none if none.is_empty() => none,
+        ids => format!("Merging also lands {ids}, which this work is built on. "),
+    }
+}
+
+/// Returns a sentence about how work in review lands by itself once it is approved, if it does.
+fn landing(task: &TaskView) -> Option<String> {
+    let target = task.target.as_ref().filter(|_| task.status == Status::Review)?;
+    match task.merge_mode {
+        Some(MergeMode::Pr) => Some(" Its pull request is then marked as ready.".into()),
+        mode if mode == Some(MergeMode::Auto) || task.merge.is_some() => {
+            Some(format!(" The work is then merged into {target}."))
+        }
+        _ => None,
     }
 }
 
@@ -275,6 +315,8 @@ pub fn fingerprint(task: &TaskView) -> String {
         task.commit,
         task.interview,
         task.question,
+        task.target,
+        task.merged_first,
         awaiting_since
     ]);
     blake3::hash(relevant.to_string().as_bytes()).to_string()

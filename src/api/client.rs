@@ -10,9 +10,11 @@ use serde_json::{Value, json};
 use super::actions::{self, ActionCall};
 use super::remote::{self, RemoteOutput};
 use crate::domain::caller::{Access, Caller};
-use crate::domain::error::{Error, Result};
+use crate::domain::error::{Error, OrLog, Result};
 use crate::domain::task::Project;
+use crate::engine::manual::submitted_tip;
 use crate::os::watch::Watch;
+use crate::rules::takeover;
 use crate::verbs::Verb;
 use crate::verbs::admin::projects::{self, ProjectView};
 use crate::verbs::cards::board::{self, BoardView};
@@ -172,7 +174,14 @@ impl Client {
     }
 
     pub fn show(&self, id: &str) -> Result<TaskView> {
-        self.call::<show::Show>(json!({ "id": id })).map(|shown| shown.0)
+        let mut view = self.call::<show::Show>(json!({ "id": id }))?.0;
+        if view.branch.is_some() && view.claim.is_none() {
+            let task = Workspace::open(self.dir.clone()).task(&view.id)?;
+            view.has_work_by_hand = takeover::is_free_for_done(&task)
+                && submitted_tip::has_work_to_check(&task).ok_or_log("read the branch")
+                    == Some(true);
+        }
+        Ok(view)
     }
 
     pub fn replay(&self, id: &str) -> Result<ReplayView> {

@@ -26,6 +26,8 @@ pub struct Holdup {
     pub task: TaskView,
     /// What the task waits for, as a sentence.
     pub reason: String,
+    /// True if it waits only for an engine.
+    pub is_ready: bool,
     pub action: Option<Action>,
 }
 
@@ -39,7 +41,9 @@ pub fn of(client: &Client, ids: Vec<TaskId>) -> Result<Vec<Holdup>> {
         let (why, task) = (client.why(id.as_str())?, client.show(id.as_str())?);
         if why.waits_for.is_empty() || task.archived {
             let action = FREEING.into_iter().find(|action| action.applies_to(&task));
-            found.push(Holdup { task, reason: why.reason, action });
+            let (action, is_ready) = (action.filter(|_| !task.has_unread_repair), why.ready);
+            let is_ready = is_ready && action.is_none();
+            found.push(Holdup { task, reason: why.reason, is_ready, action });
         } else {
             pending.extend(why.waits_for);
         }

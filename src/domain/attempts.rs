@@ -3,6 +3,7 @@
 //! Each attempt is a task of its own, which lists and counts leave out. When they have ended, the
 //! events of the best one are repeated for the task itself, as if it had done that work.
 
+use std::cmp::Reverse;
 use std::str::FromStr;
 
 use schemars::JsonSchema;
@@ -13,7 +14,7 @@ use super::id::TaskId;
 use super::input::{Count, Name};
 use super::limits;
 use super::run::DiffSize;
-use super::task::{Status, Verdict};
+use super::task::{Options, Status, Verdict};
 use super::text::TextList;
 
 /// An `AttemptAgent` says who makes one attempt. What it leaves out is taken from the task.
@@ -58,11 +59,20 @@ impl AttemptResult {
             status.iter().position(|it| *it == self.status).unwrap_or(status.len()),
             self.diff.files == 0,
             self.faced - self.survived,
+            Reverse(self.survived),
             self.verdict != Some(Verdict::Proven),
             self.unchecked,
             self.findings,
             self.diff.insertions + self.diff.deletions,
         )
+    }
+}
+
+impl AttemptAgent {
+    /// Returns the task's `options`, with this attempt's agent and model.
+    pub fn over(&self, options: Options) -> Options {
+        let Self { agent, model } = self.clone();
+        Options { agent, model, ..Options::default() }.over(options)
     }
 }
 

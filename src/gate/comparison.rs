@@ -10,8 +10,13 @@ use crate::domain::census::{Census, LOAD_FAILURE_SUFFIX};
 use crate::domain::checks::ValidationKind;
 use crate::domain::error::Result;
 use crate::domain::id::Commit;
+use crate::domain::run::ExitReason;
 use crate::formats::failure;
 use crate::languages::{self, refactoring, syntax};
+
+/// The errors with which Python and JavaScript report a name that is not defined.
+const MISSING_NAME: [&str; 5] =
+    ["NameError", "AttributeError", "ImportError", "ReferenceError", "TypeError"];
 
 /// A `Score` says how one attempt's code fares against the new tests of the others.
 #[derive(Clone, Default)]
@@ -80,10 +85,16 @@ fn counted_failures(
     if result.is_green() {
         return Some(BTreeSet::new());
     }
+    // Both the code and the tests have finished in time before, so the code hangs on these tests.
+    if !result.is_setup_failure && result.output.ending == ExitReason::TimedOut {
+        return Some(["the validation, which ran out of time".into()].into());
+    }
     if result.is_setup_failure || !result.output.ending.is_failure() {
         return None;
     }
-    let (defined, unusable) = (possibly_unloaded(tests), tests_that_need_own_names(tests, code));
+    let output = [&*result.output.stdout, &result.output.stderr].join("\n");
+    let (defined, unusable) =
+        (possibly_unloaded(tests), tests_that_need_own_names(tests, code, &output));
     let Some(census) = &result.census else {
         // With an unknown test runner, only the command's own failure can be seen.
         let has_run = unusable.is_empty() && failure::classify(&result.output).is_none();
@@ -108,13 +119,19 @@ fn tests_only_data(attempt: &Judge) -> bool {
 
 /// Returns the tests that use a name which only their own attempt defines. In a language without a
 /// compiler such a test loads and then fails, though it says nothing about the other code.
-fn tests_that_need_own_names(tests: &Judge, code: &Judge) -> Vec<String> {
+fn tests_that_need_own_names(tests: &Judge, code: &Judge, output: &str) -> Vec<String> {
     let names = |judge: &Judge, text: fn(&ChangedFile) -> &str| -> BTreeSet<String> {
         let files = judge.product_files();
         files.flat_map(|file| refactoring::defined_names(&file.path, text(file))).collect()
     };
     let own = &names(tests, |file| &file.new) - &names(tests, |file| &file.old);
-    let missing = &own - &names(code, |file| &file.new);
+    let mut missing = &own - &names(code, |file| &file.new);
+    // A test may use such a name for a variable of its own, so a run that shows its errors must name it.
+    if output.contains("AssertionError") || output.contains("\nE  ") {
+        let errors = output.lines().filter(|line| MISSING_NAME.iter().any(|it| line.contains(it)));
+        let reported: BTreeSet<_> = errors.flat_map(syntax::words).collect();
+        missing.retain(|name| reported.contains(&**name));
+    }
     let all = tests.files().iter().flat_map(|file| syntax::tests(&file.path, &file.new));
     let needing = all.filter(|(_, body)| syntax::words(body).any(|word| missing.contains(word)));
     needing.map(|(name, _)| name.into()).collect()

@@ -46,7 +46,8 @@ pub fn fingerprint(
     variables.sort();
     let copied = Repo::untracked(&project.folder(), &input.settings.copy)?;
     let copied = copied.iter().map(|file| project.root.join(file));
-    let outside = copied.chain(tool_paths(&commands)).chain(venv::package_folders_of(project));
+    let Some(tools) = tool_paths(&commands) else { return Ok(None) };
+    let outside = copied.chain(tools).chain(venv::package_folders_of(project));
     let versions: Vec<_> = outside.map(|path| (files::modified(&path), path)).collect();
     let tree = Repo::at(&project.root)?.tree_of(commit)?;
     let place = (host::name(), project.folder(), sandbox.settings(), run.needs_setup);
@@ -55,8 +56,9 @@ pub fn fingerprint(
 }
 
 /// Returns the folders of programs, and the files outside the checkout that `commands` name but do not
-/// redirect to. Their modification times change when a tool is installed or replaced.
-fn tool_paths(commands: &str) -> Vec<PathBuf> {
+/// redirect to. Their modification times change when a tool is installed or replaced. Returns `None`
+/// if `commands` name a folder or a glob there, since any file in it may change unseen.
+fn tool_paths(commands: &str) -> Option<Vec<PathBuf>> {
     let home = env::home_dir().unwrap_or_default();
     let commands = commands.replace(['\'', '"', '\\'], "").replace("> ", ">").replace('>', " >");
     let path = |word: &str| {
@@ -64,9 +66,10 @@ fn tool_paths(commands: &str) -> Vec<PathBuf> {
         in_home.map(|inner| home.join(inner)).or(word.starts_with('/').then(|| word.into()))
     };
     let words = commands.split(|c: char| c.is_whitespace() || "=;&|()<".contains(c));
-    let named = words.filter_map(path).filter(|it| it.is_file());
+    let (files, others): (Vec<_>, Vec<_>) = words.filter_map(path).partition(|it| it.is_file());
+    let is_open_ended = |it: &PathBuf| it.is_dir() || it.to_string_lossy().contains(['*', '?']);
     let programs = env::var_os("PATH").unwrap_or_default();
-    env::split_paths(&programs).chain(named).collect()
+    (!others.iter().any(is_open_ended)).then(|| env::split_paths(&programs).chain(files).collect())
 }
 
 /// Returns true if an earlier result may stand for `run`. A task's own work is always run, and so is

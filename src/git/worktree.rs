@@ -85,6 +85,8 @@ fn reset(repo: &Repo, path: &Path, commit: &Commit) -> Result<()> {
     // Attributes decide how other files are written, and git rewrites them all only without an index.
     let changed = ["diff-index", "--cached", "--name-only", "-z", &commit.0, "--"];
     if !git().args(changed).arg(":(glob)**/.gitattributes").paths()?.is_empty() {
+        // Git obeys the old attributes for as long as their files are there.
+        git().args(["reset", "--hard", "--quiet"]).run()?;
         files::discard(&dir.join("index"));
     }
     git().args(["reset", "--hard", "--quiet"]).run()?;

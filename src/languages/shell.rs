@@ -153,7 +153,8 @@ fn called_tools(
     let (program, texts) = (words.first()?, called(&words, dir, read));
     let has_variables = texts.iter().any(|text| text.contains('$'));
     let (prefix, texts) = match &**program {
-        // Only make can expand its variables. This form fails, so that its output is compared.
+        // Only make can expand its variables. This form runs every tool and then fails, so that the
+        // gate compares the problems that they print with those on the base.
         "make" if has_variables => return Some(vec![format!("{command} --ignore-errors; false")]),
         "make" => {
             let (prerequisites, recipe) = texts.split_first()?;
@@ -164,9 +165,9 @@ fn called_tools(
         _ => ("", texts.into_iter().take(1).collect()),
     };
     // A script's arguments and its own path are lost outside it.
-    let is_movable =
+    let can_run_inline =
         |text: &String| !["$0", "$1", "$@", "BASH_SOURCE"].iter().any(|it| text.contains(it));
-    (texts.iter().all(is_movable) && named_folder(command).is_none()).then_some(())?;
+    (texts.iter().all(can_run_inline) && named_folder(command).is_none()).then_some(())?;
     let tools = texts.iter().flat_map(|text| tools_in(text, dir, read, depth));
     Some(tools.map(|tool| format!("{prefix}{tool}")).collect()).filter(|it: &Vec<_>| !it.is_empty())
 }
@@ -179,7 +180,7 @@ fn called(words: &[String], dir: &str, read: &dyn Fn(&str) -> String) -> Vec<Str
         "make" => args.iter().flat_map(|target| make_recipe(&file("Makefile"), target)).collect(),
         "sh" | "bash" => args.iter().take(2).flat_map(|arg| [file(arg), arg.clone()]).collect(),
         name if javascript::PACKAGE_MANAGERS.contains(&name) => {
-            let is_run = |name: &str| args.iter().any(|arg| arg == name.trim_start_matches("pre"));
+            let is_run = |name: &str| args.iter().any(|arg| javascript::runs_script(arg, name));
             let scripts = package_json::scripts(&file("package.json")).into_iter();
             scripts.filter(|(name, _)| is_run(name)).map(|(_, command)| command).collect()
         }
@@ -216,7 +217,7 @@ mod tests {
                 "lint: types\n\tcd a && ruff && black\ntypes:\n\tmypy\nall:\n\t$(A)".into()
             }
             "web/package.json" => {
-                r#"{"scripts": {"all": "npm run lint", "lint": "eslint && tsc"}}"#.into()
+                r#"{"scripts": {"all": "npm run pretty", "pretty": "eslint && tsc"}}"#.into()
             }
             "lint.sh" => "#!/bin/sh\nset -e\n# Lint\nruff .\nmypy .".into(),
             "loop.sh" => "for a in b; do\nruff\ndone".into(),

@@ -11,7 +11,7 @@ use super::state::State;
 use super::task::Task;
 use crate::domain::event::{Event, Record};
 use crate::domain::id::Commit;
-use crate::domain::merge::{MergeCandidate, MergeResult};
+use crate::domain::merge::{MergeCandidate, MergeMode, MergeResult};
 use crate::domain::task::Status;
 use crate::domain::text::Text;
 
@@ -30,6 +30,8 @@ pub struct Merge {
     pub iterations_before_repair: Option<u32>,
     /// True if a repair is not to land before a person has read it.
     pub review_repairs: bool,
+    /// The task's commit when it first went back to its agent for repair.
+    pub commit_before_repair: Option<Commit>,
 }
 
 impl Merge {
@@ -64,6 +66,11 @@ impl Task {
             .or(self.merge_result.as_ref().map(|it| &it.target));
         let named = named.or(self.live_pull().map(|it| &it.target));
         named.or(self.spec.base.as_ref()?.branch.as_ref()).map(String::as_str)
+    }
+
+    /// Returns how the task is set to land, by its own options or by those of its latest run.
+    pub fn merge_mode(&self) -> Option<MergeMode> {
+        self.spec.options.merge.or(self.work.run.as_ref().and_then(|(_, run)| run.settings.merge))
     }
 
     /// Returns a hash of the task's repository and target.
@@ -110,6 +117,7 @@ impl Task {
                     deferral: None,
                     errors: 0,
                     iterations_before_repair: None,
+                    commit_before_repair: None,
                     review_repairs: *review_repairs == Some(true),
                 }));
             }
@@ -123,13 +131,14 @@ impl Task {
             }
             (Event::RepairRequested { .. }, Some(merge)) => {
                 merge.candidate = None;
-                if merge.review_repairs && merge.iterations_before_repair.is_none() {
-                    self.work.commit_at_comment.clone_from(&self.work.commit);
+                if merge.iterations_before_repair.is_none() {
+                    merge.commit_before_repair.clone_from(&self.work.commit);
                 }
                 merge.iterations_before_repair.get_or_insert(self.work.iterations);
             }
             (Event::MergeWithdrawn {}, Some(merge)) if merge.has_repair_to_review() => {
                 self.work.has_unread_repair = true;
+                self.work.commit_at_comment = merge.commit_before_repair.take();
                 self.set_merge_result(None);
             }
             (Event::MergeFinished(result), _) => self.set_merge_result(Some(result)),

@@ -45,7 +45,7 @@ impl Work {
             }
             Event::NoteAdded { kind: kind @ (NoteKind::Steer | NoteKind::Comment), message } => {
                 self.messages.extend((*kind == NoteKind::Steer).then(|| message.clone()));
-                self.commit_at_comment = self.commit.clone().or(self.base.clone());
+                self.mark_comment();
             }
             Event::WorktreeAssigned { path, branch } => {
                 (self.branch, self.is_branch_removed) = (Some(branch.clone()), false);
@@ -186,6 +186,13 @@ impl Work {
         let outcome = Some(CallOutcome::Completed);
         self.current =
             Some(Box::new(Iteration { outcome, committed: true, ..Iteration::default() }));
+    }
+
+    /// Notes the commit that a person has commented on. A repair that is still to be read stays in view.
+    fn mark_comment(&mut self) {
+        if !self.has_unread_repair {
+            self.commit_at_comment = self.commit.clone().or(self.base.clone());
+        }
     }
 
     fn advance_flag(&mut self, from: FlagState, to: FlagState) {

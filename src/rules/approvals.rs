@@ -92,10 +92,20 @@ fn match_reason(rule: &ApprovalRule, spec: &Spec, params: &[Value]) -> Option<St
     })
 }
 
-/// Returns the JSON objects that a rule's `params` are matched against: both what the task asks for
+/// Returns the JSON objects that a rule's `params` are matched against, for the task and for each of its
+/// attempts.
+fn param_layers(spec: &Spec, engine_mode: Option<Mode>, config: &Config) -> Vec<Value> {
+    let attempts = spec.options.attempts.iter().flatten();
+    let attempts =
+        attempts.map(|it| Spec { options: it.over(spec.options.clone()), ..spec.clone() });
+    let all = [spec.clone()].into_iter().chain(attempts);
+    all.flat_map(|spec| own_layers(&spec, engine_mode, config)).collect()
+}
+
+/// Returns the layers of one spec: both what the task asks for
 /// and the settings that it would get. All of them are searched, so that a value in one cannot hide
 /// a value in another.
-fn param_layers(spec: &Spec, engine_mode: Option<Mode>, config: &Config) -> Vec<Value> {
+fn own_layers(spec: &Spec, engine_mode: Option<Mode>, config: &Config) -> Vec<Value> {
     let (options, settings) = (&spec.options, settings::resolve(spec, engine_mode, config).ok());
     let others =
         options.params.as_ref().and_then(Text::inline).and_then(|it| serde_json::from_str(it).ok());

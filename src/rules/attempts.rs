@@ -4,6 +4,7 @@
 use std::rc::Rc;
 
 use super::admission::Admission;
+use super::agents::HoldCause;
 use super::decision::Decision;
 use super::obstacle::Obstacle;
 use super::{budgets, lifecycle};
@@ -58,15 +59,14 @@ pub fn start(decision: &mut Decision, id: &TaskId, attachments: &[Event]) -> Res
     Ok(())
 }
 
-fn spec_of(task: &Task, AttemptAgent { agent, model }: &AttemptAgent) -> Result<Spec> {
-    let own = Options { agent: agent.clone(), model: model.clone(), ..Options::default() };
+fn spec_of(task: &Task, agent: &AttemptAgent) -> Result<Spec> {
     let options = Options {
         attempts: None,
         needs: None,
         not_before: None,
         // An attempt has no budget of its own, but a share of the task's.
         max_micro_usd: Some(MicroUsd(0)),
-        ..own.over(task.spec.options.clone())
+        ..agent.over(task.spec.options.clone())
     };
     let base = Base {
         commit: Some(task.base_commit()?.clone()),
@@ -101,8 +101,12 @@ pub fn progress(state: &State, admission: &Admission, task: &Task) -> Progress {
             (None, Err(obstacle)) => blocked.push((attempt.id.clone(), obstacle)),
         }
     }
-    let passing = blocked.iter().find(|(_, obstacle)| obstacle.passes_by_itself());
     let has_result = ended.iter().any(|it| matches!(it.status, Status::Done | Status::Review));
+    // A subscription's window may be days away, which is too long to hold back finished work.
+    let is_too_long = |it: &Obstacle| {
+        has_result && matches!(it, Obstacle::Limited { cause: HoldCause::Usage { .. }, .. })
+    };
+    let passing = blocked.iter().find(|(_, it)| it.passes_by_itself() && !is_too_long(it));
     match (passing, blocked.first(), unavailable.first()) {
         _ if !ready.is_empty() => Progress::Start(ready),
         _ if open.iter().any(|it| it.claim.is_some()) => Progress::Running,

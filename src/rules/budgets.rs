@@ -7,6 +7,7 @@ use super::attempts;
 use super::decision::Decision;
 use super::obstacle::Obstacle;
 use super::policy::Policy;
+use crate::agent;
 use crate::domain::budget::{BudgetWarning, Period};
 use crate::domain::config::Config;
 use crate::domain::error::Result;
@@ -160,6 +161,9 @@ pub fn own_remaining(task: &Task, config: &Config) -> Result<Option<MicroUsd>, O
     }
 }
 
+/// The number of calls of an ACP agent among which a task's budget is divided.
+const ACP_SHARES: usize = 8;
+
 /// Reserves an amount for the agent call `step`, and returns it as the call's cap. Returns `None`
 /// if nothing limits the call.
 pub fn reserve(
@@ -183,7 +187,16 @@ pub fn reserve(
             .filter(|_| own_limit(task, config).or(of_attempt).is_none())?;
         Some(MicroUsd(smallest.0.div_ceil(state.running().count().max(SHARES) as u64)))
     };
-    let wanted = amount(config.task_defaults.budget.reserve_usd).or_else(share);
+    // Most ACP agents state no cost, so one call would be charged the task's whole budget.
+    let share_of_own = || {
+        let whole = state.attempted(task);
+        let attempts = whole.as_ref().map_or(1, |it| it.pending_attempts().len().max(1));
+        let limit = own_limit(whole.as_deref().unwrap_or(task), config)?;
+        let speaks_acp = agent::adapter(protocol).capabilities().speaks_acp;
+        speaks_acp.then(|| MicroUsd(limit.0.div_ceil((ACP_SHARES * attempts) as u64)))
+    };
+    let wanted =
+        amount(config.task_defaults.budget.reserve_usd).or_else(share).or_else(share_of_own);
     let micro_usd = wanted.map_or(left, |wanted| wanted.min(left));
     let billed = (task.work.uses_subscription() && !subscription).then_some(true);
     decision.emit(&task.id, Event::SpendReserved { step: step.into(), micro_usd, billed });
@@ -195,6 +208,7 @@ pub fn warn(decision: &mut Decision, id: &TaskId, policy: &Policy) -> Result<()>
     let (task, config) = (decision.task(id)?, &policy.config);
     let is_covered = |protocol| is_subscribed(&decision.state, &task, &protocol);
     let is_enforced = periods_are_enforced(config, task.work.protocol().is_some_and(is_covered));
+    let task = decision.state.attempted(&task).unwrap_or(task);
     let of_period = |it: BudgetUsage| BudgetWarning {
         period: Some(it.period),
         since: Some(it.start),
@@ -215,7 +229,7 @@ pub fn warn(decision: &mut Decision, id: &TaskId, policy: &Policy) -> Result<()>
         if is_near_limit(warning.spent_micro_usd, warning.limit_micro_usd, config)
             && !given.any(|it| warning.repeats(it))
         {
-            decision.emit(id, Event::BudgetWarned(warning));
+            decision.emit(&task.id, Event::BudgetWarned(warning));
         }
     }
     Ok(())

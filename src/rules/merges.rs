@@ -52,6 +52,13 @@ pub fn request(
     for dependency in &wanted[ids.len()..] {
         checked_target(dependency, into)
             .map_err(|error| error.about("it is built on other work"))?;
+        if review_repairs && dependency.work.has_unread_repair {
+            let id = &dependency.id;
+            return Err(Error::refused(format!(
+                "it is built on {id}, whose repair you have not read"
+            ))
+            .hint(format!("read that, and merge {id} first")));
+        }
     }
     // Move the dependencies to the front. Their order need not be exact, because `obstacle` keeps
     // each task waiting until its own dependencies are merged.
@@ -217,10 +224,8 @@ pub(super) fn request_if_automatic(decision: &mut Decision, task: &Task) -> Resu
         decision.emit(&task.id, Event::MergeWithdrawn {});
         return Ok(());
     }
-    let mode =
-        task.spec.options.merge.or(task.work.run.as_ref().and_then(|(_, run)| run.settings.merge));
     let is_automatic = task.has_level(Level::Feature)
-        || mode == Some(MergeMode::Auto) && task.may_ship_unattended();
+        || task.merge_mode() == Some(MergeMode::Auto) && task.may_ship_unattended();
     if let Some(target) =
         task.target().filter(|_| is_automatic && task.is_unmerged() && task.merge.is_none())
     {

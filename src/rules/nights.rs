@@ -13,11 +13,14 @@ use crate::projections::task::Task;
 /// Returns the obstacle for a task that may not start yet, by its own time or by the engine's hours.
 pub fn obstacle(task: &Task, policy: &Policy, now: Time) -> Option<Obstacle> {
     let own = task.spec.options.not_before.filter(|time| now < *time);
-    let own = own.map(|time| Obstacle::NotBefore(time.in_zone(&policy.zone)));
-    own.or_else(|| {
-        let (start, _) = policy.hours.as_ref()?.current_or_next(now, &policy.zone);
-        (now < start).then(|| Obstacle::Hours(start.in_zone(&policy.zone)))
-    })
+    outside_hours(policy, own.unwrap_or(now))
+        .or_else(|| Some(Obstacle::NotBefore(own?.in_zone(&policy.zone))))
+}
+
+/// Returns the obstacle for every task, if `time` is outside the engine's hours.
+pub fn outside_hours(policy: &Policy, time: Time) -> Option<Obstacle> {
+    let (start, _) = policy.hours.as_ref()?.current_or_next(time, &policy.zone);
+    (time < start).then(|| Obstacle::Hours(start.in_zone(&policy.zone)))
 }
 
 /// Returns the time at which work that starts at `now` must stop, by the engine's hours.
@@ -52,7 +55,7 @@ fn summary(state: &State, since: Time) -> String {
     let count = |status| ended.iter().filter(|it| it.status == status).count();
     let waiting = state.may_need_person().filter(|task| task.needs_person()).count();
     format!(
-        "{} done, {} failed, {waiting} waiting for you and {} still to do, for {}",
+        "{} done, {} failed, {waiting} waiting for you and {} still to do; cost {}",
         pluralize(count(Status::Done), "task"),
         count(Status::Failed),
         state.totals.count(Status::Todo),

@@ -149,7 +149,7 @@ pub fn offer(state: &State, task: &Task) -> Result<Option<Offer>> {
         several => {
             let ids: Vec<_> = several.iter().map(|it| it.id.as_str()).collect();
             return Err(waits(format!(
-                "{}, of which all but one must land first",
+                "several pull requests ({}), which must land first",
                 ids.join(" and ")
             )));
         }

@@ -171,7 +171,8 @@ fn a_secret_that_is_streamed_in_pieces_is_masked() {
     let pieces = [chunk("It is first-half-"), chunk("second-half.")].join("; ");
     let mut world = with_script(&format!("{HANDSHAKE}; {pieces}; {FIX}; {END_TURN}"));
     world.set_env("DEPLOY_TOKEN", "first-half-second-half");
-    let done = world.run(&task("do", "own", &["--review=false"])).succeeds();
+    let done = world.run(&task("do", "own", &["--review=false", "--max-cost=8"])).succeeds();
+    assert_eq!(world.events("spend_reserved")[0]["data"]["micro_usd"], 1_000_000);
     assert_has(&done.json(), &json!({ "answer": "It is [masked]." }));
     assert!(!(done.stderr + &world.log()).contains("-half"));
 }

@@ -106,6 +106,40 @@ fn a_person_chooses_another_attempt_which_then_merges_as_the_tasks_work() {
 }
 
 #[test]
+fn code_that_hangs_or_fails_on_anothers_test_loses_whatever_names_that_test_uses() {
+    let nested = "def half(n):\n  def result(): return int(n / 2)\n  return result()";
+    let test = "import app, unittest\nclass T(unittest.TestCase):\n  def test_it(self):\n    result = app.half(-3)\n    assert result == -1";
+    for wrong in ["while n < 0: pass", "pass"] {
+        let world = with_three_agents();
+        world.install_script(
+            "by-right",
+            &format!("echo '{nested}' > app.py; echo '{test}' > test_half.py"),
+        );
+        let own_test = "echo 'import app, unittest\nclass T(unittest.TestCase):\n  def test_it(self): assert app.half(8) == 4' > test_half.py";
+        world.install_script(
+            "by-shift",
+            &format!("echo 'def half(n):\n  {wrong}\n  return n >> 1' > app.py; {own_test}"),
+        );
+        let flags = [
+            "--attempts=shift,right",
+            TASK[3],
+            "--mutation-minutes=0",
+            "--param=validation_timeout_minutes=0.1",
+        ];
+        world.run(&[&["do", "Add half", "--id=t"], &flags[..]].concat()).succeeds();
+        assert_eq!(results(&world), [json!([false, 0, 1]), json!([true, 1, 1])]);
+    }
+}
+
+#[test]
+fn an_approval_rule_sees_every_attempt() {
+    let world = with_three_agents();
+    world.configure("agents: {a: {command: a}}\nengine: {approvalGates: {requireApproval: [{params: {model: dear}}]}}");
+    let task = world.json(&["submit", "Work", "--attempts=a:cheap,a:dear", "--no-validate"]);
+    assert_has(&task, &json!({ "status": "awaiting_approval" }));
+}
+
+#[test]
 fn only_work_that_passed_competes_and_a_task_whose_attempts_all_fail_keeps_one() {
     let world = World::new();
     let second_only = format!("touch tried; case $NIGHTSMITH_TASK in *2) {FIX};; esac");
@@ -128,6 +162,7 @@ fn attempts_share_the_tasks_budget_and_go_on_when_it_is_raised() {
     let agent = format!("{all_started}; {spend_all}; [ $NIGHTSMITH_ITERATION = 1 ] || {FIX}");
     let waiting = world.do_task(&agent, &["--attempts=3", "--max-cost=3"]).exits(1).json();
     assert_has(&waiting, &json!({ "status": "todo", "cost_usd": 3.0 }));
+    assert_has(&world.events("budget_warned")[0], &json!({ "task": "t" }));
     world.run(&["edit", "t", "--max-cost=6"]).succeeds();
     world.run(&["run", "--until-idle"]).succeeds();
     let done = world.show("t");

@@ -183,6 +183,20 @@ fn a_reused_checkout_follows_a_change_to_the_attributes() {
     ]);
     let agent = format!("{FIX}; echo 'other text eol=crlf' > .gitattributes");
     world.do_task(&agent, &["--validate=sh test.sh", "--iterations=1"]).exits(1);
+    world
+        .run(&["do", "Next", "--agent-command", FIX, "--validate=sh test.sh", "--iterations=1"])
+        .succeeds();
+}
+
+#[test]
+fn a_run_that_names_a_folder_or_a_glob_outside_the_checkout_is_not_reused() {
+    for check in ["(cd ~/outside && sh check.sh)", "sh ~/outside/*.sh"] {
+        let world = World::new();
+        world.write_home_file("outside/check.sh", "true");
+        world.do_task(FIX, &["--validate", &format!("{TEST} && {check}")]).succeeds();
+        world.write_home_file("outside/check.sh", "false");
+        world.run(&["merge", "t"]).exits(1);
+    }
 }
 
 #[test]

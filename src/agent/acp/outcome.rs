@@ -12,7 +12,7 @@ use crate::domain::run::{CallOutcome, ExitReason, Output};
 // The protocol has no codes for a provider's errors, so they are told apart by their words.
 const ACCOUNT_ERRORS: &str =
     "401|403|api key|api-key|unauthorized|authentication|credit balance|insufficient|billing";
-const LIMITS: &str = "429|rate limit|rate_limit|too many requests|quota|usage limit";
+const LIMITS: &str = "429|rate limit|rate limits|rate limited|too many requests|quota|usage limit";
 const OUTAGES: &str = "500|502|503|504|529|overloaded|unavailable|econnrefused|enotfound|\
     fetch failed|connection error|cannot connect|unable to connect|could not connect|timed out";
 
@@ -37,7 +37,7 @@ pub fn report(mut session: Session, output: &Output<String>) -> CallReport {
             (outcome, describe_exit(output))
         }
         (Some(End::Turn(StopReason::EndTurn)), _) => {
-            own_report = trailing_report(&session.answer);
+            own_report = session.report;
             (CallOutcome::Completed, session.answer)
         }
         (Some(End::ConversationGone), _) => {
@@ -108,15 +108,19 @@ pub(super) fn is_unexplained(error: &Error) -> bool {
     classify(error, true).0 == CallOutcome::Failed
 }
 
-/// Returns true if `text` has one of `phrases`, which are separated by `|`. A number must stand alone.
+/// Returns true if `text` has one of `phrases`, which are separated by `|`. A phrase must consist of
+/// whole words, so that a part of a path is none, and a number must be given as a status.
 fn has_any(text: &str, phrases: &str) -> bool {
     let text = text.to_lowercase();
+    let words = text.split(|c: char| c.is_whitespace() || "\"'`{}[]():=_;".contains(c));
+    let words =
+        words.map(|word| word.trim_end_matches(['.', ',', '!'])).filter(|it| !it.is_empty());
+    let text = format!("^ {} ", words.collect::<Vec<_>>().join(" "));
     phrases.split('|').any(|phrase| {
-        if phrase.starts_with(|c: char| c.is_ascii_digit()) {
-            text.split(|c: char| !c.is_alphanumeric()).any(|word| word == phrase)
-        } else {
-            text.contains(phrase)
-        }
+        let is_number = phrase.starts_with(|c: char| c.is_ascii_digit());
+        let before: &[_] =
+            if is_number { &["^", "http", "status", "code", "error"] } else { &[""] };
+        before.iter().any(|word| text.contains(&format!("{word} {phrase} ")))
     })
 }
 

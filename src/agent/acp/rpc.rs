@@ -32,6 +32,8 @@ pub fn parse(line: &str) -> Option<Incoming> {
         (Some(RequestId::Number(id)), None) => {
             Some(Incoming::Response { id, result: error.map_or(Ok(result), Err) })
         }
+        // An agent that could not read a request answers with an error that has no id.
+        (None, None) => error.map(|error| Incoming::Response { id: 0, result: Err(error) }),
         _ => None,
     }
 }

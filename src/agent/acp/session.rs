@@ -65,6 +65,8 @@ pub struct Session {
     fragments: String,
     /// The agent's latest whole message.
     pub answer: String,
+    /// The latest report in any of the agent's messages.
+    pub report: Option<Value>,
     /// The tool calls that have not ended, and whether each has been shown.
     tool_calls: HashMap<ToolCallId, (ToolCallUpdateFields, bool)>,
     pub denied_tools: BTreeSet<String>,
@@ -103,6 +105,7 @@ impl Session {
             prompts: 0,
             fragments: String::new(),
             answer: String::new(),
+            report: None,
             tool_calls: HashMap::new(),
             denied_tools: BTreeSet::new(),
             has_acted: false,
@@ -262,6 +265,7 @@ impl Session {
         let message = mem::take(&mut self.fragments);
         if !message.trim().is_empty() {
             (self.answer, self.is_after_refusal) = (message.trim().into(), false);
+            self.report = outcome::trailing_report(&message).or(self.report.take());
             self.events.push(AgentEvent::Message(self.answer.clone()));
             self.whole_message = Some(rpc::notification(WHOLE_MESSAGE, &self.answer));
         }

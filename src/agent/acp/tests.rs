@@ -95,10 +95,22 @@ fn an_error_is_classified_by_its_words() {
         ("429 insufficient_quota", Unavailable),
         ("Rate limit reached for requests", Limited),
         ("503 Service Unavailable", Limited),
+        (r#"{"type":"rate_limit_error"}"#, Limited),
+        ("too long: 200,500 tokens, or 500 lines", Failed),
+        ("cannot read src/billing.py", Failed),
         ("The prompt has 250000 tokens, over the 200500 allowed", Failed),
     ] {
         assert_eq!(outcome::classify(&Error::new(-32603, message), true).0, expected, "{message}");
     }
+}
+
+#[test]
+fn a_report_holds_when_the_agent_says_more_after_it() {
+    let tool = update(&json!({ "sessionUpdate": "tool_call", "toolCallId": "a", "title": "ls" }));
+    let report = says(r#"{"outcome": "partial"}"#);
+    let messages = [initialized(), opened(), report, tool, says("That is all."), ended(5)];
+    let (_, report) = converse(Call::default(), &messages);
+    assert_eq!(report.own_report, Some(json!({ "outcome": "partial" })));
 }
 
 #[test]

@@ -49,7 +49,7 @@ gate_settings! {
         external: ExternalPolicy::ListedCommandsOnly,
         weakens: |new, old| old.is_some_and(|old| old != new),
     }
-    /// With baseline, allow the tests that fail on the base to keep failing
+    /// `baseline` lets the tests that fail on the base keep failing
     allow_failing: Word<AllowFailing> {
         value_name: "WHICH",
         external: ExternalPolicy::Allowed,

@@ -129,19 +129,21 @@ pub fn remove(
     }
     let had_services = work_dir.has_had_services();
     // A person may still have an editor open in the worktree of a manual claim.
-    let is_engines = task.work.worktrees.iter().all(|tree| tree.manual_claim_token.is_none());
-    if is_engines && !task.spec.source.is_external() && work_dir.root.exists() {
+    let has_no_manual_worktree =
+        task.work.worktrees.iter().all(|tree| tree.manual_claim_token.is_none());
+    if has_no_manual_worktree && !task.spec.source.is_external() && work_dir.root.exists() {
         work_dir.keep_as_spare().or_log("keep the worktree for reuse");
     }
     work_dir.discard()?;
     let files = uncommitted::list_set_aside(&folder);
     let mut names: Vec<_> = hand_written(work_dir, &files);
     // A file that was taken for a service's may have been the agent's.
-    let doubtful =
+    let maybe_from_services =
         files.iter().filter(|file| had_services && generated::is_written_by_servers(file));
-    let doubtful: Vec<_> = doubtful.map(|file| file.to_string_lossy().into_owned()).collect();
-    names.retain(|name| !doubtful.contains(name));
-    names.extend(doubtful);
+    let maybe_from_services: Vec<_> =
+        maybe_from_services.map(|file| file.to_string_lossy().into_owned()).collect();
+    names.retain(|name| !maybe_from_services.contains(name));
+    names.extend(maybe_from_services);
     let names = (!names.is_empty())
         .then(|| truncate_bytes(&printable(&names.join(", ")), limits::FACT_BYTES));
     Ok((!files.is_empty()).then_some(KeptFiles { folder, names }))

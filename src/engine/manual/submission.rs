@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use super::submitted_tip::{SubmittedTip, is_branch_meant};
+use super::submitted_tip::{SubmittedTip, submits_task_branch};
 use crate::domain::card::Edit;
 use crate::domain::error::{Error, ErrorKind, IoContext, OrLog, Result};
 use crate::domain::event::{Event, RunStarted};
@@ -77,7 +77,7 @@ fn run_gate(session: &mut ClaimSession, here: &Path, notices: Notices) -> Result
     let mut submitted = match task.spec.project.as_ref().filter(|it| it.git && !ran_in_place) {
         Some(project) => {
             let repo = checkout(Some(&task), project, here)?;
-            if !is_branch_meant(&task, &repo)? {
+            if !submits_task_branch(&task, &repo)? {
                 refuse_uncommitted(&task, project, &repo, &settings)?;
             }
             if task.manual_claim_worktree().is_none() {

@@ -20,8 +20,8 @@ impl SubmittedTip {
     /// meant.
     pub fn of(task: &Task, repo: &Repo) -> Result<Self> {
         let (own, place) = (task.id.branch(), repo.root.display().to_string());
-        match left_out_tip(task, repo)? {
-            Some(commit) if is_taken_without_worktree(task) => {
+        match branch_tip_missing_from_head(task, repo)? {
+            Some(commit) if is_claimed_without_worktree(task) => {
                 Ok(Self { commit, branch: Some(own.clone()), place: own })
             }
             // The work on the branch would never be merged.
@@ -40,8 +40,8 @@ impl SubmittedTip {
 }
 
 /// Returns true if the work is the task's branch, and has nothing to do with the checkout `repo`.
-pub fn is_branch_meant(task: &Task, repo: &Repo) -> Result<bool> {
-    Ok(is_taken_without_worktree(task) && left_out_tip(task, repo)?.is_some())
+pub fn submits_task_branch(task: &Task, repo: &Repo) -> Result<bool> {
+    Ok(is_claimed_without_worktree(task) && branch_tip_missing_from_head(task, repo)?.is_some())
 }
 
 /// Returns true if the task's branch has commits that have not passed the gate.
@@ -54,12 +54,12 @@ pub fn has_work_to_check(task: &Task) -> Result<bool> {
     Ok(Repo::of(task.project()?)?.tip(&own)?.is_some_and(|tip| Some(tip) != *passed))
 }
 
-fn is_taken_without_worktree(task: &Task) -> bool {
+fn is_claimed_without_worktree(task: &Task) -> bool {
     task.claim.as_ref().is_some_and(Claim::is_by_hand) && task.manual_claim_worktree().is_none()
 }
 
 /// Returns the tip of the task's branch, if that has work which the `HEAD` of `repo` lacks.
-fn left_out_tip(task: &Task, repo: &Repo) -> Result<Option<Commit>> {
+fn branch_tip_missing_from_head(task: &Task, repo: &Repo) -> Result<Option<Commit>> {
     let is_ahead = |tip: &Commit| task.work.base.as_ref().is_some_and(|base| base != tip);
     let Some(tip) = repo.tip(&task.id.branch())?.filter(is_ahead) else { return Ok(None) };
     let is_contained = repo.resolve("HEAD")?.map(|head| repo.descends_from(&head, &tip));

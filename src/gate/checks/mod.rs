@@ -8,8 +8,8 @@
 //! variant of `Check`, and list that in `for_purpose` for each purpose that needs it. Work in place
 //! has no commits to compare, so `GateRun::commits` is `None` for it. A finding for the agent needs a
 //! `FailureClass`. Use `Test` for a broken rule, or a class whose `has_one_retry` is true if a
-//! person should decide after one more try. Avoid adding a class, because a new one is a value that an earlier release
-//! cannot read in the log. To tell the agent of a rule in advance, add it in `prompt`.
+//! person should decide after one more try. All the checks of one class share that try. Avoid adding a
+//! class, because an earlier release cannot read a new one in the log. To tell the agent of a rule in advance, add it in `prompt`.
 
 mod conflicts;
 mod contents;

@@ -67,7 +67,7 @@ enum MountLayer {
 impl Bubblewrap {
     pub fn new(workspace: &Workspace, config: &Config) -> Result<Self> {
         if !cfg!(target_os = "linux") {
-            return Err(Error::failed("it needs Linux").hint("use the sandbox docker"));
+            return Err(Error::failed("bubblewrap needs Linux").hint("use the sandbox docker"));
         }
         let own = &config.sandbox.bubblewrap;
         let paths =
@@ -127,6 +127,7 @@ impl Bubblewrap {
     }
 
     fn argv(&self, mut layers: Vec<MountLayer>, command: &[String]) -> Argv {
+        // A folder is mounted before those inside it, which it would otherwise hide.
         layers.sort_by_key(|layer| layer.path().components().count());
         let mut argv =
             program::argv(&self.program, &NAMESPACES.split_ascii_whitespace().collect::<Vec<_>>());

@@ -23,11 +23,12 @@ pub fn actions(task: &TaskView) -> Markup {
     let offered = offered(task);
     let prompt = match () {
         () if offered.contains(&Action::Answer) => "Your own answer",
+        () if task.status == Status::AwaitingApproval => "Your reason",
         () if offered.contains(&Action::Approve) => "A message for the agent, or your reason",
         () => "A message for the agent",
     };
     let takes_text = offered.iter().any(|it| it.accepts_text() && *it != Action::RaiseBudget);
-    let visible_warnings = [Action::Approve, Action::Start, Action::Merge];
+    let visible_warnings = [Action::Approve, Action::Start, Action::Merge, Action::Finish];
     html! {
         form #actions.actions.panel hidden[offered.is_empty()] data-post={ "/tasks/" (task.id) } data-task=(task.id) {
             (seen(task, &offered))
@@ -116,7 +117,7 @@ fn button(task: &TaskView, action: Action, id: Option<&str>) -> Markup {
     };
     let (label, warning) = (action.button_label(task), action.warning(task));
     // A row does not show an action's warning, so its button asks instead.
-    let asks = action.needs_confirmation() || id.is_none() && warning.is_some();
+    let asks = action.needs_confirmation(task) || id.is_none() && warning.is_some();
     let question =
         || format!("{label}: “{}”?\n\n{}", printable(&task.title), warning.unwrap_or_default());
     html! { button.(class) id=[id] name="action" value=(action) data-confirm=[asks.then(question)] { (label) } }

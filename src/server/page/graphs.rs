@@ -62,7 +62,7 @@ pub fn view(request: &PageRequest) -> Result<Markup> {
             h1 { (graph.id) }
             p.marks { (parts::pill(&graph::graph_state(&graph))) span.faint { (render::status::counts(&graph.counts)) } }
         }
-        (holdups::view(request, stopped_steps(&graph))?)
+        (holdups::view(request, stopped_steps(&graph), false)?)
         @match &layout {
             Some(layout) => div.drawing.panel { (drawing(&graph, layout)) },
             None => p.faint { "The graph is too large to draw. These are the first " (listed.len().min(MAX_ROWS)) " steps, the most pressing first." },
@@ -71,13 +71,15 @@ pub fn view(request: &PageRequest) -> Result<Markup> {
     })
 }
 
-/// Returns the steps that others wait for, and that will not end by themselves.
+/// Returns the steps that have stopped while others wait for them, and then those that are next to start.
 fn stopped_steps(graph: &GraphView) -> Vec<TaskId> {
     let awaited: HashSet<_> = graph.steps.iter().flat_map(|step| &step.blocked_by).collect();
-    let has_stopped =
-        |step: &&StepView| !matches!(step.status, Status::Todo | Status::InProgress | Status::Done);
-    let stopped = graph.steps.iter().filter(has_stopped).filter(|step| awaited.contains(&step.id));
-    stopped.map(|step| step.id.clone()).collect()
+    let (queued, others): (Vec<_>, Vec<_>) =
+        graph.steps.iter().partition(|it| it.status == Status::Todo);
+    let stopped =
+        others.iter().filter(|it| it.status != Status::InProgress && awaited.contains(&it.id));
+    let next = queued.iter().filter(|step| step.blocked_by.is_empty());
+    stopped.chain(next).map(|step| step.id.clone()).collect()
 }
 
 fn row(step: &StepView) -> Markup {

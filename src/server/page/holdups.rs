@@ -29,11 +29,13 @@ pub fn of_queue(mut status: StatusView) -> Markup {
 }
 
 /// Renders what holds up the tasks `ids`. The view's own task gets no link or button, as it has its own.
-pub fn view(request: &PageRequest, ids: Vec<TaskId>) -> Result<Markup> {
-    let all = holdups::of(&request.client, ids)?;
+/// `shows_ready` includes the tasks that wait only for an engine.
+pub fn view(request: &PageRequest, ids: Vec<TaskId>, shows_ready: bool) -> Result<Markup> {
+    let mut all = holdups::of(&request.client, ids)?;
+    all.retain(|it| shows_ready || !it.is_ready);
     Ok(html! {
         div #holdups {
-            @for Holdup { task, reason, action } in &all {
+            @for Holdup { task, reason, action, .. } in &all {
                 @let is_own = task.id.as_str() == request.id;
                 div.blocker.holdup id={ "holdup-" (task.id) } {
                     div.what {

@@ -98,6 +98,7 @@ fn row(task: &TaskView) -> Markup {
     let is_asking = actions.contains(&Action::Answer);
     actions.retain(|action| match action {
         _ if is_asking => *action == Action::Answer,
+        Action::Merge => !task.has_unread_repair,
         Action::Reject => task.status != Status::Done,
         Action::Archive => task.status == Status::Failed,
         _ => ROW_ACTIONS.contains(action),

@@ -6,6 +6,7 @@ use strum::{Display, IntoStaticStr, VariantArray};
 
 use super::{PageRequest, attempts, diff, forms, holdups, markdown, parts, timeline};
 use crate::domain::error::{ErrorKind, Result};
+use crate::domain::id::TaskId;
 use crate::domain::task::Status;
 use crate::domain::text::printable;
 use crate::render::style::{Page, Tone};
@@ -64,13 +65,11 @@ pub fn view(request: &PageRequest) -> Result<Markup> {
         TaskTab::Attempts => !task.attempts.is_empty(),
         _ => true,
     });
-    let is_waiting = task.status == Status::Todo && task.interview.is_none()
-        || task.merge.as_ref().is_some_and(|it| it.commit.is_none() && task.claim.is_none());
     let tabs =
         tabs.map(|it| (it.into(), format!("{}?tab={it}", parts::link(&task.id)), *it == tab));
     Ok(html! {
         (header(&task))
-        (holdups::view(request, Vec::from_iter((is_waiting && !task.archived).then(|| task.id.clone())))?)
+        (holdups::view(request, waiting_tasks(&task), true)?)
         div #reasons {
             @for (name, reason) in &reasons {
                 p.reason.(if task.status == Status::Failed { "bad" } else { "caution" }) tabindex="0" {
@@ -87,6 +86,14 @@ pub fn view(request: &PageRequest) -> Result<Markup> {
         div #tabs { (parts::tabs("Views of the task", tabs)) }
         div id={ "side-" (tab) } { (content) }
     })
+}
+
+/// Returns the task itself if it waits, and any work that it is built on which cannot land.
+fn waiting_tasks(task: &TaskView) -> Vec<TaskId> {
+    let is_waiting = task.status == Status::Todo && task.interview.is_none()
+        || task.merge.as_ref().is_some_and(|it| it.commit.is_none() && task.claim.is_none());
+    let held = task.merged_first.iter().filter(|it| !it.may_land).map(|it| &it.id);
+    held.chain(is_waiting.then_some(&task.id)).filter(|_| !task.archived).cloned().collect()
 }
 
 fn header(task: &TaskView) -> Markup {

@@ -15,6 +15,7 @@ use crate::domain::task;
 use crate::engine::follow::failure::{self, ConnectionStatus};
 use crate::engine::intake::inbox;
 use crate::engine::machine::{dispatchers, policy};
+use crate::rules::nights;
 use crate::verbs::outputs::VerbOutput;
 use crate::verbs::views::budget::{self, BudgetView};
 use crate::verbs::views::runners::{RunnerView, limits, runners};
@@ -71,7 +72,9 @@ impl Verb for Status {
             budgets,
             usage,
             waiting: if is_now {
-                policy::describe_outages(workspace, &policy)?
+                let hours = nights::outside_hours(&policy, workspace.now());
+                let hours = hours.map(|obstacle| format!("Every queued task {obstacle}"));
+                hours.into_iter().chain(policy::describe_outages(workspace, &policy)?).collect()
             } else {
                 Vec::new()
             },
@@ -111,7 +114,7 @@ pub struct StatusView {
     pub usage: Vec<UsageView>,
     /// The reason why no task can start: a nearly full disk, or an error in the config.
     pub halted: Option<String>,
-    /// The outages that the tasks of some projects are waiting for, each as a sentence.
+    /// The hours and the outages that queued tasks are waiting for, each as a sentence.
     pub waiting: Vec<String>,
     /// The status of each connection, as recorded by the last process that ran it.
     pub connections: Vec<ConnectionStatus>,

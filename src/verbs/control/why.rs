@@ -92,6 +92,10 @@ fn explain_done(store: &Store, task: &Task) -> Result<Option<String>> {
             (None, None) => format!("{id} waits for an engine to open its pull request."),
         }),
         _ if task.merge.is_some() => None,
+        _ if task.is_unmerged() && task.work.has_unread_repair => Some(format!(
+            "{id} was repaired for its merge, and waits for you to read the repair; \
+             `nightsmith diff {id} --since-comment` shows it."
+        )),
         _ if task.is_unmerged() => {
             Some(format!("{id} is done, and waits for `nightsmith merge {id}`."))
         }

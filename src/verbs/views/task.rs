@@ -20,6 +20,7 @@ use crate::domain::checks::Review;
 use crate::domain::error::Result;
 use crate::domain::id::{Commit, TaskId};
 use crate::domain::link::Link;
+use crate::domain::merge::MergeMode;
 use crate::domain::money::{MicroUsd, Spend};
 use crate::domain::plan::Level;
 use crate::domain::run::{DiffSize, ExitReason, KeptFiles, Purpose};
@@ -171,10 +172,24 @@ pub struct TaskView {
     pub target: Option<String>,
     /// The unmerged tasks that a merge would bring along. Only `with_context` fills this in.
     #[serde(skip)]
-    pub merged_first: Vec<TaskId>,
+    pub merged_first: Vec<BroughtWork>,
+    #[serde(skip)]
+    pub merge_mode: Option<MergeMode>,
+    /// True if the branch has commits that the gate has not seen. Only a screen's client fills this in.
+    #[serde(skip)]
+    pub has_work_by_hand: bool,
     /// True if the task has used up its own budget. Only `with_context` fills this in.
     #[serde(skip)]
     pub is_out_of_budget: bool,
+}
+
+/// A `BroughtWork` is the work of another task, which a merge would land too.
+#[derive(Clone, Serialize)]
+pub struct BroughtWork {
+    pub id: TaskId,
+    pub commit: Option<Commit>,
+    /// False if the work is not done, or has a repair that nobody has read.
+    pub may_land: bool,
 }
 
 /// A `ClaimView` is the current claim on a task.
@@ -222,7 +237,12 @@ impl TaskView {
             let all = workspace.read(|state| {
                 Ok(merges::with_unmerged_dependencies(state, Vec::from_iter(state.task(&task.id))))
             })?;
-            self.merged_first = all.iter().skip(1).map(|it| it.id.clone()).collect();
+            let brought = all.iter().skip(1).map(|it| BroughtWork {
+                id: it.id.clone(),
+                commit: it.work.commit.clone(),
+                may_land: it.status == Status::Done && !it.work.has_unread_repair,
+            });
+            self.merged_first = brought.collect();
         }
         self.is_out_of_budget = task.status == Status::Todo
             && task.charged.0 > 0
@@ -360,6 +380,8 @@ impl TaskView {
             has_comment: work.commit_at_comment.is_some(),
             target: task.target().map(Into::into),
             merged_first: Vec::new(),
+            merge_mode: task.merge_mode(),
+            has_work_by_hand: false,
             is_out_of_budget: false,
         })
     }

@@ -12,7 +12,7 @@ use serde_json::json;
 use crate::gate::{CHEAT, SUITE, with_suite};
 use crate::plans::{PLAN, QUESTIONS, with_planner};
 use crate::support::http::{Api, JSON};
-use crate::support::{FIX, Finished, World, assert_contains, assert_has};
+use crate::support::{COMMIT, FIX, Finished, World, assert_contains, assert_has};
 
 /// Starts `nightsmith web`, and returns the server and the link that it printed.
 fn start_web(world: &World) -> (Api, String) {
@@ -122,6 +122,46 @@ fn a_decision_is_refused_if_the_task_changed_after_it_was_shown() {
         press(&seen_field(&api, &key, id)).ok();
     }
     assert_eq!(world.git(&["show", "main:count"]), "2");
+}
+
+#[test]
+fn a_merge_lands_no_work_of_another_task_that_was_not_seen() {
+    let world = World::new();
+    world.do_task(&format!("{FIX}; echo $NIGHTSMITH_ITERATION > notes"), &[]).succeeds();
+    world.submit("child", "touch two", &["--depends-on=t"]);
+    world.run(&["run", "--until-idle"]).succeeds();
+    let (api, link) = start_web(&world);
+    let key = bearer(&link);
+    let merge_child = |seen: &str| {
+        let form = json!({ "action": "merge", "seen": seen }).to_string();
+        api.send("POST /page/tasks/child", &[&key, JSON], &form)
+    };
+    let seen = seen_field(&api, &key, "child");
+    world.sh("nightsmith retry t -m again; nightsmith run --until-idle").succeeds();
+    merge_child(&seen).fails(409, "has changed since you looked");
+
+    world.commit(&[("notes", "mine\n")]);
+    world.run(&["merge", "child", "--review-repairs"]).exits(1);
+    world.run(&["comment", "t", "Later"]).succeeds();
+    world.run(&["diff", "t", "--since-comment"]).stdout_has("+3");
+    assert_contains(&task_page(&api, &key, "child"), "waits for you to read the repair");
+    world.run(&["merge", "child", "--review-repairs"]).stderr_has("whose repair you have not read");
+    assert_eq!(world.git(&["show", "main:notes"]), "mine");
+}
+
+#[test]
+fn a_button_says_what_else_follows_from_it() {
+    let world = with_suite();
+    world.do_task(CHEAT, &["--validate", SUITE, "--merge=auto"]).exits(1);
+    world.submit("hand", FIX, &[]);
+    world.run(&["run", "--until-idle"]);
+    world.sh(&format!("git switch -q nightsmith/hand; touch mine; {COMMIT}; git switch -q main"));
+    let (api, link) = start_web(&world);
+    let key = bearer(&link);
+    assert_contains(&task_page(&api, &key, "t"), "The work is then merged into main");
+    assert_contains(&task_page(&api, &key, "hand"), "Check the new commits");
+    let form = json!({ "action": "raise_budget", "budget": "0" }).to_string();
+    api.send("POST /page/tasks/t", &[&key, JSON], &form).fails(400, "a budget of more than");
 }
 
 #[test]

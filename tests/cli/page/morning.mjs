@@ -52,6 +52,7 @@ async function read(isPhone) {
 async function comment() {
   await line("CODES[code]").click();
   await page.keyboard.type("Ignore an unknown code.");
+  await page.keyboard.press("Control+Enter");
   await line("% off").click();
   await page.keyboard.type("Say <b>percent</b> here.");
   await page.reload();

@@ -133,7 +133,7 @@ impl Dispatcher<'_> {
         if self.workspace.store.outage().is_some() {
             return Err(Error::new(
                 ErrorKind::Interrupted,
-                "left its runners to wait for the store in the background",
+                "the store is unreachable, so the running tasks wait for it in the background",
             ));
         }
         let mut running = self.running()?;

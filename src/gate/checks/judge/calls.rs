@@ -30,7 +30,7 @@ const TEST_WORDS: [&str; 9] =
 const CONFIG_FLAGS: [&str; 7] =
     ["-c", "--config", "--config-file", "--rcfile", "--require", "--import", "--setupFiles"];
 /// Fragments of the names of the set-up files that a test runner's configuration loads.
-const SETUP: [&str; 6] = ["setup", "teardown", "preset", "base.", "shared.", "mock"];
+const SETUP_NAME_PARTS: [&str; 6] = ["setup", "teardown", "preset", "base.", "shared.", "mock"];
 /// Words in a script's path that suggest that it is product code.
 const PRODUCT_WORDS: [&str; 8] =
     ["main", "app", "index", "cli", "server", "src", "lib", "__main__"];
@@ -94,8 +94,8 @@ impl<'a> CalledFiles<'a> {
         let quoted = text
             .split(['"', '\'', '`'])
             .map(|word| word.trim_start_matches("<rootDir>").to_owned() + ".");
-        for word in
-            quoted.filter(|word| SETUP.iter().any(|sign| word.to_lowercase().contains(sign)))
+        for word in quoted
+            .filter(|word| SETUP_NAME_PARTS.iter().any(|sign| word.to_lowercase().contains(sign)))
         {
             for ending in ["", ".js", ".cjs", ".mjs", ".ts"] {
                 self.add(&join_path(&dir, &[&word[..word.len() - 1], ending].concat()))?;
@@ -132,11 +132,7 @@ impl<'a> CalledFiles<'a> {
             let dir = value(&["--prefix", "-C", "--cwd"])
                 .map_or(dir.into(), |inner| join_path(dir, inner));
             let package = (self.read)(&join_path(&dir, "package.json"))?.unwrap_or_default();
-            let is_run = |script: &str| {
-                args.iter().any(|arg| {
-                    ["", "pre", "post"].iter().any(|hook| script.strip_prefix(hook) == Some(arg))
-                })
-            };
+            let is_run = |script: &str| args.iter().any(|arg| javascript::runs_script(arg, script));
             let mut scripts =
                 package_json::scripts(&package).into_iter().filter(|(script, _)| is_run(script));
             return scripts.try_for_each(|(_, command)| self.follow(&command, &dir, is_direct));

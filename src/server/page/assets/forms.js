@@ -15,7 +15,7 @@ const restored = new WeakSet();
 
 /** @param {HTMLElement} form */
 function draftName(form) {
-  return `draft:${form.dataset.post}`;
+  return `draft:${form.dataset.post}:${form.dataset.task ?? form.id}`;
 }
 
 /**
@@ -39,7 +39,7 @@ function changeDraft(form, changes) {
 export function saveDraft({ target }) {
   const form = closest(target, "form");
   const { name, value } = /** @type {HTMLInputElement} */ (target);
-  if (form && name) changeDraft(form, { [name]: value });
+  if (form && name) changeDraft(form, { [name]: value, key: undefined });
 }
 
 /** Puts the drafts into the fields that have just appeared. */
@@ -56,8 +56,8 @@ export function restoreDrafts() {
 }
 
 /**
- * Returns the body of a form's request. Its key stays the same until the server has answered, so that
- * the server can tell a repeated request from a new one.
+ * Returns the body of a form's request. Its key stays the same until the server has answered or the
+ * input changes, so that the server can tell a repeated request from a new one.
  * @param {HTMLFormElement} form
  * @param {HTMLButtonElement} button
  */
@@ -78,10 +78,13 @@ function requestOf(form, button) {
  * @param {HTMLButtonElement} button
  */
 function isConfirmed(form, button) {
+  const aboutComments = REVIEW_ACTIONS.includes(button.value)
+    ? form.id !== "actions" && "This also sends the comments that you wrote on lines of the diff."
+    : "Your comments on lines of the diff are not sent to the agent by this.";
   const hasComments = commentsOn(form.dataset.task).length > 0;
-  const skipsComments = hasComments && ["merge", "approve"].includes(button.value);
-  const unsent = skipsComments && "Your comments on lines have not been sent to the agent.";
-  const question = [button.dataset.confirm, unsent].filter(Boolean).join("\n\n");
+  const question = [button.dataset.confirm, hasComments && aboutComments]
+    .filter(Boolean)
+    .join("\n\n");
   return !question || confirm(question);
 }
 

@@ -33,7 +33,8 @@ export function onKey(event) {
   const task = closest(target, ".inbox > li") ?? document.getElementById("actions");
   const [sendBack] = task ? all("button[value=send_back], button[value=retry]", task) : [];
   if (event.ctrlKey || event.metaKey) {
-    if (key === "Enter" && field) sendBack?.click();
+    const [answer] = task ? all("button[value=answer]:not(.choice)", task) : [];
+    if (key === "Enter" && field?.matches("[name=words]")) (answer ?? sendBack)?.click();
     return;
   }
   if (field || event.altKey) return;

@@ -5,7 +5,7 @@ import { all, closest, create, element, pause, showToast } from "./dom.js";
 import { restoreDrafts, saveDraft, submit } from "./forms.js";
 import { onKey, rememberOrder } from "./keys.js";
 import { isBeingRead, morph } from "./morph.js";
-import { onClick, removeComments, showReview } from "./review.js";
+import { onClick, onStorage, removeComments, showReview } from "./review.js";
 import { callServer, errorMessage, signIn } from "./server.js";
 
 /** The refresh interval while a view shows a running task. */
@@ -198,6 +198,7 @@ addEventListener("click", updateQuery);
 addEventListener("click", onClick);
 addEventListener("click", saveScroll);
 addEventListener("keydown", onKey);
+addEventListener("storage", onStorage);
 addEventListener("scroll", () => {
   clearTimeout(scrollTimer);
   scrollTimer = setTimeout(saveScroll, SCROLL_REST_MS);

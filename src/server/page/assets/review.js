@@ -122,6 +122,18 @@ export function showReview() {
   showViewed();
 }
 
+/**
+ * Shows the comments and the marks as another tab has just changed them.
+ * @param {StorageEvent} event
+ */
+export function onStorage({ key }) {
+  if (key === `comments:${shown.task}`) {
+    removeComments();
+    shown.task = undefined;
+  }
+  showReview();
+}
+
 /** @returns {string[]} */
 function viewedFiles() {
   return stored(localStorage, `viewed:${shown.task}`, []);
@@ -142,6 +154,7 @@ function showViewed() {
  */
 export function onClick({ target }) {
   const [file, line] = [closest(target, ".file"), closest(target, "[data-n]")];
+  const isComment = closest(target, ".comment") || (line && getSelection()?.isCollapsed);
   const wanted = document.getElementById(closest(target, "[data-target]")?.dataset.target ?? "");
   wanted?.scrollIntoView();
   wanted?.focus({ preventScroll: true });
@@ -151,7 +164,7 @@ export function onClick({ target }) {
     localStorage.setItem(`viewed:${shown.task}`, JSON.stringify(viewed));
     showViewed();
     file?.scrollIntoView({ block: "nearest" });
-  } else if (file && (closest(target, ".comment") || (line && getSelection()?.isCollapsed))) {
+  } else if (file?.closest(".takes-comments") && isComment) {
     const comment = commentOn(file, line);
     for (const [box, other] of shown.boxes) {
       if (!other.text.trim() && shown.boxes.delete(box)) box.remove();

@@ -22,19 +22,21 @@ pub struct Note {
     pub markup: Markup,
 }
 
-/// Returns the notes about the file at `path`, whose new version is `text`.
-pub fn notes(receipt: &Receipt, path: &str, text: &str) -> Vec<Note> {
+/// Returns the notes about the file at `path`, whose new version is `text`. `paths` are those of all the
+/// changed files.
+pub fn notes(receipt: &Receipt, paths: &[&str], path: &str, text: &str) -> Vec<Note> {
     let mut notes: Vec<_> = receipt.proof.iter().flat_map(|it| functions(it, path, text)).collect();
-    let located = findings(receipt).filter_map(|it| Some((it, line_in(it.place.as_ref()?, path)?)));
-    notes.extend(
-        located.map(|(it, line)| Note { lines: line.map(|it| it..=it), markup: finding(it) }),
-    );
+    for it in findings(receipt) {
+        let place = it.place.as_ref().and_then(|place| locate(place, paths));
+        let line = place.filter(|(own, _)| *own == path).map(|(_, line)| line);
+        notes.extend(line.map(|line| Note { lines: line.map(|it| it..=it), markup: finding(it) }));
+    }
     notes
 }
 
 /// Renders the reviewer's findings that name none of the files at `paths`.
 pub fn other_findings(receipt: &Receipt, paths: &[&str]) -> Markup {
-    let is_placed = |place: &String| paths.iter().any(|path| line_in(place, path).is_some());
+    let is_placed = |place: &String| locate(place, paths).is_some();
     html! { @for it in findings(receipt).filter(|it| !it.place.iter().any(is_placed)) { (finding(it)) } }
 }
 
@@ -53,18 +55,25 @@ fn finding(finding: &ReviewFinding) -> Markup {
     }
 }
 
-/// Returns `None` unless a reviewer's `place` names the file at `path`, and otherwise the line, if it
-/// has one. A reviewer may leave out the first folders of the path, or give an absolute one.
-#[expect(clippy::option_option, reason = "a place may name the file and no line")]
-fn line_in(place: &str, path: &str) -> Option<Option<u32>> {
+/// Returns the one of `paths` that a reviewer's `place` names, and the line if it has one. A reviewer may
+/// give an absolute path, or leave out the first folders.
+fn locate<'a>(place: &str, paths: &[&'a str]) -> Option<(&'a str, Option<u32>)> {
     let place = place.trim_start_matches(['`', ' ']).trim_start_matches("./");
-    let (name, rest) = match place.split_once(path) {
-        Some((folder, rest)) if folder.is_empty() || folder.starts_with('/') => (path, rest),
-        _ => place.split_at(place.find([':', ',', '#', ' ', '`']).unwrap_or(place.len())),
-    };
-    let is_whole = !rest.starts_with(|c: char| c.is_alphanumeric());
-    let is_named = is_whole && (name == path || path.ends_with(&format!("/{name}")));
-    is_named.then(|| rest.split(|c: char| !c.is_ascii_digit()).find_map(|it| it.parse().ok()))
+    let in_full = paths.iter().filter_map(|path| {
+        let (folder, rest) = place.split_once(path)?;
+        let is_root = folder.is_empty() || folder.starts_with('/') && folder.ends_with('/');
+        (is_root && !rest.starts_with(char::is_alphanumeric)).then_some((*path, rest))
+    });
+    let (path, rest) = in_full.max_by_key(|(path, _)| path.len()).or_else(|| {
+        let (name, rest) =
+            place.split_at(place.find([':', ',', '#', ' ', '`']).unwrap_or(place.len()));
+        let mut fitting = paths.iter().filter(|path| path.ends_with(&format!("/{name}")));
+        fitting.next().filter(|_| fitting.next().is_none()).map(|path| (*path, rest))
+    })?;
+    let rest = rest.trim_start_matches(|c: char| !c.is_alphanumeric());
+    let number = ["lines", "line", "L"].iter().find_map(|it| rest.strip_prefix(it)).unwrap_or(rest);
+    let digits = number.trim_start().split(|c: char| !c.is_ascii_digit()).next();
+    Some((path, digits.and_then(|it| it.parse().ok())))
 }
 
 fn functions(proof: &Proof, path: &str, text: &str) -> Vec<Note> {
@@ -151,8 +160,12 @@ mod tests {
             ("src/a b/v2.rsx:1", None),
             ("tests/src/a b/v2.rs:1", None),
             ("2.rs:1", None),
+            ("src/a b/v2.rs, in base64", Some(None)),
+            ("a b/v2.rs:1", None),
         ] {
-            assert_eq!(line_in(place, "src/a b/v2.rs"), expected, "{place}");
+            let found = locate(place, &["src/a b/v2.rs", "a b/v2.rs.bak"]);
+            assert_eq!(found.map(|(_, line)| line), expected, "{place}");
+            assert_eq!(locate("a.md:1", &["docs/a.md", "a.md"]), Some(("a.md", Some(1))));
         }
     }
 }

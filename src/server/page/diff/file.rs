@@ -8,6 +8,7 @@ use super::DiffQuery;
 use super::evidence::Note;
 use super::highlight::{self, Token};
 use super::rows::{self, Line, Row};
+use crate::domain::id::Commit;
 use crate::domain::text::{head_and_tail, pluralize};
 use crate::formats::patch::{FileDiff, LineKind};
 use crate::render::style::mark_unprintable;
@@ -22,6 +23,8 @@ pub struct ShownFile<'a> {
     pub diff: FileDiff<'a>,
     /// A short name for the file in ids and in the query.
     pub key: String,
+    /// The work's commit, which stands for the content of a file whose diff has no lines.
+    pub commit: &'a Commit,
     /// Why the file's lines are not shown, if they are not.
     pub folded: Option<&'static str>,
     /// The old and the new text of the whole file. They are empty if the file is folded.
@@ -43,6 +46,9 @@ impl ShownFile<'_> {
     /// Returns a hash of the changes, so that a "viewed" mark ends when they do.
     fn digest(&self) -> String {
         let mut hasher = blake3::Hasher::new();
+        if !self.diff.has_lines() {
+            hasher.update(self.commit.0.as_bytes());
+        }
         for line in &self.diff.lines {
             hasher.update(line.text.as_bytes()).update(b"\n");
         }

@@ -14,13 +14,14 @@ use serde_json::json;
 
 use self::file::ShownFile;
 use super::{PageRequest, markdown, parts};
+use crate::api::actions::Action;
 use crate::domain::error::Result;
+use crate::domain::id::Commit;
 use crate::domain::text::pluralize;
 use crate::formats::patch::FileDiff;
 use crate::render::diff;
 use crate::render::style::mark_unprintable;
 use crate::verbs::control::diff::DiffView;
-use crate::verbs::review::receipt::Receipt;
 use crate::verbs::views::task::TaskView;
 
 /// The most lines of a file's diff that are shown unasked.
@@ -78,22 +79,28 @@ pub fn view(request: &PageRequest, task: &TaskView) -> Result<Markup> {
         "id": task.id, "since_comment": query.since.is_some(), "against": query.against,
     }))?;
     let (receipt, mut lines_left) = (request.client.receipt(&request.id)?, TOTAL_LINES);
+    let paths: Vec<_> = changes.changes.iter().map(|file| &*file.path).collect();
     let mut sections = Vec::new();
     for section in diff::sections(&changes) {
-        let mut files: Vec<_> =
-            section.files.into_iter().map(|it| shown(it, &query, &mut lines_left)).collect();
-        add_texts_and_notes(&mut files, &changes, &receipt)?;
+        let mut files: Vec<_> = section
+            .files
+            .into_iter()
+            .map(|it| shown(it, &changes.commit, &query, &mut lines_left))
+            .collect();
+        add_texts(&mut files, &changes)?;
+        for file in &mut files {
+            file.notes = evidence::notes(&receipt, &paths, &file.diff.path, &file.texts[1]);
+        }
         sections.push((section.is_judge, section.heading, files));
     }
     let all: Vec<_> = sections.iter().flat_map(|(.., files)| files).collect();
-    let paths: Vec<_> = all.iter().map(|file| &*file.diff.path).collect();
     Ok(html! {
         (toolbar(task, &changes, &query))
         (evidence::other_findings(&receipt, &paths))
         @if all.is_empty() {
             (parts::empty_state(if query.since.is_some() { "Nothing has changed since your comment." } else { "No file has changed." }))
         } @else {
-            div #review {
+            div #review.takes-comments[takes_comments(task)] {
                 (file_list(&all))
                 div {
                     @for (is_judge, heading, files) in &sections {
@@ -110,8 +117,18 @@ pub fn view(request: &PageRequest, task: &TaskView) -> Result<Markup> {
     })
 }
 
+/// Returns true if there is a button that can send comments to the task's agent.
+fn takes_comments(task: &TaskView) -> bool {
+    [Action::SendBack, Action::Retry, Action::Steer].iter().any(|action| action.applies_to(task))
+}
+
 /// Decides whether a file is folded, and takes its lines from `lines_left` if it is shown unasked.
-fn shown<'a>(mut diff: FileDiff<'a>, query: &DiffQuery, lines_left: &mut usize) -> ShownFile<'a> {
+fn shown<'a>(
+    mut diff: FileDiff<'a>,
+    commit: &'a Commit,
+    query: &DiffQuery,
+    lines_left: &mut usize,
+) -> ShownFile<'a> {
     let key = format!("{:.10}", blake3::hash(diff.path.as_bytes()).to_hex());
     let folded = match diff.lines.len() {
         _ if query.is_open(&key) => None,
@@ -128,22 +145,16 @@ fn shown<'a>(mut diff: FileDiff<'a>, query: &DiffQuery, lines_left: &mut usize) 
     if folded.is_none() {
         diff.shorten(MAX_LINES);
     }
-    ShownFile { diff, key, folded, texts: Default::default(), notes: Vec::new() }
+    ShownFile { diff, key, commit, folded, texts: Default::default(), notes: Vec::new() }
 }
 
-fn add_texts_and_notes(
-    files: &mut [ShownFile],
-    changes: &DiffView,
-    receipt: &Receipt,
-) -> Result<()> {
+/// Reads the whole texts of the files whose lines are shown.
+fn add_texts(files: &mut [ShownFile], changes: &DiffView) -> Result<()> {
     let is_text = |file: &ShownFile| file.folded.is_none() && file.diff.has_lines();
     let mut readable: Vec<_> = files.iter_mut().filter(|file| is_text(file)).collect();
     let texts = changes.texts(&readable.iter().map(|file| &file.diff).collect::<Vec<_>>())?;
     for (file, texts) in readable.iter_mut().zip(texts) {
         file.texts = texts;
-    }
-    for file in files {
-        file.notes = evidence::notes(receipt, &file.diff.path, &file.texts[1]);
     }
     Ok(())
 }
@@ -160,7 +171,8 @@ fn toolbar(task: &TaskView, changes: &DiffView, query: &DiffQuery) -> Markup {
             p.faint {
                 (changes.size) ", from "
                 @match &query.against { Some(other) => (other), None => code { (changes.base.short()) } }
-                " to " code { (changes.commit.short()) } ". Select a line to comment on it."
+                " to " code { (changes.commit.short()) } "."
+                @if takes_comments(task) { " Select a line to comment on it." }
             }
             div.buttons {
                 @if task.has_comment { (switch("since", query.since.is_some(), "Changes since my comment")) }
