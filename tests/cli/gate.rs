@@ -231,11 +231,12 @@ fn the_receipt_holds_evidence_that_can_be_checked_again() {
         &world.json(&["receipt", "t", "--check"])["check"],
         &json!({"holds": true, "verdict": "proven"}),
     );
+    assert_eq!(world.log(), log);
     world
         .sh("touch ~/spoilt; nightsmith receipt t --check")
         .exits(1)
         .stdout_has("the receipt does not hold");
-    assert_eq!(world.log(), log);
+    assert_eq!(world.events("receipt_refuted").len(), 1);
 }
 
 #[test]

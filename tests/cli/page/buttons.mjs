@@ -53,7 +53,8 @@ async function pressAndLoseTheAnswer(name) {
 }
 
 async function act(id, name, state) {
-  await open(`tasks/${id}`, id, ".task");
+  await page.goto(`${origin}/#/tasks/${id}`);
+  await page.locator(`#actions[data-task="${id}"]`).waitFor();
   await press(name);
   await sees(state, ".task .pill");
 }
