@@ -126,6 +126,18 @@ fn keyboard_shortcuts_act_on_cards() {
 
 #[test]
 #[ignore = "needs tmux"]
+fn a_task_is_edited_and_paused_in_the_board_and_keeps_its_long_description() {
+    let world = World::new();
+    world.create_card("pear", &["--description=Two\nlines"]);
+    let board = world.terminal(BOARD);
+    board.shows("1 task").press("e").shows("Edit pear").enter(" tree").shows("Saved pear");
+    board.press("U").shows("Pause pear").press("Enter").shows("Paused pear");
+    let expected = json!({ "title": "pear tree", "prompt": "Two\nlines", "paused": true });
+    assert_has(&world.show("pear"), &expected);
+}
+
+#[test]
+#[ignore = "needs tmux"]
 fn approving_a_task_that_has_changed_is_refused_without_losing_the_text() {
     let world = with_suite();
     world.do_task(CHEAT, &["--validate", SUITE]).exits(1);
