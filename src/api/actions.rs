@@ -189,7 +189,7 @@ impl Action {
     /// Returns true if the action is hard to undo, so that the person is asked first.
     pub fn needs_confirmation(self, task: &TaskView) -> bool {
         matches!(self, Self::Merge | Self::Reject | Self::Discard | Self::Archive | Self::Cancel)
-            || self == Self::Approve && landing(task).is_some()
+            || matches!(self, Self::Approve | Self::Finish) && landing(task).is_some()
     }
 
     /// Builds the verb call for this action on `task`. `seen` is the task's `fingerprint` at the
@@ -259,8 +259,10 @@ impl Action {
                 let landing = landing(task).unwrap_or_default();
                 format!("Approving overrides the gate, and the verdict is then waived.{landing}")
             }
-            Self::Finish if task.has_work_by_hand => {
-                "The branch has commits that the gate has not seen, and that the diff does not show.".into()
+            Self::Finish => {
+                let unseen = "The branch has commits that the gate has not seen, and that the diff does not show.";
+                let unseen = task.has_work_by_hand.then(|| unseen.into());
+                return [unseen, landing(task)].into_iter().flatten().reduce(|a, b| a + &b);
             }
             Self::Start if task.is_goal && !task.paused => {
                 "Starting turns on autopilot, so agents will build the whole plan.".into()
@@ -277,7 +279,8 @@ impl Action {
                 "Its branch is kept. Tasks that need it cannot go on.".into()
             }
             Self::Archive if task.is_unmerged => {
-                "Its work is not merged, and tasks that are built on it will merge without it.".into()
+                "Its work is not merged, and tasks that are built on it will merge without it."
+                    .into()
             }
             Self::Archive => "It leaves the morning report, until you unarchive it.".into(),
             _ => return None,
@@ -293,9 +296,9 @@ fn brought(task: &TaskView) -> String {
     }
 }
 
-/// Returns a sentence about how work in review lands by itself once it is approved, if it does.
+/// Returns a sentence about how work lands by itself once it is done, if it does.
 fn landing(task: &TaskView) -> Option<String> {
-    let target = task.target.as_ref().filter(|_| task.status == Status::Review)?;
+    let target = task.target.as_ref().filter(|_| task.status != Status::AwaitingApproval)?;
     match task.merge_mode {
         Some(MergeMode::Pr) => Some(" Its pull request is then marked as ready.".into()),
         mode if mode == Some(MergeMode::Auto) || task.merge.is_some() => {

@@ -178,7 +178,7 @@ impl Client {
         if view.branch.is_some() && view.claim.is_none() {
             let task = Workspace::open(self.dir.clone()).task(&view.id)?;
             view.has_work_by_hand = takeover::is_free_for_done(&task)
-                && submitted_tip::has_work_to_check(&task).ok_or_log("read the branch")
+                && submitted_tip::has_commits_by_hand(&task).ok_or_log("read the branch")
                     == Some(true);
         }
         Ok(view)

@@ -3,7 +3,6 @@
 //! Each attempt is a task of its own, which lists and counts leave out. When they have ended, the
 //! events of the best one are repeated for the task itself, as if it had done that work.
 
-use std::cmp::Reverse;
 use std::str::FromStr;
 
 use schemars::JsonSchema;
@@ -52,14 +51,14 @@ pub struct AttemptResult {
 }
 
 impl AttemptResult {
-    /// Returns the key by which the best attempt sorts first.
+    /// Returns the key by which the best attempt sorts first. It counts the test suites that an attempt
+    /// fails and not those that it passes, so that tests which cannot run on it do not count against it.
     pub fn rank(&self) -> impl Ord + use<> {
         let status = [Status::Done, Status::Review, Status::Failed];
         (
             status.iter().position(|it| *it == self.status).unwrap_or(status.len()),
             self.diff.files == 0,
             self.faced - self.survived,
-            Reverse(self.survived),
             self.verdict != Some(Verdict::Proven),
             self.unchecked,
             self.findings,

@@ -94,6 +94,10 @@ impl<'a> Admission<'a> {
             return Ok(());
         };
         budgets::own_remaining(task, config)?;
+        // A new task's first run only makes its attempts, each of which is admitted with its own agent.
+        if task.work.base.is_none() && options.attempts.as_ref().is_some_and(|it| it.len() > 1) {
+            return Ok(());
+        }
         attempts::budget_share(self.state, task, config)?;
         let reviewer = task.work.next_reviewer().map(|settings| Agent::in_use(&settings));
         let agent = match reviewer.clone() {

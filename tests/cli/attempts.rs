@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{FIX, World, assert_contains, assert_has, pause, wait_for};
+use crate::support::scenarios::reports;
+use crate::support::{FIX, TEST, World, assert_contains, assert_has, pause, wait_for};
 
 /// Each attempt's `half`, and the inputs that its own test tries. Only `right` rounds -3 towards zero,
 /// and it has the longest diff. The test of `floor` also calls a helper that only it has.
@@ -129,6 +130,23 @@ fn code_that_hangs_or_fails_on_anothers_test_loses_whatever_names_that_test_uses
         world.run(&[&["do", "Add half", "--id=t"], &flags[..]].concat()).succeeds();
         assert_eq!(results(&world), [json!([false, 0, 1]), json!([true, 1, 1])]);
     }
+}
+
+#[test]
+fn an_agent_over_its_share_holds_up_no_other_attempt() {
+    let world = World::new();
+    let usage = json!({ "usage": { "week": { "percent": 80, "resets_at": 4_000_000_000_u64 } } });
+    world.install_script("spent", &format!("{FIX}; {}", reports(&usage)));
+    world.install_script("free", FIX);
+    world.configure(
+        "agents: {spent: {command: spent, maxUsagePercent: {week: 70}}, free: {command: free}}",
+    );
+    world.run(&["do", "First", "--agent=spent", "--validate", TEST]).succeeds();
+    world
+        .run(&["submit", "Second", "--id=t", "--attempts=spent,free", "--validate", TEST])
+        .succeeds();
+    world.run(&["run", "--until-idle"]);
+    assert_has(&world.show("t"), &json!({ "verdict": "proven", "agent": "free" }));
 }
 
 #[test]

@@ -44,6 +44,13 @@ pub fn submits_task_branch(task: &Task, repo: &Repo) -> Result<bool> {
     Ok(is_claimed_without_worktree(task) && branch_tip_missing_from_head(task, repo)?.is_some())
 }
 
+/// Returns true if the task's branch has moved from the last commit that the log has for it.
+pub fn has_commits_by_hand(task: &Task) -> Result<bool> {
+    let Some(branch) = task.work.existing_branch() else { return Ok(false) };
+    let logged = task.work.commit.as_ref().or(task.work.base.as_ref());
+    Ok(has_work_to_check(task)? && Repo::of(task.project()?)?.tip(branch)?.as_ref() != logged)
+}
+
 /// Returns true if the task's branch has commits that have not passed the gate.
 pub fn has_work_to_check(task: &Task) -> Result<bool> {
     let own = task.id.branch();

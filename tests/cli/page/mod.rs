@@ -159,6 +159,7 @@ fn a_button_says_what_else_follows_from_it() {
     let (api, link) = start_web(&world);
     let key = bearer(&link);
     assert_contains(&task_page(&api, &key, "t"), "The work is then merged into main");
+    assert!(!task_page(&api, &key, "t").contains("Check the new commits"));
     assert_contains(&task_page(&api, &key, "hand"), "Check the new commits");
     let form = json!({ "action": "raise_budget", "budget": "0" }).to_string();
     api.send("POST /page/tasks/t", &[&key, JSON], &form).fails(400, "a budget of more than");
