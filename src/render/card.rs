@@ -391,6 +391,7 @@ pub fn next_commands(task: &TaskView, program: &str) -> Vec<String> {
             Some(claim) => vec![format!("{} --token {}", verb("done"), claim.token)],
             None => vec![verb("output --follow")],
         },
+        Status::Done if task.stopped_dependency().is_some() => vec![verb("why"), verb("diff")],
         Status::Done if task.pull_request.as_ref().is_some_and(PullView::is_live) => {
             vec![verb("diff")]
         }

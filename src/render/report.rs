@@ -40,9 +40,11 @@ fn lines<T>(items: &[T], line: impl Fn(&T) -> String) -> String {
 pub fn report(page: &mut Page, report: &NightReport, program: &str) {
     let NightReport { tasks, counts, running, todo, .. } = report;
     page.line([Tone::Strong.of(format!("Since {}", events::date_time(report.since)))]);
+    let merges_locally = tasks.ready_to_merge.iter().any(|task| task.pull_request.is_none());
+    let how_to_merge = if merges_locally { "review, or merge ID" } else { "show ID" };
     let sections = [
         ("Needs you", &tasks.needs_person, counts.needs_person, "review, or show ID"),
-        ("Ready to merge", &tasks.ready_to_merge, counts.ready_to_merge, "review, or merge ID"),
+        ("Ready to merge", &tasks.ready_to_merge, counts.ready_to_merge, how_to_merge),
         ("Failed", &tasks.failed, counts.failed, "open ID, or retry ID -m \"…\""),
         ("Merged, or with nothing to merge", &tasks.done, counts.done, "show ID"),
     ];
@@ -131,6 +133,11 @@ pub fn detail(task: &TaskView, program: &str) -> String {
                 "{question}its plan waits for you; `{program} plan {id}` continues the interview"
             )
         }
+        (Status::Done, ..) if let Some(other) = task.stopped_dependency() => format!(
+            "it cannot be merged, since it is built on {}, which is {}",
+            other.id,
+            other.status.describe()
+        ),
         (Status::Done, ..) if let Some(pull) = &task.pull_request => {
             format!("pull request {}", card::pull_request(pull))
         }

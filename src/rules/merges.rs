@@ -93,6 +93,21 @@ pub fn with_unmerged_dependencies(state: &State, mut tasks: Vec<Rc<Task>>) -> Ve
     tasks
 }
 
+/// Returns the done and unmerged tasks that are built on `task`, directly or indirectly.
+pub fn unmerged_dependents(state: &State, task: &Task) -> Vec<Rc<Task>> {
+    let (mut pending, mut found) = (task.dependents.clone(), Vec::new());
+    let mut base_ids = HashSet::from([task.id.clone()]);
+    while let Some(next) = pending.pop().and_then(|id| state.task(&id)) {
+        let is_built_on_one = next.is_unmerged()
+            && unmerged_dependencies(state, &next).iter().any(|it| base_ids.contains(&it.id));
+        if is_built_on_one && base_ids.insert(next.id.clone()) {
+            pending.extend_from_slice(&next.dependents);
+            found.push(next);
+        }
+    }
+    found
+}
+
 /// Queues a task that has been merged before, either for another target or for a target that has
 /// since lost the work.
 pub fn request_again(decision: &mut Decision, id: &TaskId, into: Option<&str>) -> Result<()> {

@@ -124,6 +124,22 @@ fn the_report_names_a_task_that_waits_for_a_budget() {
 }
 
 #[test]
+fn work_that_is_built_on_discarded_work_is_not_ready_to_merge() {
+    let world = World::new();
+    world.submit("t", FIX, &[]);
+    world.submit("u", "touch u", &["--depends-on=t", "--validate=test -e u"]);
+    world.submit("v", "touch v", &["--depends-on=u", "--validate=test -e v"]);
+    world.run(&["run", "--until-idle"]).succeeds();
+    world.run(&["reject", "t"]).succeeds();
+    assert_has(
+        &world.json(&["report"])["counts"],
+        &json!({ "needs_person": 2, "ready_to_merge": 0 }),
+    );
+    world.run(&["report"]).stdout_has("since it is built on t, which is failed");
+    world.run(&["why", "v"]).stdout_has("its merge is blocked by t (failed); `nightsmith retry t`");
+}
+
+#[test]
 fn the_report_shows_problems_that_block_work() {
     let world = World::new();
     world.submit("first", FIX, &[]);

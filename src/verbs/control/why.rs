@@ -18,6 +18,7 @@ use crate::rules::plan_blocker;
 use crate::store::Store;
 use crate::verbs::flags::common::TaskArg;
 use crate::verbs::outputs::VerbOutput;
+use crate::verbs::views::task::TaskView;
 use crate::verbs::{Context, Verb};
 use crate::workspace::LogPoint;
 
@@ -44,6 +45,12 @@ impl Verb for Why {
         let (engine, halt) =
             (Claimant::Engine(&policy, workspace.now()), halt.filter(|_| self.at.is_none()));
         let task = workspace.find(self.which.name()?)?;
+        if let Some(other) = TaskView::with_parts(workspace, &task)?.stopped_dependency() {
+            let obstacle = Obstacle::Dependencies(vec![(other.id.clone(), other.status)]);
+            let (id, remedy) = (task.id.clone(), obstacle.remedy(&task.id).unwrap_or_default());
+            let reason = format!("{id} is done, but its merge {obstacle}; {remedy}.");
+            return Ok(WhyView { id, ready: false, reason, waits_for: obstacle.tasks() });
+        }
         if let Some(reason) = explain_done(&workspace.store, &task)? {
             return Ok(WhyView {
                 id: task.id.clone(),

@@ -1,6 +1,7 @@
 //! This module implements `report`, which summarizes recent results and what needs a person.
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::rc::Rc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -18,10 +19,10 @@ use crate::engine::machine::{dispatchers, policy};
 use crate::projections::state::State;
 use crate::projections::task::Task;
 use crate::rules::admission::{Admission, Claimant};
-use crate::rules::budgets;
 use crate::rules::plan_blocker::{self, PlanBlocker};
 use crate::rules::policy::Policy;
 use crate::rules::scope::Scope;
+use crate::rules::{budgets, merges};
 use crate::verbs::outputs::VerbOutput;
 use crate::verbs::views::budget::{self, BudgetView};
 use crate::verbs::views::runners;
@@ -259,20 +260,11 @@ fn sort_into_sections(
 ) -> (Sections<LatestTasks>, Sections<usize>) {
     let listed: HashSet<_> = waiting.iter().collect();
     let (mut sections, mut earlier) = (Sections::<LatestTasks>::default(), Sections::default());
-    // These are the queued tasks whose dependency ended in a way that leaves them blocked.
-    let mut stranded = BTreeMap::new();
+    let (mut blocked, mut unmerged) = (BTreeMap::new(), Vec::new());
     for ending in state.finished_tasks(Time(0)) {
-        let dependents = ending
-            .blocks_dependents
-            .then(|| state.task(&ending.id))
-            .flatten()
-            .map(|task| task.dependents.clone());
-        let blocked = dependents.iter().flatten().filter_map(|id| state.task(id));
-        stranded.extend(
-            blocked
-                .filter(|it| it.status == Status::Todo && !it.archived)
-                .map(|it| (it.seq, it.id.clone())),
-        );
+        if let Some(stopped) = ending.blocks_dependents.then(|| state.task(&ending.id)).flatten() {
+            blocked.extend(blocked_by(state, &stopped).iter().map(|it| (it.seq, it.id.clone())));
+        }
         let section = match (ending.column, ending.status) {
             _ if ending.is_demo || listed.contains(&ending.id) => continue,
             (Column::Archived | Column::Removed, _) | (_, Status::Review) => continue,
@@ -280,25 +272,41 @@ fn sort_into_sections(
             (_, Status::Done) if ending.is_part => continue,
             // A failed part blocks its goal until a person acts.
             (_, Status::Failed) if ending.is_part => &mut sections.needs_person,
-            (Column::ReadyToMerge, _) if has_earlier_ready => &mut sections.ready_to_merge,
+            // A task that ended later may yet turn out to block this one.
+            (Column::ReadyToMerge, _) => {
+                unmerged.push((ending.id, ending.time));
+                continue;
+            }
             (_, Status::Failed) if has_earlier_failed => &mut sections.failed,
-            (column, status) if ending.time < since => {
-                earlier.ready_to_merge += usize::from(column == Column::ReadyToMerge);
+            (_, status) if ending.time < since => {
                 earlier.failed += usize::from(status == Status::Failed);
                 continue;
             }
-            (Column::ReadyToMerge, _) => &mut sections.ready_to_merge,
             (_, Status::Failed) => &mut sections.failed,
             _ => &mut sections.done,
         };
         section.add(ending.id, limit);
     }
-    for id in
-        stranded.into_values().filter(|id| !listed.contains(id)).chain(waiting.iter().cloned())
-    {
-        sections.needs_person.add(id, limit);
+    let blocked_ids: HashSet<_> = blocked.values().collect();
+    for (id, time) in unmerged.into_iter().filter(|(id, _)| !blocked_ids.contains(id)) {
+        if has_earlier_ready || time >= since {
+            sections.ready_to_merge.add(id, limit);
+        } else {
+            earlier.ready_to_merge += 1;
+        }
+    }
+    for id in blocked.values().filter(|id| !listed.contains(id)).chain(waiting) {
+        sections.needs_person.add(id.clone(), limit);
     }
     (sections, earlier)
+}
+
+/// Returns the tasks that cannot start or cannot merge, because `stopped` has failed or was canceled.
+fn blocked_by(state: &State, stopped: &Task) -> Vec<Rc<Task>> {
+    let dependents = stopped.dependents.iter().filter_map(|id| state.task(id));
+    let queued = dependents.filter(|it| it.status == Status::Todo && !it.archived);
+    let done = merges::unmerged_dependents(state, stopped).into_iter();
+    queued.chain(done.filter(|it| it.column() == Column::ReadyToMerge)).collect()
 }
 
 impl VerbOutput for NightReport {

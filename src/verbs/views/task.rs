@@ -190,6 +190,7 @@ pub struct BroughtWork {
     pub commit: Option<Commit>,
     /// False if the work is not done, or has a repair that nobody has read.
     pub may_land: bool,
+    pub status: Status,
 }
 
 /// A `ClaimView` is the current claim on a task.
@@ -241,6 +242,7 @@ impl TaskView {
                 id: it.id.clone(),
                 commit: it.work.commit.clone(),
                 may_land: it.status == Status::Done && !it.work.has_unread_repair,
+                status: it.status,
             });
             self.merged_first = brought.collect();
         }
@@ -248,6 +250,11 @@ impl TaskView {
             && task.charged.0 > 0
             && budgets::own_remaining(task, &workspace.config_or_default()).is_err();
         Ok(self)
+    }
+
+    /// Returns the failed or canceled task that keeps this one's work from being merged.
+    pub fn stopped_dependency(&self) -> Option<&BroughtWork> {
+        self.merged_first.iter().find(|it| matches!(it.status, Status::Failed | Status::Canceled))
     }
 
     /// Returns true for a goal that has begun, and whose autopilot is off.
