@@ -449,6 +449,14 @@ pub enum Event {
         key: String,
         name: String,
     },
+    /// The comments with these keys start no round, because their threads have been resolved.
+    PullCommentsSkipped {
+        keys: Vec<String>,
+    },
+    /// The forge has been asked to merge this commit of the remote branch by itself.
+    PullAutoMergeEnabled {
+        head: Commit,
+    },
     PullRoundStarted(Box<Round>),
     /// The threads of the last round have had their replies.
     PullAnswered {},

@@ -138,6 +138,8 @@ impl Event {
             | Self::PullRequested { .. }
             | Self::PullPublished(_)
             | Self::PullCheckRerun { .. }
+            | Self::PullCommentsSkipped { .. }
+            | Self::PullAutoMergeEnabled { .. }
             | Self::PullAnswered {}
             | Self::PullEnded { .. }
             | Self::AutopilotSet { .. }

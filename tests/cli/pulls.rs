@@ -293,6 +293,39 @@ fn a_flaky_check_is_run_again_and_rounds_have_a_limit() {
 }
 
 #[test]
+fn a_resolved_thread_starts_no_round() {
+    for dialect in [Dialect::Github, Dialect::Gitlab] {
+        let (world, forge) = on_fake(dialect);
+        world.do_task(&agent(), &[PR]).succeeds();
+        // The resolved thread comes after more than a page of others.
+        for (user, body) in [("reader", "Nice"), ("reader", "Nice"), ("writer", "want-old")] {
+            forge.comment(&world, 1, user, body);
+        }
+        forge.records.lock().unwrap().comments.last_mut().unwrap()["resolved"] = json!(true);
+        poll(&world);
+        assert_eq!(world.show("t")["iterations"], 1);
+        forge.comment(&world, 1, "writer", "want-new");
+        poll(&world);
+        assert_eq!(world.files_on_branch("t"), ["value", "want-new"]);
+    }
+}
+
+#[test]
+fn auto_merge_is_asked_for_until_the_forge_accepts_and_then_no_more() {
+    let (world, forge) = on_fake(Dialect::Github);
+    world.configure("taskDefaults: {merge: pr, pullRequests: {autoMerge: true}}");
+    forge.records.lock().unwrap().refuses_mutations = true;
+    world.do_task(&agent(), &[]);
+    poll(&world);
+    world.run(&["why", "t"]).stdout_has("Auto merge is not allowed");
+    forge.records.lock().unwrap().refuses_mutations = false;
+    poll(&world);
+    assert_eq!(forge.records.lock().unwrap().pulls[0]["auto_merge"].take(), true);
+    poll(&world);
+    assert!(forge.pull(&world, 1)["auto_merge"].is_null(), "a person has turned it off");
+}
+
+#[test]
 fn a_conflict_is_repaired_and_work_that_fails_the_gate_is_not_pushed() {
     let (world, forge) = on_fake(Dialect::Github);
     world

@@ -53,6 +53,7 @@ pub fn start_round(visit: &mut Visit) -> Delivery {
     let failures = failed_checks(visit, publication, *time)?;
     let comments = visit.forge.comments(publication.number)?;
     let (requests, doubt) = requests(visit, &comments, &pull.handled);
+    let requests = skip_resolved(visit, publication.number, requests)?;
     let mut causes: Vec<_> = failures
         .iter()
         .map(|(check, _)| format!("the check `{}` failed", one_line(&check.name, 80)))
@@ -143,6 +144,26 @@ fn requests<'a>(
     };
     let requests = comments.iter().filter(is_new).filter(&mut may_write).collect();
     (requests, doubt)
+}
+
+/// Returns the `requests` whose threads are still open, and logs the others so that the forge is asked
+/// about each only once.
+fn skip_resolved<'a>(
+    visit: &mut Visit,
+    number: u64,
+    requests: Vec<&'a Comment>,
+) -> Delivery<Vec<&'a Comment>> {
+    if requests.iter().all(|it| it.place.is_none()) {
+        return Ok(requests);
+    }
+    let resolved = visit.forge.resolved_threads(number)?;
+    let (skipped, open): (Vec<_>, _) =
+        requests.into_iter().partition(|it| resolved.contains(&it.thread));
+    if !skipped.is_empty() {
+        let keys = skipped.iter().map(|it| it.id.clone()).collect();
+        visit.record(vec![Event::PullCommentsSkipped { keys }])?;
+    }
+    Ok(open)
 }
 
 /// Returns the failed checks that the agent is to mend, each with the failing part of its log. A check

@@ -32,16 +32,14 @@ pub fn run(visit: &mut Visit, offer: Offer, found: Option<PullRequest>) -> Deliv
         if is_same(|a, b| a.base == b.base) {
             base.clone_from(&pull.content.base);
         }
-        let content = PullContent { base: base.clone(), body, is_draft, ..pull.content.clone() };
+        let content = PullContent { base, body, is_draft, ..pull.content.clone() };
         (content != pull.content).then(|| visit.forge.edit(&pull, &content)).transpose()?;
         pull
     } else {
         let title =
             commit_messages::of_task(&visit.workspace.store, &visit.secrets, &visit.task)?.subject;
-        visit.forge.open(
-            &branch,
-            &PullContent { base: base.clone(), title: description::inert(&title), body, is_draft },
-        )?
+        let title = description::inert(&title);
+        visit.forge.open(&branch, &PullContent { base, title, body, is_draft })?
     };
     let link = Link {
         provider: visit.kind.to_string(),
@@ -50,16 +48,27 @@ pub fn run(visit: &mut Visit, offer: Offer, found: Option<PullRequest>) -> Deliv
         id: format!("{}#{}", visit.repository, pull.number),
         url: Some(pull.url.clone()),
     };
-    let is_allowed =
-        Switch::is_on(pulls::settings(&visit.task.spec, &visit.config).auto_merge, false);
-    let may_merge = is_allowed && !is_draft && base == visit.pull()?.target;
     let link = (!visit.task.links.contains(&link)).then(|| Event::LinkAdded(Box::new(link)));
-    let publication =
-        Publication { number: pull.number, url: pull.url.clone(), head: head.clone(), offer };
-    visit
-        .record(link.into_iter().chain([Event::PullPublished(Box::new(publication))]).collect())?;
-    let style = merges::style(&visit.task, &visit.config);
-    may_merge.then(|| visit.forge.enable_auto_merge(&pull, &head, style)).transpose().map(drop)
+    let publication = Publication { number: pull.number, url: pull.url, head, offer };
+    let published = Event::PullPublished(Box::new(publication));
+    Ok(visit.record(link.into_iter().chain([published]).collect())?)
+}
+
+/// Turns on the forge's auto-merge for the pushed commit, if the project wants that and an earlier visit
+/// has not. A draft waits, and so does a pull request that is stacked on another.
+pub fn enable_auto_merge(visit: &mut Visit, publication: &Publication) -> Delivery {
+    let (Publication { number, offer, head, .. }, known) = (publication, visit.pull()?);
+    let is_wanted =
+        Switch::is_on(pulls::settings(&visit.task.spec, &visit.config).auto_merge, false);
+    if !is_wanted || offer.is_draft || known.auto_merged_head.as_ref() == Some(head) {
+        return Ok(());
+    }
+    let pull = visit.forge.get(*number)?;
+    if pull.content.is_draft || pull.content.base != known.target {
+        return Ok(());
+    }
+    visit.forge.enable_auto_merge(&pull, head, merges::style(&visit.task, &visit.config))?;
+    Ok(visit.record(vec![Event::PullAutoMergeEnabled { head: head.clone() }])?)
 }
 
 /// Sets the verdict as the status of the pushed commit, unless an earlier visit has.

@@ -228,13 +228,17 @@ impl Visit<'_> {
         if !is_shown {
             publish::run(self, offer, found)?;
         }
-        let status = self.pull()?.publication().map_or(Ok(()), |it| publish::set_status(self, it));
+        let Some((publication, _)) = self.pull()?.published else { return Ok(()) };
+        // A forge that refuses either of these can still be followed, so their errors are returned last.
+        let status = publish::set_status(self, &publication);
+        let auto_merge = publish::enable_auto_merge(self, &publication);
         feedback::reply(self)?;
         // Work in review waits for a person's decision, and a round would take that away.
         let may_start_round = pull.has_rounds && self.task.status == Status::Done;
         if is_poll && is_shown && may_start_round {
             feedback::start_round(self)?;
         }
+        auto_merge?;
         // A token that was made for the plugin alone need not be allowed to set a status.
         status.or_else(|it| if pull.has_rounds || !needs_person(&it) { Err(it) } else { Ok(()) })
     }

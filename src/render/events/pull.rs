@@ -2,6 +2,7 @@
 
 use super::quote;
 use crate::domain::event::Event;
+use crate::domain::text::pluralize;
 use crate::render::style::Tone::{self, Caution, Faint, Good, Plain};
 
 pub(super) fn describe(event: &Event) -> Option<(Tone, String)> {
@@ -21,6 +22,12 @@ pub(super) fn describe(event: &Event) -> Option<(Tone, String)> {
         }
         Event::PullCheckRerun { name, .. } => {
             (Plain, format!("the check `{name}` is run once more"))
+        }
+        Event::PullCommentsSkipped { keys } => {
+            (Faint, format!("skipped {} in resolved threads", pluralize(keys.len(), "comment")))
+        }
+        Event::PullAutoMergeEnabled { head } => {
+            (Plain, format!("turned on the forge's auto-merge for {}", head.short()))
         }
         Event::PullRoundStarted(round) => {
             (Caution, format!("sent back to the agent: {}", quote(&round.reason)))

@@ -7,12 +7,18 @@ use super::api::{Api, escaped, text_at};
 use super::{Check, CheckState, Comment, Forge, PullContent, PullRequest, PullState, STATUS_NAME};
 use crate::domain::error::Error;
 use crate::domain::id::Commit;
+use crate::domain::limits;
 use crate::domain::merge::MergeStyle;
 use crate::services::github::send_with_rate_limit;
 use crate::services::{Delivery, http};
 
 /// The thread of the comments that are on no line.
 pub(super) const CONVERSATION: &str = "conversation";
+
+/// Asks which of a pull request's threads are resolved. A thread has the id of its first comment.
+const THREADS_QUERY: &str = "query($id: ID!, $cursor: String) { node(id: $id) { ... on PullRequest { \
+    reviewThreads(first: 100, after: $cursor) { pageInfo { hasNextPage endCursor } \
+    nodes { isResolved comments(first: 1) { nodes { fullDatabaseId } } } } } } }";
 
 pub struct Github(pub Api);
 
@@ -98,18 +104,23 @@ impl Github {
         Ok(jobs.collect::<Delivery<Vec<_>>>()?.concat())
     }
 
-    /// Calls a mutation of the GraphQL API, for what the REST API cannot do.
-    fn mutate(&self, name: &str, input: &Value) -> Delivery {
+    /// Calls the GraphQL API, for what the REST API cannot do, and returns the answer's data.
+    fn graphql(&self, query: &str, variables: &Value) -> Delivery<Value> {
         let url = format!("{}/graphql", self.0.root.trim_end_matches("/v3"));
+        let body = json!({ "query": query, "variables": variables });
+        let mut answer = send_with_rate_limit(self.0.request_to("POST", &url).json(&body))?.body;
+        match answer.pointer("/errors/0/message").and_then(Value::as_str) {
+            Some(message) => Err(Error::refused(format!("GitHub says: {message}")).into()),
+            None => Ok(answer.get_mut("data").map(Value::take).unwrap_or_default()),
+        }
+    }
+
+    fn mutate(&self, name: &str, input: &Value) -> Delivery {
         let input_type = format!("{}{}Input", name[..1].to_uppercase(), &name[1..]);
         let query = format!(
             "mutation($input: {input_type}!) {{ {name}(input: $input) {{ clientMutationId }} }}"
         );
-        let body = json!({ "query": query, "variables": { "input": input } });
-        let answer = send_with_rate_limit(self.0.request_to("POST", &url).json(&body))?.body;
-        let error = answer.pointer("/errors/0/message").and_then(Value::as_str);
-        error
-            .map_or(Ok(()), |message| Err(Error::refused(format!("GitHub says: {message}")).into()))
+        self.graphql(&query, &json!({ "input": input })).map(drop)
     }
 }
 
@@ -214,6 +225,21 @@ impl Forge for Github {
         );
         all.extend(list(format!("/pulls/{number}/comments"))?.iter().map(on_line));
         Ok(all)
+    }
+
+    fn resolved_threads(&self, number: u64) -> Delivery<Vec<String>> {
+        let (id, mut cursor, mut resolved) = (self.get(number)?.node_id, Value::Null, Vec::new());
+        for _ in 0..limits::SERVICE_PAGES {
+            let data = self.graphql(THREADS_QUERY, &json!({ "id": id, "cursor": cursor }))?;
+            let page = &data["node"]["reviewThreads"];
+            let threads = http::items(&page["nodes"]).iter().filter(|it| it["isResolved"] == true);
+            resolved.extend(threads.map(|it| text_at(it, "/comments/nodes/0/fullDatabaseId")));
+            if page["pageInfo"]["hasNextPage"] != true {
+                break;
+            }
+            cursor = page["pageInfo"]["endCursor"].clone();
+        }
+        Ok(resolved)
     }
 
     fn may_write(&self, comment: &Comment) -> Delivery<bool> {

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
+use ureq::http::Uri;
+
 use super::Forge;
 use super::api::{Api, escaped};
 use super::gitea::Gitea;
@@ -106,7 +108,8 @@ impl RemoteAddress {
     }
 
     /// Returns the user's token from the variables or the login that the forge's own client uses.
-    fn token(&self, kind: ForgeKind) -> Result<String> {
+    /// `api_url` is where the token will be sent.
+    fn token(&self, kind: ForgeKind, api_url: &str) -> Result<String> {
         let host = &*self.host;
         let is_github_cloud = host == "github.com" || host.ends_with(".ghe.com");
         let (variables, login): (&[&str], &[&str]) = match kind {
@@ -128,9 +131,8 @@ impl RemoteAddress {
             ForgeKind::Gitlab => host::variable("GITLAB_HOST"),
             ForgeKind::Gitea => host::variable("GITEA_HOST"),
         };
-        // The variable may hold a URL, and either host may have a port.
-        let name = host.split(':').next();
-        let is_for_host = own_host.is_none_or(|it| it.split(['/', ':']).any(|it| Some(it) == name));
+        let is_for_host =
+            own_host.is_none_or(|it| is_server_of(&it, &self.origin) || is_server_of(&it, api_url));
         let of_variable =
             variables.iter().find_map(|name| host::variable(name)).filter(|_| is_for_host);
         let token =
@@ -151,8 +153,9 @@ impl RemoteAddress {
         cache: PathBuf,
     ) -> Result<Box<dyn Forge>> {
         let root = config.api_url.clone().unwrap_or_else(|| self.api_url(kind));
-        let root = Url::try_from(root).map_err(Error::invalid)?.0.trim_end_matches('/').into();
-        let token = config.token.clone().map_or_else(|| self.token(kind), Ok)?;
+        let root: String =
+            Url::try_from(root).map_err(Error::invalid)?.0.trim_end_matches('/').into();
+        let token = config.token.clone().map_or_else(|| self.token(kind, &root), Ok)?;
         let mut names = self.path.rsplit('/').map(escaped);
         let (name, owner) = (names.next().unwrap_or_default(), names.next().unwrap_or_default());
         let api = |repository| Api { root, repository, token, cache };
@@ -164,6 +167,17 @@ impl RemoteAddress {
             }
         })
     }
+}
+
+/// Returns true if `server` names the server of `url`. It is a URL or a host, and may leave out the port.
+fn is_server_of(server: &str, url: &str) -> bool {
+    let (Ok(server), Ok(url)) = (server.trim_end_matches('/').parse::<Uri>(), url.parse::<Uri>())
+    else {
+        return false;
+    };
+    let port = url.port_u16().unwrap_or(if url.scheme_str() == Some("http") { 80 } else { 443 });
+    server.host().zip(url.host()).is_some_and(|(a, b)| a.eq_ignore_ascii_case(b))
+        && server.port_u16().is_none_or(|it| it == port)
 }
 
 /// Runs a forge's client with the arguments `login` and `host`, and returns the token that it prints.
@@ -183,6 +197,21 @@ fn printed_token(login: &[&str], host: &str, variables: &[&str]) -> Option<Strin
 mod tests {
     use super::*;
     use ForgeKind::{Gitea, Github, Gitlab};
+
+    #[test]
+    fn a_token_is_sent_only_to_the_server_that_its_host_variable_names() {
+        for (server, url, expected) in [
+            ("tea.example", "http://tea.example:3000/api/v1", true),
+            ("https://Tea.example:443/", "https://tea.example/api/v1", true),
+            ("https://tea.example/git", "https://tea.example/git/api/v1", true),
+            ("localhost:3000", "http://localhost:3000/api/v1", true),
+            ("localhost:3000", "http://localhost:4000/api/v1", false),
+            ("https://tea.example/git", "https://git/api/v1", false),
+            ("tea.example", "https://tea.example.net/api/v1", false),
+        ] {
+            assert_eq!(is_server_of(server, url), expected, "{server} {url}");
+        }
+    }
 
     #[test]
     fn a_remotes_url_gives_the_address_of_its_api() {

@@ -530,7 +530,7 @@ fn attempt_and_night_events() -> [Event; 6] {
     ]
 }
 
-fn pull_events() -> [Event; 8] {
+fn pull_events() -> [Event; 10] {
     let verdict = Some(Verdict::Proven);
     let offer = Offer { commit: commit(), verdict, base: "main".into(), is_draft: false };
     let url = "https://forge.example/7".into();
@@ -557,6 +557,8 @@ fn pull_events() -> [Event; 8] {
             reason: reason(),
         },
         Event::PullAnswered {},
+        Event::PullCommentsSkipped { keys: vec!["line-2".into()] },
+        Event::PullAutoMergeEnabled { head: commit() },
         Event::PullWaited { reason: Some(reason()), needs_person: true },
         Event::PullEnded { merged: Some(commit()) },
     ]

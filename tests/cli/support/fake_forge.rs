@@ -23,7 +23,8 @@ pub enum Dialect {
 pub struct Records {
     pub pulls: Vec<Value>,
     pub checks: Vec<Value>,
-    comments: Vec<Value>,
+    pub comments: Vec<Value>,
+    pub refuses_mutations: bool,
     bare: String,
 }
 
@@ -84,6 +85,14 @@ impl Records {
             {
                 reply(401, json!({ "message": "401 Unauthorized" }))
             }
+            (Dialect::Github, ["POST", "api", "graphql"])
+                if request.field("/query").contains("reviewThreads") =>
+            {
+                self.review_threads(request)
+            }
+            (Dialect::Github, ["POST", "api", "graphql"]) if self.refuses_mutations => {
+                reply(200, json!({ "errors": [{ "message": "Auto merge is not allowed" }] }))
+            }
             (Dialect::Github, ["POST", "api", "graphql"]) => {
                 let pull = self.pull(request.field("/variables/input/pullRequestId"));
                 let key = if request.field("/query").contains("AutoMerge") {
@@ -102,6 +111,22 @@ impl Records {
             }
             _ => reply(404, json!("<html>Not found</html>")),
         }
+    }
+
+    /// Answers with one page of a pull request's threads. A cursor is the number of threads before it.
+    fn review_threads(&self, request: &Request) -> Reply {
+        let comments = having(&self.comments, "pull", request.field("/variables/id"));
+        let firsts = having(&comments, "in_reply_to_id", "null");
+        let start = request.field("/variables/cursor").parse().unwrap_or(0);
+        let thread = |first: &Value| {
+            let id = json!({ "fullDatabaseId": first["id"].to_string() });
+            json!({ "isResolved": first["resolved"] == true, "comments": { "nodes": [id] } })
+        };
+        let nodes: Vec<_> = firsts.iter().skip(start).take(100).map(thread).collect();
+        let end = start + nodes.len();
+        let page = json!({ "hasNextPage": end < firsts.len(), "endCursor": end.to_string() });
+        let threads = json!({ "pageInfo": page, "nodes": nodes });
+        reply(200, json!({ "data": { "node": { "reviewThreads": threads } } }))
     }
 
     fn pull(&mut self, number: &str) -> &mut Value {
