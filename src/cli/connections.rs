@@ -216,6 +216,13 @@ pub fn start(dir: &Path, listens: bool) -> Option<FollowerPool> {
     (!is_under_agent()).then(|| FollowerPool::start(dir.into(), listens.then_some(listen), warn))
 }
 
+/// Brings the pull requests up to date with the log, unless a task's agent started this process.
+pub fn update_pulls(dir: &Path) {
+    if !is_under_agent() {
+        crate::connections::pulls::publish_now(dir);
+    }
+}
+
 /// Starts the listener of an inbound connection: an HTTP hook, or else the Discord bot.
 fn listen(workspace: &Workspace, entry: &ConnectionEntry, listener_key: String) {
     let (dir, name) = (&workspace.dir, &entry.name);

@@ -1,7 +1,7 @@
 //! This module prints to the terminal: results go to standard output, and progress and errors go to
 //! standard error.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 use std::process::{self, ExitCode};
@@ -11,6 +11,7 @@ use serde::Serialize;
 use crate::api::call::AnyOutput;
 use crate::domain::error::{Error, ErrorKind};
 use crate::domain::event::Record;
+use crate::domain::id::TaskId;
 use crate::domain::money::Spend;
 use crate::domain::text::{is_unprintable, printable};
 use crate::engine::notice::Notice;
@@ -31,6 +32,8 @@ pub struct Console {
     program: String,
     /// True if progress covers many tasks, so that each line names the time and the task.
     is_engine: bool,
+    /// The task of the first line of progress. A line about another task, such as an attempt, names that.
+    first_task: OnceCell<TaskId>,
     /// True if the last line on the terminal is an activity line, which the next write erases.
     has_live_line: Cell<bool>,
 }
@@ -39,7 +42,13 @@ impl Console {
     pub fn new(json: bool, dir: Option<&Path>, is_engine: bool) -> Self {
         let dir = dir.map(|dir| format!(" --dir {}", style::shell_quote(&dir.to_string_lossy())));
         let program = format!("nightsmith{}", dir.unwrap_or_default());
-        Self { json, program, is_engine, has_live_line: Cell::new(false) }
+        Self {
+            json,
+            program,
+            is_engine,
+            first_task: OnceCell::new(),
+            has_live_line: Cell::new(false),
+        }
     }
 
     /// Prints something that a verb reports while it runs.
@@ -139,13 +148,15 @@ impl Console {
 
     fn progress(&self, record: &Record) {
         let Some(sentence) = events::progress(record) else { return };
-        if self.is_engine {
-            let task = record.task.as_ref().map(|task| format!("{task}  ")).unwrap_or_default();
-            let time = Tone::Faint.of(events::local_time(record.time, "%H:%M:%S "));
-            self.print_stderr_line([time, Tone::Strong.of(task), sentence]);
-        } else {
-            self.print_stderr_line([sentence]);
-        }
+        let time = self.is_engine.then(|| events::local_time(record.time, "%H:%M:%S "));
+        let is_named = |task: &&TaskId| {
+            self.is_engine || *task != self.first_task.get_or_init(|| (*task).clone())
+        };
+        let task =
+            record.task.as_ref().filter(is_named).map(|task| Tone::Strong.of(format!("{task}  ")));
+        self.print_stderr_line(
+            time.map(|it| Tone::Faint.of(it)).into_iter().chain(task).chain([sentence]),
+        );
     }
 
     /// Shows what an agent is doing. On a terminal, the next write replaces this line.

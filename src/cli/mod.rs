@@ -170,8 +170,12 @@ fn dispatch(matches: &ArgMatches) -> ExitCode {
     // Only the verbs that do work send notifications. The others leave that to an engine, so that
     // they stay quick.
     let delivers = matches!(verb, "run" | "do" | "merge" | "plan" | "pr");
-    let dir = delivers.then(|| locate::workspace(globals.dir.as_deref()).ok()).flatten();
-    let followers = dir.and_then(|dir| connections::start(&dir, verb == "run"));
+    // A pull request must not go on to be merged, only because no engine is running to stop it.
+    let withdraws = matches!(verb, "reject" | "retry" | "cancel");
+    let dir =
+        (delivers || withdraws).then(|| locate::workspace(globals.dir.as_deref()).ok()).flatten();
+    let followers =
+        dir.as_ref().filter(|_| delivers).and_then(|dir| connections::start(dir, verb == "run"));
     let reply = if name == CALL {
         let json = serde_json::from_str(word("request"))
             .map_err(|cause| Error::invalid(format!("bad request: {cause}")));
@@ -183,6 +187,9 @@ fn dispatch(matches: &ArgMatches) -> ExitCode {
     } else {
         call(verb, &VerbArguments::Flags(flags), globals, &console)
     };
+    if let Some(dir) = dir.filter(|_| withdraws && reply.is_ok()) {
+        connections::update_pulls(&dir);
+    }
     let code = match reply {
         Ok(reply) => console.print_output(&*reply),
         // Claude Code reads exit code 2 from its Stop hook as an order to go on.

@@ -16,7 +16,7 @@ mod notification;
 mod outbound;
 pub mod plugins;
 mod pool;
-mod pulls;
+pub mod pulls;
 mod replies;
 mod slack_events;
 

@@ -14,7 +14,7 @@ use super::input::{Count, Name};
 use super::limits;
 use super::run::DiffSize;
 use super::task::{Options, Status, Verdict};
-use super::text::TextList;
+use super::text::{Text, TextList};
 
 /// An `AttemptAgent` says who makes one attempt. What it leaves out is taken from the task.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -48,6 +48,14 @@ pub struct AttemptResult {
     pub findings: usize,
     pub diff: DiffSize,
     pub cost_usd: Option<f64>,
+    /// True if the agent said that it could not go on.
+    #[serde(default)]
+    pub is_blocked: bool,
+    /// The question with which the agent stopped.
+    pub question: Option<Text>,
+    /// The number of the person's messages that came too late for the attempt.
+    #[serde(default)]
+    pub unheard_messages: usize,
 }
 
 impl AttemptResult {
@@ -57,8 +65,10 @@ impl AttemptResult {
         let status = [Status::Done, Status::Review, Status::Failed];
         (
             status.iter().position(|it| *it == self.status).unwrap_or(status.len()),
+            self.is_blocked,
             self.diff.files == 0,
             self.faced - self.survived,
+            self.unheard_messages,
             self.verdict != Some(Verdict::Proven),
             self.unchecked,
             self.findings,

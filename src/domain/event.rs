@@ -453,9 +453,9 @@ pub enum Event {
     PullCommentsSkipped {
         keys: Vec<String>,
     },
-    /// The forge has been asked to merge this commit of the remote branch by itself.
-    PullAutoMergeEnabled {
-        head: Commit,
+    /// The forge's auto-merge has been turned on for this commit of the remote branch, or else off.
+    PullAutoMergeSet {
+        head: Option<Commit>,
     },
     PullRoundStarted(Box<Round>),
     /// The threads of the last round have had their replies.

@@ -28,7 +28,9 @@ impl Event {
     pub fn texts_mut(&mut self) -> Vec<&mut Text> {
         match self {
             Self::NightEnded { summary, .. } => vec![summary],
-            Self::AttemptRanked(it) => it.failed_tests.iter_mut().map(|it| &mut it.0).collect(),
+            Self::AttemptRanked(it) => {
+                it.failed_tests.iter_mut().map(|it| &mut it.0).chain(&mut it.question).collect()
+            }
             Self::TaskCreated(spec) => spec.texts_mut(),
             Self::TaskEdited(edit) => edit.texts_mut(),
             Self::StopGuarded(stop) => stop.texts_mut(),
@@ -139,7 +141,7 @@ impl Event {
             | Self::PullPublished(_)
             | Self::PullCheckRerun { .. }
             | Self::PullCommentsSkipped { .. }
-            | Self::PullAutoMergeEnabled { .. }
+            | Self::PullAutoMergeSet { .. }
             | Self::PullAnswered {}
             | Self::PullEnded { .. }
             | Self::AutopilotSet { .. }

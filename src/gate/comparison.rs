@@ -18,6 +18,10 @@ use crate::languages::{self, refactoring, syntax};
 const MISSING_NAME: [&str; 5] =
     ["NameError", "AttributeError", "ImportError", "ReferenceError", "TypeError"];
 
+/// The phrases that come before the name of a missing module or parameter, up to its opening quote.
+const MISSING_PART: [&str; 3] =
+    ["No module named '", "Cannot find module '", "unexpected keyword argument '"];
+
 /// A `Score` says how one attempt's code fares against the new tests of the others.
 #[derive(Clone, Default)]
 pub struct Score {
@@ -132,9 +136,25 @@ fn tests_that_need_own_names(tests: &Judge, code: &Judge, output: &str) -> Vec<S
         let reported: BTreeSet<_> = errors.flat_map(syntax::words).collect();
         missing.retain(|name| reported.contains(&**name));
     }
+    let is_own = |name: &&str| {
+        let mut files = tests.product_files();
+        files.any(|file| {
+            syntax::words(&file.path).chain(syntax::words(&file.new)).any(|it| it == *name)
+        })
+    };
+    missing.extend(missing_modules_and_parameters(output).filter(is_own).map(Into::into));
     let all = tests.files().iter().flat_map(|file| syntax::tests(&file.path, &file.new));
     let needing = all.filter(|(_, body)| syntax::words(body).any(|word| missing.contains(word)));
     needing.map(|(name, _)| name.into()).collect()
+}
+
+/// Returns the names of the modules and the parameters that `output` reports as missing.
+fn missing_modules_and_parameters(output: &str) -> impl Iterator<Item = &str> {
+    let after_phrases = MISSING_PART.iter().flat_map(|phrase| output.split(phrase).skip(1));
+    after_phrases.filter_map(|rest| {
+        let (quoted, _) = rest.split_once('\'')?;
+        syntax::words(quoted.trim_end_matches(".js")).last()
+    })
 }
 
 /// Makes a commit with the code of one attempt and the tests of another. Returns `None` if that other

@@ -23,8 +23,8 @@ pub struct Pull {
     pub published: Option<(Publication, Time)>,
     /// The latest commit of the remote branch whose changes the task's work has.
     pub known_head: Option<Commit>,
-    /// The commit of the remote branch for which the forge's auto-merge was last turned on.
-    pub auto_merged_head: Option<Commit>,
+    /// The commit of the remote branch for which the forge's auto-merge is on.
+    pub auto_merge_head: Option<Commit>,
     /// The number of rounds since a person last asked for the pull request.
     pub rounds: u32,
     /// The task's commit when the latest round began, if only comments caused it.
@@ -96,8 +96,8 @@ impl Task {
             (Event::PullCommentsSkipped { keys }, Some(pull)) => {
                 pull.handled.extend_from_slice(keys);
             }
-            (Event::PullAutoMergeEnabled { head }, Some(pull)) => {
-                pull.auto_merged_head = Some(head.clone());
+            (Event::PullAutoMergeSet { head }, Some(pull)) => {
+                pull.auto_merge_head.clone_from(head);
             }
             (Event::PullAnswered {}, Some(pull)) => {
                 // A comment that needed only a reply, such as thanks, uses up no round.

@@ -1,11 +1,13 @@
 //! This module renders the table that compares a task's attempts.
 
 use super::style;
+use crate::domain::text::one_line;
 use crate::verbs::views::attempts::AttemptView;
 
 pub const HEADINGS: [&str; 8] =
     ["Attempt", "Agent", "Result", "Others' tests", "Unchecked", "Findings", "Diff", "Cost"];
 const NAMED_TESTS: usize = 3;
+const QUESTION_CHARS: usize = 100;
 
 /// Returns an attempt's cell under each of `HEADINGS`.
 pub fn cells(attempt: &AttemptView) -> [String; 8] {
@@ -21,7 +23,10 @@ pub fn cells(attempt: &AttemptView) -> [String; 8] {
     [
         number,
         it.model.as_ref().map_or(it.agent.clone(), |model| format!("{}, {model}", it.agent)),
-        it.verdict.map_or(it.status.describe(), |verdict| verdict.to_string()),
+        match (&it.question, it.verdict) {
+            (Some(question), _) => format!("asked: {}", one_line(question, QUESTION_CHARS)),
+            (None, verdict) => verdict.map_or(it.status.describe(), |it| it.to_string()),
+        },
         match named {
             _ if it.faced == 0 => "none could run".into(),
             [] => survived,

@@ -4,7 +4,6 @@
 use std::rc::Rc;
 
 use super::admission::Admission;
-use super::agents::HoldCause;
 use super::decision::Decision;
 use super::obstacle::Obstacle;
 use super::{budgets, lifecycle};
@@ -18,9 +17,12 @@ use crate::domain::money::MicroUsd;
 use crate::domain::run::AfterStop;
 use crate::domain::task::{Base, Kind, Options, Spec, Status};
 use crate::domain::text::Text;
-use crate::domain::time::Time;
+use crate::domain::time::{HOUR_MS, Time};
 use crate::projections::state::State;
 use crate::projections::task::Task;
+
+/// How long finished work waits for an attempt that a limit or a budget holds up. Those may last for days.
+const LONGEST_WAIT_MS: u64 = HOUR_MS;
 
 /// A `Progress` says what must happen next to a task's pending attempts.
 pub enum Progress {
@@ -102,9 +104,14 @@ pub fn progress(state: &State, admission: &Admission, task: &Task) -> Progress {
         }
     }
     let has_result = ended.iter().any(|it| matches!(it.status, Status::Done | Status::Review));
-    // A subscription's window may be days away, which is too long to hold back finished work.
-    let is_too_long = |it: &Obstacle| {
-        has_result && matches!(it, Obstacle::Limited { cause: HoldCause::Usage { .. }, .. })
+    let last_result =
+        ended.iter().filter(|it| it.status != Status::Canceled).filter_map(|it| it.ended).max();
+    let deadline = last_result.filter(|_| has_result).map(|it| it.after(LONGEST_WAIT_MS));
+    let is_too_long = |it: &Obstacle| match it {
+        Obstacle::Limited { until, .. } | Obstacle::Budget { until: Some(until), .. } => {
+            deadline.is_some_and(|deadline| Time::from(until.timestamp()) > deadline)
+        }
+        _ => false,
     };
     let passing = blocked.iter().find(|(_, it)| it.passes_by_itself() && !is_too_long(it));
     match (passing, blocked.first(), unavailable.first()) {
@@ -227,6 +234,10 @@ pub fn pass_on(decision: &mut Decision, task: &Task, record: &Event) -> Result<(
         match record {
             Event::NoteAdded { kind: NoteKind::Steer, .. } if is_pending => {
                 decision.emit(&attempt.id, record.clone());
+            }
+            Event::TaskRetried { message: Some(message), .. } if is_pending => {
+                let message = message.clone();
+                decision.emit(&attempt.id, Event::NoteAdded { kind: NoteKind::Steer, message });
             }
             _ if task.stop.is_some() || task.has_ended() || !is_pending => {
                 lifecycle::stop(decision, &attempt.id, AfterStop::Queue)?;

@@ -84,6 +84,7 @@ fn check(state: &State, task: &Task, kind: EdgeKind, from: &Task) -> Result<()> 
     if from.deleted {
         return Err(Error::refused(format!("{} is deleted", from.id)));
     }
+    super::attempts::check_is_own_task(from)?;
     if let (EdgeKind::Parent, Some(level)) = (kind, task.spec.level) {
         plans::refuse_misplaced(level, from)?;
     }

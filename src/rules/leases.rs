@@ -129,7 +129,7 @@ pub fn verify_holder(state: &State, name: &str, proof: &ClaimProof) -> Result<(R
         ClaimProof::Token(token) => past.token == *token,
         ClaimProof::Name(name) => past.holder == *name,
     });
-    let ended = earlier.map(|past| {
+    let ended = earlier.filter(|past| past.was_manual).map(|past| {
         let how = if past.was_lost { "expired or was canceled" } else { "has ended" };
         format!("your earlier claim on {id} (token {}) {how}; ", past.token)
     });

@@ -14,7 +14,7 @@ use crate::domain::id::TaskId;
 use crate::domain::merge::{MergeMode, MergeResult};
 use crate::domain::pull::{Offer, PullConfig};
 use crate::domain::run::DiffSize;
-use crate::domain::task::{Source, Spec, Status, Verdict};
+use crate::domain::task::{FailureClass, Source, Spec, Status, Verdict};
 use crate::projections::state::State;
 use crate::projections::task::Task;
 
@@ -155,6 +155,22 @@ pub fn offer(state: &State, task: &Task) -> Result<Option<Offer>> {
         }
     };
     Ok(Some(Offer { commit, verdict: task.verdict, base, is_draft: !task.may_ship_unattended() }))
+}
+
+/// Returns true if a person has rejected or canceled the task, whose pull request must then not pass.
+pub fn is_turned_down(task: &Task) -> bool {
+    task.status == Status::Canceled
+        || task.failure.as_ref().is_some_and(|it| it.class == FailureClass::Rejected)
+}
+
+/// Returns true if the forge's auto-merge is on, although the task is no longer done with the work that
+/// its pull request shows.
+pub fn must_stop_auto_merge(task: &Task) -> bool {
+    let Some(pull) = task.live_pull().filter(|it| it.auto_merge_head.is_some()) else {
+        return false;
+    };
+    let shown = pull.publication().map(|it| &it.offer.commit);
+    task.status != Status::Done || shown != task.work.commit.as_ref()
 }
 
 /// Returns a merged dependency of `task` on which its other dependency `parent` is not built.

@@ -5,9 +5,10 @@ use std::rc::Rc;
 use super::decision::Decision;
 use super::leases::{self, LeaseTerms};
 use super::obstacle::Obstacle;
-use super::{archive, merges};
+use super::{archive, attempts, lifecycle, merges};
 use crate::domain::error::{Error, Result};
 use crate::domain::id::TaskId;
+use crate::domain::run::AfterStop;
 use crate::domain::task::Status;
 use crate::projections::task::Task;
 
@@ -15,8 +16,12 @@ use crate::projections::task::Task;
 /// before the person does.
 pub fn stop_agent(decision: &mut Decision, task: &Task) -> Result<()> {
     refuse_obstacle(task)?;
-    if task.is_held_by_engine() || task.stop.is_some() {
+    let has_running_attempt = !attempts::unsettled(&decision.state, task).is_empty();
+    if task.is_held_by_engine() || task.stop.is_some() || has_running_attempt {
         archive::pause(decision, task, true)?;
+    }
+    if has_running_attempt && task.claim.is_none() {
+        lifecycle::stop(decision, &task.id, AfterStop::Queue)?;
     }
     Ok(())
 }

@@ -150,6 +150,92 @@ fn an_agent_over_its_share_holds_up_no_other_attempt() {
 }
 
 #[test]
+fn a_test_that_needs_its_own_module_or_parameter_counts_against_nobody() {
+    for check in ["import util", "app.half(4, exact=True)"] {
+        let world = with_three_agents();
+        let test = format!(
+            "import app, unittest\nclass T(unittest.TestCase):\n  def test_it(self):\n    {check}\n    assert app.half(4) == 2"
+        );
+        let work =
+            "echo 'def half(n, exact=False): return n // 2' > app.py; echo 'TWO = 2' > util.py";
+        world.install_script("by-right", &format!("{work}; echo '{test}' > test_half.py"));
+        world.resume("shift");
+        world.run(&["do", "Add half", "--id=t", "--attempts=shift,right", TASK[3]]).succeeds();
+        assert_eq!(results(&world), [json!([true, 0, 0]), json!([false, 1, 1])], "{check}");
+    }
+}
+
+#[test]
+fn finished_work_does_not_wait_for_the_budget_of_another_month() {
+    let world = World::new();
+    world.configure("taskDefaults: {budget: {monthlyUsd: 10, reserveUsd: 1}}");
+    let wait_for_first = r#"until [ -e "$HOME/first" ]; do sleep 0.05; done"#;
+    let spend_all = reports(&json!({ "cost_usd": 10 }));
+    let agent = format!(
+        "case $NIGHTSMITH_TASK in *1) {FIX}; touch ~/first;; *) {wait_for_first}; {spend_all};; esac"
+    );
+    assert_eq!(world.do_task(&agent, &["--attempts=2"]).succeeds().json()["verdict"], "proven");
+    assert_eq!(world.show("t-attempt-2")["status"], "canceled");
+}
+
+#[test]
+fn open_takes_the_best_work_that_the_attempts_have_so_far() {
+    let world = World::new();
+    let agent =
+        format!("case $NIGHTSMITH_TASK in *1) touch half; {};; *) {FIX};; esac", pause("slow"));
+    world.submit("t", &agent, &["--attempts=2"]);
+    let engine = world.start(&["run", "--until-idle"]);
+    world.await_pause("slow");
+    world.await_status("t-attempt-2", "done");
+    let folder = world.json(&["open", "t", "--path"])["path"].take();
+    engine.finish();
+    world.sh(&format!("cd {folder} && grep fixed value && touch mine")).succeeds();
+    assert_eq!(world.json(&["done", "t"])["verdict"], "proven");
+    assert_eq!(world.files_on_branch("t"), ["mine", "value"]);
+    assert!(world.files_on_branch("t-attempt-1").contains(&"half".into()));
+}
+
+#[test]
+fn a_question_is_preferred_to_giving_up_and_is_quoted_if_it_loses() {
+    let asks = reports(&json!({ "outcome": "question", "question": "Drop the table?" }));
+    let gives_up = format!("touch junk; {}", reports(&json!({ "outcome": "blocked" })));
+    for (other, status) in [(&*gives_up, "review"), (FIX, "done")] {
+        let world = World::new();
+        world.do_task(
+            &format!("case $NIGHTSMITH_TASK in *1) {other};; *) {asks};; esac"),
+            &["--attempts=2"],
+        );
+        assert_eq!(world.show("t")["status"], status);
+        assert_eq!(world.show("t")["question"].is_object(), status == "review");
+        world.run(&["receipt", "t"]).stdout_has("asked: Drop the table?");
+    }
+}
+
+#[test]
+fn an_attempt_that_has_heard_a_message_is_preferred_to_one_that_ended_before_it() {
+    let world = World::new();
+    let slow = format!("grep -q 'Use tabs' && touch tabs; {}", pause("slow"));
+    world.submit(
+        "t",
+        &format!("{FIX}; case $NIGHTSMITH_TASK in *2) {slow};; esac"),
+        &["--attempts=2"],
+    );
+    let engine = world.start(&["run", "--until-idle"]);
+    world.await_pause("slow");
+    world.await_status("t-attempt-1", "done");
+    world.run(&["cancel", "t"]).succeeds();
+    engine.finish();
+    world.run(&["gc", "--older-than=0"]).succeeds();
+    world.resume("slow");
+    world.run(&["retry", "t", "-m", "Use tabs"]).succeeds();
+    world.run(&["run", "--until-idle"]).succeeds();
+    assert_has(&world.show("t"), &json!({ "verdict": "proven", "iterations": 1 }));
+    assert_eq!(world.files_on_branch("t"), ["tabs", "value"]);
+    assert_eq!(world.files_on_branch("t-attempt-1"), ["value"]);
+    world.run(&["create", "Next", "--depends-on=t-attempt-1"]).stderr_has("only an attempt");
+}
+
+#[test]
 fn an_approval_rule_sees_every_attempt() {
     let world = with_three_agents();
     world.configure("agents: {a: {command: a}}\nengine: {approvalGates: {requireApproval: [{params: {model: dear}}]}}");
@@ -162,6 +248,17 @@ fn only_work_that_passed_competes_and_a_task_whose_attempts_all_fail_keeps_one()
     let world = World::new();
     let second_only = format!("touch tried; case $NIGHTSMITH_TASK in *2) {FIX};; esac");
     world.do_task(&second_only, &["--attempts=2", "--iterations=1"]).succeeds();
+    let progress = world.run(&[
+        "do",
+        "Again",
+        "--id=u",
+        "--attempts=2",
+        "--agent-command",
+        FIX,
+        "--validate",
+        TEST,
+    ]);
+    progress.stderr_has("u-attempt-2  iteration 1");
     assert_eq!(world.read_on_branch("t", "value"), "fixed");
     world.run(&["choose", "t", "1"]).stderr_has("did not pass the gate");
 

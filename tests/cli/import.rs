@@ -42,8 +42,12 @@ fn beads_issues_keep_their_details() {
 fn a_task_that_was_marked_as_blocked_holds_its_subtasks_until_it_is_unpaused() {
     let world = World::new();
     let part = json!({"id": 1, "title": "Monthly", "status": "pending"});
-    let tasks = json!([{"id": 1, "title": "Reports", "status": "blocked", "subtasks": [part]}]);
+    let tasks = json!([
+        {"id": 1, "title": "Reports", "status": "blocked", "subtasks": [part]},
+        {"id": 2, "title": "Export", "status": "On Hold"},
+    ]);
     import(&world, &[(".taskmaster/tasks/tasks.json", &json!({"tasks": tasks}).to_string())]);
+    assert_eq!(world.show("2")["paused"], true);
     world.run(&["edit", "1.1", "--kind=afk"]).succeeds();
     world.run(&["why", "1.1"]).stdout_has("is a part of 1, which is paused");
     world.run(&["unpause", "1"]).succeeds();

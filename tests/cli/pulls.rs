@@ -326,6 +326,42 @@ fn auto_merge_is_asked_for_until_the_forge_accepts_and_then_no_more() {
 }
 
 #[test]
+fn work_that_is_sent_back_or_rejected_is_not_merged_by_the_forge() {
+    for dialect in [Dialect::Github, Dialect::Gitlab] {
+        let (world, forge) = on_fake(dialect);
+        world.configure("taskDefaults: {merge: pr, pullRequests: {autoMerge: true}}");
+        world.do_task(&agent(), &[]).succeeds();
+        let merges_by_itself = || forge.pull(&world, 1)["auto_merge"] == true;
+        world.run(&["retry", "t", "-m", "want-more"]).succeeds();
+        assert!(!merges_by_itself());
+        poll(&world);
+        assert!(merges_by_itself());
+        world.run(&["reject", "t"]).succeeds();
+        poll(&world);
+        assert!(!merges_by_itself());
+        let verdicts = forge.verdicts(&world, &remote_tip(&world, "nightsmith/t"));
+        assert_eq!(verdicts, ["success", "pending"]);
+    }
+}
+
+#[test]
+fn a_round_does_not_push_what_a_person_has_committed_and_not_finished() {
+    let (world, forge) = on_fake(Dialect::Github);
+    world.do_task(&agent(), &[PR]).succeeds();
+    let pushed = remote_tip(&world, "nightsmith/t");
+    world
+        .sh(&format!("git switch -q nightsmith/t; touch draft; {COMMIT}; git switch -q main"))
+        .succeeds();
+    forge.comment(&world, 1, "writer", "I want-docs");
+    poll(&world);
+    world.run(&["why", "t"]).stdout_has("has commits that the gate has not seen");
+    assert_eq!(remote_tip(&world, "nightsmith/t"), pushed);
+    world.run(&["done", "t"]).succeeds();
+    (0..2).for_each(|_| poll(&world));
+    assert_eq!(world.files_on_branch("t"), ["draft", "value", "want-docs"]);
+}
+
+#[test]
 fn a_conflict_is_repaired_and_work_that_fails_the_gate_is_not_pushed() {
     let (world, forge) = on_fake(Dialect::Github);
     world

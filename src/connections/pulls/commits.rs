@@ -41,15 +41,7 @@ pub fn catch_up(visit: &mut Visit, offer: &Offer) -> Result<bool> {
     if conflicts.is_empty() {
         repo.keep_reachable(&offer.commit)?;
         repo.check_not_checked_out(&id.branch(), &[])?;
-        // Commits that were made on the local branch by hand must not be left behind.
-        if repo
-            .tip(&id.branch())?
-            .is_some_and(|tip| tip != offer.commit && repo.tree_of(&tip) != repo.tree_of(&commit))
-        {
-            let error =
-                Error::refused(format!("{} has commits that the gate has not seen", id.branch()));
-            return Err(error.hint(format!("`nightsmith done {id}` checks them")));
-        }
+        refuse_commits_by_hand(visit, &offer.commit, &commit)?;
         repo.set_ref(&format!("refs/heads/{}", id.branch()), &commit)?;
         let diff = repo.diff_size(&base, &commit)?;
         visit.record(vec![Event::PullCommitTaken {
@@ -78,9 +70,22 @@ pub fn catch_up(visit: &mut Visit, offer: &Offer) -> Result<bool> {
     visit.record(vec![Event::PullRoundStarted(Box::new(round)), joined]).map(|()| true)
 }
 
+/// Fails unless the task's local branch is at the commit `judged`, or has the files of `next`. Commits
+/// that a person has made there must be neither left behind, nor pushed before that person is done.
+fn refuse_commits_by_hand(visit: &Visit, judged: &Commit, next: &Commit) -> Result<()> {
+    let (repo, id) = (&visit.upstream.repo, &visit.task.id);
+    let tip = repo.tip(&id.branch())?;
+    if tip.is_none_or(|tip| tip == *judged || repo.tree_of(&tip) == repo.tree_of(next)) {
+        return Ok(());
+    }
+    let error = Error::refused(format!("{} has commits that the gate has not seen", id.branch()));
+    Err(error.hint(format!("`nightsmith done {id}` checks them")))
+}
+
 /// Fails, with a message for a person, unless the agent may be sent back for `reason`.
 pub fn require_round(visit: &Visit, reason: &str) -> Result<()> {
     let (task, rounds) = (&visit.task, visit.pull()?.rounds);
+    task.work.commit.iter().try_for_each(|it| refuse_commits_by_hand(visit, it, it))?;
     if pulls::rounds_left(task, &visit.config) > 0
         && task.spec.kind == Some(crate::domain::task::Kind::Afk)
     {

@@ -151,7 +151,8 @@ impl PullWatch {
             Ok(Some(offer)) => {
                 shown != Some(offer) || pull.is_some_and(|it| it.unanswered.is_some())
             }
-            other => other.is_err(),
+            Ok(None) => pulls::must_stop_auto_merge(&task) || pulls::is_turned_down(&task),
+            Err(_) => true,
         };
         let is_due = is_poll || has_changed && has_work;
         Ok((is_due && recovery::is_on_this_machine(&self.workspace, &task)).then_some(is_poll))

@@ -1,6 +1,6 @@
 //! This module pushes a task's work, and makes its pull request and its commit status show that work.
 
-use super::visit::Visit;
+use super::visit::{Visit, needs_person};
 use super::{commits, description};
 use crate::domain::event::Event;
 use crate::domain::input::Switch;
@@ -11,7 +11,7 @@ use crate::engine::branch::commit_messages;
 use crate::git::remote;
 use crate::rules::{merges, pulls};
 use crate::services::Delivery;
-use crate::services::forge::{PullContent, PullRequest, STATUS_NAME};
+use crate::services::forge::{Check, PullContent, PullRequest, STATUS_NAME};
 
 /// Brings the forge up to date with `offer`. `found` is the pull request that the log knows of.
 pub fn run(visit: &mut Visit, offer: Offer, found: Option<PullRequest>) -> Delivery {
@@ -60,7 +60,7 @@ pub fn enable_auto_merge(visit: &mut Visit, publication: &Publication) -> Delive
     let (Publication { number, offer, head, .. }, known) = (publication, visit.pull()?);
     let is_wanted =
         Switch::is_on(pulls::settings(&visit.task.spec, &visit.config).auto_merge, false);
-    if !is_wanted || offer.is_draft || known.auto_merged_head.as_ref() == Some(head) {
+    if !is_wanted || offer.is_draft || known.auto_merge_head.as_ref() == Some(head) {
         return Ok(());
     }
     let pull = visit.forge.get(*number)?;
@@ -68,22 +68,29 @@ pub fn enable_auto_merge(visit: &mut Visit, publication: &Publication) -> Delive
         return Ok(());
     }
     visit.forge.enable_auto_merge(&pull, head, merges::style(&visit.task, &visit.config))?;
-    Ok(visit.record(vec![Event::PullAutoMergeEnabled { head: head.clone() }])?)
+    Ok(visit.record(vec![Event::PullAutoMergeSet { head: Some(head.clone()) }])?)
 }
 
 /// Sets the verdict as the status of the pushed commit, unless an earlier visit has.
 pub fn set_status(visit: &Visit, Publication { offer, head, .. }: &Publication) -> Delivery {
+    let is_turned_down = pulls::is_turned_down(&visit.task);
     let description = match offer.verdict {
+        _ if is_turned_down => "rejected: a person has turned the work down",
         Some(Verdict::Proven) => "proven: tests fail without this change, and pass with it",
         Some(Verdict::Passed) => "passed: the tests pass, but none shows that it needs this change",
         Some(Verdict::Waived) => "waived: a person has accepted the work",
         Some(Verdict::Unverified) => "unverified: no test was run",
         None => "the gate has left the decision to a person",
     };
-    let checks = visit.forge.checks(head)?;
-    if checks.iter().any(|it| it.name == STATUS_NAME && it.description == description) {
-        return Ok(());
+    let has_passed = !is_turned_down && offer.verdict.is_some_and(|it| it != Verdict::Unverified);
+    let is_same = |it: &Check| it.name == STATUS_NAME && it.description == description;
+    let set = visit.forge.checks(head).and_then(|checks| {
+        let is_set = checks.iter().any(is_same);
+        if is_set { Ok(()) } else { visit.forge.set_status(head, has_passed, description) }
+    });
+    match set {
+        // A token that was made for the plugin alone need not be allowed to set a status.
+        Err(error) if !visit.pull()?.has_rounds && needs_person(&error) => Ok(()),
+        set => set,
     }
-    let has_passed = offer.verdict.is_some_and(|it| it != Verdict::Unverified);
-    visit.forge.set_status(head, has_passed, description)
 }

@@ -116,7 +116,7 @@ pub fn run(
 }
 
 /// Returns true if waiting will not end `failure`.
-fn needs_person(failure: &DeliveryError) -> bool {
+pub fn needs_person(failure: &DeliveryError) -> bool {
     let DeliveryError { error, retry_after, status } = failure;
     let is_outage = error.message.starts_with("cannot reach ")
         || error.message.contains(" gave no answer in ")
@@ -218,8 +218,13 @@ impl Visit<'_> {
             return Ok(self.end(ended)?);
         }
         let task = self.task.clone();
+        if let Some(found) = found.as_ref().filter(|_| pulls::must_stop_auto_merge(&task)) {
+            self.forge.disable_auto_merge(found)?;
+            self.record(vec![Event::PullAutoMergeSet { head: None }])?;
+        }
         let Some(offer) = self.workspace.read(|state| pulls::offer(state, &task))? else {
-            return Ok(());
+            let rejected = pull.publication().filter(|_| pulls::is_turned_down(&task));
+            return rejected.map_or(Ok(()), |it| publish::set_status(self, it));
         };
         if commits::catch_up(self, &offer)? {
             return Ok(());
@@ -238,9 +243,7 @@ impl Visit<'_> {
         if is_poll && is_shown && may_start_round {
             feedback::start_round(self)?;
         }
-        auto_merge?;
-        // A token that was made for the plugin alone need not be allowed to set a status.
-        status.or_else(|it| if pull.has_rounds || !needs_person(&it) { Err(it) } else { Ok(()) })
+        auto_merge.and(status)
     }
 
     /// Logs that the pull request has been merged or closed.

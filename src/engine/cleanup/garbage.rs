@@ -45,10 +45,15 @@ pub fn collect(
     remove: bool,
 ) -> Result<Garbage> {
     let old: Vec<_> = workspace.read(|state| {
-        // An attempt can be chosen for as long as its task's work is not merged.
-        let is_old = |it: &Rc<Task>| {
-            it.claim.is_none()
-                && maintenance::is_old(state.attempted(it).as_ref().unwrap_or(it), time)
+        // An attempt can be chosen for as long as its task's work is not merged. Until one has been
+        // chosen, the attempts have the only copies of the work.
+        let is_old = |it: &Rc<Task>| match state.attempted(it) {
+            Some(task) => {
+                it.claim.is_none()
+                    && !task.pending_attempts().contains(&it.id)
+                    && maintenance::is_old(&task, time)
+            }
+            None => maintenance::is_old(it, time),
         };
         Ok(state.tasks().filter(is_old).collect())
     })?;

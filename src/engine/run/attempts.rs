@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::thread;
 
 use super::spawn;
+use crate::domain::agent_report::WorkOutcome;
 use crate::domain::attempts::AttemptResult;
 use crate::domain::checks::Review;
 use crate::domain::error::{Error, OrLog, Result};
@@ -148,6 +149,25 @@ fn start_runners(
     Ok(())
 }
 
+/// Ends the attempts of a task that a person has taken over, and makes the best work so far the task's.
+/// Does nothing if no attempt has work.
+pub fn take_best_so_far(session: &mut ClaimSession) -> Result<()> {
+    let (task, writer) = (session.writer.task()?, &mut session.writer);
+    let all = task.pending_attempts().iter().map(|id| writer.workspace.task(id));
+    let all = all.collect::<Result<Vec<_>>>()?;
+    if !all.iter().any(|attempt| attempt.work.has_changes()) {
+        return Ok(());
+    }
+    writer.decide(|decision, _| {
+        for attempt in all.iter().filter(|it| !it.has_ended()) {
+            let reason = Some("a person has taken the task over".into());
+            decision.emit(&attempt.id, Event::TaskCanceled { reason, cause: None });
+        }
+        Ok(())
+    })?;
+    choose(session, &task).map(drop)
+}
+
 /// Compares the attempts, which have all ended, and makes the best one's work the task's.
 fn choose(session: &mut ClaimSession, task: &Task) -> Result<Option<Conclusion>> {
     let workspace = &mut session.writer.workspace;
@@ -164,7 +184,7 @@ fn choose(session: &mut ClaimSession, task: &Task) -> Result<Option<Conclusion>>
     for attempt in &all {
         let score = passed.iter().zip(&scores).find(|(it, _)| it.id == attempt.id);
         let score = score.map(|(_, score)| score.clone()).unwrap_or_default();
-        ranked.push((result_of(&writer.workspace.store, attempt, score)?, attempt));
+        ranked.push((result_of(&writer.workspace.store, task, attempt, score)?, attempt));
     }
     ranked.sort_by_key(|(result, _)| result.rank());
     let best = ranked.first().ok_or_else(|| task.missing_error("attempt"))?.1;
@@ -184,7 +204,7 @@ fn choose(session: &mut ClaimSession, task: &Task) -> Result<Option<Conclusion>>
     Ok(best.failure.clone().map(Conclusion::Failed))
 }
 
-fn result_of(store: &Store, attempt: &Task, others: Score) -> Result<AttemptResult> {
+fn result_of(store: &Store, task: &Task, attempt: &Task, others: Score) -> Result<AttemptResult> {
     let (work, options) = (&attempt.work, &attempt.spec.options);
     let review = store.load(&work.review)?.and_then(|answer| Review::parse(&answer));
     let agent = work.run.as_ref().map(|(_, run)| &run.settings.agent).or(options.agent.as_ref());
@@ -202,6 +222,9 @@ fn result_of(store: &Store, attempt: &Task, others: Score) -> Result<AttemptResu
         findings: review.map_or(0, |review| review.findings.len()),
         diff: work.diff,
         cost_usd: attempt.spend.usd(),
+        is_blocked: work.report.as_ref().is_some_and(|it| it.outcome == WorkOutcome::Blocked),
+        question: attempt.open_questions().pop().map(|(_, asked)| asked.question.clone()),
+        unheard_messages: task.work.messages.len().saturating_sub(work.heard_messages),
     })
 }
 

@@ -13,8 +13,10 @@ use crate::domain::text::headline;
 use crate::formats::markdown;
 
 /// The statuses by which other trackers mean that a task is open, without spaces and dashes.
-const OPEN_STATUSES: &str = "active backlog blocked deferred draft hooked inprogress new notstarted open pending \
+const OPEN_STATUSES: &str = "active backlog draft hooked inprogress new notstarted open pending \
     pendingapproval pinned queued ready reviewing running todo";
+/// The statuses of a task that is open, but must not be started yet.
+const HELD_STATUSES: [&str; 5] = ["blocked", "deferred", "onhold", "paused", "waiting"];
 /// The priority for each of Beads' numbers, in which 2 is the default.
 const PRIORITIES: [Priority; 5] =
     [Priority::Urgent, Priority::High, Priority::Normal, Priority::Low, Priority::Low];
@@ -48,7 +50,10 @@ impl ParsedCard {
     /// another.
     pub(super) fn read_status(&mut self, value: &Value) {
         let (known, is_open) = (self.final_status, |word: &str| {
-            OPEN_STATUSES.split_ascii_whitespace().any(|it| it == normalize(word))
+            OPEN_STATUSES
+                .split_ascii_whitespace()
+                .chain(HELD_STATUSES)
+                .any(|it| it == normalize(word))
         });
         let read = |word: &str| {
             Some(parse_final_status(word).or(known)).filter(|it| it.is_some() || is_open(word))
@@ -60,7 +65,7 @@ impl ParsedCard {
     /// Returns true if the other tracker's status says that the task must not be started yet.
     pub fn is_on_hold(&self) -> bool {
         let status = normalize(&self.original_status);
-        self.final_status.is_none() && ["blocked", "deferred"].contains(&&*status)
+        self.final_status.is_none() && HELD_STATUSES.contains(&&*status)
     }
 
     pub(super) fn read_priority(&mut self, value: &Value) {

@@ -26,7 +26,10 @@ pub(super) fn describe(event: &Event) -> Option<(Tone, String)> {
         Event::PullCommentsSkipped { keys } => {
             (Faint, format!("skipped {} in resolved threads", pluralize(keys.len(), "comment")))
         }
-        Event::PullAutoMergeEnabled { head } => {
+        Event::PullAutoMergeSet { head: None } => {
+            (Plain, "turned off the forge's auto-merge".into())
+        }
+        Event::PullAutoMergeSet { head: Some(head) } => {
             (Plain, format!("turned on the forge's auto-merge for {}", head.short()))
         }
         Event::PullRoundStarted(round) => {

@@ -47,6 +47,9 @@ pub(super) fn describe(event: &Event) -> Option<(Tone, String)> {
             spend.add(cost.micro_usd, cost.is_inexact());
             (Plain, format!("cost {spend}"))
         }
+        Event::WorkCommitted { diff, .. } if diff.files == 0 => {
+            (Plain, "no file differs from the base".into())
+        }
         Event::WorkCommitted { commit, diff, .. } => {
             (Plain, format!("committed {} (since the base: {diff})", commit.short()))
         }

@@ -72,6 +72,13 @@ impl Forge for Gitea {
         }
     }
 
+    fn disable_auto_merge(&self, pull: &PullRequest) -> Delivery {
+        match self.0.send("DELETE", &format!("/pulls/{}/merge", pull.number), &json!({})) {
+            Err(error) if error.status == Some(404) => Ok(()),
+            sent => sent.map(drop),
+        }
+    }
+
     fn checks(&self, commit: &Commit) -> Delivery<Vec<Check>> {
         github::statuses(&self.0, commit)
     }

@@ -162,6 +162,13 @@ impl Forge for Github {
         self.mutate("enablePullRequestAutoMerge", &input)
     }
 
+    fn disable_auto_merge(&self, pull: &PullRequest) -> Delivery {
+        if self.0.get(&format!("/pulls/{}", pull.number))?["auto_merge"].is_null() {
+            return Ok(());
+        }
+        self.mutate("disablePullRequestAutoMerge", &json!({ "pullRequestId": pull.node_id }))
+    }
+
     fn checks(&self, commit: &Commit) -> Delivery<Vec<Check>> {
         let read = |run: &Value| Check {
             id: format!("run-{}", run["id"]),

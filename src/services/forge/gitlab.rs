@@ -92,6 +92,14 @@ impl Forge for Gitlab {
         self.0.send("PUT", &format!("/merge_requests/{}/merge", pull.number), &request).map(drop)
     }
 
+    fn disable_auto_merge(&self, pull: &PullRequest) -> Delivery {
+        let path = format!("/merge_requests/{}/cancel_merge_when_pipeline_succeeds", pull.number);
+        match self.0.send("POST", &path, &json!({})) {
+            Err(error) if error.status == Some(406) => Ok(()),
+            sent => sent.map(drop),
+        }
+    }
+
     fn checks(&self, commit: &Commit) -> Delivery<Vec<Check>> {
         let read = |status: &Value| Check {
             id: format!("status-{}", status["id"]),

@@ -30,6 +30,9 @@ pub trait Forge {
     /// Asks the forge to merge the pull request by itself once its rules allow that.
     fn enable_auto_merge(&self, pull: &PullRequest, head: &Commit, style: MergeStyle) -> Delivery;
 
+    /// Turns the forge's auto-merge off, which is no error if it is off already.
+    fn disable_auto_merge(&self, pull: &PullRequest) -> Delivery;
+
     /// Returns the latest result of each check on a commit, including Nightsmith's own status.
     fn checks(&self, commit: &Commit) -> Delivery<Vec<Check>>;
 

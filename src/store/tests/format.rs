@@ -518,6 +518,9 @@ fn attempt_and_night_events() -> [Event; 6] {
         findings: 1,
         diff: DiffSize::default(),
         cost_usd: Some(0.25),
+        is_blocked: false,
+        question: Some("Which table?".into()),
+        unheard_messages: 1,
     };
     let usage = WindowUsage { window: Window::Week, percent: 70.5, resets_at: Some(now) };
     [
@@ -558,7 +561,7 @@ fn pull_events() -> [Event; 10] {
         },
         Event::PullAnswered {},
         Event::PullCommentsSkipped { keys: vec!["line-2".into()] },
-        Event::PullAutoMergeEnabled { head: commit() },
+        Event::PullAutoMergeSet { head: Some(commit()) },
         Event::PullWaited { reason: Some(reason()), needs_person: true },
         Event::PullEnded { merged: Some(commit()) },
     ]

@@ -12,6 +12,7 @@ use crate::engine::branch::worktrees;
 use crate::engine::claim::session::ClaimSession;
 use crate::engine::manual::{manual_claim, takeover as session};
 use crate::engine::notice::Notice;
+use crate::engine::run::attempts;
 use crate::projections::task::Task;
 use crate::rules::leases::ClaimProof;
 use crate::rules::takeover;
@@ -103,7 +104,9 @@ pub fn take(context: &mut Context, task: &Task) -> Result<Rc<Task>> {
     let held = context.transact(|decision| takeover::take(decision, &task.id))?;
     if held.token() != asked.token() {
         let token = held.token().unwrap_or_default();
-        session::settle(&mut ClaimSession::new(context.claim_writer(&held, token)))?;
+        let mut claim = ClaimSession::new(context.claim_writer(&held, token));
+        attempts::take_best_so_far(&mut claim)?;
+        session::settle(&mut claim)?;
     }
     context.workspace.task(&task.id)
 }

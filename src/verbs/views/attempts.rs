@@ -41,6 +41,8 @@ pub struct AttemptResultView {
     pub findings: usize,
     pub diff: DiffSize,
     pub cost_usd: Option<f64>,
+    /// The question with which the attempt's agent stopped.
+    pub question: Option<String>,
 }
 
 impl AttemptView {
@@ -64,6 +66,7 @@ impl AttemptResultView {
     fn of(store: &Store, result: AttemptResult) -> Result<Self> {
         Ok(Self {
             failed_tests: store.load(&result.failed_tests)?.unwrap_or_default(),
+            question: store.load(&result.question)?,
             agent: result.agent,
             model: result.model,
             status: result.status,

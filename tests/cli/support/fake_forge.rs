@@ -100,7 +100,10 @@ impl Records {
                 } else {
                     "draft"
                 };
-                pull[key] = json!(!request.field("/query").contains("ReadyForReview"));
+                pull[key] = match request.field("/query") {
+                    query if query.contains("disable") => Value::Null,
+                    query => json!(!query.contains("ReadyForReview")),
+                };
                 reply(200, json!({ "data": {} }))
             }
             (Dialect::Github, [method, "api", "v3", "repos", "acme", "api", path @ ..]) => {
@@ -281,6 +284,10 @@ impl Records {
                     .unwrap()
                     .extend(changes.as_object().unwrap().clone());
                 self.one(number)
+            }
+            ("POST", ["merge_requests", number, "cancel_merge_when_pipeline_succeeds"]) => {
+                self.pull(number)["auto_merge"].take();
+                reply(201, json!({ "status": "success" }))
             }
             ("GET", ["merge_requests", number, "discussions"]) => {
                 let all = having(&self.comments, "pull", number);
