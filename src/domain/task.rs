@@ -507,6 +507,11 @@ impl Spec {
         matches!(self.level, Some(Level::Milestone | Level::Assertion))
     }
 
+    /// Returns whether the title or the prompt is too long for the log's line.
+    pub fn has_text_in_blob(&self) -> bool {
+        self.title.inline().is_none() || self.prompt.inline().is_none()
+    }
+
     /// Returns whether lists, counts and the board have the task.
     pub fn is_listed(&self) -> bool {
         !self.is_outline() && self.attempt_of.is_none()

@@ -35,6 +35,8 @@ pub const UNMERGED: &[u8] = b"v";
 pub const MERGED: &[u8] = b"B";
 /// The tasks whose pull requests are followed.
 pub const PULLS: &[u8] = b"D";
+/// The tasks whose title or prompt is in a blob.
+pub const WITH_BLOBS: &[u8] = b"E";
 pub const CARDS: &[u8] = b"x";
 pub const STRANDED: &[u8] = b"z";
 
@@ -158,7 +160,7 @@ fn merged(task: &Task) -> Option<Key> {
 }
 
 /// A task's key in each index, or `None` if the task is not in that index.
-pub type IndexKeys = [Option<Key>; 16];
+pub type IndexKeys = [Option<Key>; 17];
 
 /// Returns the task's index keys, of which the first is its card. Each key ends with the task's
 /// `seq`, so that ties are sorted oldest first.
@@ -199,6 +201,7 @@ pub fn index_keys(task: &Task) -> IndexKeys {
             .as_ref()
             .filter(|it| !it.stranded.is_empty())
             .map(|_| STRANDED.into()),
+        task.spec.has_text_in_blob().then(|| WITH_BLOBS.into()),
     ];
     prefixes.map(|prefix| Some(key([&prefix?, &task.seq.to_be_bytes()])))
 }

@@ -223,6 +223,14 @@ impl State {
         self.scan(keys::task(""))
     }
 
+    /// Returns every task that has `words` in its id, slug, title or prompt, among others that do not.
+    pub fn search_candidates<'a>(&'a self, words: &'a str) -> impl Iterator<Item = Rc<Task>> {
+        let rows = self.tables.scan_mentioning(keys::task(""), words);
+        let inline =
+            rows.filter_map(|row| self.task_in(row)).filter(|it| !it.spec.has_text_in_blob());
+        inline.chain(self.scan(keys::WITH_BLOBS.into()))
+    }
+
     /// Returns the tasks with this status, oldest first.
     pub fn with_status(&self, status: Status) -> impl Iterator<Item = Rc<Task>> + use<'_> {
         self.scan(keys::status(status))

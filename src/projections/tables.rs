@@ -7,6 +7,7 @@ use std::iter;
 use std::ops::Bound;
 use std::rc::Rc;
 
+use memchr::memmem::Finder;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use smallvec::SmallVec;
@@ -98,12 +99,36 @@ impl<Row: Clone + Serialize + DeserializeOwned> Tables<Row> {
         start: &[u8],
         is_wanted: F,
     ) -> impl Iterator<Item = Row> + use<'_, Row, F> {
-        let changed = self.changes.range::<[u8], _>((Bound::Included(start), Bound::Unbounded));
-        let changed = changed.map(|(key, row)| (key.clone(), Ok(row.clone())));
-        let stored = merge_layers(&self.layers, start).map(|(key, bytes)| (key, Err(bytes)));
-        merge(changed, stored)
+        self.undecoded_from(start)
             .take_while(move |(key, _)| is_wanted(key))
             .filter_map(|(_, row)| row.unwrap_or_else(|bytes| self.decode(&bytes)))
+    }
+
+    /// Returns the rows under `prefix` that may have each of `words` in some string, ignoring case.
+    ///
+    /// Decoding takes most of a scan's time. An encoded row has its strings as they are, so one that
+    /// lacks a word can be skipped without that.
+    pub fn scan_mentioning<'a>(&'a self, prefix: Key, words: &'a str) -> impl Iterator<Item = Row> {
+        let words = words.split_whitespace().filter(|word| word.is_ascii());
+        let finders: Vec<_> =
+            words.map(|word| Finder::new(&word.to_ascii_lowercase()).into_owned()).collect();
+        let decode_if_matching = move |bytes: Vec<u8>| {
+            let lower_case = bytes.to_ascii_lowercase();
+            finders.iter().all(|it| it.find(&lower_case).is_some()).then(|| self.decode(&bytes))?
+        };
+        self.undecoded_from(&prefix.clone())
+            .take_while(move |(key, _)| key.starts_with(&prefix))
+            .filter_map(move |(_, row)| row.unwrap_or_else(&decode_if_matching))
+    }
+
+    /// Returns the rows from `start` on: a changed one as `Ok`, and the bytes of a stored one as `Err`.
+    fn undecoded_from(
+        &self,
+        start: &[u8],
+    ) -> impl Iterator<Item = (Key, Result<Option<Row>, Vec<u8>>)> + use<'_, Row> {
+        let changed = self.changes.range::<[u8], _>((Bound::Included(start), Bound::Unbounded));
+        let changed = changed.map(|(key, row)| (key.clone(), Ok(row.clone())));
+        merge(changed, merge_layers(&self.layers, start).map(|(key, bytes)| (key, Err(bytes))))
     }
 
     /// Returns the rows of one new layer that combines the changes with all but the oldest `kept`

@@ -45,6 +45,20 @@ fn each_column_shows_its_full_count_and_its_first_cards() {
 }
 
 #[test]
+fn a_search_finds_short_and_long_texts_before_and_after_a_snapshot() {
+    let world = World::new();
+    let long = format!("{} Needle in the ÉTUI", "hay ".repeat(5000));
+    for (id, text) in [("long", &*long), ("short", "NEEDLE in the Étui"), ("other", "Étui")] {
+        world.run(&["submit", text, "--id", id, "--no-validate"]).succeeds();
+    }
+    for _ in 0..2 {
+        let found = world.json(&["board", "--text=étui nEEdle"]);
+        assert_eq!(columns(&found), ["triage 2 long,short"]);
+        world.run(&["rebuild"]).succeeds();
+    }
+}
+
+#[test]
 fn the_diff_of_a_failed_task_marks_judge_files_even_when_renamed() {
     let world = World::new();
     world.commit(&[("check.sh", "false\n"), ("tests/a", "a\n"), ("tests/\"b", "b\n")]);

@@ -122,7 +122,8 @@ fn columns_from_scan(
     limit: usize,
 ) -> Result<Columns> {
     let mut columns = vec![Vec::new(); Column::VARIANTS.len()];
-    for task in state.tasks().filter(|task| task.spec.is_listed() && scope.contains(task)) {
+    let candidates = state.search_candidates(words.unwrap_or_default());
+    for task in candidates.filter(|task| task.spec.is_listed() && scope.contains(task)) {
         if list::matches_words(&task, words, read)? {
             columns[task.column() as usize].push((task.board_rank(), task.id.clone()));
         }
