@@ -21,6 +21,12 @@ const MAX_DEPTH: u32 = 5;
 /// The most scripts that are read for one command.
 const MAX_SCRIPTS: usize = 200;
 
+/// Returns a command that runs `command` in `folder`, and leaves the shell's own folder as it is.
+pub fn in_folder(folder: &str, command: String) -> String {
+    let quoted = shlex::try_quote(folder).unwrap_or_default();
+    if folder.is_empty() { command } else { format!("(cd {quoted} && {command})") }
+}
+
 /// Splits a command into words, starting from the program's name.
 pub fn words(command: &str) -> Vec<String> {
     let is_prefix = |word: &String| {

@@ -16,7 +16,7 @@ use crate::domain::text::one_line;
 use crate::formats::failure;
 use crate::git::generated::SETUP_MARKER;
 use crate::git::worktree;
-use crate::languages::{self, Installer};
+use crate::languages::{self, Installer, shell};
 use crate::os::files;
 use crate::workspace::recorder::Recorder;
 
@@ -249,9 +249,7 @@ fn installs_for(work_dir: &WorkDir, folder: &Path) -> Vec<PackageInstall> {
 pub fn usual_commands(work_dir: &WorkDir, folder: Option<&Path>) -> Vec<String> {
     let installs = folder.map_or_else(|| installs(work_dir), |it| installs_for(work_dir, it));
     let command = |PackageInstall { command, dir, .. }| {
-        let place = relative_path(&work_dir.folder, &dir).to_string_lossy().into_owned();
-        let quoted = shlex::try_quote(&place).unwrap_or_default();
-        if place.is_empty() { command } else { format!("(cd {quoted} && {command})") }
+        shell::in_folder(&relative_path(&work_dir.folder, &dir).to_string_lossy(), command)
     };
     installs.into_iter().map(command).collect()
 }

@@ -52,11 +52,7 @@ pub(super) fn find(search: &Search, entry: &Path) -> Result<Option<String>> {
             (None, Some(target)) => format!("make {}", quoted(target)),
             (None, None) => continue,
         };
-        return Ok(Some(if place.is_empty() {
-            command
-        } else {
-            format!("(cd {} && {command})", quoted(&place))
-        }));
+        return Ok(Some(shell::in_folder(&place, command)));
     }
     Ok(search.mentions("^//go:generate ")?.then(|| "go generate ./...".into()))
 }
