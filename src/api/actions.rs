@@ -256,13 +256,12 @@ impl Action {
     pub fn warning(self, task: &TaskView) -> Option<String> {
         Some(match self {
             Self::Approve if task.status == Status::Review => {
-                let landing = landing(task).unwrap_or_default();
-                format!("Approving overrides the gate, and the verdict is then waived.{landing}")
+                let waiver = "Approving overrides the gate, and the verdict is then waived.";
+                return followed_by_landing(Some(waiver), task);
             }
             Self::Finish => {
                 let unseen = "The branch has commits that the gate has not seen, and that the diff does not show.";
-                let unseen = task.has_work_by_hand.then(|| unseen.into());
-                return [unseen, landing(task)].into_iter().flatten().reduce(|a, b| a + &b);
+                return followed_by_landing(task.has_work_by_hand.then_some(unseen), task);
             }
             Self::Start if task.is_goal && !task.paused => {
                 "Starting turns on autopilot, so agents will build the whole plan.".into()
@@ -296,13 +295,17 @@ fn brought(task: &TaskView) -> String {
     }
 }
 
+fn followed_by_landing(sentence: Option<&str>, task: &TaskView) -> Option<String> {
+    sentence.map(String::from).into_iter().chain(landing(task)).reduce(|a, b| format!("{a} {b}"))
+}
+
 /// Returns a sentence about how work lands by itself once it is done, if it does.
 fn landing(task: &TaskView) -> Option<String> {
     let target = task.target.as_ref().filter(|_| task.status != Status::AwaitingApproval)?;
     match task.merge_mode {
-        Some(MergeMode::Pr) => Some(" Its pull request is then marked as ready.".into()),
+        Some(MergeMode::Pr) => Some("Its pull request is then marked as ready.".into()),
         mode if mode == Some(MergeMode::Auto) || task.merge.is_some() => {
-            Some(format!(" The work is then merged into {target}."))
+            Some(format!("The work is then merged into {target}."))
         }
         _ => None,
     }

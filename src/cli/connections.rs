@@ -16,6 +16,7 @@ use serde_json::json;
 
 use super::console::Console;
 use crate::connections::plugins::{self, PluginOutput, scaffold};
+use crate::connections::pulls::{self, PullThread};
 use crate::connections::{self, FollowerPool, discord_bot, hook};
 use crate::domain::error::{Error, OrLog, Result};
 use crate::engine::follow::failure;
@@ -216,11 +217,16 @@ pub fn start(dir: &Path, listens: bool) -> Option<FollowerPool> {
     (!is_under_agent()).then(|| FollowerPool::start(dir.into(), listens.then_some(listen), warn))
 }
 
-/// Brings the pull requests up to date with the log, unless a task's agent started this process.
-pub fn update_pulls(dir: &Path) {
-    if !is_under_agent() {
-        crate::connections::pulls::publish_now(dir);
-    }
+/// Runs `command`, and meanwhile keeps the pull requests up to date with the log. Work that a person turns
+/// down must not be merged by the forge, only because no engine is running.
+pub fn while_updating_pulls<T>(dir: Option<&Path>, command: impl FnOnce() -> T) -> T {
+    let Some(dir) = dir.filter(|_| !is_under_agent()) else { return command() };
+    let thread = PullThread::start(dir.into(), false);
+    let result = command();
+    thread.finish();
+    let warnings = pulls::withdrawal_warnings(dir).ok_or_log("read the pull requests");
+    warnings.into_iter().flatten().for_each(|it| print_notice(&Notice::Warning(it)));
+    result
 }
 
 /// Starts the listener of an inbound connection: an HTTP hook, or else the Discord bot.

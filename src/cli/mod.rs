@@ -170,26 +170,26 @@ fn dispatch(matches: &ArgMatches) -> ExitCode {
     // Only the verbs that do work send notifications. The others leave that to an engine, so that
     // they stay quick.
     let delivers = matches!(verb, "run" | "do" | "merge" | "plan" | "pr");
-    // A pull request must not go on to be merged, only because no engine is running to stop it.
-    let withdraws = matches!(verb, "reject" | "retry" | "cancel");
+    let is_live_board = first == "board" && !globals.json && wants_live_board(flags);
+    let withdraws =
+        is_live_board || matches!(verb, "reject" | "retry" | "cancel" | "open" | "review");
     let dir =
         (delivers || withdraws).then(|| locate::workspace(globals.dir.as_deref()).ok()).flatten();
     let followers =
         dir.as_ref().filter(|_| delivers).and_then(|dir| connections::start(dir, verb == "run"));
-    let reply = if name == CALL {
-        let json = serde_json::from_str(word("request"))
-            .map_err(|cause| Error::invalid(format!("bad request: {cause}")));
-        json.and_then(|json| call(verb, &VerbArguments::Json(&json), globals, &console))
-    } else if first == "board" && !globals.json && wants_live_board(flags) {
-        live_board(flags, globals)
-    } else if first == "review" && !globals.json && has_screen() {
-        live_review(flags, globals, &console)
-    } else {
-        call(verb, &VerbArguments::Flags(flags), globals, &console)
-    };
-    if let Some(dir) = dir.filter(|_| withdraws && reply.is_ok()) {
-        connections::update_pulls(&dir);
-    }
+    let reply = connections::while_updating_pulls(dir.as_deref().filter(|_| withdraws), || {
+        if name == CALL {
+            let json = serde_json::from_str(word("request"))
+                .map_err(|cause| Error::invalid(format!("bad request: {cause}")));
+            json.and_then(|json| call(verb, &VerbArguments::Json(&json), globals, &console))
+        } else if is_live_board {
+            live_board(flags, globals)
+        } else if first == "review" && !globals.json && has_screen() {
+            live_review(flags, globals, &console)
+        } else {
+            call(verb, &VerbArguments::Flags(flags), globals, &console)
+        }
+    });
     let code = match reply {
         Ok(reply) => console.print_output(&*reply),
         // Claude Code reads exit code 2 from its Stop hook as an order to go on.

@@ -108,7 +108,7 @@ pub fn web(flags: &ArgMatches, globals: Globals, console: &Console) -> Result<()
     let server = match HttpServer::bind(dir.clone(), &api, Some(user.clone())) {
         Err(error) if error.kind == ErrorKind::Refused && port.is_none() => {
             api.port = any_port;
-            HttpServer::bind(dir, &api, Some(user))
+            HttpServer::bind(dir.clone(), &api, Some(user))
         }
         other => other,
     }?;
@@ -122,7 +122,7 @@ pub fn web(flags: &ArgMatches, globals: Globals, console: &Console) -> Result<()
     console.notice(&Notice::Note("whoever opens this link acts as you, until Ctrl-C".into()));
     let output = if globals.json { serde_json::json!({ "url": link }).to_string() } else { link };
     console.write(format!("{output}\n").as_bytes());
-    server.run();
+    connections::while_updating_pulls(Some(&dir), || server.run());
     Ok(())
 }
 

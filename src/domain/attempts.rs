@@ -3,6 +3,7 @@
 //! Each attempt is a task of its own, which lists and counts leave out. When they have ended, the
 //! events of the best one are repeated for the task itself, as if it had done that work.
 
+use std::cmp::Reverse;
 use std::str::FromStr;
 
 use schemars::JsonSchema;
@@ -74,6 +75,15 @@ impl AttemptResult {
             self.findings,
             self.diff.insertions + self.diff.deletions,
         )
+    }
+
+    /// Returns the key for attempts that a person has cut short. Unless one has passed the gate, the person
+    /// gets the most work.
+    pub fn rank_for_takeover(&self) -> impl Ord + use<> {
+        let DiffSize { files, insertions, deletions, .. } = self.diff;
+        let unfinished_size =
+            (self.status != Status::Done).then_some(Reverse((insertions + deletions, files)));
+        (files == 0, unfinished_size, self.rank())
     }
 }
 

@@ -457,6 +457,8 @@ pub enum Event {
     PullAutoMergeSet {
         head: Option<Commit>,
     },
+    /// The commit status now says that a person has rejected or canceled the task.
+    PullStatusWithdrawn {},
     PullRoundStarted(Box<Round>),
     /// The threads of the last round have had their replies.
     PullAnswered {},

@@ -142,6 +142,7 @@ impl Event {
             | Self::PullCheckRerun { .. }
             | Self::PullCommentsSkipped { .. }
             | Self::PullAutoMergeSet { .. }
+            | Self::PullStatusWithdrawn {}
             | Self::PullAnswered {}
             | Self::PullEnded { .. }
             | Self::AutopilotSet { .. }

@@ -18,9 +18,8 @@ use crate::languages::{self, refactoring, syntax};
 const MISSING_NAME: [&str; 5] =
     ["NameError", "AttributeError", "ImportError", "ReferenceError", "TypeError"];
 
-/// The phrases that come before the name of a missing module or parameter, up to its opening quote.
-const MISSING_PART: [&str; 3] =
-    ["No module named '", "Cannot find module '", "unexpected keyword argument '"];
+const MISSING_MODULE: [&str; 2] = ["No module named", "Cannot find module"];
+const UNKNOWN_PARAMETER: &str = "unexpected keyword argument";
 
 /// A `Score` says how one attempt's code fares against the new tests of the others.
 #[derive(Clone, Default)]
@@ -136,23 +135,44 @@ fn tests_that_need_own_names(tests: &Judge, code: &Judge, output: &str) -> Vec<S
         let reported: BTreeSet<_> = errors.flat_map(syntax::words).collect();
         missing.retain(|name| reported.contains(&**name));
     }
-    let is_own = |name: &&str| {
-        let mut files = tests.product_files();
-        files.any(|file| {
-            syntax::words(&file.path).chain(syntax::words(&file.new)).any(|it| it == *name)
-        })
-    };
-    missing.extend(missing_modules_and_parameters(output).filter(is_own).map(Into::into));
     let all = tests.files().iter().flat_map(|file| syntax::tests(&file.path, &file.new));
-    let needing = all.filter(|(_, body)| syntax::words(body).any(|word| missing.contains(word)));
+    let needing = all.filter(|(_, body)| {
+        syntax::words(body).any(|word| missing.contains(word))
+            || imports_own_module(tests, body, output)
+            || passes_own_parameter(tests, body, output)
+    });
     needing.map(|(name, _)| name.into()).collect()
 }
 
-/// Returns the names of the modules and the parameters that `output` reports as missing.
-fn missing_modules_and_parameters(output: &str) -> impl Iterator<Item = &str> {
-    let after_phrases = MISSING_PART.iter().flat_map(|phrase| output.split(phrase).skip(1));
-    after_phrases.filter_map(|rest| {
-        let (quoted, _) = rest.split_once('\'')?;
+/// Returns true if a test's `body` imports a module that its attempt has added, and that `output` reports
+/// as missing.
+fn imports_own_module(attempt: &Judge, body: &str, output: &str) -> bool {
+    let added = || attempt.product_files().filter(|file| file.change.old.is_none());
+    let imports = || body.lines().filter(|it| it.contains("import") || it.contains("require("));
+    MISSING_MODULE.iter().flat_map(|phrase| quoted_after(phrase, output)).any(|name| {
+        added().any(|file| has_word(&file.path, name)) && imports().any(|it| has_word(it, name))
+    })
+}
+
+/// Returns true if a test's `body` passes a parameter that its attempt has added, and that `output` reports
+/// as unknown.
+fn passes_own_parameter(attempt: &Judge, body: &str, output: &str) -> bool {
+    let body: String = body.split_whitespace().collect();
+    quoted_after(UNKNOWN_PARAMETER, output).any(|name| {
+        let is_added = |file: &ChangedFile| has_word(&file.new, name) && !has_word(&file.old, name);
+        attempt.product_files().any(is_added)
+            && ['(', ','].iter().any(|before| body.contains(&format!("{before}{name}=")))
+    })
+}
+
+fn has_word(text: &str, word: &str) -> bool {
+    syntax::words(text).any(|it| it == word)
+}
+
+/// Returns the last word of the quoted name that follows each `phrase` in `output`.
+fn quoted_after<'a>(phrase: &'a str, output: &'a str) -> impl Iterator<Item = &'a str> {
+    output.split(phrase).skip(1).filter_map(|rest| {
+        let (quoted, _) = rest.strip_prefix(" '")?.split_once('\'')?;
         syntax::words(quoted.trim_end_matches(".js")).last()
     })
 }

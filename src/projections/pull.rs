@@ -25,6 +25,8 @@ pub struct Pull {
     pub known_head: Option<Commit>,
     /// The commit of the remote branch for which the forge's auto-merge is on.
     pub auto_merge_head: Option<Commit>,
+    /// True if the commit status says that the work is turned down, since the task last ended.
+    pub is_status_withdrawn: bool,
     /// The number of rounds since a person last asked for the pull request.
     pub rounds: u32,
     /// The task's commit when the latest round began, if only comments caused it.
@@ -98,6 +100,10 @@ impl Task {
             }
             (Event::PullAutoMergeSet { head }, Some(pull)) => {
                 pull.auto_merge_head.clone_from(head);
+            }
+            (Event::PullStatusWithdrawn {}, Some(pull)) => pull.is_status_withdrawn = true,
+            (Event::TaskFailed(_) | Event::TaskCanceled { .. }, Some(pull)) => {
+                pull.is_status_withdrawn = false;
             }
             (Event::PullAnswered {}, Some(pull)) => {
                 // A comment that needed only a reply, such as thanks, uses up no round.

@@ -32,6 +32,12 @@ pub trait Layer {
     fn is_sound(&self) -> bool;
 }
 
+/// An `Entry` is what a scan finds under a key, before any decoding.
+enum Entry<Row> {
+    Changed(Option<Row>),
+    Stored(Vec<u8>),
+}
+
 /// `Tables` is a sorted map of rows, in which changes in memory override the stored layers.
 #[derive(Clone)]
 pub struct Tables<Row> {
@@ -101,7 +107,7 @@ impl<Row: Clone + Serialize + DeserializeOwned> Tables<Row> {
     ) -> impl Iterator<Item = Row> + use<'_, Row, F> {
         self.undecoded_from(start)
             .take_while(move |(key, _)| is_wanted(key))
-            .filter_map(|(_, row)| row.unwrap_or_else(|bytes| self.decode(&bytes)))
+            .filter_map(|(_, entry)| self.row_of(entry))
     }
 
     /// Returns the rows under `prefix` that may have each of `words` in some string, ignoring case.
@@ -112,23 +118,32 @@ impl<Row: Clone + Serialize + DeserializeOwned> Tables<Row> {
         let words = words.split_whitespace().filter(|word| word.is_ascii());
         let finders: Vec<_> =
             words.map(|word| Finder::new(&word.to_ascii_lowercase()).into_owned()).collect();
-        let decode_if_matching = move |bytes: Vec<u8>| {
+        let may_match = move |entry: &Entry<Row>| {
+            let Entry::Stored(bytes) = entry else { return true };
             let lower_case = bytes.to_ascii_lowercase();
-            finders.iter().all(|it| it.find(&lower_case).is_some()).then(|| self.decode(&bytes))?
+            finders.iter().all(|it| it.find(&lower_case).is_some())
         };
         self.undecoded_from(&prefix.clone())
             .take_while(move |(key, _)| key.starts_with(&prefix))
-            .filter_map(move |(_, row)| row.unwrap_or_else(&decode_if_matching))
+            .filter(move |(_, entry)| may_match(entry))
+            .filter_map(|(_, entry)| self.row_of(entry))
     }
 
-    /// Returns the rows from `start` on: a changed one as `Ok`, and the bytes of a stored one as `Err`.
     fn undecoded_from(
         &self,
         start: &[u8],
-    ) -> impl Iterator<Item = (Key, Result<Option<Row>, Vec<u8>>)> + use<'_, Row> {
+    ) -> impl Iterator<Item = (Key, Entry<Row>)> + use<'_, Row> {
         let changed = self.changes.range::<[u8], _>((Bound::Included(start), Bound::Unbounded));
-        let changed = changed.map(|(key, row)| (key.clone(), Ok(row.clone())));
-        merge(changed, merge_layers(&self.layers, start).map(|(key, bytes)| (key, Err(bytes))))
+        let changed = changed.map(|(key, row)| (key.clone(), Entry::Changed(row.clone())));
+        let stored = merge_layers(&self.layers, start);
+        merge(changed, stored.map(|(key, bytes)| (key, Entry::Stored(bytes))))
+    }
+
+    fn row_of(&self, entry: Entry<Row>) -> Option<Row> {
+        match entry {
+            Entry::Changed(row) => row,
+            Entry::Stored(bytes) => self.decode(&bytes),
+        }
     }
 
     /// Returns the rows of one new layer that combines the changes with all but the oldest `kept`

@@ -103,10 +103,9 @@ pub fn progress(state: &State, admission: &Admission, task: &Task) -> Progress {
             (None, Err(obstacle)) => blocked.push((attempt.id.clone(), obstacle)),
         }
     }
-    let has_result = ended.iter().any(|it| matches!(it.status, Status::Done | Status::Review));
-    let last_result =
-        ended.iter().filter(|it| it.status != Status::Canceled).filter_map(|it| it.ended).max();
-    let deadline = last_result.filter(|_| has_result).map(|it| it.after(LONGEST_WAIT_MS));
+    let results = ended.iter().filter(|it| matches!(it.status, Status::Done | Status::Review));
+    let deadline = results.filter_map(|it| it.ended).min().map(|it| it.after(LONGEST_WAIT_MS));
+    let has_result = deadline.is_some();
     let is_too_long = |it: &Obstacle| match it {
         Obstacle::Limited { until, .. } | Obstacle::Budget { until: Some(until), .. } => {
             deadline.is_some_and(|deadline| Time::from(until.timestamp()) > deadline)

@@ -97,7 +97,8 @@ pub fn with_unmerged_dependencies(state: &State, mut tasks: Vec<Rc<Task>>) -> Ve
 pub fn unmerged_dependents(state: &State, task: &Task) -> Vec<Rc<Task>> {
     let (mut pending, mut found) = (task.dependents.clone(), Vec::new());
     let mut base_ids = HashSet::from([task.id.clone()]);
-    while let Some(next) = pending.pop().and_then(|id| state.task(&id)) {
+    while let Some(id) = pending.pop() {
+        let Some(next) = state.task(&id) else { continue };
         let is_built_on_one = next.is_unmerged()
             && unmerged_dependencies(state, &next).iter().any(|it| base_ids.contains(&it.id));
         if is_built_on_one && base_ids.insert(next.id.clone()) {

@@ -15,6 +15,7 @@ use crate::domain::merge::{MergeMode, MergeResult};
 use crate::domain::pull::{Offer, PullConfig};
 use crate::domain::run::DiffSize;
 use crate::domain::task::{FailureClass, Source, Spec, Status, Verdict};
+use crate::projections::pull::Pull;
 use crate::projections::state::State;
 use crate::projections::task::Task;
 
@@ -163,14 +164,27 @@ pub fn is_turned_down(task: &Task) -> bool {
         || task.failure.as_ref().is_some_and(|it| it.class == FailureClass::Rejected)
 }
 
-/// Returns true if the forge's auto-merge is on, although the task is no longer done with the work that
-/// its pull request shows.
+/// Returns true if the task is done with the work that its pull request shows, and that needs no person.
+pub fn may_auto_merge(task: &Task) -> bool {
+    let shown = task.live_pull().and_then(|pull| pull.publication()).map(|it| &it.offer);
+    task.status == Status::Done
+        && shown.is_some_and(|it| !it.is_draft && Some(&it.commit) == task.work.commit.as_ref())
+}
+
+/// Returns true if the forge's auto-merge is on for work that may no longer merge by itself.
 pub fn must_stop_auto_merge(task: &Task) -> bool {
-    let Some(pull) = task.live_pull().filter(|it| it.auto_merge_head.is_some()) else {
-        return false;
-    };
-    let shown = pull.publication().map(|it| &it.offer.commit);
-    task.status != Status::Done || shown != task.work.commit.as_ref()
+    task.live_pull().is_some_and(|it| it.auto_merge_head.is_some()) && !may_auto_merge(task)
+}
+
+/// Returns true if the pull request still has the status of work that a person has turned down.
+pub fn must_withdraw_status(task: &Task) -> bool {
+    let has_status = |pull: &Pull| pull.published.is_some() && !pull.is_status_withdrawn;
+    is_turned_down(task) && task.live_pull().is_some_and(has_status)
+}
+
+/// Returns true if the forge has yet to be told that the work on the pull request must not be merged.
+pub fn may_merge_unwanted(task: &Task) -> bool {
+    must_stop_auto_merge(task) || must_withdraw_status(task)
 }
 
 /// Returns a merged dependency of `task` on which its other dependency `parent` is not built.

@@ -5,10 +5,10 @@ use std::rc::Rc;
 use super::decision::Decision;
 use super::leases::{self, LeaseTerms};
 use super::obstacle::Obstacle;
-use super::{archive, attempts, lifecycle, merges};
+use super::{archive, merges};
 use crate::domain::error::{Error, Result};
+use crate::domain::event::Event;
 use crate::domain::id::TaskId;
-use crate::domain::run::AfterStop;
 use crate::domain::task::Status;
 use crate::projections::task::Task;
 
@@ -16,12 +16,8 @@ use crate::projections::task::Task;
 /// before the person does.
 pub fn stop_agent(decision: &mut Decision, task: &Task) -> Result<()> {
     refuse_obstacle(task)?;
-    let has_running_attempt = !attempts::unsettled(&decision.state, task).is_empty();
-    if task.is_held_by_engine() || task.stop.is_some() || has_running_attempt {
+    if task.is_held_by_engine() || task.stop.is_some() {
         archive::pause(decision, task, true)?;
-    }
-    if has_running_attempt && task.claim.is_none() {
-        lifecycle::stop(decision, &task.id, AfterStop::Queue)?;
     }
     Ok(())
 }
@@ -44,6 +40,13 @@ pub fn take(decision: &mut Decision, id: &TaskId) -> Result<Rc<Task>> {
     }
     archive::pause(decision, &task, false)?;
     leases::emit_claim(decision, id, &LeaseTerms { holder, ttl_ms: None, key: None })
+}
+
+/// Cancels a task that has been given an attempt's work, and takes it again. New work ends a task's
+/// earlier status, and this task must still be canceled if the person only looks at it.
+pub fn take_canceled_again(decision: &mut Decision, id: &TaskId) -> Result<Rc<Task>> {
+    decision.emit(id, Event::TaskCanceled { reason: None, cause: None });
+    take(decision, id)
 }
 
 /// Returns whether a person's `done` may take the task first. It may not after the loss of a manual

@@ -196,6 +196,42 @@ fn open_takes_the_best_work_that_the_attempts_have_so_far() {
 }
 
 #[test]
+fn open_takes_the_most_work_of_attempts_that_were_killed_or_canceled() {
+    for is_canceled in [false, true] {
+        let world = World::new();
+        let work = "case $NIGHTSMITH_TASK in *1) echo 1 > stub;; *) seq 9 > more;; esac";
+        world.submit("t", &format!("{work}; {}", pause("$NIGHTSMITH_TASK")), &["--attempts=2"]);
+        let engine = world.start(&["run", "--until-idle"]);
+        world.await_pause("t-attempt-1");
+        world.await_pause("t-attempt-2");
+        if is_canceled {
+            world.run(&["cancel", "t"]).succeeds();
+            engine.finish();
+        } else {
+            engine.kill();
+            world.kill_all("__runner");
+            world.kill_all("__supervisor");
+        }
+        world.run(&["open", "t", "--path"]).succeeds();
+        assert_eq!(world.files_on_branch("t"), ["more", "value"]);
+        let status = if is_canceled { "canceled" } else { "todo" };
+        assert_eq!(world.json(&["release", "t"])["status"], status);
+    }
+}
+
+#[test]
+fn a_real_failure_counts_although_its_test_has_a_variable_named_like_a_parameter() {
+    let world = with_three_agents();
+    let tests = "import app, unittest\nclass T(unittest.TestCase):\n  def test_own(self): app.half(4, exact=True)\n  def test_it(self):\n    exact = app.half(-3)\n    assert exact == -1";
+    let work =
+        "echo '# It rounds\n# to zero.\ndef half(n, exact=False): return int(n / 2)' > app.py";
+    world.install_script("by-right", &format!("{work}; echo '{tests}' > test_half.py"));
+    world.resume("shift");
+    world.run(&["do", "Add half", "--id=t", "--attempts=shift,right", TASK[3]]).succeeds();
+    assert_eq!(results(&world), [json!([false, 0, 1]), json!([true, 1, 1])]);
+}
+
+#[test]
 fn a_question_is_preferred_to_giving_up_and_is_quoted_if_it_loses() {
     let asks = reports(&json!({ "outcome": "question", "question": "Drop the table?" }));
     let gives_up = format!("touch junk; {}", reports(&json!({ "outcome": "blocked" })));

@@ -279,13 +279,14 @@ fn a_flaky_check_is_run_again_and_rounds_have_a_limit() {
         let (world, forge) = on_fake(dialect);
         world.configure("taskDefaults: {merge: pr, pullRequests: {rounds: 1, autoMerge: true}}");
         world.do_task(&agent(), &[]).succeeds();
+        assert_eq!(forge.pull(&world, 1)["auto_merge"], true);
         for (log, rounds) in [("read: connection reset", 0), ("want-a", 1), ("want-b", 1)] {
             forge.fail_check(&world, &remote_tip(&world, "nightsmith/t"), log);
             poll(&world);
             assert_eq!(world.show("t")["pull_request"]["rounds"], rounds, "{log}");
         }
         world.run(&["why", "t"]).stdout_has("after 1 round");
-        assert_eq!(forge.pull(&world, 1)["auto_merge"], true);
+        assert!(forge.pull(&world, 1)["auto_merge"].is_null());
         world.run(&["pr", "t"]).succeeds();
         poll(&world);
         assert!(world.files_on_branch("t").contains(&"want-b".into()));
@@ -336,7 +337,9 @@ fn work_that_is_sent_back_or_rejected_is_not_merged_by_the_forge() {
         assert!(!merges_by_itself());
         poll(&world);
         assert!(merges_by_itself());
-        world.run(&["reject", "t"]).succeeds();
+        forge.fake.fail(Fault::Answer(reply(503, json!({}))), 1);
+        world.run(&["reject", "t"]).succeeds().stderr_has("the forge may still merge");
+        world.run(&["report"]).stdout_has("Needs you");
         poll(&world);
         assert!(!merges_by_itself());
         let verdicts = forge.verdicts(&world, &remote_tip(&world, "nightsmith/t"));
@@ -347,6 +350,7 @@ fn work_that_is_sent_back_or_rejected_is_not_merged_by_the_forge() {
 #[test]
 fn a_round_does_not_push_what_a_person_has_committed_and_not_finished() {
     let (world, forge) = on_fake(Dialect::Github);
+    world.configure("taskDefaults: {pullRequests: {autoMerge: true}}");
     world.do_task(&agent(), &[PR]).succeeds();
     let pushed = remote_tip(&world, "nightsmith/t");
     world
@@ -356,6 +360,7 @@ fn a_round_does_not_push_what_a_person_has_committed_and_not_finished() {
     poll(&world);
     world.run(&["why", "t"]).stdout_has("has commits that the gate has not seen");
     assert_eq!(remote_tip(&world, "nightsmith/t"), pushed);
+    assert!(forge.pull(&world, 1)["auto_merge"].is_null());
     world.run(&["done", "t"]).succeeds();
     (0..2).for_each(|_| poll(&world));
     assert_eq!(world.files_on_branch("t"), ["draft", "value", "want-docs"]);

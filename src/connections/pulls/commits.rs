@@ -85,7 +85,9 @@ fn refuse_commits_by_hand(visit: &Visit, judged: &Commit, next: &Commit) -> Resu
 /// Fails, with a message for a person, unless the agent may be sent back for `reason`.
 pub fn require_round(visit: &Visit, reason: &str) -> Result<()> {
     let (task, rounds) = (&visit.task, visit.pull()?.rounds);
-    task.work.commit.iter().try_for_each(|it| refuse_commits_by_hand(visit, it, it))?;
+    if let Some(judged) = &task.work.commit {
+        refuse_commits_by_hand(visit, judged, judged)?;
+    }
     if pulls::rounds_left(task, &visit.config) > 0
         && task.spec.kind == Some(crate::domain::task::Kind::Afk)
     {

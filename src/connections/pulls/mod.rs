@@ -1,10 +1,12 @@
 //! This module opens the pull requests that the log asks for, and follows them until they end.
 //!
 //! This file decides when each one is looked at. `visit` does that: it uses `commits` to bring the
-//! work and the remote branch together, `publish` and `description` to show the work, and `feedback`
-//! to send failed checks and comments to the agent. Every step reads its state from the log and from
-//! the forge, so a crash at any point needs no recovery, and nothing is posted twice.
+//! work and the remote branch together, `publish` and `description` to show the work, `feedback` to
+//! send failed checks and comments to the agent, and `auto_merge` to let the forge merge. Every step
+//! reads its state from the log and from the forge, so a crash at any point needs no recovery, and
+//! nothing is posted twice.
 
+mod auto_merge;
 mod commits;
 mod description;
 mod feedback;
@@ -25,6 +27,7 @@ use crate::domain::id::TaskId;
 use crate::domain::pull::Offer;
 use crate::engine::machine::recovery;
 use crate::os::files;
+use crate::projections::pull::PullWait;
 use crate::rules::pulls;
 use crate::workspace::{self, Workspace};
 
@@ -113,6 +116,22 @@ pub fn publish_now(dir: &Path) {
     PullThread::start(dir.into(), false).finish();
 }
 
+/// Returns a warning for each pull request that could not be told of a person's decision against its work.
+pub fn withdrawal_warnings(dir: &Path) -> Result<Vec<String>> {
+    let mut workspace = Workspace::open(dir.into());
+    let tasks: Vec<_> = workspace
+        .read(|state| Ok(state.pulls().filter(|it| pulls::may_merge_unwanted(it)).collect()))?;
+    let waiting =
+        tasks.iter().filter_map(|task| Some((&task.id, task.live_pull()?.wait.as_ref()?)));
+    let warning = |(id, wait): (_, &PullWait)| {
+        let reason = workspace.store.text(&wait.reason)?;
+        Ok(format!(
+            "the forge may still merge the pull request of {id}, which could not be updated: {reason}"
+        ))
+    };
+    waiting.map(warning).collect()
+}
+
 impl PullWatch {
     fn pass(&mut self) -> Result<()> {
         if !self.workspace.has_log() {
@@ -151,7 +170,7 @@ impl PullWatch {
             Ok(Some(offer)) => {
                 shown != Some(offer) || pull.is_some_and(|it| it.unanswered.is_some())
             }
-            Ok(None) => pulls::must_stop_auto_merge(&task) || pulls::is_turned_down(&task),
+            Ok(None) => pulls::may_merge_unwanted(&task),
             Err(_) => true,
         };
         let is_due = is_poll || has_changed && has_work;

@@ -3,13 +3,12 @@
 use super::visit::{Visit, needs_person};
 use super::{commits, description};
 use crate::domain::event::Event;
-use crate::domain::input::Switch;
 use crate::domain::link::{Link, LinkRole};
 use crate::domain::pull::{Offer, Publication};
 use crate::domain::task::Verdict;
 use crate::engine::branch::commit_messages;
 use crate::git::remote;
-use crate::rules::{merges, pulls};
+use crate::rules::pulls;
 use crate::services::Delivery;
 use crate::services::forge::{Check, PullContent, PullRequest, STATUS_NAME};
 
@@ -54,28 +53,11 @@ pub fn run(visit: &mut Visit, offer: Offer, found: Option<PullRequest>) -> Deliv
     Ok(visit.record(link.into_iter().chain([published]).collect())?)
 }
 
-/// Turns on the forge's auto-merge for the pushed commit, if the project wants that and an earlier visit
-/// has not. A draft waits, and so does a pull request that is stacked on another.
-pub fn enable_auto_merge(visit: &mut Visit, publication: &Publication) -> Delivery {
-    let (Publication { number, offer, head, .. }, known) = (publication, visit.pull()?);
-    let is_wanted =
-        Switch::is_on(pulls::settings(&visit.task.spec, &visit.config).auto_merge, false);
-    if !is_wanted || offer.is_draft || known.auto_merge_head.as_ref() == Some(head) {
-        return Ok(());
-    }
-    let pull = visit.forge.get(*number)?;
-    if pull.content.is_draft || pull.content.base != known.target {
-        return Ok(());
-    }
-    visit.forge.enable_auto_merge(&pull, head, merges::style(&visit.task, &visit.config))?;
-    Ok(visit.record(vec![Event::PullAutoMergeSet { head: Some(head.clone()) }])?)
-}
-
 /// Sets the verdict as the status of the pushed commit, unless an earlier visit has.
 pub fn set_status(visit: &Visit, Publication { offer, head, .. }: &Publication) -> Delivery {
     let is_turned_down = pulls::is_turned_down(&visit.task);
     let description = match offer.verdict {
-        _ if is_turned_down => "rejected: a person has turned the work down",
+        _ if is_turned_down => "withdrawn: a person has rejected or canceled the task",
         Some(Verdict::Proven) => "proven: tests fail without this change, and pass with it",
         Some(Verdict::Passed) => "passed: the tests pass, but none shows that it needs this change",
         Some(Verdict::Waived) => "waived: a person has accepted the work",

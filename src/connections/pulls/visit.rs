@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Instant;
 
-use super::{commits, feedback, publish};
+use super::{auto_merge, commits, feedback, publish};
 use crate::domain::config::Config;
 use crate::domain::error::{Error, ErrorKind, Result};
 use crate::domain::event::Event;
@@ -32,7 +32,7 @@ use crate::workspace::Workspace;
 use crate::workspace::secrets::Secrets;
 
 /// The actor of the events that following a pull request logs.
-const ACTOR: &str = "forge";
+pub const ACTOR: &str = "forge";
 
 /// `Forges` holds what is known about the forges between visits.
 #[derive(Default)]
@@ -88,7 +88,8 @@ pub fn run(
         Err(it) if it.error.kind == ErrorKind::Fenced => return Ok(()),
         Err(it) if it.error.kind.is_store_error() => return Err(it.error),
         Err(it) => Some((
-            needs_person(&it),
+            // A person must know of an outage during which the forge may merge what was withdrawn.
+            needs_person(&it) || pulls::may_merge_unwanted(&*workspace.task(id)?),
             one_line(&secrets.masked(it.error.to_string()), limits::REASON_BYTES),
         )),
     };
@@ -217,14 +218,27 @@ impl Visit<'_> {
         if let Some(ended) = found.as_ref().filter(|it| it.state != PullState::Open) {
             return Ok(self.end(ended)?);
         }
-        let task = self.task.clone();
-        if let Some(found) = found.as_ref().filter(|_| pulls::must_stop_auto_merge(&task)) {
-            self.forge.disable_auto_merge(found)?;
-            self.record(vec![Event::PullAutoMergeSet { head: None }])?;
-        }
+        let followed = self.follow(found, is_poll);
+        let is_held = followed.as_ref().is_err_and(needs_person);
+        let updated = if is_held || pulls::must_stop_auto_merge(&self.task) {
+            auto_merge::disable(self)
+        } else if followed.is_ok() {
+            auto_merge::enable(self)
+        } else {
+            Ok(())
+        };
+        followed.and(updated)
+    }
+
+    /// Brings an open pull request up to date, and with `is_poll` acts on its checks and comments.
+    fn follow(&mut self, found: Option<PullRequest>, is_poll: bool) -> Delivery {
+        let (pull, task) = (self.pull()?, self.task.clone());
         let Some(offer) = self.workspace.read(|state| pulls::offer(state, &task))? else {
-            let rejected = pull.publication().filter(|_| pulls::is_turned_down(&task));
-            return rejected.map_or(Ok(()), |it| publish::set_status(self, it));
+            if let Some(shown) = pull.publication().filter(|_| pulls::must_withdraw_status(&task)) {
+                publish::set_status(self, shown)?;
+                self.record(vec![Event::PullStatusWithdrawn {}])?;
+            }
+            return Ok(());
         };
         if commits::catch_up(self, &offer)? {
             return Ok(());
@@ -234,16 +248,15 @@ impl Visit<'_> {
             publish::run(self, offer, found)?;
         }
         let Some((publication, _)) = self.pull()?.published else { return Ok(()) };
-        // A forge that refuses either of these can still be followed, so their errors are returned last.
+        // A forge that refuses the status can still be followed, so that error is returned last.
         let status = publish::set_status(self, &publication);
-        let auto_merge = publish::enable_auto_merge(self, &publication);
         feedback::reply(self)?;
         // Work in review waits for a person's decision, and a round would take that away.
         let may_start_round = pull.has_rounds && self.task.status == Status::Done;
         if is_poll && is_shown && may_start_round {
             feedback::start_round(self)?;
         }
-        auto_merge.and(status)
+        status
     }
 
     /// Logs that the pull request has been merged or closed.

@@ -81,7 +81,7 @@ pub fn advance(
             }
             Ok(())
         })?,
-        Progress::Ended => return choose(session, task),
+        Progress::Ended => return choose(session, task, AttemptResult::rank),
     }
     Ok(None)
 }
@@ -150,13 +150,14 @@ fn start_runners(
 }
 
 /// Ends the attempts of a task that a person has taken over, and makes the best work so far the task's.
-/// Does nothing if no attempt has work.
-pub fn take_best_so_far(session: &mut ClaimSession) -> Result<()> {
+/// Returns false if no attempt has work.
+pub fn take_best_so_far(session: &mut ClaimSession) -> Result<bool> {
+    settle(&mut session.writer, None)?;
     let (task, writer) = (session.writer.task()?, &mut session.writer);
     let all = task.pending_attempts().iter().map(|id| writer.workspace.task(id));
     let all = all.collect::<Result<Vec<_>>>()?;
     if !all.iter().any(|attempt| attempt.work.has_changes()) {
-        return Ok(());
+        return Ok(false);
     }
     writer.decide(|decision, _| {
         for attempt in all.iter().filter(|it| !it.has_ended()) {
@@ -165,11 +166,15 @@ pub fn take_best_so_far(session: &mut ClaimSession) -> Result<()> {
         }
         Ok(())
     })?;
-    choose(session, &task).map(drop)
+    choose(session, &task, AttemptResult::rank_for_takeover).map(|_| true)
 }
 
-/// Compares the attempts, which have all ended, and makes the best one's work the task's.
-fn choose(session: &mut ClaimSession, task: &Task) -> Result<Option<Conclusion>> {
+/// Compares the attempts, which have all ended, and makes the work of the first by `rank` the task's.
+fn choose<Rank: Ord>(
+    session: &mut ClaimSession,
+    task: &Task,
+    rank: fn(&AttemptResult) -> Rank,
+) -> Result<Option<Conclusion>> {
     let workspace = &mut session.writer.workspace;
     let all = task.pending_attempts().iter().map(|id| workspace.task(id));
     let all = all.collect::<Result<Vec<_>>>()?;
@@ -186,7 +191,7 @@ fn choose(session: &mut ClaimSession, task: &Task) -> Result<Option<Conclusion>>
         let score = score.map(|(_, score)| score.clone()).unwrap_or_default();
         ranked.push((result_of(&writer.workspace.store, task, attempt, score)?, attempt));
     }
-    ranked.sort_by_key(|(result, _)| result.rank());
+    ranked.sort_by_key(|(result, _)| rank(result));
     let best = ranked.first().ok_or_else(|| task.missing_error("attempt"))?.1;
     let work = move_branch(&mut writer.workspace, task, best)?;
     if let Some(commit) = &best.work.commit {

@@ -35,6 +35,7 @@ pub(super) fn describe(event: &Event) -> Option<(Tone, String)> {
         Event::PullRoundStarted(round) => {
             (Caution, format!("sent back to the agent: {}", quote(&round.reason)))
         }
+        Event::PullStatusWithdrawn {} => (Plain, "set the pull request's status to pending".into()),
         Event::PullAnswered {} => (Faint, "replied to the review comments".into()),
         Event::PullWaited { reason: Some(reason), .. } => {
             (Caution, format!("the pull request waits: {}", quote(reason)))

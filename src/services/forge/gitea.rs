@@ -68,6 +68,9 @@ impl Forge for Gitea {
         match self.0.send("POST", &format!("/pulls/{}/merge", pull.number), &request) {
             // The merge has been scheduled before.
             Err(error) if error.status == Some(409) => Ok(()),
+            Err(it) if it.status == Some(405) && it.error.message.contains("try again later") => {
+                Err(Error::temporary("Gitea is still checking it for conflicts").into())
+            }
             sent => sent.map(drop),
         }
     }

@@ -7,6 +7,7 @@ use super::{
     Check, CheckState, Comment, Forge, PullContent, PullRequest, PullState, STATUS_NAME,
     split_draft,
 };
+use crate::domain::error::Error;
 use crate::domain::id::Commit;
 use crate::domain::merge::MergeStyle;
 use crate::services::{Delivery, http};
@@ -89,7 +90,13 @@ impl Forge for Gitlab {
             "sha": head,
             "squash": style == MergeStyle::Squash,
         });
-        self.0.send("PUT", &format!("/merge_requests/{}/merge", pull.number), &request).map(drop)
+        match self.0.send("PUT", &format!("/merge_requests/{}/merge", pull.number), &request) {
+            // GitLab answers this until it has made the pipeline of a new commit.
+            Err(error) if error.status == Some(405) => {
+                Err(Error::temporary("GitLab does not accept auto-merge for it yet").into())
+            }
+            sent => sent.map(drop),
+        }
     }
 
     fn disable_auto_merge(&self, pull: &PullRequest) -> Delivery {

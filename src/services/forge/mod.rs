@@ -48,8 +48,8 @@ pub trait Forge {
     /// are left out, and so are resolved threads where the forge's REST API tells which those are.
     fn comments(&self, number: u64) -> Delivery<Vec<Comment>>;
 
-    /// Returns the resolved threads that `comments` cannot leave out. This request is not conditional, so
-    /// it is made only when there is a new comment.
+    /// Returns the resolved threads, on a forge where `comments` includes those. The request counts
+    /// against the rate limit, so it is made only when there is a new comment.
     fn resolved_threads(&self, _number: u64) -> Delivery<Vec<String>> {
         Ok(Vec::new())
     }

@@ -533,7 +533,7 @@ fn attempt_and_night_events() -> [Event; 6] {
     ]
 }
 
-fn pull_events() -> [Event; 10] {
+fn pull_events() -> [Event; 11] {
     let verdict = Some(Verdict::Proven);
     let offer = Offer { commit: commit(), verdict, base: "main".into(), is_draft: false };
     let url = "https://forge.example/7".into();
@@ -560,6 +560,7 @@ fn pull_events() -> [Event; 10] {
             reason: reason(),
         },
         Event::PullAnswered {},
+        Event::PullStatusWithdrawn {},
         Event::PullCommentsSkipped { keys: vec!["line-2".into()] },
         Event::PullAutoMergeSet { head: Some(commit()) },
         Event::PullWaited { reason: Some(reason()), needs_person: true },

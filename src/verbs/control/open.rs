@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::domain::error::{Error, Result};
+use crate::domain::task::Status;
 use crate::engine::branch::worktrees;
 use crate::engine::claim::session::ClaimSession;
 use crate::engine::manual::{manual_claim, takeover as session};
@@ -105,8 +106,11 @@ pub fn take(context: &mut Context, task: &Task) -> Result<Rc<Task>> {
     if held.token() != asked.token() {
         let token = held.token().unwrap_or_default();
         let mut claim = ClaimSession::new(context.claim_writer(&held, token));
-        attempts::take_best_so_far(&mut claim)?;
+        let has_new_work = attempts::take_best_so_far(&mut claim)?;
         session::settle(&mut claim)?;
+        if has_new_work && asked.status == Status::Canceled {
+            context.transact(|decision| takeover::take_canceled_again(decision, &task.id))?;
+        }
     }
     context.workspace.task(&task.id)
 }
