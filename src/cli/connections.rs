@@ -16,7 +16,7 @@ use serde_json::json;
 
 use super::console::Console;
 use crate::connections::plugins::{self, PluginOutput, scaffold};
-use crate::connections::pulls::{self, PullThread};
+use crate::connections::pulls::{Duty, PullThread};
 use crate::connections::{self, FollowerPool, discord_bot, hook};
 use crate::domain::error::{Error, OrLog, Result};
 use crate::engine::follow::failure;
@@ -27,6 +27,7 @@ use crate::render::style::Tone;
 use crate::render::{self, card};
 use crate::server::hooks;
 use crate::verbs::Context;
+use crate::verbs::views::pull::withdrawal_warnings;
 use crate::workspace::{Workspace, locate};
 
 pub const NOTIFY: &str = "notify";
@@ -217,14 +218,15 @@ pub fn start(dir: &Path, listens: bool) -> Option<FollowerPool> {
     (!is_under_agent()).then(|| FollowerPool::start(dir.into(), listens.then_some(listen), warn))
 }
 
-/// Runs `command`, and meanwhile keeps the pull requests up to date with the log. Work that a person turns
-/// down must not be merged by the forge, only because no engine is running.
-pub fn while_updating_pulls<T>(dir: Option<&Path>, command: impl FnOnce() -> T) -> T {
+/// Runs `command`, and tells the forges of any work that a person turns down or takes back before it ends.
+/// Such work must not be merged, only because no engine is running.
+pub fn with_withdrawals<T>(dir: Option<&Path>, command: impl FnOnce() -> T) -> T {
     let Some(dir) = dir.filter(|_| !is_under_agent()) else { return command() };
-    let thread = PullThread::start(dir.into(), false);
+    let thread = PullThread::start(dir.into(), Duty::Withdraw);
     let result = command();
     thread.finish();
-    let warnings = pulls::withdrawal_warnings(dir).ok_or_log("read the pull requests");
+    let warnings =
+        withdrawal_warnings(&mut Workspace::open(dir.into())).ok_or_log("read the pull requests");
     warnings.into_iter().flatten().for_each(|it| print_notice(&Notice::Warning(it)));
     result
 }

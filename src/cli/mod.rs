@@ -171,31 +171,33 @@ fn dispatch(matches: &ArgMatches) -> ExitCode {
     // they stay quick.
     let delivers = matches!(verb, "run" | "do" | "merge" | "plan" | "pr");
     let is_live_board = first == "board" && !globals.json && wants_live_board(flags);
-    let withdraws =
-        is_live_board || matches!(verb, "reject" | "retry" | "cancel" | "open" | "review");
-    let dir =
-        (delivers || withdraws).then(|| locate::workspace(globals.dir.as_deref()).ok()).flatten();
-    let followers =
-        dir.as_ref().filter(|_| delivers).and_then(|dir| connections::start(dir, verb == "run"));
-    let reply = connections::while_updating_pulls(dir.as_deref().filter(|_| withdraws), || {
+    let is_live_review = first == "review" && !globals.json && has_screen();
+    let given_dir = globals.dir.clone();
+    let dir_if =
+        |is_needed: bool| is_needed.then(|| locate::workspace(given_dir.as_deref()).ok())?;
+    let followers = dir_if(delivers).and_then(|dir| connections::start(&dir, verb == "run"));
+    let is_interactive = is_live_board || is_live_review || verb == "open";
+    let reply = connections::with_withdrawals(dir_if(is_interactive).as_deref(), || {
         if name == CALL {
             let json = serde_json::from_str(word("request"))
                 .map_err(|cause| Error::invalid(format!("bad request: {cause}")));
             json.and_then(|json| call(verb, &VerbArguments::Json(&json), globals, &console))
         } else if is_live_board {
             live_board(flags, globals)
-        } else if first == "review" && !globals.json && has_screen() {
+        } else if is_live_review {
             live_review(flags, globals, &console)
         } else {
             call(verb, &VerbArguments::Flags(flags), globals, &console)
         }
     });
-    let code = match reply {
+    let withdraws = matches!(verb, "reject" | "retry" | "cancel" | "done")
+        && reply.iter().flat_map(|it| it.tasks()).any(|task| task.pull_request.is_some());
+    let code = connections::with_withdrawals(dir_if(withdraws).as_deref(), || match reply {
         Ok(reply) => console.print_output(&*reply),
         // Claude Code reads exit code 2 from its Stop hook as an order to go on.
         Err(error) if verb == "guard" => console.allow_stop_after_error(&error),
         Err(error) => console.print_error(&error),
-    };
+    });
     followers.inspect(|followers| connections::finish(followers, &console));
     code
 }

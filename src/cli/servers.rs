@@ -122,7 +122,7 @@ pub fn web(flags: &ArgMatches, globals: Globals, console: &Console) -> Result<()
     console.notice(&Notice::Note("whoever opens this link acts as you, until Ctrl-C".into()));
     let output = if globals.json { serde_json::json!({ "url": link }).to_string() } else { link };
     console.write(format!("{output}\n").as_bytes());
-    connections::while_updating_pulls(Some(&dir), || server.run());
+    connections::with_withdrawals(Some(&dir), || server.run());
     Ok(())
 }
 

@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use super::pulls::PullThread;
+use super::pulls::{Duty, PullThread};
 use crate::domain::error::{ErrorKind, Result};
 use crate::domain::time::Time;
 use crate::engine::follow::registry::{self, RegisteredFollower};
@@ -68,7 +68,8 @@ impl FollowerPool {
                 warned: BTreeSet::new(),
             };
             watch.poll();
-            let pulls = PullThread::start(watch.workspace.dir.clone(), listen.is_some());
+            let duty = if listen.is_some() { Duty::Poll } else { Duty::Publish };
+            let pulls = PullThread::start(watch.workspace.dir.clone(), duty);
             drop(ready);
             while finishing.recv_timeout(POLL_INTERVAL) == Err(RecvTimeoutError::Timeout) {
                 watch.poll();

@@ -157,12 +157,20 @@ fn imports_own_module(attempt: &Judge, body: &str, output: &str) -> bool {
 /// Returns true if a test's `body` passes a parameter that its attempt has added, and that `output` reports
 /// as unknown.
 fn passes_own_parameter(attempt: &Judge, body: &str, output: &str) -> bool {
-    let body: String = body.split_whitespace().collect();
     quoted_after(UNKNOWN_PARAMETER, output).any(|name| {
-        let is_added = |file: &ChangedFile| has_word(&file.new, name) && !has_word(&file.old, name);
-        attempt.product_files().any(is_added)
-            && ['(', ','].iter().any(|before| body.contains(&format!("{before}{name}=")))
+        let declares = |code| is_in_list(code, name, &['=', ':', ',', ')']);
+        attempt.product_files().any(|file| declares(&file.new) && !declares(&file.old))
+            && is_in_list(body, name, &['='])
     })
+}
+
+/// Returns true if `name` starts an item of a parameter or argument list, and one of `next` follows it.
+fn is_in_list(code: &str, name: &str, next: &[char]) -> bool {
+    let mut rests = code
+        .split_inclusive(['(', ','])
+        .skip(1)
+        .filter_map(|it| it.trim_start().strip_prefix(name));
+    rests.any(|rest| rest.trim_start().starts_with(next))
 }
 
 fn has_word(text: &str, word: &str) -> bool {

@@ -153,6 +153,7 @@ fn an_agent_over_its_share_holds_up_no_other_attempt() {
 fn a_test_that_needs_its_own_module_or_parameter_counts_against_nobody() {
     for check in ["import util", "app.half(4, exact=True)"] {
         let world = with_three_agents();
+        world.commit(&[("app.py", "# Nothing is exact yet.\n")]);
         let test = format!(
             "import app, unittest\nclass T(unittest.TestCase):\n  def test_it(self):\n    {check}\n    assert app.half(4) == 2"
         );

@@ -339,12 +339,25 @@ fn work_that_is_sent_back_or_rejected_is_not_merged_by_the_forge() {
         assert!(merges_by_itself());
         forge.fake.fail(Fault::Answer(reply(503, json!({}))), 1);
         world.run(&["reject", "t"]).succeeds().stderr_has("the forge may still merge");
-        world.run(&["report"]).stdout_has("Needs you");
+        world.run(&["report"]).stdout_has("Needs you").stdout_has("the forge may still merge");
         poll(&world);
         assert!(!merges_by_itself());
         let verdicts = forge.verdicts(&world, &remote_tip(&world, "nightsmith/t"));
         assert_eq!(verdicts, ["success", "pending"]);
     }
+}
+
+#[test]
+fn work_that_is_finished_by_hand_replaces_what_the_forge_would_have_merged() {
+    let (world, forge) = on_fake(Dialect::Github);
+    world.configure("taskDefaults: {merge: pr, pullRequests: {autoMerge: true}}");
+    world.do_task(&agent(), &[]).succeeds();
+    world
+        .sh(&format!("git switch -q nightsmith/t; touch more; {COMMIT}; git switch -q main"))
+        .succeeds();
+    let done = world.json(&["done", "t"]);
+    assert_eq!(done["commit"], remote_tip(&world, "nightsmith/t"));
+    assert_eq!(forge.pull(&world, 1)["auto_merge"], true);
 }
 
 #[test]

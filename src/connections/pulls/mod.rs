@@ -25,9 +25,8 @@ use self::visit::Forges;
 use crate::domain::error::{IoContext, OrLog, Result};
 use crate::domain::id::TaskId;
 use crate::domain::pull::Offer;
-use crate::engine::machine::recovery;
+use crate::engine::machine::{dispatchers, recovery};
 use crate::os::files;
-use crate::projections::pull::PullWait;
 use crate::rules::pulls;
 use crate::workspace::{self, Workspace};
 
@@ -41,6 +40,17 @@ const TICK: Duration = Duration::from_millis(200);
 /// a tenth of the time since the task last changed.
 const POLL_PAUSES: (Duration, Duration) = (Duration::from_secs(15), Duration::from_mins(5));
 
+/// A `Duty` says how much a `PullThread` does.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Duty {
+    /// The thread polls the forges, and does what the log asks for.
+    Poll,
+    /// The thread does only what the log asks for.
+    Publish,
+    /// The thread only keeps unwanted work from being merged, and only while no engine is running.
+    Withdraw,
+}
+
 /// A `PullThread` is a handle to the thread that looks after the pull requests.
 pub struct PullThread {
     must_finish: Arc<AtomicBool>,
@@ -50,8 +60,7 @@ pub struct PullThread {
 /// A `PullWatch` is the state of that thread.
 struct PullWatch {
     workspace: Workspace,
-    /// True to poll the forges, and false to do only what the log asks for.
-    polls: bool,
+    duty: Duty,
     last_visits: HashMap<TaskId, LastVisit>,
     forges: Forges,
     last_news: Option<SystemTime>,
@@ -65,9 +74,9 @@ struct LastVisit {
 }
 
 impl PullThread {
-    /// Starts the thread. With `polls`, returns only after a first poll, so that an engine which runs
+    /// Starts the thread. To poll, it returns only after a first pass, so that an engine which runs
     /// until it is idle finds the rounds that are due.
-    pub fn start(dir: PathBuf, polls: bool) -> Self {
+    pub fn start(dir: PathBuf, duty: Duty) -> Self {
         let (must_finish, (ready, started)) =
             (Arc::<AtomicBool>::default(), std::sync::mpsc::channel::<()>());
         let flag = must_finish.clone();
@@ -75,12 +84,12 @@ impl PullThread {
             let (last_visits, forges) = (HashMap::new(), Forges::default());
             let mut watch = PullWatch {
                 workspace: Workspace::open(dir),
-                polls,
+                duty,
                 last_visits,
                 forges,
                 last_news: None,
             };
-            let mut ready = Some(ready).filter(|_| polls);
+            let mut ready = Some(ready).filter(|_| duty == Duty::Poll);
             loop {
                 let is_last = flag.load(Ordering::Relaxed);
                 watch.pass().or_log("follow the pull requests");
@@ -113,23 +122,7 @@ pub fn hurry(dir: &Path) {
 
 /// Does what the log asks for on every pull request, once.
 pub fn publish_now(dir: &Path) {
-    PullThread::start(dir.into(), false).finish();
-}
-
-/// Returns a warning for each pull request that could not be told of a person's decision against its work.
-pub fn withdrawal_warnings(dir: &Path) -> Result<Vec<String>> {
-    let mut workspace = Workspace::open(dir.into());
-    let tasks: Vec<_> = workspace
-        .read(|state| Ok(state.pulls().filter(|it| pulls::may_merge_unwanted(it)).collect()))?;
-    let waiting =
-        tasks.iter().filter_map(|task| Some((&task.id, task.live_pull()?.wait.as_ref()?)));
-    let warning = |(id, wait): (_, &PullWait)| {
-        let reason = workspace.store.text(&wait.reason)?;
-        Ok(format!(
-            "the forge may still merge the pull request of {id}, which could not be updated: {reason}"
-        ))
-    };
-    waiting.map(warning).collect()
+    PullThread::start(dir.into(), Duty::Publish).finish();
 }
 
 impl PullWatch {
@@ -160,8 +153,8 @@ impl PullWatch {
     fn due_visit(&mut self, id: &TaskId, has_news: bool) -> Result<Option<bool>> {
         let (task, last) = (self.workspace.task(id)?, self.last_visits.get(id));
         let offer = self.workspace.read(|state| Ok(pulls::offer(state, &task)))?;
-        let is_poll =
-            self.polls && (has_news || last.is_none_or(|it| it.next_poll <= Instant::now()));
+        let is_time = last.is_none_or(|it| it.next_poll <= Instant::now());
+        let is_poll = self.duty == Duty::Poll && (has_news || is_time);
         let has_changed =
             last.is_none_or(|it| it.seq != task.history.last().copied() || it.offer != offer);
         let pull = task.live_pull();
@@ -173,7 +166,15 @@ impl PullWatch {
             Ok(None) => pulls::may_merge_unwanted(&task),
             Err(_) => true,
         };
-        let is_due = is_poll || has_changed && has_work;
+        let is_due = match self.duty {
+            Duty::Poll | Duty::Publish => is_poll || has_changed && has_work,
+            // A failed visit logs a wait, and is repeated only after a pause.
+            Duty::Withdraw => {
+                pulls::may_merge_unwanted(&task)
+                    && (is_time || has_changed && pull.is_some_and(|it| it.wait.is_none()))
+                    && dispatchers::local_slots(&self.workspace).is_none()
+            }
+        };
         Ok((is_due && recovery::is_on_this_machine(&self.workspace, &task)).then_some(is_poll))
     }
 

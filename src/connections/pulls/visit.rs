@@ -81,8 +81,10 @@ pub fn run(
         return Ok(());
     }
     let secrets = task_secrets::secrets_of(workspace, &task)?;
+    // Any other wait may be about a check or a comment, which only a poll looks at.
+    let ends_wait = is_poll || pulls::may_merge_unwanted(&task);
     let wait = match connect_and_advance(workspace, forges, task, cache, is_poll) {
-        Ok(()) if !is_poll => return Ok(()),
+        Ok(()) if !ends_wait => return Ok(()),
         Ok(()) => None,
         // The task has changed meanwhile, so it is looked at again.
         Err(it) if it.error.kind == ErrorKind::Fenced => return Ok(()),

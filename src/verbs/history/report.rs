@@ -25,10 +25,10 @@ use crate::rules::scope::Scope;
 use crate::rules::{budgets, merges};
 use crate::verbs::outputs::VerbOutput;
 use crate::verbs::views::budget::{self, BudgetView};
-use crate::verbs::views::runners;
 use crate::verbs::views::task::TaskView;
 use crate::verbs::views::usage;
 use crate::verbs::views::usage::UsageView;
+use crate::verbs::views::{pull, runners};
 use crate::verbs::{Context, Verb};
 use crate::workspace::{LogPoint, Workspace};
 
@@ -71,7 +71,7 @@ pub struct NightReport {
     pub limits: Vec<AgentPause>,
     /// The reason why no task can start: a nearly full disk, or an error in the config.
     pub halted: Option<String>,
-    /// The queued tasks that wait for a budget, a window, the hours or the end of an outage, each as a sentence.
+    /// The tasks that wait for a budget, a window, the hours or the end of an outage, each as a sentence.
     pub waiting: Vec<String>,
     /// Each schedule that created no task when it was last due, with the reason.
     pub skipped_schedules: Vec<String>,
@@ -136,6 +136,7 @@ impl Verb for Report {
         let limits = runners::limits(&workspace.store, &totals, now)?;
         let mut waiting = policy::describe_outages(workspace, &policy)?;
         waiting.extend(policy::describe_held_tasks(workspace, &policy)?);
+        waiting.extend(pull::withdrawal_warnings(workspace)?);
         let skipped = schedule_states.iter().filter_map(|schedule_state| {
             Some((
                 &schedule_state.name,

@@ -6,7 +6,9 @@ use serde::Serialize;
 use crate::domain::error::Result;
 use crate::domain::task::Status;
 use crate::projections::task::Task;
+use crate::rules::pulls;
 use crate::store::Store;
+use crate::workspace::Workspace;
 
 /// A `PullView` is the state of a task's pull request.
 #[derive(Clone, Serialize, JsonSchema)]
@@ -37,6 +39,22 @@ pub enum PullStage {
     Repairing,
     Merged,
     Closed,
+}
+
+/// Returns a sentence for each pull request that could not be told that its work must not be merged.
+pub fn withdrawal_warnings(workspace: &mut Workspace) -> Result<Vec<String>> {
+    let tasks: Vec<_> = workspace
+        .read(|state| Ok(state.pulls().filter(|it| pulls::may_merge_unwanted(it)).collect()))?;
+    let mut warnings = Vec::new();
+    for task in tasks {
+        if let Some(wait) = task.live_pull().and_then(|pull| pull.wait.as_ref()) {
+            let (id, reason) = (&task.id, workspace.store.text(&wait.reason)?);
+            warnings.push(format!(
+                "the forge may still merge the pull request of {id}, which could not be updated: {reason}"
+            ));
+        }
+    }
+    Ok(warnings)
 }
 
 impl PullView {
