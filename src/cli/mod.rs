@@ -25,7 +25,7 @@ use crate::api::call::{AnyOutput, VerbArguments};
 use crate::api::client::Client;
 use crate::api::table::{self, VerbEntry};
 use crate::domain::caller::{Access, Caller};
-use crate::domain::error::{Error, OrLog, Result};
+use crate::domain::error::{Error, ErrorKind, OrLog, Result};
 use crate::domain::input::Name;
 use crate::domain::task::Source;
 use crate::engine::manual::manual_claim;
@@ -190,8 +190,7 @@ fn dispatch(matches: &ArgMatches) -> ExitCode {
             call(verb, &VerbArguments::Flags(flags), globals, &console)
         }
     });
-    let withdraws = matches!(verb, "reject" | "retry" | "cancel" | "done")
-        && reply.iter().flat_map(|it| it.tasks()).any(|task| task.pull_request.is_some());
+    let withdraws = may_have_withdrawn(verb, reply.as_deref());
     let code = connections::with_withdrawals(dir_if(withdraws).as_deref(), || match reply {
         Ok(reply) => console.print_output(&*reply),
         // Claude Code reads exit code 2 from its Stop hook as an order to go on.
@@ -200,6 +199,18 @@ fn dispatch(matches: &ArgMatches) -> ExitCode {
     });
     followers.inspect(|followers| connections::finish(followers, &console));
     code
+}
+
+/// Returns true if a verb may have turned down or replaced the work on a pull request.
+fn may_have_withdrawn(verb: &str, reply: Result<&dyn AnyOutput, &Error>) -> bool {
+    match (verb, reply) {
+        ("reject" | "retry" | "cancel" | "done", Ok(reply)) => {
+            reply.tasks().iter().any(|task| task.pull_request.is_some())
+        }
+        // Work by hand that does not pass leaves its task in review.
+        ("done", Err(error)) => error.kind == ErrorKind::Refused,
+        _ => false,
+    }
 }
 
 /// Returns the output of `man` or `completions`, which need no workspace.

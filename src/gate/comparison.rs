@@ -158,19 +158,16 @@ fn imports_own_module(attempt: &Judge, body: &str, output: &str) -> bool {
 /// as unknown.
 fn passes_own_parameter(attempt: &Judge, body: &str, output: &str) -> bool {
     quoted_after(UNKNOWN_PARAMETER, output).any(|name| {
-        let declares = |code| is_in_list(code, name, &['=', ':', ',', ')']);
-        attempt.product_files().any(|file| declares(&file.new) && !declares(&file.old))
-            && is_in_list(body, name, &['='])
+        let declarations = |code: &str| {
+            let items =
+                code.split(['(', ',', '\n']).filter_map(|it| it.split(['=', ':', ')']).next());
+            items.filter(|item| item.trim() == name).count()
+        };
+        let mut arguments = body.split(['(', ',']).skip(1).map(str::trim_start);
+        attempt.product_files().any(|file| declarations(&file.new) > declarations(&file.old))
+            && arguments
+                .any(|it| it.strip_prefix(name).is_some_and(|it| it.trim_start().starts_with('=')))
     })
-}
-
-/// Returns true if `name` starts an item of a parameter or argument list, and one of `next` follows it.
-fn is_in_list(code: &str, name: &str, next: &[char]) -> bool {
-    let mut rests = code
-        .split_inclusive(['(', ','])
-        .skip(1)
-        .filter_map(|it| it.trim_start().strip_prefix(name));
-    rests.any(|rest| rest.trim_start().starts_with(next))
 }
 
 fn has_word(text: &str, word: &str) -> bool {

@@ -153,12 +153,11 @@ fn an_agent_over_its_share_holds_up_no_other_attempt() {
 fn a_test_that_needs_its_own_module_or_parameter_counts_against_nobody() {
     for check in ["import util", "app.half(4, exact=True)"] {
         let world = with_three_agents();
-        world.commit(&[("app.py", "# Nothing is exact yet.\n")]);
+        world.commit(&[("app.py", "# Nothing is exact yet.\ndef other(exact): pass\n")]);
         let test = format!(
             "import app, unittest\nclass T(unittest.TestCase):\n  def test_it(self):\n    {check}\n    assert app.half(4) == 2"
         );
-        let work =
-            "echo 'def half(n, exact=False): return n // 2' > app.py; echo 'TWO = 2' > util.py";
+        let work = "echo 'def half(n,  # a number\n  exact=False): return n // 2' >> app.py; echo 'TWO = 2' > util.py";
         world.install_script("by-right", &format!("{work}; echo '{test}' > test_half.py"));
         world.resume("shift");
         world.run(&["do", "Add half", "--id=t", "--attempts=shift,right", TASK[3]]).succeeds();

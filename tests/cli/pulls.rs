@@ -7,7 +7,9 @@ use crate::support::fake::{Fault, reply};
 use crate::support::fake_forge::{Dialect, FakeForge};
 use crate::support::forge::{Gitea, TestForge};
 use crate::support::scenarios::reports;
-use crate::support::{COMMIT, FIX, World, assert_contains, assert_has, task_args, wait_for};
+use crate::support::{
+    COMMIT, FIX, Running, World, assert_contains, assert_has, task_args, wait_for,
+};
 
 const PR: &str = "--merge=pr";
 
@@ -358,6 +360,24 @@ fn work_that_is_finished_by_hand_replaces_what_the_forge_would_have_merged() {
     let done = world.json(&["done", "t"]);
     assert_eq!(done["commit"], remote_tip(&world, "nightsmith/t"));
     assert_eq!(forge.pull(&world, 1)["auto_merge"], true);
+    let breaks =
+        format!("git switch -q nightsmith/t; echo wrong > value; {COMMIT}; git switch -q main");
+    world.sh(&breaks).succeeds();
+    world.run(&["done", "t"]).exits(1);
+    assert!(forge.pull(&world, 1)["auto_merge"].is_null());
+}
+
+#[test]
+fn a_rejection_reaches_the_forge_although_the_engine_lacks_the_token() {
+    let (world, forge) = on_fake(Dialect::Gitlab);
+    world.configure("taskDefaults: {merge: pr, pullRequests: {autoMerge: true}}");
+    world.do_task(&agent(), &[]).succeeds();
+    let mut command = world.nightsmith(&["run"]);
+    let _engine =
+        Running::start(command.env_remove("GITLAB_TOKEN"), world.home_path("tmp").as_ref());
+    wait_for("the engine's error", || world.show("t")["pull_request"]["reason"].is_string());
+    world.run(&["reject", "t"]).succeeds();
+    assert!(forge.pull(&world, 1)["auto_merge"].is_null());
 }
 
 #[test]

@@ -47,7 +47,8 @@ pub enum Duty {
     Poll,
     /// The thread does only what the log asks for.
     Publish,
-    /// The thread only keeps unwanted work from being merged, and only while no engine is running.
+    /// The thread only keeps unwanted work from being merged. Until its last pass, it leaves that to an
+    /// engine if one is running.
     Withdraw,
 }
 
@@ -61,6 +62,7 @@ pub struct PullThread {
 struct PullWatch {
     workspace: Workspace,
     duty: Duty,
+    is_last_pass: bool,
     last_visits: HashMap<TaskId, LastVisit>,
     forges: Forges,
     last_news: Option<SystemTime>,
@@ -85,16 +87,17 @@ impl PullThread {
             let mut watch = PullWatch {
                 workspace: Workspace::open(dir),
                 duty,
+                is_last_pass: false,
                 last_visits,
                 forges,
                 last_news: None,
             };
             let mut ready = Some(ready).filter(|_| duty == Duty::Poll);
             loop {
-                let is_last = flag.load(Ordering::Relaxed);
+                watch.is_last_pass = flag.load(Ordering::Relaxed);
                 watch.pass().or_log("follow the pull requests");
                 drop(ready.take());
-                if is_last {
+                if watch.is_last_pass {
                     return;
                 }
                 thread::park_timeout(TICK);
@@ -138,9 +141,13 @@ impl PullWatch {
         self.last_visits.retain(|id, _| ids.contains(id));
         self.forges.start_pass();
         for id in ids {
+            if self.due_visit(&id, has_news)?.is_none() {
+                continue;
+            }
+            workspace::create_dir(&folder)?;
+            let _lock = files::lock(&folder).cannot("lock", &folder)?;
+            // The process that held the lock may have done what was due.
             if let Some(is_poll) = self.due_visit(&id, has_news)? {
-                workspace::create_dir(&folder)?;
-                let _lock = files::lock(&folder).cannot("lock", &folder)?;
                 let cache = folder.join(id.as_str());
                 visit::run(&mut self.workspace, &mut self.forges, &id, &cache, is_poll)?;
                 self.note_visit(id, is_poll)?;
@@ -172,7 +179,7 @@ impl PullWatch {
             Duty::Withdraw => {
                 pulls::may_merge_unwanted(&task)
                     && (is_time || has_changed && pull.is_some_and(|it| it.wait.is_none()))
-                    && dispatchers::local_slots(&self.workspace).is_none()
+                    && (self.is_last_pass || dispatchers::local_slots(&self.workspace).is_none())
             }
         };
         Ok((is_due && recovery::is_on_this_machine(&self.workspace, &task)).then_some(is_poll))
