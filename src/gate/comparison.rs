@@ -72,8 +72,9 @@ fn failures(
     let first = gate.known_or_run(run, 0)?;
     let base = gate.input.baseline.clone().and_then(|base| base.census);
     let counted = |result: &CommandResult| counted_failures(result, base.as_ref(), tests, code);
-    let Some(failed) = counted(&first).filter(|it| !it.is_empty()) else {
-        return Ok(counted(&first));
+    let failed = match counted(&first) {
+        Some(failed) if !failed.is_empty() => failed,
+        none_failed => return Ok(none_failed),
     };
     let again = gate.known_or_run(CommandRun { is_exclusive: true, ..run }, 1)?;
     Ok(counted(&again).map(|again| &failed & &again))
@@ -95,7 +96,7 @@ fn counted_failures(
     if result.is_setup_failure || !result.output.ending.is_failure() {
         return None;
     }
-    let output = [&*result.output.stdout, &result.output.stderr].join("\n");
+    let output = result.output.streams().join("\n");
     let (defined, unusable) =
         (possibly_unloaded(tests), tests_that_need_own_names(tests, code, &output));
     let Some(census) = &result.census else {
@@ -106,18 +107,14 @@ fn counted_failures(
     let is_among = |name: &str, all: &[String]| all.iter().any(|it| is_named_after(name, it));
     let is_new = |name: &&str| {
         let failed_before = base.is_some_and(|base| base.failures().any(|it| it == *name));
-        is_among(name, &defined) || !failed_before && tests_only_data(tests)
+        // If no test names can be read, the attempt's new cases are in data files.
+        is_among(name, &defined) || !failed_before && defined.is_empty()
     };
     let failed = census.failures().filter(|name| !name.ends_with(LOAD_FAILURE_SUFFIX));
     let (excused, failed): (Vec<_>, Vec<_>) =
         failed.filter(is_new).partition(|name| is_among(name, &unusable));
     let has_run_all = census.is_complete() && census.size() > 0 && excused.is_empty();
     (has_run_all || !failed.is_empty()).then(|| failed.into_iter().map(Into::into).collect())
-}
-
-/// Returns true if the attempt's new cases are in files from which no test names can be read.
-fn tests_only_data(attempt: &Judge) -> bool {
-    possibly_unloaded(attempt).is_empty()
 }
 
 /// Returns the tests that use a name which only their own attempt defines. In a language without a

@@ -34,7 +34,7 @@ pub enum Progress {
     Blocked(Obstacle),
     /// No attempt has ended, and none can go on, because its agent cannot be used for this reason.
     Unavailable(Text),
-    /// An attempt has ended, and these others would wait for a person, each for its reason.
+    /// An attempt has ended, and these others would wait for a person or for too long, each for its reason.
     Abandon(Vec<(TaskId, Text)>),
     Ended,
 }

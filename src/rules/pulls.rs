@@ -110,10 +110,8 @@ pub fn may_push(task: &Task) -> bool {
 /// Asks for the pull request of a task that has `merge: pr`, once the gate has judged its work.
 #[expect(clippy::unnecessary_wraps, reason = "`consequences::Effect` needs this signature")]
 pub(super) fn request_if_automatic(decision: &mut Decision, task: &Task) -> Result<()> {
-    let of_run = task.work.run.as_ref().and_then(|(_, run)| run.settings.merge);
-    let is_due = task.spec.options.merge.or(of_run) == Some(MergeMode::Pr)
-        && task.live_pull().is_none()
-        && may_push(task);
+    let is_due =
+        task.merge_mode() == Some(MergeMode::Pr) && task.live_pull().is_none() && may_push(task);
     if let Some(target) = checked_target(task).ok().filter(|_| is_due) {
         decision.emit(&task.id, Event::PullRequested { target: target.into(), has_rounds: true });
     }

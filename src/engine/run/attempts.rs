@@ -12,7 +12,7 @@ use crate::domain::error::{Error, OrLog, Result};
 use crate::domain::event::{Event, Record};
 use crate::domain::id::TaskId;
 use crate::domain::task::{Mode, Status};
-use crate::domain::text::TextList;
+use crate::domain::text::{Text, TextList};
 use crate::engine::branch::{base_commit, remote_sync, worktrees};
 use crate::engine::claim::session::ClaimSession;
 use crate::engine::dispatch::dispatcher;
@@ -75,12 +75,7 @@ pub fn advance(
             return Ok(Some(Conclusion::Waiting(format!("it {obstacle}").into())));
         }
         Progress::Unavailable(reason) => return Ok(Some(Conclusion::Unavailable(reason))),
-        Progress::Abandon(all) => writer.decide(|decision, _| {
-            for (id, reason) in all.iter().cloned() {
-                decision.emit(&id, Event::TaskCanceled { reason: Some(reason), cause: None });
-            }
-            Ok(())
-        })?,
+        Progress::Abandon(all) => cancel(writer, &all)?,
         Progress::Ended => return choose(session, task, AttemptResult::rank),
     }
     Ok(None)
@@ -154,19 +149,28 @@ fn start_runners(
 pub fn take_best_so_far(session: &mut ClaimSession) -> Result<bool> {
     settle(&mut session.writer, None)?;
     let (task, writer) = (session.writer.task()?, &mut session.writer);
-    let all = task.pending_attempts().iter().map(|id| writer.workspace.task(id));
-    let all = all.collect::<Result<Vec<_>>>()?;
+    let all = pending(&mut writer.workspace, &task)?;
     if !all.iter().any(|attempt| attempt.work.has_changes()) {
         return Ok(false);
     }
+    let open = all.iter().filter(|it| !it.has_ended());
+    let open = open.map(|it| (it.id.clone(), "a person has taken the task over".into()));
+    cancel(writer, &open.collect::<Vec<_>>())?;
+    choose(session, &task, AttemptResult::rank_for_takeover).map(|_| true)
+}
+
+fn pending(workspace: &mut Workspace, task: &Task) -> Result<Vec<Rc<Task>>> {
+    task.pending_attempts().iter().map(|id| workspace.task(id)).collect()
+}
+
+/// Cancels these attempts, each with its own reason.
+fn cancel(writer: &mut ClaimWriter, attempts: &[(TaskId, Text)]) -> Result<()> {
     writer.decide(|decision, _| {
-        for attempt in all.iter().filter(|it| !it.has_ended()) {
-            let reason = Some("a person has taken the task over".into());
-            decision.emit(&attempt.id, Event::TaskCanceled { reason, cause: None });
+        for (id, reason) in attempts {
+            decision.emit(id, Event::TaskCanceled { reason: Some(reason.clone()), cause: None });
         }
         Ok(())
-    })?;
-    choose(session, &task, AttemptResult::rank_for_takeover).map(|_| true)
+    })
 }
 
 /// Compares the attempts, which have all ended, and makes the work of the first by `rank` the task's.
@@ -176,8 +180,7 @@ fn choose<Rank: Ord>(
     rank: fn(&AttemptResult) -> Rank,
 ) -> Result<Option<Conclusion>> {
     let workspace = &mut session.writer.workspace;
-    let all = task.pending_attempts().iter().map(|id| workspace.task(id));
-    let all = all.collect::<Result<Vec<_>>>()?;
+    let all = pending(workspace, task)?;
     all.iter().try_for_each(|attempt| remote_sync::fetch_if_missing(workspace, attempt))?;
     let passed: Vec<_> =
         all.iter().filter(|it| it.status == Status::Done && it.work.has_changes()).collect();

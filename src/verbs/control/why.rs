@@ -45,7 +45,9 @@ impl Verb for Why {
         let (engine, halt) =
             (Claimant::Engine(&policy, workspace.now()), halt.filter(|_| self.at.is_none()));
         let task = workspace.find(self.which.name()?)?;
-        if let Some(other) = TaskView::with_parts(workspace, &task)?.stopped_dependency() {
+        if task.is_unmerged()
+            && let Some(other) = TaskView::with_parts(workspace, &task)?.stopped_dependency()
+        {
             let obstacle = Obstacle::Dependencies(vec![(other.id.clone(), other.status)]);
             let (id, remedy) = (task.id.clone(), obstacle.remedy(&task.id).unwrap_or_default());
             let reason = format!("{id} is done, but its merge {obstacle}; {remedy}.");

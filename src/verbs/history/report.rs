@@ -181,7 +181,7 @@ pub struct Selection {
     pub limit: usize,
     /// True if work that became ready to merge before `since` is listed, and not only counted.
     pub has_earlier_ready: bool,
-    /// The same for the tasks that failed before `since`.
+    /// True if the tasks that failed before `since` are listed, and not only counted.
     pub has_earlier_failed: bool,
 }
 
