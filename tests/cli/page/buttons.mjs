@@ -160,6 +160,8 @@ await run({
     await page.evaluate(() => scrollTo(0, 2000));
     await page.waitForFunction(() => history.state?.scrollY === 2000);
     await open("board", "Board", "h1");
+    // The page may save its scroll position after the URL has changed and before `hashchange` fires.
+    await page.evaluate(() => addEventListener("popstate", () => document.body.click()));
     for (const comeBack of [() => page.goBack(), () => page.reload()]) {
       await comeBack();
       await page.waitForFunction(() => scrollY === 2000);

@@ -27,8 +27,8 @@ const shown = { path: "", html: "", isTouched: false, request: 0 };
 let requests = 0;
 let isRefreshing = false;
 let isStale = false;
-/** True from a change of the URL until its view is shown. */
-let isArriving = true;
+/** The last URL whose view has been shown. */
+let arrivedAt = "";
 let refreshTimer = 0;
 let scrollTimer = 0;
 let following = new AbortController();
@@ -36,6 +36,14 @@ let following = new AbortController();
 /** Returns the view's path and query. The path is normalized, so it cannot lead out of `/page`. */
 function route() {
   return new URL(`${location.origin}/${location.hash.replace(/^#\/*/, "") || "morning"}`);
+}
+
+/**
+ * Returns true from a change of the URL until its view is shown. The URL itself is compared, because
+ * `hashchange` fires some time after the URL has changed.
+ */
+function isArriving() {
+  return arrivedAt !== location.href;
 }
 
 /**
@@ -55,7 +63,7 @@ function show(path, html) {
   restoreDrafts();
   showReview();
   rememberOrder();
-  for (const box of all(isNew || isArriving ? ".output" : "[data-live] .output")) {
+  for (const box of all(isNew || isArriving() ? ".output" : "[data-live] .output")) {
     if (!beingRead.includes(box)) box.scrollTop = box.scrollHeight;
   }
   document.title = `${main.querySelector("h1")?.textContent} · Nightsmith`;
@@ -91,6 +99,7 @@ async function load() {
       main.replaceChildren(create("h1", { className: "blank" }, errorMessage(error)));
       document.title = "Nightsmith";
       Object.assign(shown, { path: "", html: "" });
+      arrivedAt = "";
     }
   }
   shown.request = request;
@@ -107,13 +116,13 @@ function arrive() {
   for (const it of main.querySelectorAll("option")) {
     if (it.closest("[data-query]")) it.selected = it.defaultSelected;
   }
-  if (isArriving && history.state) scrollTo(0, history.state.scrollY);
-  isArriving = false;
+  if (isArriving() && history.state) scrollTo(0, history.state.scrollY);
+  arrivedAt = location.href;
 }
 
 /** Saves the scroll position in the history, which keeps it for Back and for a reload. */
 function saveScroll() {
-  if (!isArriving && history.state?.scrollY !== scrollY) history.replaceState({ scrollY }, "");
+  if (!isArriving() && history.state?.scrollY !== scrollY) history.replaceState({ scrollY }, "");
 }
 
 /**
@@ -165,13 +174,13 @@ function updateQuery({ target, type }) {
     searchParams.delete(control.name);
   } else searchParams.set(control.name, control.value);
   history.replaceState(history.state, "", `#${pathname}?${searchParams}`);
+  arrivedAt = location.href;
   main.ariaBusy = "true";
   refresh();
 }
 
 /** Signs in if the URL is a sign-in link, and loads the view that the URL names. */
 async function onNavigate() {
-  isArriving = true;
   if (element("news").className === "bad") element("news").replaceChildren();
   if (location.hash.startsWith("#key=")) {
     const key = location.hash.slice("#key=".length);
