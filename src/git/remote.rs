@@ -68,6 +68,8 @@ pub fn push(repo: &Repo, remote: &str, commit: &Commit, branch: &str) -> Result<
     }
     let git = repo.git().args(["push", "--quiet", "--no-follow-tags", "--", remote]);
     git.arg(format!("{commit}:refs/heads/{branch}")).run_within(PUSH_WAIT)?;
+    // Without the lock, `fetch` would take git's lock file on this ref for a killed process's.
+    let _lock = repo.lock()?;
     repo.set_ref(&format!("{}/{branch}", refs_of(remote)), commit)
 }
 

@@ -455,3 +455,22 @@ fn fifty_unchanged_pull_requests_use_none_of_the_rate_limit() {
     assert_eq!((forge.pull_count(&world), counted()), (50, counts[1]));
     assert!(counts[1] - counts[0] <= 300, "{counts:?}");
 }
+
+/// A fetch for another task deletes the lock files among the refs of the remote's branches, so a ref that
+/// is written during that fetch is lost.
+#[test]
+#[ignore = "needs flock"]
+fn the_pushed_commit_is_recorded_while_no_fetch_can_run() {
+    let (world, _forge) = on_fake(Dialect::Github);
+    world.link_program("flock");
+    std::fs::rename(world.home.join("bin/git"), world.home.join("real-git")).unwrap();
+    let script = format!(
+        r#"case "$*" in *"update-ref refs/nightsmith/remotes/"*)
+            flock --nonblock '{}' true; echo $? >> "$HOME/flock";;
+        esac; exec "$HOME/real-git" "$@""#,
+        world.repo.join(".git").display()
+    );
+    world.install_script("git", &script);
+    world.do_task(FIX, &[PR]).succeeds();
+    assert_eq!(world.read_home_file("flock"), "1\n");
+}
