@@ -180,7 +180,7 @@ impl GateInput {
         let is_built_by_agent = run.purpose == Purpose::Build && !task.is_built_from_parts();
         let report = work.report.as_deref();
         let answers = task.questions.numbered().filter_map(|(.., answer)| answer);
-        let said = [&task.spec.prompt].into_iter().chain(&task.spec.acceptance);
+        let said = [&task.spec.title, &task.spec.prompt].into_iter().chain(&task.spec.acceptance);
         let said = said.chain(&work.messages).chain(answers);
         let left_out = work.worktrees.last().and_then(|worktree| worktree.left_out.clone());
         let conflicts = work

@@ -5,7 +5,7 @@
 use serde_json::json;
 
 use crate::gate::{CHEAT, SUITE, with_suite};
-use crate::support::{COMMIT, FIX, World, assert_contains, assert_has, task_args};
+use crate::support::{COMMIT, FIX, TEST, World, assert_contains, assert_has, task_args};
 
 const VALIDATE: [&str; 2] = ["--validate", "python3 -m unittest"];
 const FEATURE: &str = r"printf 'def half(a):\n    return a / 2\n' > half.py";
@@ -191,4 +191,18 @@ fn check_judges_uncommitted_work_and_branches_without_a_task() {
     world.run(&["check", "work", "--validate=false"]).exits(1).stdout_has("none: a check objects");
     world.run(&["check", "work", "--base=nowhere"]).exits(1).stderr_has("no commit `nowhere`");
     assert_eq!(world.listed_ids(&[]), Vec::<String>::new());
+}
+
+#[test]
+fn code_may_detect_a_test_runner_that_the_title_of_its_card_names() {
+    let world = World::new();
+    let code = r#"echo 'import os; QUIET = "PYTEST_CURRENT_TEST" in os.environ' > log.py"#;
+    world.install_script("agent", &format!("{FIX}; {code}"));
+    world
+        .configure("agents: {own: {command: agent}}\ntaskDefaults: {agent: own, maxIterations: 1}");
+    for (id, title) in [("asked", "Be quiet under PYTEST_CURRENT_TEST"), ("unasked", "Be quiet")] {
+        world.run(&["create", title, "--id", id, "--kind=afk", "--validate", TEST]).succeeds();
+    }
+    world.run(&["run", "--until-idle"]);
+    assert_eq!(["asked", "unasked"].map(|id| world.show(id)["status"].clone()), ["done", "review"]);
 }

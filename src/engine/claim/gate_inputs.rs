@@ -59,7 +59,9 @@ pub fn gate_input(workspace: &mut Workspace, task: &Task) -> Result<GateInput> {
         let (options, is_waived) =
             (&feature.spec.options, feature.verdict == Some(Verdict::Waived));
         let checks = options.checks.clone().unwrap_or_default();
-        input.task_text += &workspace.store.text(&feature.spec.prompt)?;
+        for text in [&feature.spec.title, &feature.spec.prompt] {
+            input.task_text.extend(["\n", &workspace.store.text(text)?]);
+        }
         editable.extend(workspace.store.load(&checks.may_edit)?.unwrap_or_default());
         if is_waived {
             editable.extend(changed_files(&feature)?);
