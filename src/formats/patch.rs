@@ -38,13 +38,23 @@ const DROPPED_HEADERS: [&str; 4] = ["index ", "--- ", "+++ ", "similarity "];
 /// Parses `diff` into one entry for each file. The contents of binary patches are left out.
 pub fn files(diff: &str) -> Vec<FileDiff<'_>> {
     let (mut files, mut numbers, mut is_binary) = (Vec::new(), None, false);
+    let mut previous_header = None;
     for text in diff.split_terminator('\n') {
         if let Some(both) = text.strip_prefix("diff --git ") {
             // The two names have the same length unless the file was renamed. In that case a later
             // `rename to` line corrects the path.
             let second = unquoted(both.get(both.len() / 2 + 1..).unwrap_or(both));
             let path = second.strip_prefix("b/").unwrap_or(&second).into();
-            files.push(FileDiff { path, old_path: None, lines: Vec::new(), is_shortened: false });
+            // Git lists a file twice if its type has changed, as from a file to a symbolic link.
+            let is_same_file = previous_header.replace(text) == Some(text);
+            if !is_same_file {
+                files.push(FileDiff {
+                    path,
+                    old_path: None,
+                    lines: Vec::new(),
+                    is_shortened: false,
+                });
+            }
             (numbers, is_binary) = (None, false);
             continue;
         }
@@ -114,6 +124,14 @@ impl FileDiff<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_file_that_becomes_a_symbolic_link_is_one_file() {
+        let patch = "diff --git a/f b/f\ndeleted file mode 100644\n@@ -1,2 +0,0 @@\n-a\n-b\n\
+            diff --git a/f b/f\nnew file mode 120000\n@@ -0,0 +1 @@\n+target\n";
+        let sizes = |file: &FileDiff| [LineKind::Removed, LineKind::Added].map(|it| file.count(it));
+        assert_eq!(files(patch).iter().map(sizes).collect::<Vec<_>>(), [[2, 1]]);
+    }
 
     #[test]
     fn content_that_looks_like_a_header_is_content() {
