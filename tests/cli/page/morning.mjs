@@ -32,6 +32,8 @@ async function read(isPhone) {
   await sees(/describe is checked by no test/, PRICING);
   const found = page.locator(`${PRICING} .finding + [data-n]`);
   assert.match(await found.textContent(), /CODES\[code\]/);
+  const [note, code] = [await page.locator(".finding").boundingBox(), await found.boundingBox()];
+  assert.ok(isPhone ? note.y < code.y : note.x > code.x + code.width, "the finding is misplaced");
   await sees("code=", `${PRICING} .added mark`);
   await sees("return", `${PRICING} .k`);
   await audit("task");
@@ -53,7 +55,8 @@ async function comment() {
   await line("CODES[code]").click();
   await page.keyboard.type("Ignore an unknown code.");
   await page.keyboard.press("Control+Enter");
-  await line("% off").click();
+  await page.keyboard.press("Tab");
+  for (const key of "nnnnnpnc") await page.keyboard.press(key);
   await page.keyboard.type("Say <b>percent</b> here.");
   await page.reload();
   await sees("Your comment on shop/pricing.py, line", PRICING);

@@ -1,4 +1,4 @@
-// This module handles the keys that move to the next task, merge it and send it back.
+// This module handles the keys that move between tasks and between changed lines, and act on them.
 
 import { all, closest, stored } from "./dom.js";
 
@@ -26,6 +26,34 @@ function move(step) {
   }
 }
 
+/**
+ * Focuses the next or the previous changed line of the diff. If no line has the focus, this is the first
+ * one that has not been scrolled past.
+ * @param {number} step
+ */
+function moveInDiff(step) {
+  const lines = all(".file:not(:has(.viewed:checked)) :is(.added, .removed)[data-n]");
+  const focused = closest(document.activeElement, "[data-n], .draft");
+  let line;
+  if (!focused) {
+    // Only the lines from the first block in view on are measured, since that lays out their block.
+    const block = all(".block").find((it) => it.getBoundingClientRect().bottom > 0);
+    line = lines.find((it) => block && isBefore(block, it) && it.getBoundingClientRect().top >= 0);
+  } else if (step > 0) line = lines.find((it) => isBefore(focused, it));
+  else line = lines.findLast((it) => isBefore(it, focused));
+  line?.setAttribute("tabindex", "-1");
+  line?.focus();
+}
+
+/**
+ * Returns true if `one` starts before `other` in the document.
+ * @param {Element} one
+ * @param {Element} other
+ */
+function isBefore(one, other) {
+  return Boolean(one.compareDocumentPosition(other) & Node.DOCUMENT_POSITION_FOLLOWING);
+}
+
 /** @param {KeyboardEvent} event */
 export function onKey(event) {
   const { key, target } = event;
@@ -39,6 +67,8 @@ export function onKey(event) {
   }
   if (field || event.altKey) return;
   if (key === "j" || key === "k") move(key === "j" ? 1 : -1);
+  else if (key === "n" || key === "p") moveInDiff(key === "n" ? 1 : -1);
+  else if (key === "c") closest(target, "[data-n]")?.click();
   else if (key === "m" && task) all("button[value=merge]", task)[0]?.click();
   else if (key === "b" && task && sendBack) {
     task.querySelector("details")?.setAttribute("open", "");

@@ -105,13 +105,19 @@ fn functions(proof: &Proof, path: &str, text: &str) -> Vec<Note> {
         let markup = html! {
             div.note.(parts::class(tone)) {
                 code { (printable(name)) } " " (words)
-                @for (test, index) in tests.iter().zip(0..) { @if index > 0 { "," } " " code { (printable(test)) } }
+                @for (test, index) in tests.iter().zip(0..) { @if index > 0 { "," } " " code.test title=(printable(test)) { (printable(short_name(test))) } }
                 @if tone == Tone::Good && tests.is_empty() { " a test" }
             }
         };
         Note { lines, markup }
     };
     named.into_iter().map(note).collect()
+}
+
+/// Returns a test's name without the full path that Python's unittest repeats after it.
+fn short_name(test: &str) -> &str {
+    let parts = test.strip_suffix(')').and_then(|it| it.split_once(" ("));
+    parts.filter(|(name, path)| path.ends_with(&format!(".{name}"))).map_or(test, |it| it.0)
 }
 
 /// Renders each test that was changed or removed, before and after. Each file is a path, its old text

@@ -172,7 +172,10 @@ fn toolbar(task: &TaskView, changes: &DiffView, query: &DiffQuery) -> Markup {
                 (changes.size) ", from "
                 @match &query.against { Some(other) => (other), None => code { (changes.base.short()) } }
                 " to " code { (changes.commit.short()) } "."
-                @if takes_comments(task) { " Select a line to comment on it." }
+                @if takes_comments(task) {
+                    " Select a line to comment on it. "
+                    span #keys { kbd { "n" } " " kbd { "p" } " next and previous change · " kbd { "c" } " comment" }
+                }
             }
             div.buttons {
                 @if task.has_comment { (switch("since", query.since.is_some(), "Changes since my comment")) }
