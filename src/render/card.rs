@@ -29,6 +29,9 @@ pub fn state(task: &TaskView) -> Span {
         _ if task.deleted => Tone::Faint.of("deleted"),
         _ if task.archived => Tone::Faint.of(format!("{}, archived", task.status.describe())),
         (Status::Done, _) if task.level == Some(Level::Milestone) => Tone::Good.of("done"),
+        (Status::Done, _) if task.stopped_dependency().is_some() => {
+            Tone::Caution.of("done, cannot merge")
+        }
         (Status::Done, _)
             if let Some(merge) =
                 task.merge.as_ref().filter(|it| it.state != MergeState::Merged) =>
