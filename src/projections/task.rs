@@ -20,7 +20,9 @@ use crate::domain::merge::MergeResult;
 use crate::domain::money::{MicroUsd, Spend};
 use crate::domain::question::Question;
 use crate::domain::run::AfterStop;
-use crate::domain::task::{Column, EdgeKind, Failure, Project, Spec, Status, Verdict};
+use crate::domain::task::{
+    Column, EdgeKind, Failure, FailureClass, Project, Spec, Status, Verdict,
+};
 use crate::domain::text::Text;
 use crate::domain::time::Time;
 
@@ -303,6 +305,14 @@ impl Task {
     /// Returns whether the task is in review, done, failed or canceled.
     pub fn has_ended(&self) -> bool {
         matches!(self.status, Status::Review | Status::Done | Status::Failed | Status::Canceled)
+    }
+
+    /// Returns whether a person has rejected the task. An approval that timed out has the same class of
+    /// failure, although nobody has seen it.
+    pub fn is_rejected_by_person(&self) -> bool {
+        let timeout = self.approval.as_deref().map(Approval::timeout_failure);
+        self.failure.as_ref().is_some_and(|it| it.class == FailureClass::Rejected)
+            && self.failure != timeout
     }
 
     /// Returns whether the task waits for a person to review it, approve it, answer its planner or

@@ -284,7 +284,7 @@ fn news(input: &TaskPromptInput) -> Vec<String> {
 
 /// Returns the prompt with the title before it, unless the prompt already contains the title. A
 /// card's description usually does not.
-fn with_title(title: &str, prompt: &str) -> String {
+pub fn with_title(title: &str, prompt: &str) -> String {
     let has_title = prompt.contains(title.trim_end_matches('…'));
     if has_title { prompt.into() } else { format!("{title}\n\n{prompt}") }
 }

@@ -110,6 +110,7 @@ fn an_unanswered_approval_request_is_rejected_at_its_timeout() {
     world.submit("unwatched", FIX, &[]);
     world.await_status("unwatched", "failed");
     world.run(&["approve", "unwatched"]).exits(1);
+    assert_has(&world.json(&["review"]), &json!([{ "id": "unwatched" }, { "id": "t" }]));
 }
 
 #[test]
@@ -120,6 +121,7 @@ fn an_agent_cannot_approve_even_with_its_environment_cleared() {
         "approve gated",
         "done gated --waive=fine",
         "edit t --max-cost=99",
+        "edit t --merge=auto",
         "steer gated Go",
     ]
     .map(|verb| {
@@ -128,7 +130,7 @@ fn an_agent_cannot_approve_even_with_its_environment_cleared() {
     world.do_task(&format!("{}; {FIX}", tries.join("; ")), &[]).succeeds();
     assert_eq!(
         world.read_home_file("said").matches("only a person may").count(),
-        4,
+        5,
         "{}",
         world.read_home_file("said")
     );

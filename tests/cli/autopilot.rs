@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use crate::support::fake_forge::{Dialect, FakeForge};
+use crate::support::forge::TestForge;
 use crate::support::model::{Model, Turn, bash};
 use crate::support::{World, assert_contains, assert_has, pause, wait_for, write};
 
@@ -55,6 +57,23 @@ fn slice(world: &World, number: usize) -> Value {
 
 fn run_until_idle(world: &World) {
     world.run(&["run", "--until-idle", "--concurrency=2"]).succeeds();
+}
+
+#[test]
+fn a_goal_lands_as_one_pull_request_that_lists_its_features() {
+    let mut world = with_goal("", "true");
+    let forge = FakeForge::start(&mut world, Dialect::Github);
+    world.run(&["edit", "goal", "--merge=pr"]).succeeds();
+    world.run(&["autopilot", "goal", "on"]).succeeds();
+    run_until_idle(&world);
+    assert_has(&world.show("goal"), &json!({ "pull_request": { "number": 1, "state": "open" } }));
+    let body = forge.pull(&world, 1)["body"].as_str().unwrap().to_owned();
+    assert_contains(&body, "- one\n- two\n- three\n\n**Task**\n\n> Make files\n");
+    world.run(&["edit", "goal", "--merge=auto"]).exits(1).stderr_has("goal is done already");
+
+    forge.squash(&world, 1);
+    run_until_idle(&world);
+    assert_has(&world.show("goal"), &json!({ "column": "done", "merge": { "target": "main" } }));
 }
 
 #[test]

@@ -6,11 +6,15 @@
 use super::visit::Visit;
 use crate::connections::plugins;
 use crate::domain::error::Result;
+use crate::domain::plan::Level;
 use crate::domain::text::{bullet_list, head_and_tail, printable};
 use crate::git::tree;
+use crate::projections::task::Task;
+use crate::prompt::with_title;
 use crate::render::style::Page;
 use crate::render::{card, receipt};
 use crate::verbs::review::receipt::Receipt;
+use crate::workspace::Workspace;
 
 const EVIDENCE_START: &str = "<!-- nightsmith:evidence -->";
 const EVIDENCE_END: &str = "<!-- /nightsmith:evidence -->";
@@ -43,21 +47,33 @@ pub fn body(visit: &mut Visit, existing: Option<&str>) -> Result<String> {
         let after = rest.split_once(EVIDENCE_END).map_or("", |(_, after)| after);
         return Ok(format!("{}\n\n{evidence}{after}", before.trim_end()).trim().into());
     }
+    let summary = summary(visit.workspace, &task)?;
     let (store, masked) =
         (&visit.workspace.store, |text: &str| visit.secrets.masked_for_publishing(text));
-    let summary =
-        store.load(&task.work.answer)?.filter(|_| !task.work.is_manual_run()).unwrap_or_default();
     let mut summary = inert(&head_and_tail(&masked(summary.trim()), PART_BYTES[0]));
     if !receipt.assumptions.is_empty() {
         let list = inert(&masked(&bullet_list(&receipt.assumptions)));
         summary.extend(["\n\n**Assumptions**\n\n", &list]);
     }
-    let prompt =
-        inert(&head_and_tail(&masked(store.text(&task.spec.prompt)?.trim()), PART_BYTES[1]));
+    let prompt = with_title(&store.text(&task.spec.title)?, &store.text(&task.spec.prompt)?);
+    let prompt = inert(&head_and_tail(&masked(prompt.trim()), PART_BYTES[1]));
     let issue = plugins::issue_line(visit.workspace, &task, &visit.config)?;
     let about =
         format!("**Task**\n\n> {}\n\n{}", prompt.replace('\n', "\n> "), issue.unwrap_or_default());
     Ok(fill(&template(visit)?, [summary.trim(), about.trim(), &evidence]))
+}
+
+/// Returns the agent's summary of the work, unless a person has changed that work since. A goal has no
+/// agent of its own, and is summed up by the titles of its features.
+fn summary(workspace: &mut Workspace, task: &Task) -> Result<String> {
+    let features = workspace.read(|state| Ok(state.live_parts(task, Level::Feature)))?;
+    if features.is_empty() {
+        let answer = workspace.store.load(&task.work.answer)?;
+        return Ok(answer.filter(|_| !task.work.is_manual_run()).unwrap_or_default());
+    }
+    let planned = features.iter().filter(|feature| feature.fixes.is_empty());
+    let titles = planned.map(|feature| workspace.store.text(&feature.spec.title));
+    Ok(bullet_list(titles.collect::<Result<Vec<_>>>()?))
 }
 
 fn evidence(receipt: &Receipt) -> String {

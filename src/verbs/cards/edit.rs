@@ -6,8 +6,10 @@ use serde::Deserialize;
 use crate::domain::caller::Access;
 use crate::domain::card;
 use crate::domain::error::{Error, Result};
+use crate::domain::task::Status;
 use crate::engine::branch::project_settings;
 use crate::engine::intake::project;
+use crate::projections::task::Task;
 use crate::rules::{approvals, edits, settings};
 use crate::verbs::flags::card_fields::CardFields;
 use crate::verbs::flags::common::{self, TaskArg};
@@ -54,6 +56,10 @@ impl Verb for Edit {
         if edit.max_micro_usd.is_some() {
             context.require_person("change a task's budget")?;
         }
+        if self.fields.merge.is_some() {
+            context.require_person("change how a task's work lands")?;
+            refuse_if_done(&*context.workspace.find(self.which.name()?)?)?;
+        }
         // An agent may not edit a task that needs approval. Otherwise a person could approve
         // something that they have not seen.
         if context.enclosing_task()?.is_some()
@@ -83,4 +89,14 @@ impl Verb for Edit {
         })?;
         Ok(ShownTask(context.view(&task)?))
     }
+}
+
+/// Refuses to change how a done task lands, because that setting takes effect as a task becomes done.
+fn refuse_if_done(task: &Task) -> Result<()> {
+    if task.status != Status::Done {
+        return Ok(());
+    }
+    let id = &task.id;
+    let hint = format!("`nightsmith merge {id}` or `nightsmith pr {id}` lands its work");
+    Err(Error::refused(format!("{id} is done already")).hint(hint))
 }

@@ -1,6 +1,5 @@
 //! This module defines the flags with which `create`, `edit` and `duplicate` set a card's fields.
 
-use crate::domain::gate_settings::GateOptions;
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
@@ -11,10 +10,12 @@ use super::common;
 use crate::domain::card::{ClearableField, Due, Edit, Estimate};
 use crate::domain::config::Config;
 use crate::domain::error::{Error, IoContext, Result};
+use crate::domain::gate_settings::GateOptions;
 use crate::domain::input::{Clearable, Dollars, Word};
 use crate::domain::limits;
 use crate::domain::list_items::{self, ListItem};
-use crate::domain::task::{Base, EdgeKind, Kind, Priority};
+use crate::domain::merge::MergeMode;
+use crate::domain::task::{Base, EdgeKind, Kind, Options, Priority};
 use crate::domain::text::{checked_text, headline};
 use crate::engine::intake::project::{self, ResolvedProject};
 use crate::engine::notice::Notice;
@@ -70,6 +71,9 @@ pub struct CardFields {
     /// The budget for all the task's agent calls; 0 means no limit
     #[arg(long, value_name = "USD", alias = "max-cost-usd")]
     max_cost: Option<Dollars>,
+    /// How the work lands once it is done: auto merges it, pr opens a pull request, and manual waits
+    #[arg(long, value_name = "WHEN")]
+    pub merge: Option<Word<MergeMode>>,
     /// A project's name, or a path
     #[arg(long)]
     pub project: Option<String>,
@@ -110,6 +114,7 @@ impl CardFields {
         ];
         let cleared: Vec<_> =
             cleared.into_iter().filter_map(|(field, is)| is.then_some(field)).collect();
+        let options = self.merge.map(|mode| Options { merge: Some(mode.0), ..Options::default() });
         let mut edit = Edit {
             title: self.title.as_deref().map(title).transpose()?.map(Into::into),
             prompt: self
@@ -127,6 +132,7 @@ impl CardFields {
                 .transpose()?,
             checks: self.checks.clone().without_empty_lists().to_checks()?.boxed(),
             max_micro_usd: self.max_cost.map(Dollars::to_micro_usd),
+            options: options.map(Box::new),
             cleared: (!cleared.is_empty()).then_some(cleared),
             ..Edit::default()
         };

@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::domain::caller::Access;
 use crate::domain::error::Result;
-use crate::domain::task::FailureClass;
 use crate::projections::task::Task;
 use crate::verbs::flags::common::ProjectFilter;
 use crate::verbs::history::report::{self, Selection};
@@ -55,8 +54,7 @@ impl Verb for Review {
             Selection { since, limit: LIMIT, has_earlier_ready: true, has_earlier_failed: false };
         let sections = report::sections(context, &selection)?.tasks;
         let is_wanted = |task: &Task| {
-            scope.as_ref().is_none_or(|scope| scope.contains(task))
-                && task.failure.as_ref().is_none_or(|it| it.class != FailureClass::Rejected)
+            scope.as_ref().is_none_or(|scope| scope.contains(task)) && !task.is_rejected_by_person()
         };
         let mut queue = Vec::new();
         for view in [sections.needs_person, sections.ready_to_merge, sections.failed].concat() {
