@@ -7,6 +7,8 @@ pub struct FileDiff<'a> {
     /// The file's path before the change, if it was renamed.
     pub old_path: Option<String>,
     pub lines: Vec<DiffLine<'a>>,
+    /// True if the file is binary before or after the change.
+    is_binary: bool,
     pub is_shortened: bool,
 }
 
@@ -48,10 +50,12 @@ pub fn files(diff: &str) -> Vec<FileDiff<'_>> {
             // Git lists a file twice if its type has changed, as from a file to a symbolic link.
             let is_same_file = previous_header.replace(text) == Some(text);
             if !is_same_file {
+                let (old_path, lines) = (None, Vec::new());
                 files.push(FileDiff {
                     path,
-                    old_path: None,
-                    lines: Vec::new(),
+                    old_path,
+                    lines,
+                    is_binary: false,
                     is_shortened: false,
                 });
             }
@@ -79,11 +83,14 @@ pub fn files(diff: &str) -> Vec<FileDiff<'_>> {
             _ => (LineKind::Header, None),
         };
         is_binary = text == BINARY;
-        file.lines.push(DiffLine {
-            kind,
-            number,
-            text: if is_binary { "a binary file" } else { text },
-        });
+        file.is_binary |= is_binary;
+        let text = match text {
+            BINARY => "a binary file",
+            "new file mode 120000" => "a new symbolic link",
+            "deleted file mode 120000" => "a deleted symbolic link",
+            other => other,
+        };
+        file.lines.push(DiffLine { kind, number, text });
     }
     files
 }
@@ -103,7 +110,7 @@ fn first_line_number(head: &str, sign: char) -> u32 {
 impl FileDiff<'_> {
     /// Returns false if only the file's name or mode has changed, or if it is binary.
     pub fn has_lines(&self) -> bool {
-        self.lines.iter().any(|line| line.kind != LineKind::Header)
+        !self.is_binary && self.lines.iter().any(|line| line.kind != LineKind::Header)
     }
 
     /// Leaves out the lines after the first `count`, and says so in their place.
@@ -131,6 +138,8 @@ mod tests {
             diff --git a/f b/f\nnew file mode 120000\n@@ -0,0 +1 @@\n+target\n";
         let sizes = |file: &FileDiff| [LineKind::Removed, LineKind::Added].map(|it| file.count(it));
         assert_eq!(files(patch).iter().map(sizes).collect::<Vec<_>>(), [[2, 1]]);
+        let binary = format!("{patch}diff --git a/f b/f\n{BINARY}\nliteral 5\n");
+        assert!(files(patch)[0].has_lines() && !files(&binary)[0].has_lines());
     }
 
     #[test]

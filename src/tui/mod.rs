@@ -65,6 +65,8 @@ fn show(client: &Client, filter: BoardFilter, walk: Option<Walk>) -> Result<Opti
     // the normal screen.
     let (sender, messages) = mpsc::channel();
     let mut app = App::open(client.clone(), filter, sender.clone())?;
+    // The first card is wrapped to this width while the screen is still being set up.
+    app.width = ratatui::crossterm::terminal::size().map_or(0, |(width, _)| width);
     app.walk = walk;
     review::step(&mut app, 0);
     let with_context = |result: io::Result<_>| result.cannot("use", "the terminal".as_ref());

@@ -57,7 +57,7 @@ const SCRIPT: &str = "text/javascript; charset=utf-8";
 
 /// The path, content type and content of each static file. These files hold no user data, so they
 /// need no token.
-const ASSETS: [(&str, &str, &str); 10] = [
+const ASSETS: [(&str, &str, &str); 11] = [
     ("/", "text/html; charset=utf-8", include_str!("assets/index.html")),
     ("/page.js", SCRIPT, include_str!("assets/page.js")),
     ("/dom.js", SCRIPT, include_str!("assets/dom.js")),
@@ -65,6 +65,7 @@ const ASSETS: [(&str, &str, &str); 10] = [
     ("/keys.js", SCRIPT, include_str!("assets/keys.js")),
     ("/morph.js", SCRIPT, include_str!("assets/morph.js")),
     ("/review.js", SCRIPT, include_str!("assets/review.js")),
+    ("/scroll.js", SCRIPT, include_str!("assets/scroll.js")),
     ("/server.js", SCRIPT, include_str!("assets/server.js")),
     ("/page.css", "text/css; charset=utf-8", STYLE),
     ("/icon.svg", "image/svg+xml", include_str!("assets/icon.svg")),

@@ -141,7 +141,7 @@ await run({
     });
     await follow("Diff");
     await press("This change is large. Show it");
-    await page.locator(".block.whole").first().waitFor();
+    await page.locator(".is-long .block").first().waitFor();
     await page.waitForFunction(() => {
       scrollTo(0, document.body.scrollHeight);
       const last = [...document.querySelectorAll(".block")].at(-1).lastChild;

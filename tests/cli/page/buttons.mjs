@@ -7,6 +7,7 @@ import {
   dialogs,
   follow,
   link,
+  nightsmith,
   open,
   origin,
   page,
@@ -175,6 +176,42 @@ await run({
     await open("costs", "You are not signed in");
     await page.goto(link);
     await sees("Costs", "h1");
+  },
+
+  async longDiff() {
+    const top = async (selector) => Math.round((await page.locator(selector).boundingBox()).y);
+    await page.setViewportSize({ width: 900, height: 700 });
+    await open("tasks/t?tab=Receipt", "Validation");
+    await follow("Diff");
+    await page.locator("#files button", { hasText: "part-30" }).click();
+    await page.keyboard.press("n");
+    await page.keyboard.press("n");
+    const line = '[data-path="part-30"] [data-n="2"]';
+    await page.locator(`${line}:focus`).waitFor();
+    nightsmith("comment", "t", "Meanwhile");
+    await button("Changes since my comment").waitFor();
+    await page.locator(`${line}:focus`).waitFor();
+
+    await page.waitForFunction(() => history.state?.scrollY === scrollY);
+    const before = await top(line);
+    await page.reload();
+    assert.equal(await top(line), before);
+
+    // The answer for the tab that Back leads to comes only after Forward has been pressed.
+    const held = [];
+    await page.route("**/page/tasks/t?*", (route) => held.push(route));
+    for (const [move, tab] of [
+      ["goBack", "Receipt"],
+      ["goForward", "Diff"],
+    ]) {
+      await Promise.all([page.waitForRequest(`**/*tab=${tab}`), page[move]()]);
+    }
+    for (const route of held) {
+      await route.continue();
+      await (await route.request().response()).finished();
+    }
+    await page.unrouteAll();
+    assert.equal(await top(line), before);
   },
 
   async live() {

@@ -102,6 +102,16 @@ fn a_draft_the_scroll_position_and_the_sign_in_are_kept() {
 
 #[test]
 #[ignore = "needs Chromium and Playwright"]
+fn the_place_in_a_long_diff_is_found_and_kept() {
+    let world = World::new();
+    let wraps = "and so on ".repeat(9);
+    let parts = format!("for n in $(seq 10 39); do seq -f 'line %g {wraps}' 90 > part-$n; done");
+    world.do_task(&format!("{FIX}; {parts}"), &[]).succeeds();
+    browse(&world, "buttons", "longDiff");
+}
+
+#[test]
+#[ignore = "needs Chromium and Playwright"]
 fn live_output_shows_both_streams_and_keeps_a_selection() {
     let world = World::new();
     let (first, second) = (pause("first"), pause("second"));

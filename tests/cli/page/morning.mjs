@@ -30,10 +30,11 @@ async function read(isPhone) {
   await sees("total([]), 0", ".changed-test .good");
   await sees(/discounted is checked by .*test_a_code_takes_its_share/, PRICING);
   await sees(/describe is checked by no test/, PRICING);
-  const found = page.locator(`${PRICING} .finding + [data-n]`);
+  const found = page.locator(`${PRICING} .margin:has(.finding) + [data-n]`);
   assert.match(await found.textContent(), /CODES\[code\]/);
   const [note, code] = [await page.locator(".finding").boundingBox(), await found.boundingBox()];
-  assert.ok(isPhone ? note.y < code.y : note.x > code.x + code.width, "the finding is misplaced");
+  const isBeside = note.x > code.x + code.width && Math.abs(note.y - code.y) < 1;
+  assert.ok(isPhone ? note.y < code.y : isBeside, "the finding is misplaced");
   await sees("code=", `${PRICING} .added mark`);
   await sees("return", `${PRICING} .k`);
   await audit("task");
@@ -55,7 +56,7 @@ async function comment() {
   await line("CODES[code]").click();
   await page.keyboard.type("Ignore an unknown code.");
   await page.keyboard.press("Control+Enter");
-  await page.keyboard.press("Tab");
+  await page.keyboard.press("Escape");
   for (const key of "nnnnnpnc") await page.keyboard.press(key);
   await page.keyboard.type("Say <b>percent</b> here.");
   await page.reload();

@@ -1,6 +1,7 @@
 // This module handles the keys that move between tasks and between changed lines, and act on them.
 
 import { all, closest, stored } from "./dom.js";
+import { firstBlockInView, isInView } from "./scroll.js";
 
 const LINKS = ".inbox > li > a";
 /** The name under which the links of the morning's tasks are kept, in their order. */
@@ -27,17 +28,17 @@ function move(step) {
 }
 
 /**
- * Focuses the next or the previous changed line of the diff. If no line has the focus, this is the first
- * one that has not been scrolled past.
+ * Focuses the next or the previous changed line of the diff. If no line in view has the focus, this is
+ * the first one that has not been scrolled past.
  * @param {number} step
  */
 function moveInDiff(step) {
   const lines = all(".file:not(:has(.viewed:checked)) :is(.added, .removed)[data-n]");
   const focused = closest(document.activeElement, "[data-n], .draft");
   let line;
-  if (!focused) {
+  if (!focused || !isInView(focused)) {
     // Only the lines from the first block in view on are measured, since that lays out their block.
-    const block = all(".block").find((it) => it.getBoundingClientRect().bottom > 0);
+    const block = firstBlockInView();
     line = lines.find((it) => block && isBefore(block, it) && it.getBoundingClientRect().top >= 0);
   } else if (step > 0) line = lines.find((it) => isBefore(focused, it));
   else line = lines.findLast((it) => isBefore(it, focused));
@@ -65,11 +66,15 @@ export function onKey(event) {
     if (key === "Enter" && field?.matches("[name=words]")) (answer ?? sendBack)?.click();
     return;
   }
+  if (key === "Escape" && !event.isComposing) closest(field, ".draft")?.focus();
   if (field || event.altKey) return;
   if (key === "j" || key === "k") move(key === "j" ? 1 : -1);
   else if (key === "n" || key === "p") moveInDiff(key === "n" ? 1 : -1);
-  else if (key === "c") closest(target, "[data-n]")?.click();
-  else if (key === "m" && task) all("button[value=merge]", task)[0]?.click();
+  else if (key === "c" && closest(target, "[data-n]")) {
+    // A click that ends a selection of text begins no comment.
+    getSelection()?.removeAllRanges();
+    closest(target, "[data-n]")?.click();
+  } else if (key === "m" && task) all("button[value=merge]", task)[0]?.click();
   else if (key === "b" && task && sendBack) {
     task.querySelector("details")?.setAttribute("open", "");
     const [words] = all("[name=words]", task);

@@ -38,12 +38,13 @@ function update(old, fresh) {
   // Keep the first fingerprint, so that a decision applies to the task as it was first offered.
   if (old.matches("[name=seen][value]")) return;
   if (isBeingRead(old)) return;
-  // Keep `open`, since the server does not know which sections the user has collapsed.
+  // Keep `open`, since the server does not know which sections the user has collapsed. Nor does it know
+  // that a line has been made to take the focus.
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
     if (name === "open" || value === old.getAttribute(name)) continue;
-    if (value === null) old.removeAttribute(name);
-    else old.setAttribute(name, value);
+    if (value !== null) old.setAttribute(name, value);
+    else if (name !== "tabindex") old.removeAttribute(name);
   }
   morph(old, fresh);
 }

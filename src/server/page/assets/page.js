@@ -6,6 +6,7 @@ import { restoreDrafts, saveDraft, submit } from "./forms.js";
 import { onKey, rememberOrder } from "./keys.js";
 import { isBeingRead, morph } from "./morph.js";
 import { onClick, onStorage, removeComments, showReview } from "./review.js";
+import { position, scrollToPosition } from "./scroll.js";
 import { callServer, errorMessage, signIn } from "./server.js";
 
 /** The refresh interval while a view shows a running task. */
@@ -83,8 +84,11 @@ function show(path, html) {
 /** Fetches and shows the current view, and schedules the next refresh. */
 async function load() {
   const { pathname, search } = route();
-  const request = ++requests;
-  const isWanted = () => request > shown.request && pathname === route().pathname;
+  const [request, wasArriving] = [++requests, isArriving()];
+  // While a control changes the query, the answer to an earlier query is still worth showing.
+  const isCurrent = () =>
+    pathname === route().pathname && (!wasArriving || search === route().search);
+  const isWanted = () => request > shown.request && isCurrent();
   try {
     const html = await (await callServer(`/page${pathname}${search}`)).text();
     if (!isWanted()) return;
@@ -116,13 +120,13 @@ function arrive() {
   for (const it of main.querySelectorAll("option")) {
     if (it.closest("[data-query]")) it.selected = it.defaultSelected;
   }
-  if (isArriving() && history.state) scrollTo(0, history.state.scrollY);
+  if (isArriving() && history.state) scrollToPosition(history.state);
   arrivedAt = location.href;
 }
 
 /** Saves the scroll position in the history, which keeps it for Back and for a reload. */
 function saveScroll() {
-  if (!isArriving() && history.state?.scrollY !== scrollY) history.replaceState({ scrollY }, "");
+  if (!isArriving() && history.state?.scrollY !== scrollY) history.replaceState(position(), "");
 }
 
 /**
@@ -163,7 +167,8 @@ async function follow() {
 }
 
 /**
- * Copies the value of a control with `data-query` into the URL's query, and refreshes the view.
+ * Copies the value of a control with `data-query` into the URL's query, and refreshes the view. With
+ * `data-query="add"`, the value is added to a list that commas separate.
  * @param {Event} event
  */
 function updateQuery({ target, type }) {
@@ -172,6 +177,8 @@ function updateQuery({ target, type }) {
   const { pathname, searchParams } = route();
   if (control.value === "" || control.value === control.getAttribute("max")) {
     searchParams.delete(control.name);
+  } else if (control.dataset.query === "add") {
+    searchParams.set(control.name, `${searchParams.get(control.name) ?? ""},${control.value}`);
   } else searchParams.set(control.name, control.value);
   history.replaceState(history.state, "", `#${pathname}?${searchParams}`);
   arrivedAt = location.href;

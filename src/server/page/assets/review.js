@@ -74,7 +74,7 @@ function addBox(comment) {
   const field = create("textarea", { id: `comment-${++boxesMade}`, value: comment.text, rows: 2 });
   const label = create("label", { htmlFor: field.id }, `Your comment on ${comment.path}${line}`);
   const remove = create("button", { type: "button" }, "Delete");
-  const box = create("div", { className: "draft" }, label, field, remove);
+  const box = create("div", { className: "draft", tabIndex: -1 }, label, field, remove);
   field.oninput = () => {
     comment.text = field.value;
     save();
@@ -118,6 +118,7 @@ export function showReview() {
     commentsOn(task).forEach(addBox);
   }
   for (const [box, comment] of shown.boxes) place(box, comment);
+  for (const it of all(".is-long .block")) it.style.setProperty("--rows", it.dataset.rows ?? "");
   showSendButton();
   showViewed();
 }

@@ -114,8 +114,10 @@ fn functions(proof: &Proof, path: &str, text: &str) -> Vec<Note> {
     named.into_iter().map(note).collect()
 }
 
-/// Returns a test's name without the full path that Python's unittest repeats after it.
+/// Returns a test's name without the file that pytest puts before it, or the full path that unittest
+/// repeats after it.
 fn short_name(test: &str) -> &str {
+    let test = test.split_once(".py::").map_or(test, |(_, name)| name);
     let parts = test.strip_suffix(')').and_then(|it| it.split_once(" ("));
     parts.filter(|(name, path)| path.ends_with(&format!(".{name}"))).map_or(test, |it| it.0)
 }

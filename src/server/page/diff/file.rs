@@ -14,8 +14,7 @@ use crate::formats::patch::{FileDiff, LineKind};
 use crate::render::style::mark_unprintable;
 use crate::server::page::parts;
 
-/// The number of rows in a block. A browser lays out only the blocks that are in view. `diff.css`
-/// repeats this number.
+/// The number of rows in a block. In a long diff, a browser lays out only the blocks that are in view.
 const BLOCK_ROWS: usize = 100;
 
 /// A `ShownFile` is a changed file, with all that is needed to render it.
@@ -60,7 +59,7 @@ impl ShownFile<'_> {
             None => self.lines(query),
             Some(reason) => html! {
                 @for note in &self.notes { (note.markup) }
-                (query.opener(&self.key, &format!("{reason} Show it")))
+                (opener(&self.key, &format!("{reason} Show it")))
             },
         };
         html! {
@@ -96,12 +95,14 @@ impl ShownFile<'_> {
         html! {
             @for note in notes.remove(&None).unwrap_or_default() { (note) }
             @for block in pairs.chunks(BLOCK_ROWS) {
-                div.block.whole[block.len() == BLOCK_ROWS] {
+                div.block data-rows=(block.len()) {
                     @for &[left, right] in block {
-                        @for note in right.and_then(|_| notes.remove(&right)).unwrap_or_default() { (note) }
+                        @if let Some(notes) = right.and_then(|_| notes.remove(&right)) {
+                            div.margin { @for note in notes { (note) } }
+                        }
                         @match &rows[right.or(left).unwrap_or_default()] {
                             Row::Remark(text) => div.remark { (mark_unprintable(text)) },
-                            Row::Gap(lines) => (query.opener(&gap_name(lines.start), &pluralize(lines.len(), "unchanged line"))),
+                            Row::Gap(lines) => (opener(&gap_name(lines.start), &pluralize(lines.len(), "unchanged line"))),
                             Row::Line(_) if query.is_split() => { (cell(left, true)) (cell(right, false)) },
                             Row::Line(line) => (cell(right, line.new.is_none())),
                         }
@@ -133,6 +134,11 @@ impl ShownFile<'_> {
         }
         placed
     }
+}
+
+/// Renders the button that opens the file or the gap with this name.
+fn opener(name: &str, label: &str) -> Markup {
+    html! { button.gap type="button" name="open" value=(name) data-query="add" { (label) } }
 }
 
 /// Renders a line. Its text is cut into pieces wherever a token or the changed words begin or end.

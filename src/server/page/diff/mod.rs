@@ -28,6 +28,9 @@ use crate::verbs::views::task::TaskView;
 const FILE_LINES: usize = 1000;
 /// The most lines of all files that are shown unasked.
 const TOTAL_LINES: usize = 20_000;
+/// The most lines that a browser lays out all at once. Beyond that, it estimates the height of what is
+/// out of view, which is quicker and less exact.
+const EXACT_LINES: usize = 2000;
 /// The most lines of a file's diff that are shown at all.
 const MAX_LINES: usize = 50_000;
 /// The most files that are shown. The list names them all.
@@ -66,11 +69,6 @@ impl DiffQuery {
     fn is_open(&self, name: &str) -> bool {
         self.open.split(',').any(|it| it == name)
     }
-
-    /// Renders the button that opens the file or the gap with this name.
-    fn opener(&self, name: &str, label: &str) -> Markup {
-        html! { button.gap type="button" name="open" value={ (self.open) "," (name) } data-query { (label) } }
-    }
 }
 
 pub fn view(request: &PageRequest, task: &TaskView) -> Result<Markup> {
@@ -94,13 +92,15 @@ pub fn view(request: &PageRequest, task: &TaskView) -> Result<Markup> {
         sections.push((section.is_judge, section.heading, files));
     }
     let all: Vec<_> = sections.iter().flat_map(|(.., files)| files).collect();
+    let unfolded = all.iter().filter(|file| file.folded.is_none());
+    let is_long = unfolded.map(|file| file.diff.lines.len()).sum::<usize>() > EXACT_LINES;
     Ok(html! {
         (toolbar(task, &changes, &query))
         (evidence::other_findings(&receipt, &paths))
         @if all.is_empty() {
             (parts::empty_state(if query.since.is_some() { "Nothing has changed since your comment." } else { "No file has changed." }))
         } @else {
-            div #review.takes-comments[takes_comments(task)] {
+            div #review.is-long[is_long].takes-comments[takes_comments(task)] {
                 (file_list(&all))
                 div {
                     @for (is_judge, heading, files) in &sections {
@@ -174,7 +174,7 @@ fn toolbar(task: &TaskView, changes: &DiffView, query: &DiffQuery) -> Markup {
                 " to " code { (changes.commit.short()) } "."
                 @if takes_comments(task) {
                     " Select a line to comment on it. "
-                    span #keys { kbd { "n" } " " kbd { "p" } " next and previous change · " kbd { "c" } " comment" }
+                    span #keys { kbd { "n" } " " kbd { "p" } " next and previous change · " kbd { "c" } " comment · " kbd { "Esc" } " leave it" }
                 }
             }
             div.buttons {
