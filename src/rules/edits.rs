@@ -11,6 +11,7 @@ use crate::domain::gate_settings::GateSettings;
 use crate::domain::id::TaskId;
 use crate::domain::limits;
 use crate::domain::list_items::ListItem;
+use crate::domain::merge::MergeMode;
 use crate::domain::task::{EdgeKind, Status};
 use crate::domain::text::Text;
 use crate::projections::state::State;
@@ -99,6 +100,7 @@ pub fn edit(
     }
     edit.base.take_if(|_| edit.project.is_none());
     check_validation(&decision.state, task, &mut edit, project_checks)?;
+    edit.options.iter().filter_map(|it| it.merge).try_for_each(|it| check_merge_mode(task, it))?;
     if edit != Edit::default() {
         decision.emit(&task.id, Event::TaskEdited(Box::new(edit)));
     }
@@ -177,6 +179,21 @@ fn declare_write_set(decision: &mut Decision, id: &TaskId, globs: Vec<String>) -
             "{id} is claimed, so it cannot take a write set with which it {conflict}"
         )))
     })
+}
+
+/// Refuses a new way of landing that could not take effect.
+fn check_merge_mode(task: &Task, mode: MergeMode) -> Result<()> {
+    let id = &task.id;
+    let (cause, hint) = if task.spec.level.is_some() {
+        ("is a part of a plan", "give --merge to its goal, which lands as a whole".into())
+    } else if task.live_pull().is_some() && mode != MergeMode::Pr {
+        ("has an open pull request", format!("first run `nightsmith pr {id} --cancel`"))
+    } else if task.status == Status::Done {
+        ("is done already", format!("`nightsmith merge {id}` or `nightsmith pr {id}` lands it"))
+    } else {
+        return Ok(());
+    };
+    Err(Error::refused(format!("{id} {cause}")).hint(hint))
 }
 
 /// Checks an edit of the validation or the checks, and removes the parts of it that change nothing.

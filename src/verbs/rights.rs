@@ -40,7 +40,7 @@ impl Context<'_> {
             if budgets::exceeds_default(&spec.options, config) {
                 self.require_person("give a task more than taskDefaults.maxCostUsd")?;
             }
-            if spec.options.merge.is_some_and(|mode| mode != MergeMode::Manual) {
+            if lands_by_itself(spec) {
                 self.require_person("have a task merged")?;
             }
             // The approval rules for the parent task's source apply too, so that an agent cannot
@@ -90,17 +90,44 @@ impl Context<'_> {
         if is_asked && self.is_external() { Err(trust::refusal(action)) } else { Ok(()) }
     }
 
-    /// Refuses an external caller whose text would reach the agent of a task that needs approval or
-    /// has extra permissions. The task's goal is checked too. Call this before adding text to a
-    /// task.
+    /// Refuses `action` if a running task's agent or validation started this process.
+    pub fn refuse_enclosed(&mut self, action: &str) -> Result<()> {
+        self.enclosing_task()?.map_or(Ok(()), |_| self.require_person(action))
+    }
+
+    /// Refuses an agent that would change what its own task asks for, since the gate judges the work by
+    /// those words. That includes the task at which it makes an attempt, and the rest of its plan.
+    pub fn refuse_rewording_own_task(&mut self, name: &str) -> Result<()> {
+        let Some(own) = self.enclosing_task()? else { return Ok(()) };
+        let is_own = self.workspace.read(|state| {
+            let whole = |task: Rc<Task>| {
+                let task = state.attempted(&task).unwrap_or(task);
+                state.goal(&task).unwrap_or(task).id.clone()
+            };
+            Ok(whole(state.find(name)?) == whole(own.clone()))
+        })?;
+        if is_own {
+            self.require_person("change what the agent's own task asks for")
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Refuses a caller whose text would reach the agent of a task with more rights than that caller
+    /// could give it. An external caller may not add to a task that needs approval or has extra
+    /// permissions, and an agent may not add to one that lands by itself. The task's goal is checked
+    /// too. Call this before adding text to a task.
     pub fn require_may_instruct(&mut self, name: &str) -> Result<()> {
+        let tasks = self
+            .workspace
+            .read(|state| state.find(name).map(|task| [state.goal(&task), Some(task)]))?;
+        if tasks.iter().flatten().any(|task| lands_by_itself(&task.spec)) {
+            self.refuse_enclosed("add to a task that lands by itself")?;
+        }
         if !self.is_external() {
             return Ok(());
         }
         let config = self.workspace.config()?;
-        let tasks = self
-            .workspace
-            .read(|state| state.find(name).map(|task| [state.goal(&task), Some(task)]))?;
         for task in tasks.iter().flatten() {
             // A task with an external source is checked against the approval rules when it is
             // triaged, so only other tasks are checked here.
@@ -139,4 +166,9 @@ impl Context<'_> {
             )))
         })
     }
+}
+
+/// Returns true if the task itself asks to be merged or pushed once it is done.
+fn lands_by_itself(spec: &Spec) -> bool {
+    spec.options.merge.is_some_and(|mode| mode != MergeMode::Manual)
 }

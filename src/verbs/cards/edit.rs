@@ -6,10 +6,8 @@ use serde::Deserialize;
 use crate::domain::caller::Access;
 use crate::domain::card;
 use crate::domain::error::{Error, Result};
-use crate::domain::task::Status;
 use crate::engine::branch::project_settings;
 use crate::engine::intake::project;
-use crate::projections::task::Task;
 use crate::rules::{approvals, edits, settings};
 use crate::verbs::flags::card_fields::CardFields;
 use crate::verbs::flags::common::{self, TaskArg};
@@ -51,6 +49,12 @@ impl Verb for Edit {
         // The person who is signed in to the web page could approve any command anyway.
         let is_refused = changes_gate && context.caller.rights < Access::Person;
         context.refuse_external(is_refused, "change a task's validation, checks or project")?;
+        if changes_gate {
+            context.refuse_enclosed("change a task's validation, checks or project")?;
+        }
+        if edit.title.is_some() || edit.prompt.is_some() {
+            context.refuse_rewording_own_task(self.which.name()?)?;
+        }
         context.require_may_instruct(self.which.name()?)?;
         edit.waiver = common::waiver(context, self.waive.as_deref())?;
         if edit.max_micro_usd.is_some() {
@@ -58,14 +62,11 @@ impl Verb for Edit {
         }
         if self.fields.merge.is_some() {
             context.require_person("change how a task's work lands")?;
-            refuse_if_done(&*context.workspace.find(self.which.name()?)?)?;
         }
         // An agent may not edit a task that needs approval. Otherwise a person could approve
         // something that they have not seen.
-        if context.enclosing_task()?.is_some()
-            && context.workspace.find(self.which.name()?)?.approval.is_some()
-        {
-            context.require_person("edit a task that needs approval")?;
+        if context.workspace.find(self.which.name()?)?.approval.is_some() {
+            context.refuse_enclosed("edit a task that needs approval")?;
         }
         let mut config = context.workspace.config()?;
         if edit.changes_validation() {
@@ -89,14 +90,4 @@ impl Verb for Edit {
         })?;
         Ok(ShownTask(context.view(&task)?))
     }
-}
-
-/// Refuses to change how a done task lands, because that setting takes effect as a task becomes done.
-fn refuse_if_done(task: &Task) -> Result<()> {
-    if task.status != Status::Done {
-        return Ok(());
-    }
-    let id = &task.id;
-    let hint = format!("`nightsmith merge {id}` or `nightsmith pr {id}` lands its work");
-    Err(Error::refused(format!("{id} is done already")).hint(hint))
 }

@@ -62,6 +62,7 @@ impl Verb for Retry {
             )));
         }
         if self.message.is_some() {
+            context.refuse_rewording_own_task(self.which.name()?)?;
             context.require_may_instruct(self.which.name()?)?;
         }
         let retried = Event::TaskRetried {
