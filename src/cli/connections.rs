@@ -19,12 +19,15 @@ use crate::connections::plugins::{self, PluginOutput, scaffold};
 use crate::connections::pulls::{Duty, PullThread};
 use crate::connections::{self, FollowerPool, discord_bot, hook};
 use crate::domain::error::{Error, OrLog, Result};
+use crate::domain::time::Time;
 use crate::engine::follow::failure;
 use crate::engine::notice::Notice;
 use crate::formats::connections::ConnectionEntry;
 use crate::os::host;
+use crate::projections::state::State;
 use crate::render::style::Tone;
 use crate::render::{self, card};
+use crate::rules::pulls;
 use crate::server::hooks;
 use crate::verbs::Context;
 use crate::verbs::views::pull::withdrawal_warnings;
@@ -229,6 +232,18 @@ pub fn with_withdrawals<T>(dir: Option<&Path>, command: impl FnOnce() -> T) -> T
         withdrawal_warnings(&mut Workspace::open(dir.into())).ok_or_log("read the pull requests");
     warnings.into_iter().flatten().for_each(|it| print_notice(&Notice::Warning(it)));
     result
+}
+
+/// Tells the forges of unwanted work, if a task that has such work has changed since `start`.
+pub fn withdraw_changed(workspace: &mut Workspace, start: Time) {
+    let is_due = |state: &State| {
+        Ok(state.pulls().any(|task| task.updated >= start && pulls::may_merge_unwanted(&task)))
+    };
+    if workspace.has_log()
+        && workspace.read(is_due).ok_or_log("read the pull requests") == Some(true)
+    {
+        with_withdrawals(Some(&workspace.dir), || ());
+    }
 }
 
 /// Starts the listener of an inbound connection: an HTTP hook, or else the Discord bot.

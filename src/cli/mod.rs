@@ -25,7 +25,7 @@ use crate::api::call::{AnyOutput, VerbArguments};
 use crate::api::client::Client;
 use crate::api::table::{self, VerbEntry};
 use crate::domain::caller::{Access, Caller};
-use crate::domain::error::{Error, ErrorKind, OrLog, Result};
+use crate::domain::error::{Error, OrLog, Result};
 use crate::domain::input::Name;
 use crate::domain::task::Source;
 use crate::engine::manual::manual_claim;
@@ -181,7 +181,7 @@ fn dispatch(matches: &ArgMatches) -> ExitCode {
         if name == CALL {
             let json = serde_json::from_str(word("request"))
                 .map_err(|cause| Error::invalid(format!("bad request: {cause}")));
-            json.and_then(|json| call(verb, &VerbArguments::Json(&json), globals, &console))
+            call(verb, &VerbArguments::Json(&json?), globals, &console)
         } else if is_live_board {
             live_board(flags, globals)
         } else if is_live_review {
@@ -190,27 +190,14 @@ fn dispatch(matches: &ArgMatches) -> ExitCode {
             call(verb, &VerbArguments::Flags(flags), globals, &console)
         }
     });
-    let withdraws = may_have_withdrawn(verb, reply.as_deref());
-    let code = connections::with_withdrawals(dir_if(withdraws).as_deref(), || match reply {
+    let code = match reply {
         Ok(reply) => console.print_output(&*reply),
         // Claude Code reads exit code 2 from its Stop hook as an order to go on.
         Err(error) if verb == "guard" => console.allow_stop_after_error(&error),
         Err(error) => console.print_error(&error),
-    });
+    };
     followers.inspect(|followers| connections::finish(followers, &console));
     code
-}
-
-/// Returns true if a verb may have turned down or replaced the work on a pull request.
-fn may_have_withdrawn(verb: &str, reply: Result<&dyn AnyOutput, &Error>) -> bool {
-    match (verb, reply) {
-        ("reject" | "retry" | "cancel" | "done", Ok(reply)) => {
-            reply.tasks().iter().any(|task| task.pull_request.is_some())
-        }
-        // Work by hand that does not pass leaves its task in review.
-        ("done", Err(error)) => error.kind == ErrorKind::Refused,
-        _ => false,
-    }
 }
 
 /// Returns the output of `man` or `completions`, which need no workspace.
@@ -239,7 +226,13 @@ fn call(
     if verb == "run" {
         servers::serve_beside_engine(context.workspace.dir.clone(), console)?;
     }
-    table::named(verb).call(request, &mut context)
+    let (verb, start) = (table::named(verb), context.workspace.now());
+    let output = verb.call(request, &mut context);
+    // Even a verb that fails may have changed a task, as `done` does when the work does not pass.
+    if verb.access != Access::Read {
+        connections::withdraw_changed(&mut context.workspace, start);
+    }
+    output
 }
 
 fn context(globals: Globals, notices: Notices) -> Result<Context> {

@@ -195,7 +195,7 @@ pub fn index_keys(task: &Task) -> IndexKeys {
             .map(|merge| key([MERGES, &merge.seq.to_be_bytes()])),
         is_unmerged.then(|| Some(of_target(UNMERGED, task.target_hash()?))).flatten(),
         merged(task).filter(|_| !task.was_merged_on_forge()),
-        task.live_pull().filter(|_| !task.archived && !task.deleted).map(|_| PULLS.into()),
+        task.is_pull_followed().then(|| PULLS.into()),
         task.work
             .machine_state
             .as_ref()

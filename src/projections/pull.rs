@@ -62,6 +62,15 @@ impl Task {
         self.pull.as_deref().filter(|pull| !pull.has_ended)
     }
 
+    /// Returns true if the task has a pull request to look after. For an archived or deleted task, that
+    /// lasts only until the forge has been told.
+    pub(super) fn is_pull_followed(&self) -> bool {
+        self.live_pull().is_some_and(|pull| {
+            let has_status = pull.published.is_some() && !pull.is_status_withdrawn;
+            pull.auto_merge_head.is_some() || if self.deleted { has_status } else { !self.archived }
+        })
+    }
+
     /// Returns true if the task's work was merged on a forge. The user's own branch may lack it.
     pub fn was_merged_on_forge(&self) -> bool {
         self.merge_result.is_some() && self.pull.as_ref().is_some_and(|pull| pull.was_merged)

@@ -299,6 +299,16 @@ pub fn verdict(verdict: Verdict) -> String {
     format!("{verdict}: {meaning}")
 }
 
+/// Says how the work of a task that has not ended is to land, unless it is to wait for a person.
+fn planned_merge(task: &TaskView) -> Option<String> {
+    let is_open = matches!(task.status, Status::Todo | Status::InProgress);
+    match task.merge_mode.filter(|_| is_open && task.pull_request.is_none())? {
+        MergeMode::Auto => Some("by itself, if the work passes a validation".into()),
+        MergeMode::Pr => Some("through a pull request".into()),
+        MergeMode::Manual => None,
+    }
+}
+
 fn result_facts(task: &TaskView) -> Facts {
     let at =
         task.commit.as_ref().map(|commit| format!(" at {}", commit.short())).unwrap_or_default();
@@ -333,7 +343,7 @@ fn result_facts(task: &TaskView) -> Facts {
         (WILL_RUN, Some(will_run(task).join("\n"))),
         ("note", task.note.clone().filter(|_| task.question.is_none())),
         ("branch", task.branch.as_ref().map(|branch| format!("{branch}{at}"))),
-        ("merge", task.merge.as_ref().map(merge)),
+        ("merge", task.merge.as_ref().map(merge).or_else(|| planned_merge(task))),
         (PULL_REQUEST, task.pull_request.as_ref().map(pull_request)),
         ("folder", task.folder.as_ref().map(|folder| format!("{} (in place)", folder.display()))),
         ("diff", task.diff.map(|diff| diff.to_string())),

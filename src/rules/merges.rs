@@ -141,9 +141,14 @@ pub fn mergeable(
     (ids, reasons)
 }
 
+/// Returns true if the task has an open pull request, other than one that a plugin has opened.
+fn lands_through_pull(task: &Task) -> bool {
+    task.live_pull().is_some_and(|pull| pull.has_rounds && pull.published.is_some())
+}
+
 /// Returns the branch to merge a task into, or an error that says why it cannot be merged.
 pub fn checked_target<'a>(task: &'a Task, into: Option<&'a str>) -> Result<&'a str> {
-    if task.live_pull().is_some_and(|pull| pull.has_rounds && pull.published.is_some()) {
+    if lands_through_pull(task) {
         let error = Error::refused(format!("{} has an open pull request", task.id));
         return Err(
             error.hint(format!("merge that, or first run `nightsmith pr {} --cancel`", task.id))
@@ -241,7 +246,9 @@ pub(super) fn request_if_automatic(decision: &mut Decision, task: &Task) -> Resu
         return Ok(());
     }
     let is_automatic = task.has_level(Level::Feature)
-        || task.merge_mode() == Some(MergeMode::Auto) && task.may_ship_unattended();
+        || task.merge_mode() == Some(MergeMode::Auto)
+            && task.may_ship_unattended()
+            && !lands_through_pull(task);
     if let Some(target) =
         task.target().filter(|_| is_automatic && task.is_unmerged() && task.merge.is_none())
     {

@@ -104,7 +104,8 @@ fn checked_target(task: &Task) -> Result<&str> {
 pub fn may_push(task: &Task) -> bool {
     !task.spec.source.is_external()
         || task.spec.source == Source::GithubWebhook
-        || task.approval.as_ref().is_some_and(|approval| approval.is_granted)
+        // An outsider's own request for a pull request needs approval, so one without is a person's.
+        || task.approval.as_ref().map_or(task.spec.options.merge == Some(MergeMode::Pr), |it| it.is_granted)
 }
 
 /// Asks for the pull request of a task that has `merge: pr`, once the gate has judged its work.
@@ -121,7 +122,8 @@ pub(super) fn request_if_automatic(decision: &mut Decision, task: &Task) -> Resu
 /// Returns what the task's pull request should show now. Returns `None` while its work is not fit to
 /// push, and an error while it waits for the tasks that it is built on.
 pub fn offer(state: &State, task: &Task) -> Result<Option<Offer>> {
-    let Some((pull, commit)) = task.live_pull().zip(task.work.commit.clone()) else {
+    let pull = task.live_pull().filter(|_| !task.archived && !task.deleted);
+    let Some((pull, commit)) = pull.zip(task.work.commit.clone()) else {
         return Ok(None);
     };
     // Work that the gate objects to may open a draft, but never replaces what was pushed before.
@@ -156,9 +158,11 @@ pub fn offer(state: &State, task: &Task) -> Result<Option<Offer>> {
     Ok(Some(Offer { commit, verdict: task.verdict, base, is_draft: !task.may_ship_unattended() }))
 }
 
-/// Returns true if a person has rejected or canceled the task, whose pull request must then not pass.
+/// Returns true if a person has rejected, canceled or deleted the task, whose pull request must then not
+/// pass.
 pub fn is_turned_down(task: &Task) -> bool {
-    task.status == Status::Canceled
+    task.deleted
+        || task.status == Status::Canceled
         || task.failure.as_ref().is_some_and(|it| it.class == FailureClass::Rejected)
 }
 
@@ -166,6 +170,8 @@ pub fn is_turned_down(task: &Task) -> bool {
 pub fn may_auto_merge(task: &Task) -> bool {
     let shown = task.live_pull().and_then(|pull| pull.publication()).map(|it| &it.offer);
     task.status == Status::Done
+        && !task.archived
+        && !task.deleted
         && shown.is_some_and(|it| !it.is_draft && Some(&it.commit) == task.work.commit.as_ref())
 }
 

@@ -162,6 +162,30 @@ fn a_rule_on_a_tag_holds_a_task_from_the_start() {
 }
 
 #[test]
+fn an_agent_cannot_reword_its_task_or_take_over_one_that_lands_by_itself() {
+    let world = World::new();
+    world.run(&["create", "Mine", "--id=auto", "--merge=auto"]).succeeds().stdout_has("Mine");
+    world.run(&["show", "auto"]).stdout_has("by itself, if the work passes a validation");
+    world.run(&["create", "Other", "--id=plain", "--validate=false"]).succeeds();
+    let refused = [
+        "edit t --title Easier",
+        "edit t -d Easier",
+        "steer t Easier",
+        "edit plain --validate true",
+        "edit auto --kind afk",
+        "steer auto More",
+        "add-milestone auto --title More",
+    ];
+    let allowed = ["edit plain -d Details", "edit t --tag slow", "comment t Hello"];
+    let tries = refused.iter().chain(&allowed).map(|verb| {
+        format!(r"nightsmith {verb} 2>&1 </dev/null | grep -q 'only a person may' && echo {verb} >> ~/said")
+    });
+    world.do_task(&format!("{}; {FIX}", tries.collect::<Vec<_>>().join("; ")), &[]).succeeds();
+    assert_eq!(world.read_home_file("said").lines().collect::<Vec<_>>(), refused);
+    assert_has(&world.show("plain"), &json!({ "prompt": "Details" }));
+}
+
+#[test]
 fn a_task_that_an_agent_submits_inherits_its_restrictions() {
     let world = World::new();
     world.configure("engine: {approvalGates: {requireApproval: [{source: inbox}]}}\ntaskDefaults: {maxCostUsd: 1}");

@@ -68,8 +68,16 @@ fn a_goal_lands_as_one_pull_request_that_lists_its_features() {
     run_until_idle(&world);
     assert_has(&world.show("goal"), &json!({ "pull_request": { "number": 1, "state": "open" } }));
     let body = forge.pull(&world, 1)["body"].as_str().unwrap().to_owned();
-    assert_contains(&body, "- one\n- two\n- three\n\n**Task**\n\n> Make files\n");
-    world.run(&["edit", "goal", "--merge=auto"]).exits(1).stderr_has("goal is done already");
+    assert_contains(
+        &body,
+        "- one\n- two\n- three\n<!-- /nightsmith:features -->\n\n**Task**\n\n> Make files\n",
+    );
+
+    let slice = slice(&world, 1)["id"].as_str().unwrap().to_owned();
+    world.run(&["edit", &slice, "--merge=auto"]).exits(1).stderr_has("is a part of a plan");
+    world.run(&["add-feature", &slice, "--title=four", "--description=MAKE-four"]).succeeds();
+    run_until_idle(&world);
+    assert_contains(&forge.pull(&world, 1)["body"], "- four");
 
     forge.squash(&world, 1);
     run_until_idle(&world);

@@ -202,4 +202,8 @@ fn an_external_callers_work_is_not_pushed_automatically() {
         .succeeds()
         .stderr_has("cannot name an issue of another repository");
     assert_eq!((&world.show("t")["verdict"], github.requests().len()), (&json!("proven"), 0));
+
+    world.run(&["retry", "t", "--merge=pr"]).succeeds();
+    world.run(&["run", "--until-idle"]);
+    assert_has(&world.show("t"), &json!({ "pull_request": { "state": "open" } }));
 }

@@ -350,6 +350,39 @@ fn work_that_is_sent_back_or_rejected_is_not_merged_by_the_forge() {
 }
 
 #[test]
+fn every_verb_that_takes_work_back_stops_the_forge_from_merging_it() {
+    let (world, forge) = on_fake(Dialect::Github);
+    world.configure("taskDefaults: {merge: pr, pullRequests: {autoMerge: true}}");
+    let verbs = ["move ID needs_changes", "archive ID", "delete ID"];
+    for (verb, number) in verbs.into_iter().zip(1..) {
+        let id = &format!("t{number}");
+        world.run(&task_args("do", id, FIX, &[])).succeeds();
+        assert_eq!(forge.pull(&world, number)["auto_merge"], true);
+        world.sh(&format!("nightsmith {}", verb.replace("ID", id))).succeeds();
+        assert!(forge.pull(&world, number)["auto_merge"].is_null(), "{verb}");
+    }
+    let deleted = remote_tip(&world, "nightsmith/t3");
+    assert_eq!(forge.verdicts(&world, &deleted).last().unwrap(), "pending");
+}
+
+#[test]
+fn work_with_an_open_pull_request_is_not_merged_locally() {
+    let (world, forge) = on_fake(Dialect::Github);
+    let main = world.git(&["rev-parse", "main"]);
+    world.do_task(&agent(), &[]).succeeds();
+    world.run(&["retry", "t", "--merge=auto"]).succeeds();
+    world.run(&["cancel", "t"]).succeeds();
+    world.run(&["done", "t", "--waive=Good enough"]).succeeds();
+    world.run(&["merge", "t", "--cancel"]).succeeds();
+    world.run(&["pr", "t"]).succeeds();
+    world.run(&["retry", "t", "--merge=manual"]).exits(1).stderr_has("pr t --cancel");
+    world.run(&["retry", "t", "-m", "want-more"]).succeeds();
+    poll(&world);
+    assert_has(&world.show("t"), &json!({ "merge": null, "pull_request": { "state": "open" } }));
+    assert_eq!((world.git(&["rev-parse", "main"]), forge.pull_count(&world)), (main, 1));
+}
+
+#[test]
 fn work_that_is_finished_by_hand_replaces_what_the_forge_would_have_merged() {
     let (world, forge) = on_fake(Dialect::Github);
     world.configure("taskDefaults: {merge: pr, pullRequests: {autoMerge: true}}");

@@ -137,6 +137,7 @@ fn work_that_is_built_on_discarded_work_is_not_ready_to_merge() {
     );
     world.run(&["report"]).stdout_has("since it is built on t, which is failed");
     world.run(&["board"]).stdout_has("done, cannot merge");
+    world.run(&["show", "v"]).stdout_has("since it is built on t, which is failed");
     world.run(&["why", "v"]).stdout_has("its merge is blocked by t (failed); `nightsmith retry t`");
 }
 

@@ -1,7 +1,7 @@
 //! This module writes the description of a pull request.
 //!
-//! The evidence lies between two hidden markers. A later push replaces only that part, so whatever a
-//! person has added to the description stays.
+//! The evidence lies between two hidden markers, and so does a goal's list of features. A later push
+//! replaces only those parts, so whatever a person has added to the description stays.
 
 use super::visit::Visit;
 use crate::connections::plugins;
@@ -9,15 +9,15 @@ use crate::domain::error::Result;
 use crate::domain::plan::Level;
 use crate::domain::text::{bullet_list, head_and_tail, printable};
 use crate::git::tree;
-use crate::projections::task::Task;
 use crate::prompt::with_title;
 use crate::render::style::Page;
 use crate::render::{card, receipt};
 use crate::verbs::review::receipt::Receipt;
-use crate::workspace::Workspace;
 
 const EVIDENCE_START: &str = "<!-- nightsmith:evidence -->";
 const EVIDENCE_END: &str = "<!-- /nightsmith:evidence -->";
+const FEATURES_START: &str = "<!-- nightsmith:features -->";
+const FEATURES_END: &str = "<!-- /nightsmith:features -->";
 /// The most bytes of the summary, of the task's text, and of the receipt. GitHub allows 65,536
 /// characters in all.
 const PART_BYTES: [usize; 3] = [8000, 4000, 30_000];
@@ -42,15 +42,20 @@ pub fn body(visit: &mut Visit, existing: Option<&str>) -> Result<String> {
     let task = visit.task.clone();
     let receipt = Receipt::with_parts(visit.workspace, &task)?;
     let evidence = visit.secrets.masked_for_publishing(&evidence(&receipt));
+    let features = features(visit)?;
     if let Some(existing) = existing {
-        let (before, rest) = existing.split_once(EVIDENCE_START).unwrap_or((existing, ""));
-        let after = rest.split_once(EVIDENCE_END).map_or("", |(_, after)| after);
-        return Ok(format!("{}\n\n{evidence}{after}", before.trim_end()).trim().into());
+        let body = replace(existing, EVIDENCE_START, EVIDENCE_END, &evidence);
+        let features = features.filter(|_| body.contains(FEATURES_START));
+        return Ok(
+            features.map_or(body.clone(), |it| replace(&body, FEATURES_START, FEATURES_END, &it))
+        );
     }
-    let summary = summary(visit.workspace, &task)?;
     let (store, masked) =
         (&visit.workspace.store, |text: &str| visit.secrets.masked_for_publishing(text));
-    let mut summary = inert(&head_and_tail(&masked(summary.trim()), PART_BYTES[0]));
+    let answer =
+        store.load(&task.work.answer)?.filter(|_| !task.work.is_manual_run()).unwrap_or_default();
+    let mut summary =
+        features.unwrap_or_else(|| inert(&head_and_tail(&masked(answer.trim()), PART_BYTES[0])));
     if !receipt.assumptions.is_empty() {
         let list = inert(&masked(&bullet_list(&receipt.assumptions)));
         summary.extend(["\n\n**Assumptions**\n\n", &list]);
@@ -63,17 +68,23 @@ pub fn body(visit: &mut Visit, existing: Option<&str>) -> Result<String> {
     Ok(fill(&template(visit)?, [summary.trim(), about.trim(), &evidence]))
 }
 
-/// Returns the agent's summary of the work, unless a person has changed that work since. A goal has no
-/// agent of its own, and is summed up by the titles of its features.
-fn summary(workspace: &mut Workspace, task: &Task) -> Result<String> {
-    let features = workspace.read(|state| Ok(state.live_parts(task, Level::Feature)))?;
-    if features.is_empty() {
-        let answer = workspace.store.load(&task.work.answer)?;
-        return Ok(answer.filter(|_| !task.work.is_manual_run()).unwrap_or_default());
-    }
+/// Replaces the part of `body` from the marker `start` to the marker `end`, or else appends `part`.
+fn replace(body: &str, start: &str, end: &str, part: &str) -> String {
+    let (before, rest) = body.split_once(start).unwrap_or((body, ""));
+    let after = rest.split_once(end).map_or("", |(_, after)| after);
+    format!("{}\n\n{part}{after}", before.trim_end()).trim().into()
+}
+
+/// Returns the list of a goal's features, which takes the place of an agent's summary.
+fn features(visit: &mut Visit) -> Result<Option<String>> {
+    let task = &visit.task;
+    let features = visit.workspace.read(|state| Ok(state.live_parts(task, Level::Feature)))?;
     let planned = features.iter().filter(|feature| feature.fixes.is_empty());
-    let titles = planned.map(|feature| workspace.store.text(&feature.spec.title));
-    Ok(bullet_list(titles.collect::<Result<Vec<_>>>()?))
+    let titles = planned.map(|feature| visit.workspace.store.text(&feature.spec.title));
+    let list =
+        visit.secrets.masked_for_publishing(&bullet_list(titles.collect::<Result<Vec<_>>>()?));
+    let list = inert(&head_and_tail(&list, PART_BYTES[0]));
+    Ok((!features.is_empty()).then(|| format!("{FEATURES_START}\n{list}\n{FEATURES_END}")))
 }
 
 fn evidence(receipt: &Receipt) -> String {

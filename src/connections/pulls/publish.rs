@@ -57,7 +57,7 @@ pub fn run(visit: &mut Visit, offer: Offer, found: Option<PullRequest>) -> Deliv
 pub fn set_status(visit: &Visit, Publication { offer, head, .. }: &Publication) -> Delivery {
     let is_turned_down = pulls::is_turned_down(&visit.task);
     let description = match offer.verdict {
-        _ if is_turned_down => "withdrawn: a person has rejected or canceled the task",
+        _ if is_turned_down => "withdrawn: a person has rejected, canceled or deleted the task",
         Some(Verdict::Proven) => "proven: tests fail without this change, and pass with it",
         Some(Verdict::Passed) => "passed: the tests pass, but none shows that it needs this change",
         Some(Verdict::Waived) => "waived: a person has accepted the work",

@@ -173,7 +173,8 @@ pub struct TaskView {
     /// The unmerged tasks that a merge would bring along. Only `with_context` fills this in.
     #[serde(skip)]
     pub merged_first: Vec<BroughtWork>,
-    #[serde(skip)]
+    /// How the work is set to land once it is done. Null if the task does not say, and has not run with
+    /// its project's setting.
     pub merge_mode: Option<MergeMode>,
     /// True if the branch has commits that the gate has not seen. Only a screen's client fills this in.
     #[serde(skip)]
@@ -245,6 +246,11 @@ impl TaskView {
                 status: it.status,
             });
             self.merged_first = brought.collect();
+            let caveat = self.stopped_dependency().map(|other| {
+                let (id, status) = (&other.id, other.status.describe());
+                format!("This work cannot be merged, since it is built on {id}, which is {status}.")
+            });
+            self.caveats.extend(caveat);
         }
         self.is_out_of_budget = task.status == Status::Todo
             && task.charged.0 > 0
