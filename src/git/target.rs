@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Git, Repo, fast_forward, shared};
-use crate::domain::error::{ErrorKind, IoContext, OrLog, Result};
+use crate::domain::error::{Error, ErrorKind, IoContext, OrLog, Result};
 use crate::domain::id::Commit;
 use crate::domain::limits;
 use crate::domain::merge::MergeCandidate;
@@ -104,10 +104,12 @@ impl Target<'_> {
         if fetched.is_none() || self.tip()? != candidate.onto {
             return Ok(MoveResult::Overtaken);
         }
-        Ok(MoveResult::Blocked {
-            reason: self.explain(None, &error.message),
-            situation: self.situation()?,
-        })
+        let reason = self.explain(None, &error.message);
+        // A hook or a rule would decline the push again. After any other error it is retried later.
+        if !error.message.contains("declined") {
+            return Err(Error::failed(reason));
+        }
+        Ok(MoveResult::Blocked { reason, situation: self.situation()? })
     }
 
     /// Returns a fingerprint of everything that can block a move, followed by the branch's tip. If

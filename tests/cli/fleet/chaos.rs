@@ -85,7 +85,8 @@ fn every_task_is_done_exactly_once_despite_faults() {
     await_percent_done(17);
     let hang = b.write_home_file("hang", "");
     wait_for("an agent to hang", || b.home.join("hanging").exists());
-    b.kill_all("");
+    // The remote's side of a push would not die with the machine, and leave its branch locked.
+    b.kill_where(|command| !command.contains("receive-pack"));
     fs::remove_file(hang).unwrap();
     wait_for("a lease of the killed machine to expire", || {
         thread::sleep(POLL_INTERVAL);
@@ -103,13 +104,18 @@ fn every_task_is_done_exactly_once_despite_faults() {
     await_percent_done(75);
     a.kill_all("__runner");
     await_percent_done(100);
-    wait_for("the merges", || count("merge_finished") == 4 * GRAPHS);
+    println!("These merges were deferred: {:?}", a.events("merge_deferred"));
+    wait_for("the merges", || {
+        thread::sleep(POLL_INTERVAL);
+        count("merge_finished") >= 4 * GRAPHS
+    });
     for engine in engines {
         engine.press_ctrl_c();
         engine.finish().succeeds();
     }
 
     assert_identical(&[a, b, c]);
+    assert_eq!(count("merge_finished"), 4 * GRAPHS, "{:?}", a.events("merge_undone"));
     let (mut resolutions, mut claimants) = (BTreeMap::new(), BTreeMap::new());
     a.events("task_resolved")
         .iter()

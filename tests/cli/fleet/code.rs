@@ -195,6 +195,21 @@ fn only_an_unreachable_remote_makes_tasks_wait() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
+fn a_merge_whose_push_fails_once_is_retried_although_its_target_has_not_moved() {
+    let fleet = Fleet::new();
+    let lock = fleet.origin.repo.with_file_name("remote.git").join("refs/heads/main.lock");
+    fs::write(&lock, "").unwrap();
+    let a = fleet.machine("");
+    a.submit_to_app("t", FIX, &["--merge=auto"]);
+    let _engine = a.start(&["run"]);
+    wait_for("the push to fail", || !a.events("merge_deferred").is_empty());
+    fs::remove_file(lock).unwrap();
+    wait_for("the merge", || !a.events("merge_finished").is_empty());
+    assert_eq!(fleet.git(&["show", "main:value"]), "fixed");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
 fn a_shared_project_is_recognized_by_its_remote_not_its_name() {
     let fleet = Fleet::new();
     let (a, remote) = (fleet.machine(""), fleet.origin.repo.with_file_name("remote.git"));

@@ -166,9 +166,15 @@ impl World {
     /// Kills every process of this world whose command line contains `word`, and waits until all
     /// are gone.
     pub fn kill_all(&self, word: &str) {
+        self.kill_where(|command| command.contains(word));
+    }
+
+    /// Kills every process of this world whose command line `is_victim` accepts, and waits until all are
+    /// gone.
+    pub fn kill_where(&self, is_victim: impl Fn(&str) -> bool) {
         wait_for("processes to die", || {
             let mut found = self.processes();
-            found.retain(|(_, command)| command.contains(word));
+            found.retain(|(_, command)| is_victim(command));
             for (pid, _) in &found {
                 kill(*pid);
             }
