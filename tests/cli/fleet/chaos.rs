@@ -115,6 +115,13 @@ fn every_task_is_done_exactly_once_despite_faults() {
     }
 
     assert_identical(&[a, b, c]);
+    assert_each_task_landed_once(&fleet, a);
+}
+
+/// Asserts that each task was resolved once, that each graph step was merged once, and that the remote has
+/// every commit.
+fn assert_each_task_landed_once(fleet: &Fleet, a: &Machine) {
+    let count = |event: &str| a.events(event).len();
     assert_eq!(count("merge_finished"), 4 * GRAPHS, "{:?}", a.events("merge_undone"));
     let (mut resolutions, mut claimants) = (BTreeMap::new(), BTreeMap::new());
     a.events("task_resolved")
