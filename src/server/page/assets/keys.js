@@ -34,7 +34,9 @@ function move(step) {
  */
 function moveInDiff(step) {
   const lines = all(".file:not(:has(.viewed:checked)) :is(.added, .removed)[data-n]");
-  const focused = closest(document.activeElement, "[data-n], .draft");
+  // A file that was chosen in the list counts too, although it may be too near the end to reach the top.
+  const file = all(".file:focus").find((it) => it.getBoundingClientRect().top >= 0);
+  const focused = closest(document.activeElement, "[data-n], .draft") ?? file;
   let line;
   if (!focused || !isInView(focused)) {
     // Only the lines from the first block in view on are measured, since that lays out their block.

@@ -31,8 +31,8 @@ export function position() {
 /** @param {Position} position */
 export function scrollToPosition({ scrollY, block, offset }) {
   const anchor = all(".is-long .block")[block];
-  // Scrolling to a line lays out its block, which then has its real height.
-  anchor?.firstElementChild?.scrollIntoView();
+  // This gives the block its real height at once.
+  anchor?.style.setProperty("content-visibility", "visible");
   if (anchor) scrollBy(0, anchor.getBoundingClientRect().top + offset);
   else scrollTo(0, scrollY);
 }
