@@ -113,21 +113,31 @@ impl Context<'_> {
         }
     }
 
+    /// Refuses `action` if it would let a running task's agent decide what another task, or that task's
+    /// goal, lands by itself.
+    pub fn refuse_agent_landing(&mut self, name: &str, action: &str) -> Result<()> {
+        let task = self.workspace.find(name)?;
+        let goal = self.workspace.read(|state| Ok(state.goal(&task)))?;
+        let lands = goal.iter().chain([&task]).any(|it| lands_by_itself(&it.spec));
+        if lands && self.enclosing_task()?.is_some_and(|own| own.id != task.id) {
+            self.require_person(&format!("{action} a task that lands by itself"))?;
+        }
+        Ok(())
+    }
+
     /// Refuses a caller whose text would reach the agent of a task with more rights than that caller
     /// could give it. An external caller may not add to a task that needs approval or has extra
     /// permissions, and an agent may not add to one that lands by itself. The task's goal is checked
     /// too. Call this before adding text to a task.
     pub fn require_may_instruct(&mut self, name: &str) -> Result<()> {
-        let tasks = self
-            .workspace
-            .read(|state| state.find(name).map(|task| [state.goal(&task), Some(task)]))?;
-        if tasks.iter().flatten().any(|task| lands_by_itself(&task.spec)) {
-            self.refuse_enclosed("add to a task that lands by itself")?;
-        }
+        self.refuse_agent_landing(name, "add to")?;
         if !self.is_external() {
             return Ok(());
         }
         let config = self.workspace.config()?;
+        let tasks = self
+            .workspace
+            .read(|state| state.find(name).map(|task| [state.goal(&task), Some(task)]))?;
         for task in tasks.iter().flatten() {
             // A task with an external source is checked against the approval rules when it is
             // triaged, so only other tasks are checked here.

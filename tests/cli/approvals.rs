@@ -175,6 +175,9 @@ fn an_agent_cannot_reword_its_task_or_take_over_one_that_lands_by_itself() {
         "edit auto --kind afk",
         "steer auto More",
         "add-milestone auto --title More",
+        "add-milestone t --title Easier",
+        "autopilot auto on",
+        "done auto",
     ];
     let allowed = ["edit plain -d Details", "edit t --tag slow", "comment t Hello"];
     let tries = refused.iter().chain(&allowed).map(|verb| {

@@ -63,6 +63,7 @@ impl Verb for Done {
 
 /// Ends a claimed task as done. If the task has checks, its work must pass the gate first.
 pub fn finish(context: &mut Context, name: &str, proof: &ClaimProof) -> Result<Rc<Task>> {
+    context.refuse_agent_landing(name, "finish")?;
     let task = context.transact(|decision| leases::finish_if_ungated(decision, name, proof))?;
     let Some(token) = task.token() else { return Ok(task) };
     let _renewal = Renewal::start(&context.workspace, &context.caller, &task.id, token);

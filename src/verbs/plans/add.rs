@@ -196,7 +196,9 @@ impl PartArgs {
         part: &NewPart,
         features: &[&str],
     ) -> Result<ChangedTask> {
-        context.require_may_instruct(parent.map_or_else(|| self.which.name(), Ok)?)?;
+        let parent_name = parent.map_or_else(|| self.which.name(), Ok)?;
+        context.refuse_rewording_own_task(parent_name)?;
+        context.require_may_instruct(parent_name)?;
         let task = context.transact(|decision| {
             let parent = self.which.part(decision, parent)?;
             let id = plans::add(decision, &parent.id, part.clone())?;

@@ -69,6 +69,9 @@ impl Verb for Autopilot {
             .ok_or_else(|| Error::invalid("say `on` or `off`"))?
             .0;
         let goal = context.workspace.find(self.which.name()?)?;
+        if on {
+            context.refuse_agent_landing(goal.id.as_str(), "start")?;
+        }
         let validation =
             (on && !self.no_validate).then(|| usual_validation(context, &goal)).flatten();
         let goal = context.change(self.which.name()?, |decision, goal| {
@@ -89,6 +92,7 @@ impl Verb for ActivateSlice {
 
     fn run(self, context: &mut Context) -> Result<Self::Output> {
         let name = self.slice.as_deref().map_or_else(|| self.which.name(), Ok)?;
+        context.refuse_agent_landing(name, "start")?;
         let goal = context.workspace.read(|state| Ok(state.goal(&*state.find(name)?)))?;
         let validation = goal
             .as_ref()
