@@ -25,6 +25,8 @@ pub struct Pull {
     pub known_head: Option<Commit>,
     /// The commit of the remote branch for which the forge's auto-merge is on.
     pub auto_merge_head: Option<Commit>,
+    /// True if a person has stopped the following, and the forge's auto-merge must first be turned off.
+    pub is_canceled: bool,
     /// True if the commit status says that the work is turned down, since the task last ended.
     pub is_status_withdrawn: bool,
     /// The number of rounds since a person last asked for the pull request.
@@ -62,6 +64,11 @@ impl Task {
         self.pull.as_deref().filter(|pull| !pull.has_ended)
     }
 
+    /// Returns the task's pull request, if that is still meant to show the task's work.
+    pub fn wanted_pull(&self) -> Option<&Pull> {
+        self.live_pull().filter(|pull| !pull.is_canceled && !self.archived && !self.deleted)
+    }
+
     /// Returns true if the task has a pull request to look after. For an archived or deleted task, that
     /// lasts only until the forge has been told.
     pub(super) fn is_pull_followed(&self) -> bool {
@@ -84,7 +91,8 @@ impl Task {
                 let known_head = old.known_head.clone();
                 let kept = if old.has_ended { Pull { known_head, ..Pull::default() } } else { old };
                 let (target, has_rounds) = (target.clone(), *has_rounds);
-                *pull = Some(Box::new(Pull { target, has_rounds, rounds: 0, wait: None, ..kept }));
+                let kept = Pull { rounds: 0, wait: None, is_canceled: false, ..kept };
+                *pull = Some(Box::new(Pull { target, has_rounds, ..kept }));
             }
             (Event::PullPublished(publication), Some(pull)) => {
                 (pull.known_head, pull.wait) = (Some(publication.head.clone()), None);
@@ -107,6 +115,9 @@ impl Task {
             (Event::PullCommentsSkipped { keys }, Some(pull)) => {
                 pull.handled.extend_from_slice(keys);
             }
+            (Event::PullAutoMergeSet { head: None }, Some(pull)) if pull.is_canceled => {
+                self.pull = None;
+            }
             (Event::PullAutoMergeSet { head }, Some(pull)) => {
                 pull.auto_merge_head.clone_from(head);
             }
@@ -128,6 +139,11 @@ impl Task {
                 (pull.has_ended, pull.was_merged, pull.wait) = (true, merged.is_some(), None);
             }
             (Event::AgentFinished(agent), Some(pull)) => pull.summary = Some(agent.answer.clone()),
+            (Event::MergeWithdrawn {}, Some(pull))
+                if pull.auto_merge_head.is_some() && !pull.has_ended =>
+            {
+                (pull.is_canceled, pull.wait) = (true, None);
+            }
             // The work now lands in another way, or not at all.
             (Event::MergeRequested { .. } | Event::MergeWithdrawn {}, pull) => *pull = None,
             (Event::MergeFinished(_), pull) => _ = pull.take_if(|it| !it.has_ended),

@@ -122,8 +122,7 @@ pub(super) fn request_if_automatic(decision: &mut Decision, task: &Task) -> Resu
 /// Returns what the task's pull request should show now. Returns `None` while its work is not fit to
 /// push, and an error while it waits for the tasks that it is built on.
 pub fn offer(state: &State, task: &Task) -> Result<Option<Offer>> {
-    let pull = task.live_pull().filter(|_| !task.archived && !task.deleted);
-    let Some((pull, commit)) = pull.zip(task.work.commit.clone()) else {
+    let Some((pull, commit)) = task.wanted_pull().zip(task.work.commit.clone()) else {
         return Ok(None);
     };
     // Work that the gate objects to may open a draft, but never replaces what was pushed before.
@@ -168,10 +167,8 @@ pub fn is_turned_down(task: &Task) -> bool {
 
 /// Returns true if the task is done with the work that its pull request shows, and that needs no person.
 pub fn may_auto_merge(task: &Task) -> bool {
-    let shown = task.live_pull().and_then(|pull| pull.publication()).map(|it| &it.offer);
+    let shown = task.wanted_pull().and_then(|pull| pull.publication()).map(|it| &it.offer);
     task.status == Status::Done
-        && !task.archived
-        && !task.deleted
         && shown.is_some_and(|it| !it.is_draft && Some(&it.commit) == task.work.commit.as_ref())
 }
 

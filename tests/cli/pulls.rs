@@ -353,7 +353,7 @@ fn work_that_is_sent_back_or_rejected_is_not_merged_by_the_forge() {
 fn every_verb_that_takes_work_back_stops_the_forge_from_merging_it() {
     let (world, forge) = on_fake(Dialect::Github);
     world.configure("taskDefaults: {merge: pr, pullRequests: {autoMerge: true}}");
-    let verbs = ["move ID needs_changes", "archive ID", "delete ID"];
+    let verbs = ["move ID needs_changes", "archive ID", "delete ID", "pr ID --cancel"];
     for (verb, number) in verbs.into_iter().zip(1..) {
         let id = &format!("t{number}");
         world.run(&task_args("do", id, FIX, &[])).succeeds();
@@ -361,6 +361,7 @@ fn every_verb_that_takes_work_back_stops_the_forge_from_merging_it() {
         world.sh(&format!("nightsmith {}", verb.replace("ID", id))).succeeds();
         assert!(forge.pull(&world, number)["auto_merge"].is_null(), "{verb}");
     }
+    world.run(&["merge", "t4"]).succeeds();
     let deleted = remote_tip(&world, "nightsmith/t3");
     assert_eq!(forge.verdicts(&world, &deleted).last().unwrap(), "pending");
 }

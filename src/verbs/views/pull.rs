@@ -58,9 +58,11 @@ pub fn withdrawal_warnings(workspace: &mut Workspace) -> Result<Vec<String>> {
 }
 
 impl PullView {
-    /// Returns `None` if no pull request was asked for.
+    /// Returns `None` if no pull request was asked for, or if that was canceled and nothing has gone wrong.
     pub fn of(store: &Store, task: &Task) -> Result<Option<Self>> {
-        let Some(pull) = &task.pull else { return Ok(None) };
+        let pull =
+            task.pull.as_ref().filter(|it| !it.is_canceled || it.wait.is_some() || it.has_ended);
+        let Some(pull) = pull else { return Ok(None) };
         let publication = pull.publication();
         let state = match publication {
             _ if pull.has_ended && pull.was_merged => PullStage::Merged,

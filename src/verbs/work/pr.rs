@@ -25,7 +25,7 @@ pub struct Pr {
     #[command(flatten)]
     #[serde(flatten)]
     which: TaskArg,
-    /// Stop following the pull request, and leave it as it is on the forge
+    /// Stop following the pull request, which stays open on the forge, with auto-merge off
     #[arg(long)]
     cancel: bool,
 }
@@ -47,9 +47,7 @@ impl Verb for Pr {
             decision.emit(&task.id, Event::MergeWithdrawn {});
             Ok(Vec::new())
         })?;
-        if self.cancel && task.live_pull().is_some_and(|it| it.auto_merge_head.is_some()) {
-            context.note("the forge's auto-merge is still on; turn it off there to stop the merge");
-        }
+
         // Only the command line pushes by itself. A server leaves that to its own thread.
         if context.owns_stdin {
             wait_until_shown(context, &ids)?;
