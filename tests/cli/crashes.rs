@@ -153,8 +153,12 @@ fn kill_at_random(world: &World, rng: &mut fastrand::Rng, is_over: impl Fn() -> 
         let target = log.metadata().unwrap().len() + rng.u64(1..6000);
         wait_for("progress", || log.metadata().unwrap().len() >= target || engine.has_exited());
         thread::sleep(Duration::from_micros(rng.u64(..30_000)));
-        let kind =
-            if is_near_giving_up(world) { KINDS[0] } else { KINDS[rng.usize(..KINDS.len())] };
+        let kind = match KINDS[rng.usize(..KINDS.len())] {
+            // Chance alone could spare every runner, and then no claim would need recovery.
+            _ if !world.log().contains("claim_expired") => "__runner",
+            _ if is_near_giving_up(world) => "nightsmith run",
+            random => random,
+        };
         // A git process lives for only a few milliseconds, so the search is repeated.
         let attempts = if kind == "--ff-only" { 200 } else { 20 };
         let victims = (0..attempts).map(|_| world.processes()).find_map(|mut all| {
