@@ -56,6 +56,11 @@ impl Pull {
     pub fn publication(&self) -> Option<&Publication> {
         self.published.as_ref().map(|(publication, _)| publication)
     }
+
+    /// Returns true if the forge still shows the gate's verdict as the commit's status.
+    pub fn has_status(&self) -> bool {
+        self.published.is_some() && !self.is_status_withdrawn
+    }
 }
 
 impl Task {
@@ -73,8 +78,8 @@ impl Task {
     /// lasts only until the forge has been told.
     pub(super) fn is_pull_followed(&self) -> bool {
         self.live_pull().is_some_and(|pull| {
-            let has_status = pull.published.is_some() && !pull.is_status_withdrawn;
-            pull.auto_merge_head.is_some() || if self.deleted { has_status } else { !self.archived }
+            let is_kept = if self.deleted { pull.has_status() } else { !self.archived };
+            is_kept || pull.auto_merge_head.is_some()
         })
     }
 

@@ -179,8 +179,7 @@ pub fn must_stop_auto_merge(task: &Task) -> bool {
 
 /// Returns true if the pull request still has the status of work that a person has turned down.
 pub fn must_withdraw_status(task: &Task) -> bool {
-    let has_status = |pull: &Pull| pull.published.is_some() && !pull.is_status_withdrawn;
-    is_turned_down(task) && task.live_pull().is_some_and(has_status)
+    is_turned_down(task) && task.live_pull().is_some_and(Pull::has_status)
 }
 
 /// Returns true if the forge has yet to be told that the work on the pull request must not be merged.

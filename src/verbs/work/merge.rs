@@ -75,9 +75,7 @@ impl Verb for Merge {
 
 impl Merge {
     fn merge(&self, context: &mut Context) -> Result<Either<Tasks, MergedTasks>> {
-        if context.enclosing_task()?.is_some() {
-            context.require_person("merge a task")?;
-        }
+        context.refuse_enclosed("merge a task")?;
         let named = self.selected_tasks(context)?;
         if self.cancel {
             context.transact(|it| {
