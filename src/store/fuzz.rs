@@ -7,7 +7,7 @@ use super::btree::{self, BTree};
 use super::line::{self, EventLine, Position};
 use super::recoverable::RecoverableLog;
 use super::repair::RepairReport;
-use super::rewrite;
+use super::repaired_log;
 use crate::domain::caller::Caller;
 use crate::domain::task::Source;
 use crate::domain::time::Time;
@@ -43,7 +43,7 @@ fn repaired(log: &[u8]) -> RepairReport {
     let context = DecisionContext { caller, now: Time(0), seed: 0, machine: None };
     if recoverable.end < LONGEST
         && let Ok((lines, end)) =
-            rewrite::log(&recoverable, "s".into(), "old", &context, &mut repair)
+            repaired_log::build(&recoverable, "s".into(), "old", &context, &mut repair)
     {
         let mut position = Position::default();
         for text in lines.trim_ascii_end().split(|byte| *byte == b'\n') {

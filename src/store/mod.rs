@@ -10,7 +10,7 @@
 //! - `snapshot` caches the state in the file format of `btree` and `block`. `past` computes the
 //!   state at an earlier line.
 //! - `audit` verifies a store and `backup` copies it. `repair` fixes a damaged log, using
-//!   `recoverable` and `rewrite`.
+//!   `recoverable` and `repaired_log`.
 //! - `fleet` joins and leaves a fleet, and `membership` records that on disk. `postgres` talks to
 //!   the fleet's server, `mirror` copies its log, and `append_retry` handles competing writers.
 
@@ -34,7 +34,7 @@ mod past;
 pub mod postgres;
 mod recoverable;
 mod repair;
-mod rewrite;
+mod repaired_log;
 mod scan;
 mod sentinels;
 mod snapshot;

@@ -11,7 +11,7 @@ use super::inventory::Inventory;
 use super::line::{EventLine, Position};
 use super::recoverable::RecoverableLog;
 use super::snapshot::Snapshot;
-use super::{LOG_FILE, Store, blobs, head, rewrite};
+use super::{LOG_FILE, Store, blobs, head, repaired_log};
 use crate::domain::error::{Error, ErrorKind, Result};
 use crate::domain::event::DropCause;
 use crate::domain::id::TaskId;
@@ -100,7 +100,8 @@ impl Store {
             let recoverable = RecoverableLog::of(&log, self.file.acknowledged());
             check_readable(&recoverable)?;
             let store = Snapshot::open(&self.folder, &self.file).state().totals.store;
-            let (lines, end) = rewrite::log(&recoverable, store, &original, context, &mut repair)?;
+            let (lines, end) =
+                repaired_log::build(&recoverable, store, &original, context, &mut repair)?;
             if !is_dry_run {
                 keep_original()?;
                 self.folder.publish(LOG_FILE, |file| file.append(&lines))?;

@@ -42,7 +42,7 @@ impl Chain {
 ///
 /// `store` is the store's id, or empty if the snapshot does not have it. `original` is the name of
 /// the file in which the damaged log is kept.
-pub fn log(
+pub fn build(
     recoverable: &RecoverableLog,
     store: String,
     original: &str,
