@@ -10,7 +10,7 @@ use std::process::{Command, Output, Stdio};
 use std::thread;
 use std::time::Duration;
 
-use super::hooks;
+use super::{cache, hooks};
 use crate::domain::error::{Error, ErrorKind, Result};
 use crate::domain::id::Commit;
 use crate::domain::run::ExitReason;
@@ -73,6 +73,7 @@ pub struct Git {
     /// The subcommand, such as `fetch`. Errors name it, and it decides whether to disable hooks.
     subcommand: String,
     input: Option<Vec<u8>>,
+    is_cached: bool,
 }
 
 impl Git {
@@ -97,7 +98,14 @@ impl Git {
         command.arg("-C").arg(dir).env("GIT_OPTIONAL_LOCKS", "0").env("LC_ALL", "C");
         // Git gets its own process group, so that Ctrl-C cannot interrupt it half way.
         command.process_group(0).stdin(Stdio::null());
-        Self { command, dir: dir.into(), tries: TRIES, subcommand: String::new(), input: None }
+        Self {
+            command,
+            dir: dir.into(),
+            tries: TRIES,
+            subcommand: String::new(),
+            input: None,
+            is_cached: false,
+        }
     }
 
     /// Overrides a config setting. This must be called before any argument is added.
@@ -129,6 +137,12 @@ impl Git {
     pub fn input(mut self, bytes: impl Into<Vec<u8>>) -> Self {
         self.command.stdin(Stdio::piped());
         Self { input: Some(bytes.into()), ..self }
+    }
+
+    /// Lets an earlier answer stand in for the command. It must only read commits that its arguments
+    /// name by their ids.
+    pub(super) fn cached(self) -> Self {
+        Self { is_cached: true, ..self }
     }
 
     /// Passes a locked file to git as its standard input, so that the lock is held for as long as
@@ -212,9 +226,20 @@ impl Git {
         }
     }
 
+    fn output(&mut self) -> Result<Output> {
+        if !self.is_cached {
+            return self.output_with_retries();
+        }
+        let args: Vec<_> = self.command.get_args().map(Into::into).collect();
+        match cache::get(&args) {
+            Some(output) => Ok(output),
+            None => self.output_with_retries().inspect(|output| cache::put(args, output)),
+        }
+    }
+
     /// Runs the command, and runs it again if it is killed, so that no caller mistakes the missing
     /// output for an answer.
-    fn output(&mut self) -> Result<Output> {
+    fn output_with_retries(&mut self) -> Result<Output> {
         hooks::disable(&mut self.command, &self.subcommand, &self.dir);
         for earlier_tries in 0..self.tries {
             let output = self.output_once()?;

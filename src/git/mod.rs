@@ -1,7 +1,7 @@
 //! This module works with git through its command line. Nothing here writes to the user's stash or
 //! config, and only `target` writes to the user's checkout.
 //!
-//! - `command` runs one git command, and `hooks` disables hooks for it.
+//! - `command` runs one git command, `hooks` disables hooks for it, and `cache` keeps its answer.
 //! - `repo` queries a repository and manages its refs. `tree` and `objects` read commits.
 //! - `worktree` manages linked worktrees. `commit` turns their files into commits, with the help of
 //!   `temp_index` and of `generated`, which recognizes the files that tools made.
@@ -13,6 +13,7 @@
 //!   in either.
 //! - `shared` exchanges work between machines through a remote, and `remote` publishes work.
 
+mod cache;
 mod command;
 pub mod commit;
 pub mod config;

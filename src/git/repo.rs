@@ -306,7 +306,7 @@ impl Repo {
 
     /// Returns the id of a commit's tree.
     pub fn tree_of(&self, commit: &Commit) -> Result<String> {
-        self.git().args(["rev-parse", &format!("{commit}^{{tree}}")]).text()
+        self.git().args(["rev-parse", &format!("{commit}^{{tree}}")]).cached().text()
     }
 
     pub fn message_of(&self, commit: &Commit) -> Result<String> {
@@ -399,7 +399,7 @@ impl Repo {
     pub fn names_in(&self, commit: &Commit, folder: Option<&Path>) -> Result<Vec<PathBuf>> {
         let git =
             self.git().args(["--literal-pathspecs", "ls-tree", "-z", "--name-only", &commit.0]);
-        git.arg("--").args(folder.map(|folder| folder.join(""))).paths()
+        git.arg("--").args(folder.map(|folder| folder.join(""))).cached().paths()
     }
 
     pub fn diff_size(&self, from: &Commit, to: &Commit) -> Result<DiffSize> {
@@ -447,7 +447,7 @@ impl Repo {
 
     /// Returns the path of each submodule in a commit, with the commit that the submodule is at.
     pub(super) fn gitlinks(&self, commit: &Commit) -> Result<Vec<(PathBuf, Commit)>> {
-        let entries = self.git().args(["ls-tree", "-r", "-d", "-z", &commit.0]).paths()?;
+        let entries = self.git().args(["ls-tree", "-r", "-d", "-z", &commit.0]).cached().paths()?;
         let gitlink = |entry: &PathBuf| {
             let (commit, path) =
                 entry.to_str()?.strip_prefix("160000 commit ")?.split_once('\t')?;

@@ -35,7 +35,7 @@ pub struct Change {
 pub fn changes(repo: &Repo, from: &Commit, to: &Commit) -> Result<Vec<Change>> {
     let git =
         repo.git().args(["diff-tree", "-r", "-z", "-M", "--raw", "--no-abbrev", &from.0, &to.0]);
-    let (mut fields, mut changes) = (git.paths()?.into_iter(), Vec::new());
+    let (mut fields, mut changes) = (git.cached().paths()?.into_iter(), Vec::new());
     while let Some((record, path)) = fields.next().zip(fields.next()) {
         let record = record.to_string_lossy();
         let words: Vec<_> = record.trim_start_matches(':').split(' ').collect();
@@ -55,7 +55,7 @@ pub fn changes(repo: &Repo, from: &Commit, to: &Commit) -> Result<Vec<Change>> {
 
 /// Returns the paths of all files in a commit.
 pub fn files(repo: &Repo, commit: &Commit) -> Result<Vec<PathBuf>> {
-    repo.git().args(["ls-tree", "-r", "-z", "--name-only", &commit.0]).paths()
+    repo.git().args(["ls-tree", "-r", "-z", "--name-only", &commit.0]).cached().paths()
 }
 
 /// Returns the text of each object, which is named in git's syntax, such as `<commit>:<path>`. The
@@ -97,7 +97,7 @@ fn read_each<T: Default>(
 pub fn mentions(repo: &Repo, commit: &Commit, pattern: &str, pathspecs: &[String]) -> Result<bool> {
     let git =
         repo.git().args(["grep", "--quiet", "--extended-regexp", "-e", pattern, &commit.0, "--"]);
-    Ok(git.args(pathspecs).optional()?.is_some())
+    Ok(git.args(pathspecs).cached().optional()?.is_some())
 }
 
 /// Writes `text` to the repository as a blob, and returns an entry for it as a regular file.
