@@ -222,6 +222,8 @@ impl Workspace {
     /// missing.
     pub fn create(&self) -> Result<()> {
         create_dir(&self.inbox()).map_err(Error::into_store_error)?;
+        // Messages tell the user to add lines to a file in this folder.
+        create_dir(&self.dir.join("config")).map_err(Error::into_store_error)?;
         if let Ok(mut file) = File::create_new(self.dir.join(".gitignore")) {
             // Without the file, `git status` only shows more.
             file.write_all(GITIGNORE.as_bytes()).or_log("write the workspace's .gitignore");
