@@ -9,7 +9,7 @@ use crate::domain::error::OrLog;
 use crate::domain::run::Output;
 use crate::domain::text::bullet_list;
 use crate::domain::{glob, limits};
-use crate::languages::{census, signs};
+use crate::languages::census;
 use crate::os::files;
 
 /// The search for JUnit files skips these folders, which are large and hold no reports.
@@ -18,11 +18,12 @@ const SKIPPED_FOLDERS: [&str; 6] =
 /// The tolerance for modification times, which come from a coarser clock than the run's start time.
 const CLOCK_SLACK: Duration = Duration::from_millis(10);
 
-/// Counts the tests of a run from its output, or else from the JUnit files that it wrote in
+/// Counts the tests of a run of `command` from its output, or else from the JUnit files that it wrote in
 /// `folder` since `started`. If `junit` has globs, the files that they match are tried first.
 ///
 /// `uncut` is the complete output, for when `output` holds only its head and tail.
 pub fn count_tests(
+    command: &str,
     output: &Output<String>,
     uncut: Option<String>,
     folder: &Path,
@@ -31,10 +32,10 @@ pub fn count_tests(
 ) -> Option<Census> {
     let streams = output.streams();
     let is_cut = uncut.is_none() && streams.iter().any(|it| it.len() > limits::OUTPUT_BYTES);
-    let printed = uncut.unwrap_or_else(|| streams.join("\n"));
+    let text = uncut.unwrap_or_else(|| streams.join("\n"));
     // If cut output has several summaries, more may have been in the missing middle, so the count
     // cannot be trusted.
-    let printed = || census::read(&printed).filter(|census| !is_cut || census.suites == 1);
+    let printed = || census::read(&text).filter(|census| !is_cut || census.suites == 1);
     let written = |globs: &[String]| {
         let is_named = |path: &Path| {
             let inner = path.strip_prefix(folder).unwrap_or(path).to_string_lossy();
@@ -48,9 +49,8 @@ pub fn count_tests(
         let bytes = reports.filter_map(|(path, _)| {
             files::read_up_to(&path, limits::ATTACHMENT_BYTES).ok_or_log("read a JUnit report")
         });
-        let found =
-            census::read_junit(bytes.map(|it| encoding_rs::UTF_8.decode(&it).0.into_owned()));
-        found.map(|census| Census { stopped_early: signs::shows_skipped_module(output), ..census })
+        let reports = bytes.map(|it| encoding_rs::UTF_8.decode(&it).0.into_owned());
+        census::read_junit(reports, command, &text)
     };
     match junit {
         [] => printed().or_else(|| written(&["**/*.xml".into()])),

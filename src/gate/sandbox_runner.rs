@@ -247,8 +247,14 @@ impl SandboxRunner<'_> {
             let result = if let Some(start) = finished.failed_service {
                 CommandResult::of_setup(start, output)
             } else {
-                let census =
-                    census::count_tests(&output, full_output, &work_dir.folder, junit, started);
+                let census = census::count_tests(
+                    command,
+                    &output,
+                    full_output,
+                    &work_dir.folder,
+                    junit,
+                    started,
+                );
                 CommandResult::new(command, output, census)
             };
             let repeat = conditions.next(&result, || failed_run.reads_port(&result));

@@ -40,9 +40,22 @@ pub fn read(output: &str) -> Option<Census> {
 }
 
 /// Returns the census in the contents of `files`, or `None` if none of them is a JUnit report.
-pub fn read_junit(files: impl Iterator<Item = String>) -> Option<Census> {
+/// `output` is what was printed by the `command` that wrote them.
+pub fn read_junit(
+    files: impl Iterator<Item = String>,
+    command: &str,
+    output: &str,
+) -> Option<Census> {
     let mut count = CensusBuilder::default();
     count.read_runner("JUnit", |count| files.for_each(|xml| junit::report(&xml, count)));
+    if count.census.runners.is_empty() {
+        return None;
+    }
+    let output = printable(output);
+    let lines: Vec<_> = output.lines().collect();
+    for language in super::ALL {
+        (language.read_build_log)(command, &lines, &mut count);
+    }
     count.finish()
 }
 
@@ -165,7 +178,10 @@ mod tests {
         ] {
             assert_eq!(read(output), None, "{output}");
         }
-        assert_eq!(read_junit(["<project/>", "<testsuite"].map(String::from).into_iter()), None);
+        assert_eq!(
+            read_junit(["<project/>", "<testsuite"].map(String::from).into_iter(), "", ""),
+            None
+        );
     }
 
     #[test]

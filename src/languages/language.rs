@@ -1,7 +1,7 @@
 //! This module defines `Language`, which holds everything that differs between languages.
 
 use super::allowed_commands::AllowedCommands;
-use super::census::OutputReader;
+use super::census::{CensusBuilder, OutputReader};
 use super::manifest::Manifest;
 use super::selection::WantedTests;
 use super::syntax::Syntax;
@@ -67,9 +67,8 @@ pub struct Language {
     /// Given a trimmed line that names a failing test, returns how many of the lines before it may
     /// belong to the test's message. Returns `None` for any other line.
     pub starts_failure: fn(&str) -> Option<usize>,
-    /// The start and the end of each line in which a build tool reports that it left out a module
-    /// after a failure.
-    pub skipped_module_lines: &'static [(&'static str, &'static str)],
+    /// Given a command and the lines of its output, adds what its JUnit reports cannot show.
+    pub read_build_log: fn(&str, &[&str], &mut CensusBuilder),
     /// The messages that the language's tools print if a command fails before any test starts.
     pub startup_errors: &'static [&'static str],
     /// The start and the end of each line in which a tool reports that a child process was killed.
@@ -106,7 +105,7 @@ impl Language {
         runner_commands: &[],
         readers: &[],
         starts_failure: |_| None,
-        skipped_module_lines: &[],
+        read_build_log: |_, _, _| {},
         startup_errors: &[],
         kill_lines: &[],
         timeout_lines: &[],

@@ -3,7 +3,6 @@
 
 use super::{each, syntax};
 use crate::domain::run::Output;
-use crate::domain::text::printable;
 
 /// The output size below which a startup error is believed. A tool that cannot start prints little,
 /// and a longer output may only be quoting such an error.
@@ -35,13 +34,6 @@ pub fn shows_kill(output: &Output<String>) -> bool {
 /// Returns true if a test runner says that it abandoned the whole run at its own time limit.
 pub fn shows_timeout(output: &Output<String>) -> bool {
     lines(output).any(|line| each(|language| language.timeout_lines).any(|it| line.starts_with(it)))
-}
-
-/// Returns true if a build tool says that it left out some modules, whose tests have no report.
-pub fn shows_skipped_module(output: &Output<String>) -> bool {
-    let signs = || each(|language| language.skipped_module_lines);
-    let is_sign = |line: &str| signs().any(|it| line.starts_with(it.0) && line.ends_with(it.1));
-    lines(output).any(|line| line.contains("SKIPPED") && is_sign(&printable(line)))
 }
 
 fn lines(output: &Output<String>) -> impl Iterator<Item = &str> {

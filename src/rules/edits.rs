@@ -14,6 +14,7 @@ use crate::domain::list_items::ListItem;
 use crate::domain::merge::MergeMode;
 use crate::domain::task::{EdgeKind, Status};
 use crate::domain::text::Text;
+use crate::languages;
 use crate::projections::state::State;
 use crate::projections::task::Task;
 
@@ -61,10 +62,15 @@ pub fn change_settings(
     let task = decision.task(id)?;
     let usual = settings::project_config(task.spec.project.as_ref(), config).gate.to_checks()?;
     edit(decision, &task, others, &changes.lists, &usual, false)?;
+    let task = decision.task(id)?;
     if let Some(checks) =
         (GateSettings { may_edit, allow_failing, ..GateSettings::default() }).boxed()
     {
-        let remedies = Edit { checks: Some(checks), ..Edit::default() };
+        // A command that stops at an allowed failure would hide the new ones.
+        let command = task.spec.options.validate.as_ref().filter(|_| checks.allows_failing());
+        let validate = command.and_then(Text::inline).and_then(languages::without_fail_fast);
+        let remedies =
+            Edit { checks: Some(checks), validate: validate.map(Text::from), ..Edit::default() };
         decision.emit(id, Event::TaskEdited(Box::new(remedies)));
     }
     let task = decision.task(id)?;

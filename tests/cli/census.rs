@@ -229,6 +229,16 @@ fn an_old_cargo_failure_cannot_hide_a_new_one() {
         .json();
     assert_eq!(hidden["status"], "review");
     assert_contains(&hidden["note"], "the rest never ran");
+
+    let plain = ["--iterations=1", "--validate", "cargo test"];
+    let failed = world.run(&task_args("do", "v", "echo new > note", &plain)).exits(1).json();
+    assert_contains(&failed["failure"]["reason"], "`allow_failing: baseline` would let them");
+    world.run(&["retry", "v", "--allow-failing=baseline"]).succeeds();
+    world.run(&["run", "--until-idle"]).succeeds();
+    assert_has(
+        &world.show("v"),
+        &json!({"status": "done", "validate": "cargo test --no-fail-fast"}),
+    );
 }
 
 #[test]

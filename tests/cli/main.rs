@@ -45,6 +45,7 @@ mod iterations;
 mod jira;
 mod limits;
 mod manual;
+mod maven;
 mod mcp;
 mod memory;
 mod merges;

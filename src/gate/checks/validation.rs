@@ -13,9 +13,8 @@ use crate::gate::feedback;
 use crate::gate::finding::Finding;
 use crate::gate::input::GateInput;
 use crate::gate::run::{CommandResult, CommandRun, GateRun};
-use crate::languages::excerpt;
 use crate::languages::selection::{self, WantedTests};
-use crate::languages::signs;
+use crate::languages::{self, excerpt, signs};
 
 const CANNOT_RUN_HINT: &str = "install what is missing and retry, or submit the task again with another \
     validation, or with --no-baseline if the task itself is meant to make this command work";
@@ -210,7 +209,10 @@ fn failed(input: &GateInput, result: &CommandResult, preamble: &str) -> Finding 
         census.as_ref().and_then(|census| feedback::reason_with_tests(command, output, census));
     let reason = failures.unwrap_or_else(|| feedback::reason(result.label(), command, output));
     let has_only_old_failures = |(now, before): (&Census, &Census)| {
-        now.failed > 0 && now.is_complete() && now.has_only_failures_of(before)
+        // Allowing the failures also keeps such a command from stopping at the first of them.
+        let can_run_all = !now.stopped_early || languages::without_fail_fast(command).is_some();
+        let has_loaded_all = !now.unfinished && now.unloaded == 0;
+        now.failed > 0 && can_run_all && has_loaded_all && now.has_only_failures_of(before)
     };
     let is_old = !may_fail && census.as_ref().zip(before).is_some_and(has_only_old_failures);
     let hint = if is_old { OLD_FAILURES_HINT } else { "" };
