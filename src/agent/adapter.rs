@@ -88,6 +88,11 @@ pub struct Capabilities {
     /// The variables that may hold the agent's API key. Their values are masked in new tasks, and by
     /// default they are passed to the agent.
     pub key_variables: &'static [&'static str],
+    /// True if Nightsmith sets the agent's model and permission mode.
+    pub takes_model: bool,
+    /// True if the agent can be made to answer in a given JSON schema, as a reviewer must. Any other
+    /// agent is asked to write its answer to a file.
+    pub takes_answer_schema: bool,
     /// The model of a task that names none.
     pub default_model: &'static str,
     /// The models that `model: auto` chooses from, weakest first. It may be empty.
@@ -121,6 +126,8 @@ impl Capabilities {
         name: "",
         program: None,
         key_variables: &[],
+        takes_model: false,
+        takes_answer_schema: false,
         default_model: Self::AGENT_DEFAULT_MODEL,
         model_tiers: &[],
         model_prefix: None,

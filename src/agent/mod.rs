@@ -78,6 +78,11 @@ pub fn adapter(protocol: &Protocol) -> &'static dyn Adapter {
     })
 }
 
+/// Returns what the agent that is called through `protocol` can do.
+pub fn capabilities(protocol: &Protocol) -> &'static Capabilities {
+    adapter(protocol).capabilities()
+}
+
 /// Returns the protocol of a command that speaks the Agent Client Protocol. A command that has the name
 /// of a known agent is taken to start that agent.
 pub fn acp_protocol(name: &str) -> Protocol {

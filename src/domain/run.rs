@@ -54,11 +54,6 @@ impl Protocol {
     /// The name of the protocol of every other agent that speaks the Agent Client Protocol.
     pub const ACP_NAME: &'static str = "acp";
 
-    /// Returns whether Nightsmith knows how to talk to the agent. Only then is it given a model and a mode.
-    pub fn is_built_in(&self) -> bool {
-        *self != Self::COMMAND
-    }
-
     /// Returns `COMMAND` if the agent has a command, and otherwise the built-in protocol `name`.
     pub fn of(name: &str, command: Option<&Text>) -> Self {
         command.map_or_else(|| Self(name.into()), |_| Self::COMMAND)

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::stranded::MachineState;
+use crate::agent;
 use crate::domain::agent_report::AgentReport;
 use crate::domain::breaker::Symptoms;
 use crate::domain::census::StoredTestResult;
@@ -358,12 +359,12 @@ impl Work {
     }
 
     /// Returns whether a reviewer may be called in the latest run. Unless the settings say otherwise,
-    /// work is reviewed if its agent is built in, or if a reviewer is named.
+    /// work is reviewed if its agent can answer as a reviewer, or if a reviewer is named.
     pub fn has_reviewer(&self) -> bool {
         self.run.as_ref().is_some_and(|(_, run)| {
             let by_default = run.settings.reviewer.is_some()
                 || matches!(run.purpose, Purpose::Build | Purpose::Repair)
-                    && run.settings.protocol().is_built_in();
+                    && agent::capabilities(&run.settings.protocol()).takes_answer_schema;
             run.settings.checks.as_ref().and_then(|checks| checks.review).unwrap_or(by_default)
         })
     }

@@ -192,7 +192,7 @@ pub fn reserve(
         let whole = state.attempted(task);
         let attempts = whole.as_ref().map_or(1, |it| it.pending_attempts().len().max(1));
         let limit = own_limit(whole.as_deref().unwrap_or(task), config)?;
-        let speaks_acp = agent::adapter(protocol).capabilities().speaks_acp;
+        let speaks_acp = agent::capabilities(protocol).speaks_acp;
         speaks_acp.then(|| MicroUsd(limit.0.div_ceil((ACP_SHARES * attempts) as u64)))
     };
     let wanted =

@@ -7,7 +7,7 @@ use crate::agent;
 use crate::domain::config::{Config, ProjectConfig};
 use crate::domain::error::Result;
 use crate::domain::input::{List, Minutes, Seconds};
-use crate::domain::run::{ReviewerAgent, Settings, Timers};
+use crate::domain::run::{Protocol, ReviewerAgent, Settings, Timers};
 use crate::domain::skill;
 use crate::domain::task::{Mode, Options, Project, Spec};
 use crate::domain::text::Text;
@@ -26,7 +26,7 @@ const DEFAULT_COOLDOWN_MS: u64 = 5000;
 pub fn resolve(spec: &Spec, engine_mode: Option<Mode>, config: &Config) -> Result<Settings> {
     let mut settings = of_options(&spec.options, spec.project.as_ref(), engine_mode, config)?;
     let is_long = spec.prompt.inline().is_none_or(|it| it.chars().nth(LONG_PROMPT_CHARS).is_some());
-    let tiers = agent::adapter(&settings.protocol()).capabilities().model_tiers;
+    let tiers = agent::capabilities(&settings.protocol()).model_tiers;
     if is_long && tiers.first() == Some(&&*settings.model) {
         settings.model = model_after(&settings, 1).into();
     }
@@ -83,14 +83,14 @@ fn without_reviewer(
     let agent = Agent::of(options, config)?;
     let mut model = model(&agent, options, config);
     let is_auto = model.take_if(|model| model.eq_ignore_ascii_case(AUTO)).is_some();
-    let capabilities = agent::adapter(&agent.protocol).capabilities();
+    let capabilities = agent::capabilities(&agent.protocol);
     let routed =
         capabilities.model_tiers.get(skill::model_tier(options.skill())).filter(|_| is_auto);
     let breaker = options.breaker.as_deref().copied().unwrap_or_default();
     let minutes = |own: Option<u64>, default: Option<Minutes>| own.or(default.map(Minutes::millis));
     Ok(Settings {
         command_protocol: Some(agent.protocol)
-            .filter(|it| it.is_built_in() && agent.command.is_some()),
+            .filter(|it| *it != Protocol::COMMAND && agent.command.is_some()),
         agent: agent.name,
         agent_command: agent.command,
         model: model
@@ -148,7 +148,7 @@ fn allowed_tools(config: &Config) -> String {
 
 /// Returns the model for a run's next iteration, after `failures` iterations that did not pass.
 pub fn model_after(settings: &Settings, failures: usize) -> &str {
-    let tiers = agent::adapter(&settings.protocol()).capabilities().model_tiers;
+    let tiers = agent::capabilities(&settings.protocol()).model_tiers;
     let first = tiers.iter().position(|model| settings.escalates && *model == settings.model);
     first.map_or(&settings.model, |first| tiers[(first + failures).min(tiers.len() - 1)])
 }
@@ -156,9 +156,9 @@ pub fn model_after(settings: &Settings, failures: usize) -> &str {
 /// Returns the name under which a call with `model` is logged. A command that was given no model may
 /// use any, so its calls go by the agent's own name.
 pub fn logged_model<'a>(settings: &'a Settings, model: &'a str) -> &'a str {
-    let default = agent::adapter(&settings.protocol()).capabilities().default_model;
-    let is_own_choice = settings.agent_command.is_some()
-        || agent::adapter(&settings.protocol()).capabilities().speaks_acp;
+    let default = agent::capabilities(&settings.protocol()).default_model;
+    let is_own_choice =
+        settings.agent_command.is_some() || agent::capabilities(&settings.protocol()).speaks_acp;
     let is_unknown = is_own_choice && !settings.escalates && model == default;
     if is_unknown { &settings.agent } else { model }
 }
@@ -173,7 +173,7 @@ fn model(agent: &Agent, options: &Options, config: &Config) -> Option<String> {
 /// Returns true if the default model for all tasks, which the user chose with one agent in mind,
 /// also suits `agent`.
 fn suits(model: &str, agent: &Agent, config: &Config) -> bool {
-    let own = agent::adapter(&agent.protocol).capabilities();
+    let own = agent::capabilities(&agent.protocol);
     let is_others = agent::BUILT_IN.iter().any(|other| other.capabilities().owns_model(model));
     let default = agents::default_name(config);
     let is_for_other = default != own.name && agent::built_in(default).is_some();

@@ -70,6 +70,8 @@ const CAPABILITIES: Capabilities = Capabilities {
         // This is the first version whose session file has the token counts of each response.
         oldest_version: [0, 169],
     }),
+    takes_model: true,
+    takes_answer_schema: true,
     instruction_files: &["AGENTS.md"],
     key_variables: &credentials::KEY_VARIABLES,
     prints_events: true,

@@ -38,8 +38,7 @@ impl ProgressReporter {
             let mut activities: Vec<_> = live.read().iter().map(ToString::to_string).collect();
             // Plain output can be very long, and only its latest lines show what the agent is
             // doing.
-            let max_shown =
-                if agent::adapter(&protocol).capabilities().prints_events { 10 } else { 3 };
+            let max_shown = if agent::capabilities(&protocol).prints_events { 10 } else { 3 };
             activities.retain(|doing| !doing.is_empty());
             activities.drain(..activities.len().saturating_sub(max_shown));
             let mut spend = task.spend;

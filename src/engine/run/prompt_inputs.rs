@@ -89,7 +89,7 @@ impl PromptInputs<'_> {
             attachments: &self.files.attachments.keys().map(|path| &**path).collect::<Vec<_>>(),
             failed_setup: self.failed_setup,
             start,
-            has_answer_schema: self.settings.protocol().is_built_in(),
+            has_answer_schema: agent::capabilities(&self.settings.protocol()).takes_answer_schema,
         });
         Ok((prompt, skills))
     }
@@ -161,7 +161,7 @@ impl PromptInputs<'_> {
     /// Returns the project's instruction files as parts of the prompt. A file that the agent loads
     /// itself is named, but its text is left out.
     fn project_files(&self) -> Result<Vec<PromptContext>> {
-        let own = agent::adapter(&self.settings.protocol()).capabilities().instruction_files;
+        let own = agent::capabilities(&self.settings.protocol()).instruction_files;
         let mut names = INSTRUCTION_FILES;
         names.sort_by_key(|name| !own.contains(name));
         let Some(project) = &self.task.spec.project else { return Ok(Vec::new()) };

@@ -1,6 +1,7 @@
 //! This module describes the events of a run: its steps, its iterations and its worktree.
 
 use super::quote;
+use crate::agent;
 use crate::domain::checks::{Validation, ValidationKind};
 use crate::domain::event::{AgentFinished, Event, RunStarted};
 use crate::domain::money::Spend;
@@ -35,7 +36,9 @@ pub(super) fn describe(event: &Event) -> Option<(Tone, String)> {
         Event::SetupFinished { command, output, .. } => {
             command_result(&format!("`{}`", quote(command)), output)
         }
-        Event::IterationStarted { iteration, protocol, .. } if !protocol.is_built_in() => {
+        Event::IterationStarted { iteration, protocol, .. }
+            if !agent::capabilities(protocol).takes_model =>
+        {
             (Strong, format!("iteration {iteration}"))
         }
         Event::IterationStarted { iteration, model, .. } => {
@@ -132,7 +135,7 @@ fn step_started(step: StepKind) -> &'static str {
 
 fn run_started(run: &RunStarted) -> String {
     let settings = &run.settings;
-    let agent = if settings.protocol().is_built_in() {
+    let agent = if agent::capabilities(&settings.protocol()).takes_model {
         format!("{} ({}, {})", settings.agent, settings.model, settings.mode)
     } else {
         format!("the agent `{}`", settings.agent)

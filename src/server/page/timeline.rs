@@ -3,6 +3,7 @@
 use maud::{Markup, html};
 
 use super::parts;
+use crate::agent;
 use crate::domain::event::{Cost, Event};
 use crate::domain::run::Ruling;
 use crate::domain::text::{pluralize, printable};
@@ -77,7 +78,7 @@ fn stage(history: &[&ReplayEvent]) -> Markup {
 fn entry(ReplayEvent { ts, actor, event, .. }: &ReplayEvent) -> Markup {
     let (tone, sentence) = match event {
         // The stage's heading already shows the iteration's number.
-        Event::IterationStarted { protocol, .. } if !protocol.is_built_in() => {
+        Event::IterationStarted { protocol, .. } if !agent::capabilities(protocol).takes_model => {
             (Tone::Plain, "started".into())
         }
         Event::IterationStarted { model, .. } => (Tone::Plain, format!("started, with {model}")),
