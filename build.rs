@@ -1,9 +1,9 @@
 //! This build script derives the version of the projections from their source, so that changed
-//! projections never read a snapshot that older ones wrote.
+//! projections never read a snapshot that older ones wrote. It also makes a debug build start faster.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
-use std::{fs, io};
+use std::{env, fs, io};
 
 const SOURCES: [&str; 4] =
     ["src/domain", "src/projections", "src/store/block.rs", "src/store/btree.rs"];
@@ -15,6 +15,15 @@ fn main() -> io::Result<()> {
         hash(Path::new(source), &mut hasher)?;
     }
     println!("cargo::rustc-env=PROJECTIONS_VERSION={:016x}", hasher.finish());
+    // The tests start the program thousands of times, and relocating it is most of each start. A
+    // release build stays position-independent, so that its address is random.
+    let is = |name: &str, value: &str| env::var(name).is_ok_and(|it| it == value);
+    if is("PROFILE", "debug")
+        && is("CARGO_CFG_TARGET_OS", "linux")
+        && is("CARGO_CFG_TARGET_ENV", "gnu")
+    {
+        println!("cargo::rustc-link-arg-bins=-no-pie");
+    }
     Ok(())
 }
 

@@ -57,6 +57,11 @@ fn run_agent(corpus: &Corpus, agent: &Agent, script: &str, programs: &[&str]) ->
     let mut world = World::without_commits();
     world.link_cargo();
     world.link_programs(programs);
+    // Linking the standard library's debug information is most of the time of each build.
+    world.write_home_file(
+        ".cargo/config.toml",
+        "profile.dev = {debug = false, incremental = false}",
+    );
     let files = corpus.files.iter().chain(&agent.files);
     world.commit(&files.map(|(name, text)| (&**name, &**text)).collect::<Vec<_>>());
     let is_green = !agent.ends.is_empty();
