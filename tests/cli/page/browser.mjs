@@ -12,7 +12,7 @@ const axe = require("axe-core");
 const { HOME, NIGHTSMITH_TEST_SCREENSHOTS } = process.env;
 export const [scenario, link] = process.argv.slice(2);
 export const { origin } = new URL(link);
-const browser = await chromium.launch({ executablePath: `${HOME}/bin/chromium` });
+const browser = await chromium.launch({ executablePath: `${HOME}/bin/chromium-headless-shell` });
 export const page = await browser.newPage({
   deviceScaleFactor: NIGHTSMITH_TEST_SCREENSHOTS ? 1.25 : 1,
 });

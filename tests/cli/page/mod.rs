@@ -46,7 +46,7 @@ fn seen_field(api: &Api, key: &str, id: &str) -> String {
 
 /// Runs one scenario of the `.mjs` file with the name `file` in a browser.
 fn browse(world: &World, file: &str, scenario: &str) {
-    world.link_programs(&["node", "chromium"]);
+    world.link_programs(&["node", "chromium-headless-shell"]);
     let (_server, link) = start_web(world);
     let mut node = world.command("node");
     node.env(
