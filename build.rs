@@ -5,8 +5,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 use std::{env, fs, io};
 
-const SOURCES: [&str; 4] =
-    ["src/domain", "src/projections", "src/store/block.rs", "src/store/btree.rs"];
+const SOURCES: [&str; 5] =
+    ["src/agent", "src/domain", "src/projections", "src/store/block.rs", "src/store/btree.rs"];
 
 fn main() -> io::Result<()> {
     let mut hasher = DefaultHasher::new();

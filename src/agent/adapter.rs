@@ -89,7 +89,7 @@ pub struct Capabilities {
     /// default they are passed to the agent.
     pub key_variables: &'static [&'static str],
     /// True if Nightsmith sets the agent's model and permission mode.
-    pub takes_model: bool,
+    pub takes_model_and_mode: bool,
     /// True if the agent can be made to answer in a given JSON schema, as a reviewer must. Any other
     /// agent is asked to write its answer to a file.
     pub takes_answer_schema: bool,
@@ -126,7 +126,7 @@ impl Capabilities {
         name: "",
         program: None,
         key_variables: &[],
-        takes_model: false,
+        takes_model_and_mode: false,
         takes_answer_schema: false,
         default_model: Self::AGENT_DEFAULT_MODEL,
         model_tiers: &[],

@@ -73,7 +73,7 @@ pub struct Git {
     /// The subcommand, such as `fetch`. Errors name it, and it decides whether to disable hooks.
     subcommand: String,
     input: Option<Vec<u8>>,
-    is_cached: bool,
+    may_use_cache: bool,
 }
 
 impl Git {
@@ -104,7 +104,7 @@ impl Git {
             tries: TRIES,
             subcommand: String::new(),
             input: None,
-            is_cached: false,
+            may_use_cache: false,
         }
     }
 
@@ -139,10 +139,10 @@ impl Git {
         Self { input: Some(bytes.into()), ..self }
     }
 
-    /// Lets an earlier answer stand in for the command. It must only read commits that its arguments
-    /// name by their ids.
+    /// Lets an earlier answer stand in for the command. Only the arguments identify an answer, so the
+    /// command must take no input, and must only read commits that they name by their ids.
     pub(super) fn cached(self) -> Self {
-        Self { is_cached: true, ..self }
+        Self { may_use_cache: true, ..self }
     }
 
     /// Passes a locked file to git as its standard input, so that the lock is held for as long as
@@ -227,7 +227,7 @@ impl Git {
     }
 
     fn output(&mut self) -> Result<Output> {
-        if !self.is_cached {
+        if !self.may_use_cache {
             return self.output_with_retries();
         }
         let args: Vec<_> = self.command.get_args().map(Into::into).collect();

@@ -13,7 +13,7 @@ use crate::os::host;
 
 const CAPABILITIES: Capabilities = Capabilities {
     name: Protocol::ACP_NAME,
-    takes_model: true,
+    takes_model_and_mode: true,
     takes_answer_schema: true,
     // An agent prints nothing while one of its commands runs.
     silence_ms: 15 * MINUTE_MS,

@@ -58,7 +58,7 @@ pub(super) const CAPABILITIES: Capabilities = Capabilities {
         login_hint: "run `claude /login`, or set ANTHROPIC_API_KEY",
         oldest_version: [0, 0],
     }),
-    takes_model: true,
+    takes_model_and_mode: true,
     takes_answer_schema: true,
     default_model: "sonnet",
     model_tiers: &["haiku", "sonnet", "opus"],

@@ -70,7 +70,7 @@ const CAPABILITIES: Capabilities = Capabilities {
         // This is the first version whose session file has the token counts of each response.
         oldest_version: [0, 169],
     }),
-    takes_model: true,
+    takes_model_and_mode: true,
     takes_answer_schema: true,
     instruction_files: &["AGENTS.md"],
     key_variables: &credentials::KEY_VARIABLES,

@@ -37,7 +37,7 @@ pub(super) fn describe(event: &Event) -> Option<(Tone, String)> {
             command_result(&format!("`{}`", quote(command)), output)
         }
         Event::IterationStarted { iteration, protocol, .. }
-            if !agent::capabilities(protocol).takes_model =>
+            if !agent::capabilities(protocol).takes_model_and_mode =>
         {
             (Strong, format!("iteration {iteration}"))
         }
@@ -135,7 +135,7 @@ fn step_started(step: StepKind) -> &'static str {
 
 fn run_started(run: &RunStarted) -> String {
     let settings = &run.settings;
-    let agent = if agent::capabilities(&settings.protocol()).takes_model {
+    let agent = if agent::capabilities(&settings.protocol()).takes_model_and_mode {
         format!("{} ({}, {})", settings.agent, settings.model, settings.mode)
     } else {
         format!("the agent `{}`", settings.agent)

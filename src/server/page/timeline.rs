@@ -78,7 +78,9 @@ fn stage(history: &[&ReplayEvent]) -> Markup {
 fn entry(ReplayEvent { ts, actor, event, .. }: &ReplayEvent) -> Markup {
     let (tone, sentence) = match event {
         // The stage's heading already shows the iteration's number.
-        Event::IterationStarted { protocol, .. } if !agent::capabilities(protocol).takes_model => {
+        Event::IterationStarted { protocol, .. }
+            if !agent::capabilities(protocol).takes_model_and_mode =>
+        {
             (Tone::Plain, "started".into())
         }
         Event::IterationStarted { model, .. } => (Tone::Plain, format!("started, with {model}")),
