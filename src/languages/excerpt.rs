@@ -26,6 +26,9 @@ const ENDS: [&str; 11] = [
 /// The start of the lines in which pytest gives the error, after a traceback of any length.
 const PYTEST_ERROR: &str = "E   ";
 
+/// The start of the line with which Gradle introduces any error.
+const GRADLE_HEADING: &str = "FAILURE: Build ";
+
 /// Returns the message of each failing test in `output`. If there is none, returns each error.
 pub fn failures(output: &str) -> Vec<String> {
     let lines: Vec<_> = output.lines().collect();
@@ -54,7 +57,8 @@ pub fn cause(output: &str) -> Option<String> {
     let of_pytest = lines.clone().filter_map(|line| line.strip_prefix(PYTEST_ERROR));
     let error = of_pytest.clone().find(|line| is_error(line)).or(of_pytest.take(1).last());
     let last = || output.lines().rfind(|line| !line.trim().is_empty());
-    let error = error.or_else(|| lines.clone().find(|line| is_error(line)));
+    let error =
+        error.or_else(|| lines.clone().find(|it| is_error(it) && !it.starts_with(GRADLE_HEADING)));
     error.or_else(|| lines.next()).or_else(last).map(|line| line.trim().into())
 }
 
@@ -87,7 +91,15 @@ fn is_error(line: &str) -> bool {
         let is_exception = words[at].ends_with("error:") || words[at].ends_with("exception:");
         !is_denied && (is_exception || ["error", "fatal", "fail", "failed"].contains(&word))
     };
-    let phrases = ["not found", "no such file", "no module named", "undefined: ", "cannot find"];
+    let phrases = [
+        "not found",
+        "no such file",
+        "no module named",
+        "undefined: ",
+        "cannot find",
+        "> could not ",
+        "no version is set",
+    ];
     let is_warning = words.iter().take(4).any(|word| word.starts_with("warn"));
     !is_warning && ((0..words.len()).any(is_sign) || phrases.iter().any(|it| lower.contains(it)))
 }
@@ -129,6 +141,8 @@ mod tests {
             ("sh: 1: jest: not found\nmore", "sh: 1: jest: not found"),
             ("npm warn failed to tidy\nnpm error code E401\nmore", "npm error code E401"),
             ("__ ERROR collecting a.py __\nE   KeyError: 'A'\nmore", "KeyError: 'A'"),
+            ("No version is set for command a\na 2.0", "No version is set for command a"),
+            ("FAILURE: Build failed.\n\n> Could not get a\nBUILD FAILED", "> Could not get a"),
             ("it ended\n", "it ended"),
         ] {
             assert_eq!(cause(&format!("{LOG}{failure}")).unwrap(), expected);

@@ -56,15 +56,17 @@ pub fn wait_for_hangup() -> bool {
     watched[0].revents().contains(PollFlags::HUP)
 }
 
-/// Returns the environment variables whose names match `patterns`. A pattern is a whole name, or a
-/// prefix followed by `*`.
+/// Returns the environment variables whose names match `patterns`. A pattern is a name in which one
+/// `*` may stand for any text.
 pub fn select_variables<'a>(
     patterns: impl IntoIterator<Item = &'a str>,
 ) -> Vec<(String, OsString)> {
     let patterns: Vec<_> = patterns.into_iter().collect();
     let is_named = |name: &str| {
         let matches = |pattern: &&str| {
-            pattern.strip_suffix('*').map_or(name == *pattern, |start| name.starts_with(start))
+            pattern.split_once('*').map_or(name == *pattern, |(start, end)| {
+                name.strip_prefix(start).is_some_and(|rest| rest.ends_with(end))
+            })
         };
         patterns.iter().any(matches)
     };

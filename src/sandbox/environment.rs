@@ -17,8 +17,8 @@ use crate::workspace::{config, token};
 /// `Variables` maps the names of environment variables to their values.
 pub type Variables = BTreeMap<String, OsString>;
 
-/// The variables that every command gets, separated by white space. In these lists, a name that
-/// ends in `*` matches every name with that prefix.
+/// The variables that every command gets, separated by white space. In these lists, `*` stands for
+/// any text.
 const PORTABLE: &str = "
     TERM TZ HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy
     GOPROXY NPM_CONFIG_REGISTRY npm_config_registry PIP_INDEX_URL UV_DEFAULT_INDEX UV_INDEX_URL";
@@ -30,7 +30,8 @@ const LOCAL: &str = "
     GOPATH GOROOT GOCACHE GOMODCACHE JAVA_HOME GRADLE_USER_HOME DOTNET_ROOT SDKROOT DEVELOPER_DIR
     NVM_DIR PNPM_HOME VOLTA_HOME COREPACK_HOME
     PYENV_ROOT PYENV_VERSION VIRTUAL_ENV CONDA_PREFIX PIP_CERT
-    ASDF_DIR ASDF_DATA_DIR MISE_DATA_DIR RBENV_ROOT GEM_HOME GEM_PATH LD_LIBRARY_PATH PKG_CONFIG_PATH";
+    ASDF_DIR ASDF_DATA_DIR ASDF_*_VERSION MISE_DATA_DIR MISE_ENV MISE_*_VERSION
+    RBENV_ROOT RBENV_VERSION GEM_HOME GEM_PATH LD_LIBRARY_PATH PKG_CONFIG_PATH";
 
 /// Returns the secrets of the workspace in `dir`, even if its config is invalid, and those in this
 /// process's environment.

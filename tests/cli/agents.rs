@@ -24,6 +24,8 @@ fn a_command_agent_gets_only_the_allowed_environment_variables() {
          agents:\n  mine:\n    command: {SAVE_ENVIRONMENT}; cmp - \"$NIGHTSMITH_PROMPT_FILE\" && {FIX}"
     ));
     world.set_env("WANTED", "yes");
+    world.set_env("MISE_NODE_VERSION", "22");
+    world.set_env("MISE_GITHUB_TOKEN", "a-token-of-the-user");
     world.set_env("DATABASE_URL", "postgres://production");
     world.run(&[&WITH_CLAUDE[..], &["--model=opus"]].concat()).succeeds();
 
@@ -32,7 +34,8 @@ fn a_command_agent_gets_only_the_allowed_environment_variables() {
         assert_contains(&environment, &format!("NIGHTSMITH_{variable}"));
     }
     assert_contains(&environment, "WANTED=yes");
-    assert!(!environment.contains("DATABASE_URL"));
+    assert_contains(&environment, "MISE_NODE_VERSION=22");
+    assert!(!environment.contains("DATABASE_URL") && !environment.contains("MISE_GITHUB_TOKEN"));
 }
 
 #[test]

@@ -12,7 +12,8 @@ const MISSING: &str = "no such file|cannot find|can't find|could not find|not fo
     couldn't read|could not read|failed to read|cannot open|can't open|could not open|failed to load|\
     cannot load|does not exist|missing|not set|unset|is not defined|undefined|keyerror|required|\
     must be set|unbound variable|no matching files|unresolved|is not in std|is not in goroot|\
-    no go files|no rule to make|symbol:|notpresent|improperlyconfigured|please set|set the |is empty";
+    no go files|no rule to make|symbol:|notpresent|improperlyconfigured|please set|set the |is empty|\
+    unknown property";
 /// The signs that a line is about an identifier or an expected text, and not about the environment.
 const ABOUT_CODE: [&str; 6] =
     ["==", "NameError", "ReferenceError", "ImportError", "xpected", "import "];

@@ -72,6 +72,12 @@ fn is_needed(search: &Search, names: &BTreeSet<&str>, entry: &Path) -> bool {
     };
     let defines =
         |symbol: &str| generated::is_source(entry) && has_word(&search.read(entry), symbol);
+    // Gradle reads `gradle.properties` if it is there, and otherwise names only the missing property.
+    let has_missing_property = || {
+        let text = search.read(entry);
+        let mut keys = text.lines().filter_map(|line| Some(line.split_once('=')?.0.trim()));
+        keys.any(|key| search.clues.misses(&format!("property '{key}'")))
+    };
     // A package of the workspace is asked for by its name, and its manifest points into `entry`.
     let is_entry_point = || {
         let manifest = search.read(entry.with_file_name("package.json"));
@@ -85,6 +91,7 @@ fn is_needed(search: &Search, names: &BTreeSet<&str>, entry: &Path) -> bool {
     !generated::CACHES.iter().any(|cache| entry.ends_with(cache))
         && (names.iter().any(is_named)
             || search.clues.missing_symbols().any(defines)
+            || entry.ends_with("gradle.properties") && has_missing_property()
             || is_entry_point() == Some(true))
 }
 

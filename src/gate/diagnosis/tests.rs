@@ -29,7 +29,8 @@ const TRACKED: [(&str, &str); 7] = [
     ("web/package-lock.json", ""),
 ];
 /// The files that only the user has.
-const UNTRACKED: [(&str, &str); 16] = [
+const UNTRACKED: [(&str, &str); 17] = [
+    ("gradle.properties", "repoDir = /libs"),
     (".env", "SHOP_KEY=1\nexport DATABASE_URL=2\nDEBUG=1"),
     (".envrc", "export ONLY_DIRENV=1"),
     ("config/local.json", ""),
@@ -57,7 +58,10 @@ const WITHHELD: [(&str, &str); 5] = [
 
 /// Each case is a failed run's output, and a part of its diagnosis. An empty part means that there
 /// must be none. An output that starts with `hang` timed out.
-const CASES: [(&str, &str); 37] = [
+const CASES: [(&str, &str); 40] = [
+    ("> Could not get unknown property 'repoDir' for object", r#"copy: ["gradle.properties"]"#),
+    ("> Could not get unknown property 'other' for object", ""),
+    ("mise ERROR \"foo\" couldn't exec process: No such file or directory", ".tool-versions ."),
     ("a.go:5:12: pattern all:dist: no matching files found", "`dist`"),
     ("sqlite3.OperationalError: unable to open database file", "`data`"),
     ("No module named 'scratch'", ""),

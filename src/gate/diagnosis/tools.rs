@@ -7,11 +7,15 @@ use crate::languages::javascript::package_json;
 use crate::languages::shell;
 
 /// The files from which version managers pick the version of a tool.
-const VERSION_FILES: [&str; 9] = [
+const VERSION_FILES: [&str; 13] = [
     ".tool-versions",
     "mise.toml",
     ".mise.toml",
     "mise.local.toml",
+    ".mise.local.toml",
+    ".go-version",
+    ".java-version",
+    ".ruby-version",
     ".python-version",
     ".node-version",
     ".nvmrc",
@@ -21,7 +25,7 @@ const VERSION_FILES: [&str; 9] = [
 /// The phrases which show that a tool is missing or has the wrong version. See `Clues::shows`.
 const WRONG_VERSION: &str = "no version is set|no preset version|command not found|: not found|\
     unsupported engine|ebadengine|requires python|requires a different python|requires rustc|\
-    is incompatible with this module|e0554";
+    is incompatible with this module|e0554|couldn't exec process";
 const WATCHING: &str =
     "watching for|waiting for file changes|watch usage|watch mode|waiting for changes";
 
