@@ -43,6 +43,8 @@ pub struct Census<L = Vec<String>> {
     pub passes: Option<L>,
     /// The names of the files or packages that passed, if the runner does not list every test.
     pub files: Option<L>,
+    /// The build tool's names for the parts of the build that failed, such as one module's tests.
+    pub failed_targets: Option<L>,
 }
 
 /// A `TestResult` is how a validation ended and its test counts, without its output.
@@ -118,6 +120,7 @@ impl<L> Default for Census<L> {
             failures: None,
             passes: None,
             files: None,
+            failed_targets: None,
         }
     }
 }
@@ -133,11 +136,14 @@ impl<L> Census<L> {
         !self.stopped_early && !self.unfinished && self.unloaded == 0
     }
 
-    fn lists(&self) -> [&Option<L>; 3] {
-        [&self.failures, &self.passes, &self.files]
+    fn lists(&self) -> [&Option<L>; 4] {
+        [&self.failures, &self.passes, &self.files, &self.failed_targets]
     }
 
-    fn with_lists<M>(&self, [failures, passes, files]: [Option<M>; 3]) -> Census<M> {
+    fn with_lists<M>(
+        &self,
+        [failures, passes, files, failed_targets]: [Option<M>; 4],
+    ) -> Census<M> {
         let Self {
             suites,
             ran,
@@ -164,6 +170,7 @@ impl<L> Census<L> {
             failures,
             passes,
             files,
+            failed_targets,
         }
     }
 }
@@ -171,7 +178,8 @@ impl<L> Census<L> {
 impl StoredCensus {
     /// Returns the texts that may be moved to blobs.
     pub fn texts_mut(&mut self) -> impl Iterator<Item = &mut Text> {
-        let lists = [&mut self.failures, &mut self.passes, &mut self.files];
+        let lists =
+            [&mut self.failures, &mut self.passes, &mut self.files, &mut self.failed_targets];
         lists.into_iter().flatten().map(|list| &mut list.0)
     }
 }
@@ -180,8 +188,8 @@ impl Load for StoredCensus {
     type Loaded = Census;
 
     fn load(&self, read: ReadText) -> Result<Census> {
-        let [failures, passes, files] = self.lists().map(|list| list.load(read));
-        Ok(self.with_lists([failures?, passes?, files?]))
+        let [failures, passes, files, failed_targets] = self.lists().map(|list| list.load(read));
+        Ok(self.with_lists([failures?, passes?, files?, failed_targets?]))
     }
 }
 
@@ -255,7 +263,16 @@ impl Census {
     /// Returns whether this run has named failures, and `earlier` had every one of them too.
     pub fn has_only_failures_of(&self, earlier: &Self) -> bool {
         let (old, new) = self.partition_failures(earlier);
-        !old.is_empty() && new.is_empty() && self.failed <= earlier.failed
+        let has_new = !new.is_empty() || !self.newly_failed_targets(earlier).is_empty();
+        !old.is_empty() && !has_new && self.failed <= earlier.failed
+    }
+
+    /// Returns the parts of the build that failed in this run and not in `earlier`, if `earlier` names
+    /// any. They reveal a failure that is no test, or a test that has the name of one in another module.
+    pub fn newly_failed_targets(&self, earlier: &Self) -> Vec<&str> {
+        let Some(known) = &earlier.failed_targets else { return Vec::new() };
+        let targets = self.failed_targets.iter().flatten();
+        targets.filter(|it| !known.contains(it)).map(String::as_str).collect()
     }
 }
 

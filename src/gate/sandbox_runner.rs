@@ -146,7 +146,7 @@ impl<'a> SandboxRunner<'a> {
 
 /// An `Attempt` is how one attempt at a run has ended.
 enum Attempt {
-    Finished(CommandResult),
+    Finished(Box<CommandResult>),
     /// The result may be due to the run's ports, so the run is repeated under other conditions.
     Repeat(Conditions),
     /// The run failed beside others of the same gate, so it has no result.
@@ -198,7 +198,7 @@ impl SandboxRunner<'_> {
             drop(checkout);
             return Ok(Some(match outage {
                 Some(outage) if iteration == 0 || !self.can_set_up_base()? => Attempt::Wait(outage),
-                _ => Attempt::Finished(result),
+                _ => Attempt::Finished(result.into()),
             }));
         }
         let attempt = self.run_script(&failed_run, conditions, fingerprint)?;
@@ -271,7 +271,7 @@ impl SandboxRunner<'_> {
             let fingerprint = fingerprint.map(Into::into);
             let origin = RunOrigin { step: Some(step), fingerprint, reused: None };
             let events = run_events::of(run, origin, &result, self.input.purpose);
-            (Attempt::Finished(result), events)
+            (Attempt::Finished(result.into()), events)
         })
     }
 
@@ -350,7 +350,7 @@ impl CommandRunner for SandboxRunner<'_> {
                             note.record(self.recorder.workspace(), self.input.project_root())?;
                         }
                     }
-                    return Ok(Some(result));
+                    return Ok(Some(*result));
                 }
             }
         }

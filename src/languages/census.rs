@@ -132,7 +132,12 @@ impl CensusBuilder {
         self.failures.push(name.trim().replace('\n', " "));
     }
 
-    /// Records a file or package whose tests could not be loaded, and which no summary counts.
+    /// Records the build tool's name for a part of the build that failed.
+    pub(super) fn add_failed_target(&mut self, name: &str) {
+        self.census.failed_targets.get_or_insert_default().push(name.into());
+    }
+
+    /// Records a file or package whose tests could not be loaded or compiled, and which no summary counts.
     pub(super) fn add_unloaded(&mut self, name: &str) {
         self.census.unloaded += 1;
         self.census.failed = self.census.failed.saturating_add(1);

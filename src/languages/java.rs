@@ -70,37 +70,67 @@ fn test_command(project: &dyn ProjectFiles) -> Option<String> {
     tools.into_iter().find(|(file, _)| project.has(file)).map(|(_, command)| command.into())
 }
 
-/// Adds the flag without which Maven or Gradle stops at its first failing module.
+/// Adds the flag without which Maven or Gradle stops at its first failing module. Also drops Maven's
+/// flag for quiet output, which hides the modules that it skips.
 fn without_fail_fast(command: &str) -> Option<String> {
     let (program, arguments) = command.split_once(' ')?;
+    let mut words: Vec<_> = arguments.split(' ').collect();
     let (flag, alternatives): (_, &[_]) = match program.rsplit('/').next()? {
-        "mvn" | "mvnw" => ("--fail-at-end", &["--fail-fast", "--fail-never", "-fae", "-ff", "-fn"]),
+        "mvn" | "mvnw" => {
+            // A later word may belong to another command, or be quoted.
+            let own = words.iter().position(|it| it.contains(['&', '|', ';', '"', '\'']));
+            let later = words.split_off(own.unwrap_or(words.len()));
+            words.retain(|it| !["-q", "--quiet"].contains(it));
+            words.extend(later);
+            ("--fail-at-end", &["--fail-fast", "--fail-never", "-fae", "-ff", "-fn"])
+        }
         "gradle" | "gradlew" => ("--continue", &["--no-continue"]),
         _ => return None,
     };
-    let has_choice = arguments.split(' ').any(|it| it == flag || alternatives.contains(&it));
-    (!has_choice).then(|| format!("{program} {flag} {arguments}"))
+    if !words.iter().any(|it| *it == flag || alternatives.contains(it)) {
+        words.insert(0, flag);
+    }
+    Some(format!("{program} {}", words.join(" "))).filter(|rewritten| rewritten != command)
 }
 
-/// Records the modules that have no JUnit report, because they did not compile or because the build
-/// stopped before them.
+/// Records the Gradle tasks and Maven goals that failed, and whether the build may have left out tests.
 fn read_build_log(command: &str, lines: &[&str], count: &mut CensusBuilder) {
+    let has = |is_sign: fn(&str) -> bool| lines.iter().any(|line| is_sign(line));
+    // Gradle does not list the tasks that it leaves out, and Maven does so only if it is not quiet.
+    let gradle_went_on = command.contains("--continue");
+    let maven_went_on = has(|it| it == "[INFO] BUILD FAILURE");
     for line in lines {
-        if let Some(rest) = line.strip_prefix("Execution failed for task '") {
-            // Gradle does not list the tasks that it leaves out.
-            count.census.stopped_early |= !command.contains("--continue");
-            let task = rest.split('\'').next().unwrap_or_default();
-            if task.contains(":compile") {
-                count.add_unloaded(task);
-            }
-        } else if let Some(rest) = line.strip_prefix("[ERROR] Failed to execute goal ")
-            && let Some((_, rest)) = rest.split_once(" on project ")
-            && let Some((module, _)) = rest.split_once(": Compilation failure")
-        {
-            count.add_unloaded(module);
+        let failed = (failed_gradle_task(line).map(|it| (it, gradle_went_on)))
+            .or_else(|| failed_maven_goal(line).map(|it| (it, maven_went_on)));
+        let Some((target, went_on)) = failed else { continue };
+        let step = target.rsplit(':').next().unwrap_or_default().to_lowercase();
+        // Other steps need the result of a step that is not a run of tests.
+        let is_test_run = step.ends_with("test") && !step.starts_with("compile");
+        count.census.stopped_early |= !went_on || !is_test_run;
+        if step.contains("compile") {
+            count.add_unloaded(&target);
         }
-        count.census.stopped_early |= line.starts_with("[INFO] ") && line.ends_with(" SKIPPED");
+        count.add_failed_target(&target);
     }
+    count.census.stopped_early |= has(|it| it.starts_with("[INFO] ") && it.ends_with(" SKIPPED"));
+    count.census.unfinished |= has(|it| {
+        it.contains("The forked VM terminated without properly saying goodbye")
+            || it.contains("'Gradle Test Executor ") && it.contains("non-zero exit value")
+    });
+}
+
+/// Returns the path of the task, such as `:cart:test`, whose failure a line of Gradle's reports.
+fn failed_gradle_task(line: &str) -> Option<String> {
+    Some(line.strip_prefix("Execution failed for task '")?.split_once('\'')?.0.into())
+}
+
+/// Returns the module and the goal, such as `cart:test`, whose failure a line of Maven's reports. A
+/// module whose dependencies are missing fails before any goal.
+fn failed_maven_goal(line: &str) -> Option<String> {
+    let rest = line.strip_prefix("[ERROR] Failed to execute goal ")?;
+    let (plugin, rest) = rest.split_once("on project ")?;
+    let goal = plugin.split(' ').next()?.rsplit(':').next().filter(|it| !it.is_empty());
+    Some(format!("{}:{}", rest.split(':').next()?, goal.unwrap_or("dependencies")))
 }
 
 /// Returns the name of a method that has an annotation such as `@Test` or `@ParameterizedTest`.
@@ -120,7 +150,8 @@ mod tests {
     fn a_build_is_told_to_go_on_unless_its_command_has_chosen() {
         for (command, expected) in [
             ("mvn test", Some("mvn --fail-at-end test")),
-            ("./mvnw -q verify", Some("./mvnw --fail-at-end -q verify")),
+            ("./mvnw -q verify", Some("./mvnw --fail-at-end verify")),
+            ("mvn -fae -q test && grep -q a b", Some("mvn -fae test && grep -q a b")),
             ("./gradlew test", Some("./gradlew --continue test")),
             ("gradle test --continue", None),
             ("mvn -ff test", None),
@@ -131,25 +162,34 @@ mod tests {
     }
 
     #[test]
-    fn the_build_log_shows_the_modules_that_have_no_report() {
+    fn the_build_log_shows_what_the_reports_cannot() {
         let report = r#"<testsuite><testcase classname="A" name="one"/></testsuite>"#;
-        let failed = |task: &str| format!("Execution failed for task ':b:{task}'.");
-        let not_compiled = "[\x1b[1;31mERROR\x1b[m] Failed to execute goal a:b:1:testCompile \
-            (default-testCompile) on project \x1b[36mb\x1b[m: Compilation failure";
-        for (command, output, stopped_early, unloaded) in [
-            ("gradle test", "BUILD SUCCESSFUL in 1s", false, 0),
-            ("gradle test", &failed("test"), true, 0),
-            ("gradle --continue test", &failed("test"), false, 0),
-            ("gradle --continue test", &failed("compileTestKotlin"), false, 1),
-            ("mvn test", "[INFO] b ....... SKIPPED", true, 0),
-            ("mvn test", not_compiled, false, 1),
+        let task = |name: &str| format!("Execution failed for task ':b:{name}'.");
+        let goal = |name: &str| {
+            format!(
+                "[\x1b[1;31mERROR\x1b[m] Failed to execute goal {name}on project \x1b[36mb\x1b[m: No"
+            )
+        };
+        let tests = goal("a:surefire:2:test (default-test) ");
+        let aloud = |text: &str| format!("[INFO] BUILD FAILURE\n{text}");
+        let crash = "\n> Process 'Gradle Test Executor 2' finished with non-zero exit value 3";
+        for (command, output, target, is_complete, unloaded) in [
+            ("gradle test", "BUILD SUCCESSFUL in 1s".into(), "", true, 0),
+            ("gradle test", task("test"), ":b:test", false, 0),
+            ("gradle --continue test", task("test"), ":b:test", true, 0),
+            ("gradle --continue test", task("test") + crash, ":b:test", false, 0),
+            ("gradle --continue check", task("lint"), ":b:lint", false, 0),
+            ("gradle --continue test", task("compileTestJava"), ":b:compileTestJava", false, 1),
+            ("mvn test", aloud(&tests), "b:test", true, 0),
+            ("mvn -q test", tests.clone(), "b:test", false, 0),
+            ("mvn test", aloud(&tests) + "\n[INFO] c ... SKIPPED", "b:test", false, 0),
+            ("mvn test", aloud(&goal("")), "b:dependencies", false, 0),
+            ("mvn test", aloud(&goal("a:c:1:testCompile (x) ")), "b:testCompile", false, 1),
         ] {
-            let census = census::read_junit([report.into()].into_iter(), command, output).unwrap();
-            assert_eq!(
-                (census.stopped_early, census.unloaded),
-                (stopped_early, unloaded),
-                "{output}"
-            );
+            let census = census::read_junit([report.into()].into_iter(), command, &output).unwrap();
+            let targets = census.failed_targets.clone().unwrap_or_default().concat();
+            let found = (&*targets, census.is_complete(), census.unloaded);
+            assert_eq!(found, (target, is_complete, unloaded), "{output}");
         }
     }
 }

@@ -85,7 +85,7 @@ pub fn without_fail_fast(command: &str) -> Option<String> {
 
 /// Rewrites a usual test command to run every test that it can, so that two failing runs can be
 /// compared.
-pub fn with_keep_going(command: &str) -> String {
+pub fn for_comparison(command: &str) -> String {
     let mut flags = each(|language| language.keep_going_flags);
     match flags.find(|(ending, _)| command.ends_with(ending)) {
         Some((_, flag)) => format!("{command} {flag}"),

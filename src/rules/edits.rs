@@ -62,15 +62,11 @@ pub fn change_settings(
     let task = decision.task(id)?;
     let usual = settings::project_config(task.spec.project.as_ref(), config).gate.to_checks()?;
     edit(decision, &task, others, &changes.lists, &usual, false)?;
-    let task = decision.task(id)?;
     if let Some(checks) =
         (GateSettings { may_edit, allow_failing, ..GateSettings::default() }).boxed()
     {
-        // A command that stops at an allowed failure would hide the new ones.
-        let command = task.spec.options.validate.as_ref().filter(|_| checks.allows_failing());
-        let validate = command.and_then(Text::inline).and_then(languages::without_fail_fast);
-        let remedies =
-            Edit { checks: Some(checks), validate: validate.map(Text::from), ..Edit::default() };
+        let mut remedies = Edit { checks: Some(checks), ..Edit::default() };
+        run_past_allowed_failures(&*decision.task(id)?, &mut remedies);
         decision.emit(id, Event::TaskEdited(Box::new(remedies)));
     }
     let task = decision.task(id)?;
@@ -79,6 +75,17 @@ pub fn change_settings(
     task.approval
         .as_ref()
         .map_or_else(|| approvals::ask_after_edit(decision, id, config), |_| Ok(()))
+}
+
+/// If `edit` allows old failures, makes the validation go on after them, so that they hide no new ones.
+fn run_past_allowed_failures(task: &Task, edit: &mut Edit) {
+    let is_allowed = edit.checks.as_ref().is_some_and(|checks| checks.allows_failing());
+    let is_cleared = edit.cleared.iter().flatten().any(|it| *it == ClearableField::Validate);
+    let command = edit.validate.as_ref().or(task.spec.options.validate.as_ref());
+    let command = command.filter(|_| is_allowed && !is_cleared).and_then(Text::inline);
+    if let Some(command) = command.and_then(languages::without_fail_fast) {
+        edit.validate = Some(command.into());
+    }
 }
 
 /// Applies `edit` and `lists` to a task.
@@ -106,6 +113,7 @@ pub fn edit(
     }
     edit.base.take_if(|_| edit.project.is_none());
     check_validation(&decision.state, task, &mut edit, project_checks)?;
+    run_past_allowed_failures(task, &mut edit);
     edit.options.iter().filter_map(|it| it.merge).try_for_each(|it| check_merge_mode(task, it))?;
     if edit != Edit::default() {
         decision.emit(&task.id, Event::TaskEdited(Box::new(edit)));

@@ -242,6 +242,30 @@ fn an_old_cargo_failure_cannot_hide_a_new_one() {
 }
 
 #[test]
+fn an_old_failure_does_not_excuse_a_test_of_the_same_name_in_another_target() {
+    let mut world = World::new();
+    world.link_cargo();
+    let test =
+        |file| format!(r#"#[test] fn works() {{ assert_eq!(include_str!("../{file}"), "1\n") }}"#);
+    world.commit(&[
+        RUST[0],
+        ("src/lib.rs", &test("value")),
+        ("other", "1\n"),
+        ("tests/late.rs", &test("other")),
+    ]);
+    world.submit(
+        "t",
+        "echo 1 > value; echo 2 > other",
+        &["--iterations=1", "--validate=cargo test"],
+    );
+    world.run(&["edit", "t", "--allow-failing=baseline"]).succeeds();
+    world.run(&["run", "--until-idle"]);
+    let task = world.show("t");
+    assert_has(&task, &json!({"status": "failed", "validate": "cargo test --no-fail-fast"}));
+    assert_contains(&task["failure"]["reason"], "`--test late` did not fail on the base");
+}
+
+#[test]
 #[ignore = "needs Bun"]
 fn bun_is_counted() {
     let tests = "import { test, expect } from 'bun:test'

@@ -85,15 +85,15 @@ pub fn run(
         Some(command) => vec![command],
         None => detect_command::test_commands_at(project, onto)?
             .iter()
-            .map(|it| languages::with_keep_going(it))
+            .map(|it| languages::for_comparison(it))
             .collect(),
     };
     let services = own.checks.services.clone();
     let checks =
         LoadedGateSettings { is_partial: true, junit, services, ..LoadedGateSettings::default() };
     let is_other = |command: &String| {
-        let own = own.command.as_deref().map(languages::with_keep_going);
-        !command.trim().is_empty() && own != Some(languages::with_keep_going(command))
+        let own = own.command.as_deref().map(languages::for_comparison);
+        !command.trim().is_empty() && own != Some(languages::for_comparison(command))
     };
     for command in commands.into_iter().filter(is_other) {
         let (purpose, command, checks) =

@@ -5,9 +5,10 @@ use super::contents;
 use crate::domain::census::{Census, TestResult};
 use crate::domain::checks::ValidationKind;
 use crate::domain::error::Result;
+use crate::domain::limits;
 use crate::domain::run::Output;
 use crate::domain::task::{Failure, FailureClass};
-use crate::domain::text::printable;
+use crate::domain::text::{one_line, printable};
 use crate::formats::failure;
 use crate::gate::feedback;
 use crate::gate::finding::Finding;
@@ -209,14 +210,23 @@ fn failed(input: &GateInput, result: &CommandResult, preamble: &str) -> Finding 
         census.as_ref().and_then(|census| feedback::reason_with_tests(command, output, census));
     let reason = failures.unwrap_or_else(|| feedback::reason(result.label(), command, output));
     let has_only_old_failures = |(now, before): (&Census, &Census)| {
-        // Allowing the failures also keeps such a command from stopping at the first of them.
+        // With `allow_failing`, a command that stopped at its first failure is rewritten to go on.
         let can_run_all = !now.stopped_early || languages::without_fail_fast(command).is_some();
         let has_loaded_all = !now.unfinished && now.unloaded == 0;
         now.failed > 0 && can_run_all && has_loaded_all && now.has_only_failures_of(before)
     };
     let is_old = !may_fail && census.as_ref().zip(before).is_some_and(has_only_old_failures);
-    let hint = if is_old { OLD_FAILURES_HINT } else { "" };
-    Finding::for_agent(class, [preamble, &reason, hint].concat(), parts.join("\n\n"))
+    let new_targets = census.as_ref().zip(before).map(|(now, it)| now.newly_failed_targets(it));
+    let hint = match new_targets.filter(|it| may_fail && !it.is_empty()) {
+        Some(targets) => {
+            let text = format!("`{}` did not fail on the base", targets.join("`, `"));
+            parts.insert(0, format!("The build's {text}."));
+            format!("; the build's {}", one_line(&text, limits::ACTIVITY_CHARS))
+        }
+        None if is_old => OLD_FAILURES_HINT.into(),
+        None => String::new(),
+    };
+    Finding::for_agent(class, [preamble, &reason, &hint].concat(), parts.join("\n\n"))
         .with_evidence(result)
 }
 

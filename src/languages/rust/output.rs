@@ -22,6 +22,11 @@ pub fn libtest(lines: &[&str], count: &mut CensusBuilder) {
             Some((name, "ignored")) => examples += u32::from(name.contains(" (line ")),
             _ => {}
         }
+        if let Some((_, target)) =
+            line.strip_prefix("error: ").and_then(|it| it.split_once("test failed, to rerun pass "))
+        {
+            count.add_failed_target(target.trim_matches('`'));
+        }
         let announced = line.strip_prefix("running ").and_then(|rest| rest.split_once(' '));
         if announced
             .is_some_and(|(n, word)| n.parse::<u32>().is_ok() && matches!(word, "test" | "tests"))
