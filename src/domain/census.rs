@@ -263,8 +263,7 @@ impl Census {
     /// Returns whether this run has named failures, and `earlier` had every one of them too.
     pub fn has_only_failures_of(&self, earlier: &Self) -> bool {
         let (old, new) = self.partition_failures(earlier);
-        let has_new = !new.is_empty() || !self.newly_failed_targets(earlier).is_empty();
-        !old.is_empty() && !has_new && self.failed <= earlier.failed
+        !old.is_empty() && new.is_empty() && self.failed <= earlier.failed
     }
 
     /// Returns the parts of the build that failed in this run and not in `earlier`, if `earlier` names

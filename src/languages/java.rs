@@ -98,25 +98,33 @@ fn read_build_log(command: &str, lines: &[&str], count: &mut CensusBuilder) {
     let has = |is_sign: fn(&str) -> bool| lines.iter().any(|line| is_sign(line));
     // Gradle does not list the tasks that it leaves out, and Maven does so only if it is not quiet.
     let gradle_went_on = command.contains("--continue");
-    let maven_went_on = has(|it| it == "[INFO] BUILD FAILURE");
+    let maven_went_on = has(|it| it.ends_with("[INFO] BUILD FAILURE"));
     for line in lines {
         let failed = (failed_gradle_task(line).map(|it| (it, gradle_went_on)))
             .or_else(|| failed_maven_goal(line).map(|it| (it, maven_went_on)));
         let Some((target, went_on)) = failed else { continue };
-        let step = target.rsplit(':').next().unwrap_or_default().to_lowercase();
-        // Other steps need the result of a step that is not a run of tests.
-        let is_test_run = step.ends_with("test") && !step.starts_with("compile");
-        count.census.stopped_early |= !went_on || !is_test_run;
-        if step.contains("compile") {
+        let step = target.rsplit(':').next().unwrap_or_default();
+        // Both tools leave out the steps that follow a failed one, and those may run tests too.
+        count.census.stopped_early |= !went_on || last_step(command) != Some(step);
+        if step.to_lowercase().contains("compile") {
             count.add_unloaded(&target);
         }
         count.add_failed_target(&target);
     }
-    count.census.stopped_early |= has(|it| it.starts_with("[INFO] ") && it.ends_with(" SKIPPED"));
+    count.census.stopped_early |= has(|it| it.contains("[INFO] ") && it.ends_with(" SKIPPED"));
     count.census.unfinished |= has(|it| {
         it.contains("The forked VM terminated without properly saying goodbye")
             || it.contains("'Gradle Test Executor ") && it.contains("non-zero exit value")
     });
+}
+
+/// Returns the last Gradle task or Maven phase that a command asks for, without its module.
+fn last_step(command: &str) -> Option<&str> {
+    const TAKING_VALUES: [&str; 10] =
+        ["-pl", "--projects", "-f", "-s", "-P", "-T", "-p", "-x", "--tests", "--console"];
+    let words: Vec<_> = command.split_whitespace().collect();
+    let is_step = |pair: &&[&str]| !pair[1].starts_with('-') && !TAKING_VALUES.contains(&pair[0]);
+    words.windows(2).rfind(is_step)?[1].rsplit(':').next()
 }
 
 /// Returns the path of the task, such as `:cart:test`, whose failure a line of Gradle's reports.
@@ -127,7 +135,8 @@ fn failed_gradle_task(line: &str) -> Option<String> {
 /// Returns the module and the goal, such as `cart:test`, whose failure a line of Maven's reports. A
 /// module whose dependencies are missing fails before any goal.
 fn failed_maven_goal(line: &str) -> Option<String> {
-    let rest = line.strip_prefix("[ERROR] Failed to execute goal ")?;
+    // A line may start with the time.
+    let (_, rest) = line.split_once("[ERROR] Failed to execute goal ")?;
     let (plugin, rest) = rest.split_once("on project ")?;
     let goal = plugin.split(' ').next()?.rsplit(':').next().filter(|it| !it.is_empty());
     Some(format!("{}:{}", rest.split(':').next()?, goal.unwrap_or("dependencies")))
@@ -178,9 +187,12 @@ mod tests {
             ("gradle test", task("test"), ":b:test", false, 0),
             ("gradle --continue test", task("test"), ":b:test", true, 0),
             ("gradle --continue test", task("test") + crash, ":b:test", false, 0),
-            ("gradle --continue check", task("lint"), ":b:lint", false, 0),
+            ("gradle --continue check", task("test"), ":b:test", false, 0),
+            ("gradle --continue clean :b:unit --tests A", task("unit"), ":b:unit", true, 0),
             ("gradle --continue test", task("compileTestJava"), ":b:compileTestJava", false, 1),
             ("mvn test", aloud(&tests), "b:test", true, 0),
+            ("mvn test -pl b", format!("1 [INFO] BUILD FAILURE\n2 {tests}"), "b:test", true, 0),
+            ("mvn verify", aloud(&tests), "b:test", false, 0),
             ("mvn -q test", tests.clone(), "b:test", false, 0),
             ("mvn test", aloud(&tests) + "\n[INFO] c ... SKIPPED", "b:test", false, 0),
             ("mvn test", aloud(&goal("")), "b:dependencies", false, 0),

@@ -292,7 +292,7 @@ pub fn will_run(task: &TaskView) -> Vec<String> {
 pub fn verdict(verdict: Verdict) -> String {
     let meaning = match verdict {
         Verdict::Proven => "tests fail without this change, and pass with it",
-        Verdict::Passed => "the work passes the gate, but no test shows that it was needed",
+        Verdict::Passed => "the work passes the gate, but the tests do not prove it",
         Verdict::Unverified => "no validation shows that the work is correct",
         Verdict::Waived => "a person overrode the gate",
     };

@@ -228,7 +228,7 @@ fn an_old_cargo_failure_cannot_hide_a_new_one() {
         .exits(1)
         .json();
     assert_eq!(hidden["status"], "review");
-    assert_contains(&hidden["note"], "the rest never ran");
+    assert_contains(&hidden["note"], "other tests may never have run");
 
     let plain = ["--iterations=1", "--validate", "cargo test"];
     let failed = world.run(&task_args("do", "v", "echo new > note", &plain)).exits(1).json();
@@ -261,8 +261,22 @@ fn an_old_failure_does_not_excuse_a_test_of_the_same_name_in_another_target() {
     world.run(&["edit", "t", "--allow-failing=baseline"]).succeeds();
     world.run(&["run", "--until-idle"]);
     let task = world.show("t");
-    assert_has(&task, &json!({"status": "failed", "validate": "cargo test --no-fail-fast"}));
-    assert_contains(&task["failure"]["reason"], "`--test late` did not fail on the base");
+    assert_has(&task, &json!({"status": "review", "validate": "cargo test --no-fail-fast"}));
+    assert_contains(&task["note"], "`--test late`, which did not fail on the base");
+}
+
+#[test]
+fn an_old_failure_on_the_target_does_not_let_a_merge_break_the_build() {
+    // Nightsmith adds `--no-fail-fast` only to the first of these.
+    for command in ["cargo test", "env cargo test"] {
+        let mut world = World::new();
+        world.link_cargo();
+        world.commit(&[RUST[0], RUST[1], (".nightsmith.yaml", &format!("validate: {command}"))]);
+        world.do_task("echo oops >> src/lib.rs", &["--validate=test -f value"]).succeeds();
+        let before = world.git(&["rev-parse", "main"]);
+        world.run(&["merge", "t"]).exits(1).stderr_has("cargo test");
+        assert_eq!(world.git(&["rev-parse", "main"]), before, "{command}");
+    }
 }
 
 #[test]

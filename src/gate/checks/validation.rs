@@ -26,7 +26,7 @@ const DIAGNOSED_HINT: &str =
     "Then submit the task again. If the task itself is meant to fix this, pass --no-baseline.";
 
 const OLD_FAILURES_HINT: &str = "; those tests failed before the work too, and `allow_failing: baseline` \
-    would let them";
+    would let them, as in `retry --allow-failing baseline`";
 
 /// Runs the validation on the base, before any agent is called. Returns the result, and the task's
 /// failure if no agent could make the validation pass. A new project is expected not to run yet.
@@ -88,11 +88,36 @@ pub(super) fn check(gate: &mut GateRun) -> Result<Option<Finding>> {
     if !is_acceptable(gate, &result)? {
         return Ok(Some(failed(&gate.input, &result, "")));
     }
-    let reason = "nothing new fails, but the runner stopped at a test that failed before, so the rest never ran";
+    if let Some(finding) = newly_failed_targets(gate, &result)? {
+        return Ok(Some(finding.with_evidence(&result)));
+    }
+    let reason = "nothing new fails, but the runner stopped at an old failure, so other tests may never have run";
     let has_stopped = !gate.input.checks.is_partial
         && !result.is_green()
         && result.census.as_ref().is_some_and(|census| census.stopped_early);
     Ok(has_stopped.then(|| Finding::for_person(reason).with_evidence(&result)))
+}
+
+/// Returns a finding if a run with no new failing test fails in a part of the build that did not fail
+/// on the base.
+fn newly_failed_targets(gate: &mut GateRun, result: &CommandResult) -> Result<Option<Finding>> {
+    let Some(now) = result.census.as_ref().filter(|_| !result.is_green()) else { return Ok(None) };
+    let before = gate.confirmed_base_failures()?.and_then(|base| base.census).unwrap_or_default();
+    let targets = now.newly_failed_targets(&before).join("`, `");
+    if targets.is_empty() {
+        return Ok(None);
+    }
+    let targets = one_line(&targets, limits::ACTIVITY_CHARS);
+    let reason = format!("the validation fails in `{targets}`, which did not fail on the base");
+    let count = |census: &Census| census.failed_targets.iter().flatten().count();
+    // If no more parts fail than before, the work may only have renamed one.
+    Ok(Some(if count(now) > count(&before) {
+        let details = feedback::feedback(result.label(), &result.command, &result.output);
+        let feedback = format!("Note that {reason}.\n\n{details}");
+        Finding::for_agent(failure_class(&result.output, Some(now)), reason, feedback)
+    } else {
+        Finding::for_person(reason)
+    }))
 }
 
 /// Runs the tests that failed in the previous iteration, and returns the result if one fails again.
@@ -164,11 +189,10 @@ pub(super) fn is_acceptable(gate: &mut GateRun, result: &CommandResult) -> Resul
     }
     let base = gate.confirmed_base_failures()?;
     if !result.is_setup_failure && is_inconclusive(gate)? {
-        let censuses = result.census.as_ref().zip(base.and_then(|base| base.census));
-        let has_broken = |(now, before): (&Census, Census)| {
-            now.failures().any(|test| before.shows_passing(test))
-        };
-        return Ok(!censuses.is_some_and(has_broken));
+        let before = base.and_then(|base| base.census).unwrap_or_default();
+        let now = result.census.clone().unwrap_or_default();
+        let has_lost_all = before.size() > 0 && now.size() == 0;
+        return Ok(!has_lost_all && !now.failures().any(|test| before.shows_passing(test)));
     }
     let base = base.filter(|base| base.ending == result.output.ending);
     let censuses = result.census.as_ref().zip(base.as_ref().and_then(|base| base.census.as_ref()));
@@ -213,20 +237,13 @@ fn failed(input: &GateInput, result: &CommandResult, preamble: &str) -> Finding 
         // With `allow_failing`, a command that stopped at its first failure is rewritten to go on.
         let can_run_all = !now.stopped_early || languages::without_fail_fast(command).is_some();
         let has_loaded_all = !now.unfinished && now.unloaded == 0;
-        now.failed > 0 && can_run_all && has_loaded_all && now.has_only_failures_of(before)
+        let is_old =
+            now.has_only_failures_of(before) && now.newly_failed_targets(before).is_empty();
+        now.failed > 0 && can_run_all && has_loaded_all && is_old
     };
     let is_old = !may_fail && census.as_ref().zip(before).is_some_and(has_only_old_failures);
-    let new_targets = census.as_ref().zip(before).map(|(now, it)| now.newly_failed_targets(it));
-    let hint = match new_targets.filter(|it| may_fail && !it.is_empty()) {
-        Some(targets) => {
-            let text = format!("`{}` did not fail on the base", targets.join("`, `"));
-            parts.insert(0, format!("The build's {text}."));
-            format!("; the build's {}", one_line(&text, limits::ACTIVITY_CHARS))
-        }
-        None if is_old => OLD_FAILURES_HINT.into(),
-        None => String::new(),
-    };
-    Finding::for_agent(class, [preamble, &reason, &hint].concat(), parts.join("\n\n"))
+    let hint = if is_old { OLD_FAILURES_HINT } else { "" };
+    Finding::for_agent(class, [preamble, &reason, hint].concat(), parts.join("\n\n"))
         .with_evidence(result)
 }
 
