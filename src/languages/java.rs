@@ -99,13 +99,14 @@ fn read_build_log(command: &str, lines: &[&str], count: &mut CensusBuilder) {
     // Gradle does not list the tasks that it leaves out, and Maven does so only if it is not quiet.
     let gradle_went_on = command.contains("--continue");
     let maven_went_on = has(|it| it.ends_with("[INFO] BUILD FAILURE"));
+    let last_step = last_step(command);
     for line in lines {
         let failed = (failed_gradle_task(line).map(|it| (it, gradle_went_on)))
             .or_else(|| failed_maven_goal(line).map(|it| (it, maven_went_on)));
         let Some((target, went_on)) = failed else { continue };
         let step = target.rsplit(':').next().unwrap_or_default();
         // Both tools leave out the steps that follow a failed one, and those may run tests too.
-        count.census.stopped_early |= !went_on || last_step(command) != Some(step);
+        count.census.stopped_early |= !went_on || last_step != Some(step);
         if step.to_lowercase().contains("compile") {
             count.add_unloaded(&target);
         }
