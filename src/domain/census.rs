@@ -44,6 +44,7 @@ pub struct Census<L = Vec<String>> {
     /// The names of the files or packages that passed, if the runner does not list every test.
     pub files: Option<L>,
     /// The build tool's names for the parts of the build that failed, such as one module's tests.
+    /// Each failing test of a known part is listed too, as `part: test`.
     pub failed_targets: Option<L>,
 }
 

@@ -37,19 +37,18 @@ pub fn count_tests(
     // cannot be trusted.
     let printed = || census::read(&text).filter(|census| !is_cut || census.suites == 1);
     let written = |globs: &[String]| {
-        let is_named = |path: &Path| {
-            let inner = path.strip_prefix(folder).unwrap_or(path).to_string_lossy();
-            globs.iter().any(|glob| glob::matches(glob, &inner))
-        };
+        let inner = |path: &Path| path.strip_prefix(folder).unwrap_or(path).display().to_string();
+        let is_named = |path: &Path| globs.iter().any(|glob| glob::matches(glob, &inner(path)));
         let reports = files::walk(folder, &SKIPPED_FOLDERS).into_iter().filter(|(path, meta)| {
             meta.is_file()
                 && meta.modified().is_ok_and(|time| time + CLOCK_SLACK >= started)
                 && is_named(path)
         });
-        let bytes = reports.filter_map(|(path, _)| {
-            files::read_up_to(&path, limits::ATTACHMENT_BYTES).ok_or_log("read a JUnit report")
+        let reports = reports.filter_map(|(path, _)| {
+            let bytes = files::read_up_to(&path, limits::ATTACHMENT_BYTES);
+            let bytes = bytes.ok_or_log("read a JUnit report")?;
+            Some((inner(&path), encoding_rs::UTF_8.decode(&bytes).0.into_owned()))
         });
-        let reports = bytes.map(|it| encoding_rs::UTF_8.decode(&it).0.into_owned());
         census::read_junit(reports, command, &text)
     };
     match junit {

@@ -1,6 +1,7 @@
 //! This module builds a census of tests from the output of test runners, or from JUnit files.
 
 use std::collections::HashSet;
+use std::ops::Range;
 
 use super::javascript::workspaces;
 use super::junit;
@@ -39,15 +40,24 @@ pub fn read(output: &str) -> Option<Census> {
     count.finish()
 }
 
-/// Returns the census in the contents of `files`, or `None` if none of them is a JUnit report.
-/// `output` is what was printed by the `command` that wrote them.
+/// Returns the census in `files`, which are pairs of a path and a text, or `None` if none of them is a
+/// JUnit report. `output` is what was printed by the `command` that wrote them.
 pub fn read_junit(
-    files: impl Iterator<Item = String>,
+    files: impl Iterator<Item = (String, String)>,
     command: &str,
     output: &str,
 ) -> Option<Census> {
     let mut count = CensusBuilder::default();
-    count.read_runner("JUnit", |count| files.for_each(|xml| junit::report(&xml, count)));
+    count.read_runner("JUnit", |count| {
+        for (path, xml) in files {
+            let known = count.failures.len();
+            junit::report(&xml, count);
+            // Maven and Gradle write a module's reports under these folders of the module.
+            if let Some((module, _)) = path.split_once("/target/").or(path.split_once("/build/")) {
+                count.locate_failures(module, known..count.failures.len());
+            }
+        }
+    });
     if count.census.runners.is_empty() {
         return None;
     }
@@ -137,6 +147,14 @@ impl CensusBuilder {
         self.census.failed_targets.get_or_insert_default().push(name.into());
     }
 
+    /// Records that the failures at the positions `range` belong to `target`, since another target
+    /// may have tests of the same names.
+    pub(super) fn locate_failures(&mut self, target: &str, range: Range<usize>) {
+        for name in &self.failures[range] {
+            self.census.failed_targets.get_or_insert_default().push(format!("{target}: {name}"));
+        }
+    }
+
     /// Records a file or package whose tests could not be loaded or compiled, and which no summary counts.
     pub(super) fn add_unloaded(&mut self, name: &str) {
         self.census.unloaded += 1;
@@ -184,9 +202,38 @@ mod tests {
             assert_eq!(read(output), None, "{output}");
         }
         assert_eq!(
-            read_junit(["<project/>", "<testsuite"].map(String::from).into_iter(), "", ""),
+            read_junit(
+                ["<project/>", "<testsuite"].map(|it| (String::new(), it.into())).into_iter(),
+                "",
+                ""
+            ),
             None
         );
+    }
+
+    #[test]
+    fn a_failure_is_told_from_one_of_the_same_name_in_another_failing_module() {
+        let cargo = |modules: [&[&str]; 2]| {
+            let stdout = modules.map(|names| {
+                let (list, failed) = (names.join("\n    "), names.len());
+                format!("failures:\n    {list}\n\ntest result: FAILED. {failed} failed\n\n")
+            });
+            let stderr = ["a", "b"].map(|it| format!("error: test failed, to rerun pass `{it}`\n"));
+            read(&(stdout.concat() + &stderr.concat())).unwrap()
+        };
+        let junit = |modules: [&[&str]; 2]| {
+            let report = |(module, names): (&str, &[&str])| {
+                let case = |name| format!(r#"<testcase name="{name}"><failure/></testcase>"#);
+                let cases: String = names.iter().map(case).collect();
+                (format!("{module}/target/TEST.xml"), format!("<testsuite>{cases}</testsuite>"))
+            };
+            read_junit(["a", "b"].into_iter().zip(modules).map(report), "", "").unwrap()
+        };
+        for census in [cargo, junit] {
+            let (before, now) = (census([&["x", "one"], &["y"]]), census([&["x"], &["y", "one"]]));
+            assert_eq!(now.newly_failed_targets(&before), ["b: one"]);
+            assert!(census([&["x"], &["y"]]).newly_failed_targets(&before).is_empty());
+        }
     }
 
     #[test]

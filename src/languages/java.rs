@@ -199,7 +199,9 @@ mod tests {
             ("mvn test", aloud(&goal("")), "b:dependencies", false, 0),
             ("mvn test", aloud(&goal("a:c:1:testCompile (x) ")), "b:testCompile", false, 1),
         ] {
-            let census = census::read_junit([report.into()].into_iter(), command, &output).unwrap();
+            let census =
+                census::read_junit([(String::new(), report.into())].into_iter(), command, &output)
+                    .unwrap();
             let targets = census.failed_targets.clone().unwrap_or_default().concat();
             let found = (&*targets, census.is_complete(), census.unloaded);
             assert_eq!(found, (target, is_complete, unloaded), "{output}");

@@ -45,7 +45,7 @@ pub fn agent_streams(bytes: &[u8]) {
 pub fn test_output(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
     _ = (census::read(&text), failure::fingerprint(&[&text]), failure::claims_success(&text));
-    _ = census::read_junit([text.to_string()].into_iter(), "", &text);
+    _ = census::read_junit([(String::new(), text.to_string())].into_iter(), "", &text);
 }
 
 /// Takes the input as two versions of a source file in each language, and compares them.

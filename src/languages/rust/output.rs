@@ -1,6 +1,7 @@
 //! This module counts the tests in the output of `cargo test` and nextest.
 
 use std::mem;
+use std::ops::Range;
 
 use crate::languages::census::{CensusBuilder, tally};
 
@@ -9,7 +10,7 @@ pub fn libtest(lines: &[&str], count: &mut CensusBuilder) {
     if lines.iter().any(|line| nextest_summary(line).is_some()) {
         return;
     }
-    let mut examples = 0;
+    let (mut examples, mut failures_of_runs) = (0, Vec::new());
     for (at, line) in lines.iter().enumerate() {
         match line.strip_prefix("test ").and_then(|it| it.rsplit_once(" ... ")) {
             Some((name, "ok")) => {
@@ -21,11 +22,6 @@ pub fn libtest(lines: &[&str], count: &mut CensusBuilder) {
             // skipped.
             Some((name, "ignored")) => examples += u32::from(name.contains(" (line ")),
             _ => {}
-        }
-        if let Some((_, target)) =
-            line.strip_prefix("error: ").and_then(|it| it.split_once("test failed, to rerun pass "))
-        {
-            count.add_failed_target(target.trim_matches('`'));
         }
         let announced = line.strip_prefix("running ").and_then(|rest| rest.split_once(' '));
         if announced
@@ -41,17 +37,41 @@ pub fn libtest(lines: &[&str], count: &mut CensusBuilder) {
                 failed,
                 tally(summary, &["ignored"]).saturating_sub(mem::take(&mut examples)),
             );
+            let known = count.failures.len();
             let above = lines[..at].iter().rev().skip_while(|line| line.is_empty());
             for name in above.map_while(|line| line.strip_prefix("    ")).take(failed as usize) {
                 count.add_failure(without_line_number(name));
             }
+            failures_of_runs.extend((failed > 0).then_some(known..count.failures.len()));
         }
     }
+    add_failed_targets(lines, failures_of_runs, count);
     let has_error =
         |words: &str| lines.iter().any(|line| line.starts_with("error: ") && line.contains(words));
     count.census.stopped_early |= has_error("test failed, to rerun")
         && !has_error("target failed:")
         && !has_error("targets failed:");
+}
+
+/// Records the targets that Cargo reports as failed. It names them on another stream than their failures,
+/// so the two are paired by their order, unless a target has crashed and so has no summary.
+fn add_failed_targets(
+    lines: &[&str],
+    failures_of_runs: Vec<Range<usize>>,
+    count: &mut CensusBuilder,
+) {
+    let errors = lines.iter().filter_map(|line| line.strip_prefix("error: "));
+    let targets: Vec<_> = (errors.filter_map(|it| it.split_once("test failed, to rerun pass ")))
+        .map(|(_, target)| target.trim_matches('`'))
+        .collect();
+    if targets.len() == failures_of_runs.len() {
+        for (target, failures) in targets.iter().zip(failures_of_runs) {
+            count.locate_failures(target, failures);
+        }
+    }
+    for target in targets {
+        count.add_failed_target(target);
+    }
 }
 
 /// Removes the line number from the name of a documentation test, because any edit may change it.
