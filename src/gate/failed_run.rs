@@ -9,7 +9,7 @@ use super::port_retry;
 use super::run::{CommandResult, CommandRun};
 use crate::domain::error::{Error, OrLog};
 use crate::git::{Repo, tree};
-use crate::sandbox::{WorkDir, environment, ports};
+use crate::sandbox::{Sandbox, WorkDir, environment, ports};
 use crate::workspace::config;
 
 /// A regular expression for the ways in which code reads the variable `PORT`.
@@ -20,7 +20,7 @@ pub struct FailedRun<'a> {
     pub run: &'a CommandRun<'a>,
     pub input: &'a GateInput,
     pub work_dir: &'a WorkDir,
-    pub pass_env: &'a [String],
+    pub sandbox: &'a Sandbox,
     /// The set-up command, unless it is chosen from the lockfile.
     pub setup: Option<String>,
     /// The workspace's folder.
@@ -66,8 +66,9 @@ impl FailedRun<'_> {
             validate: self.run.command,
             setup: self.setup.clone(),
             copy: &self.input.settings.copy,
-            pass_env: self.pass_env,
-            withheld: environment::withheld(self.pass_env),
+            is_on_host: self.sandbox.settings().is_none(),
+            pass_env: self.sandbox.pass_env(),
+            withheld: environment::withheld(self.sandbox.pass_env()),
         };
         let diagnosis = diagnosis::explain(&base, &config::path_in(&self.workspace));
         CommandResult { diagnosis: diagnosis.ok_or_log("diagnose the base").flatten(), ..result }

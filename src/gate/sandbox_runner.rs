@@ -187,7 +187,7 @@ impl SandboxRunner<'_> {
             run,
             input: self.input,
             work_dir: &work_dir,
-            pass_env: self.sandbox.pass_env(),
+            sandbox: self.sandbox,
             setup: self.setup_command()?,
             workspace: self.recorder.workspace().dir.clone(),
         };

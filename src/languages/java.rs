@@ -19,6 +19,7 @@ pub const LANGUAGE: Language = Language {
     }],
     test_files: &["**/*{Test,Tests}.{java,kt,scala}"],
     skip_markers: &["@Disabled", "@Ignore"],
+    version_command: Some("java --version"),
     test_command,
     without_fail_fast,
     linter_config: &["**/{checkstyle,spotbugs,pmd}*.xml"],

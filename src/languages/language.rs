@@ -40,6 +40,8 @@ pub struct Language {
     pub isolating_variables: &'static [(&'static str, &'static str)],
     /// How dependencies are installed, if a fresh checkout needs that.
     pub installer: Option<Installer>,
+    /// The command whose first line of output is the version of the compiler or the interpreter.
+    pub version_command: Option<&'static str>,
 
     /// Returns the project's usual test command, if the project is in this language.
     pub test_command: fn(&dyn ProjectFiles) -> Option<String>,
@@ -93,6 +95,7 @@ impl Language {
         build_folder: None,
         isolating_variables: &[],
         installer: None,
+        version_command: None,
         test_command: |_| None,
         without_fail_fast: |_| None,
         only_tests: |_, _| None,

@@ -77,6 +77,12 @@ pub fn test_commands(project: &dyn ProjectFiles) -> Vec<String> {
     if found.is_empty() && has_make_target() { vec!["make test".into()] } else { found }
 }
 
+/// Returns the command that prints the version of each language that a project's tests use.
+pub fn version_commands(project: &dyn ProjectFiles) -> Vec<&'static str> {
+    let used = ALL.iter().filter(|language| (language.test_command)(project).is_some());
+    used.filter_map(|language| language.version_command).collect()
+}
+
 /// Rewrites a command that stops at its first failure, so that every test runs. Returns `None` if
 /// the command needs no change, or already has a flag for this.
 pub fn without_fail_fast(command: &str) -> Option<String> {

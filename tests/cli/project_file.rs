@@ -114,6 +114,23 @@ fn what_a_clean_checkout_lacks_is_named_before_any_agent_is_called() {
 }
 
 #[test]
+fn a_version_file_is_named_only_if_it_changes_the_version_of_a_tool() {
+    for (picked, is_stopped) in [("1.30", true), ("1.20", false)] {
+        let world = World::new();
+        // This is how the shim of a version manager picks a version.
+        world.install_script("go", "echo go$(cat .go-version 2>/dev/null || echo 1.20)");
+        world.commit(&[("go.mod", ""), (".gitignore", ".go-version\n")]);
+        world.write(".go-version", picked);
+        let task = world.do_task(FIX, &[]).exits(is_stopped.into()).json();
+        if is_stopped {
+            assert_has(&task, &json!({"iterations": 0}));
+            let reason = &task["failure"]["reason"];
+            assert_contains(reason, "you have `go1.30` and a clean checkout has `go1.20`");
+        }
+    }
+}
+
+#[test]
 fn feedback_leads_with_the_failure_and_names_the_whole_output() {
     let world = World::new();
     let log = "seq -f 'web build: chunk %g, 0 errors' 2000";

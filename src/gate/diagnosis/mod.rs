@@ -4,8 +4,8 @@
 //! A difference counts only if the failed run points to it. Every checkout has ignored files, and a
 //! base may also fail because the task is to fix it.
 //!
-//! `clues` reads the run's output. `files`, `variables` and `tools` each look for one kind of
-//! difference, and `generators` finds the command that makes an ignored file.
+//! `clues` reads the run's output. `files`, `variables`, `tools` and `versions` each look for one kind
+//! of difference, and `generators` finds the command that makes an ignored file.
 
 mod clues;
 mod files;
@@ -14,6 +14,7 @@ mod generators;
 mod tests;
 mod tools;
 mod variables;
+mod versions;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -43,6 +44,8 @@ pub struct FailedBase<'a> {
     /// The set-up command, unless it is chosen from the lockfile.
     pub setup: Option<String>,
     pub copy: &'a [String],
+    /// True if the run used no sandbox.
+    pub is_on_host: bool,
     pub pass_env: &'a [String],
     /// The user's variables that the run did not get.
     pub withheld: BTreeMap<String, String>,
@@ -86,7 +89,8 @@ pub fn explain(base: &FailedBase, config_file: &Path) -> Result<Option<String>> 
     found.extend(files::differences(&search)?);
     found.extend(variables::differences(&search)?);
     if found.is_empty() {
-        found = tools::weaker_differences(&search);
+        found = versions::differences(&search);
+        found.extend(tools::weaker_difference(&search));
     }
     let causes: Vec<_> = found.iter().take(MAX_CAUSES).map(|it| &*it.cause).collect();
     let mut fixes = Vec::new();

@@ -143,6 +143,7 @@ fn a_difference_is_named_only_if_the_output_points_to_it() {
             validate: "npm test",
             setup: None,
             copy: &[],
+            is_on_host: false,
             pass_env: &["OLD".into()],
             withheld: WITHHELD.map(|(name, value)| (name.into(), value.into())).into(),
         };

@@ -1,31 +1,11 @@
 //! This module looks for the tools that behave differently in a clean checkout: those that trust a
-//! folder by its path, those that pick a version from a file, and test runners that watch for changes.
+//! folder by its path, test runners that watch for changes, and database servers.
 
 use super::variables::NO_DATABASE;
 use super::{Difference, Fix, Search, quoted};
 use crate::languages::javascript::package_json;
 use crate::languages::shell;
 
-/// The files from which version managers pick the version of a tool.
-const VERSION_FILES: [&str; 13] = [
-    ".tool-versions",
-    "mise.toml",
-    ".mise.toml",
-    "mise.local.toml",
-    ".mise.local.toml",
-    ".go-version",
-    ".java-version",
-    ".ruby-version",
-    ".python-version",
-    ".node-version",
-    ".nvmrc",
-    "rust-toolchain",
-    "rust-toolchain.toml",
-];
-/// The phrases which show that a tool is missing or has the wrong version. See `Clues::shows`.
-const WRONG_VERSION: &str = "no version is set|no preset version|command not found|: not found|\
-    unsupported engine|ebadengine|requires python|requires a different python|requires rustc|\
-    is incompatible with this module|e0554|couldn't exec process";
 const WATCHING: &str =
     "watching for|waiting for file changes|watch usage|watch mode|waiting for changes";
 
@@ -43,36 +23,9 @@ pub(super) fn differences(search: &Search) -> Vec<Difference> {
     found
 }
 
-/// Returns the differences that count only if no other explains the failure.
-pub(super) fn weaker_differences(search: &Search) -> Vec<Difference> {
-    let is_wrong_version = search.clues.could_not_run && search.clues.shows(WRONG_VERSION);
-    let files = VERSION_FILES.iter().filter(|_| is_wrong_version);
-    let mut found: Vec<_> = files.filter_map(|name| version_file(search, name)).collect();
-    found.extend(direnv(search).or_else(|| unreachable_database(search)));
-    found
-}
-
-/// Returns a difference if the user's checkout is governed by a version file that the commit lacks.
-fn version_file(search: &Search, name: &str) -> Option<Difference> {
-    let (project, work_dir) = (search.base.project, search.base.work_dir);
-    let folder = project.folder();
-    let file = folder.ancestors().map(|dir| dir.join(name)).find(|file| file.is_file())?;
-    // The clean checkout may be under the same file, or have one of its own.
-    let is_shared = file.parent().is_some_and(|dir| work_dir.root.starts_with(dir));
-    if is_shared || work_dir.folders().any(|dir| dir.join(name).exists()) {
-        return None;
-    }
-    let mut fixes = vec![match file.strip_prefix(&project.root) {
-        Ok(entry) => search.copy(entry),
-        Err(_) => Fix::BeforeSetup(format!("cp {} .", quoted(&file.to_string_lossy()))),
-    }];
-    if name.contains("mise") {
-        fixes.insert(0, Fix::BeforeSetup("mise trust".into()));
-    }
-    Some(Difference {
-        cause: format!("{} picks the versions of your tools", file.display()),
-        fixes,
-    })
+/// Returns a difference that counts only if no other explains the failure.
+pub(super) fn weaker_difference(search: &Search) -> Option<Difference> {
+    direnv(search).or_else(|| unreachable_database(search))
 }
 
 /// Returns a difference if the run lacked a program or a variable that direnv gives the user's shell.

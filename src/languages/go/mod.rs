@@ -21,6 +21,7 @@ pub const LANGUAGE: Language = Language {
     skip_markers: &["t.Skip"],
     runner_config: &["**/.golangci.*"],
     package_file: Some("go.mod"),
+    version_command: Some("go version"),
     // Without `-v`, Go lists only its packages and not its tests.
     test_command: |project| project.has("go.mod").then(|| "go test -v ./...".into()),
     allowed_commands: &[

@@ -98,6 +98,7 @@ pub const LANGUAGE: Language = Language {
             "\"@prisma/client\"",
         ],
     }),
+    version_command: Some("node --version"),
     test_command,
     only_tests,
     allowed_commands: &[

@@ -67,6 +67,7 @@ pub const LANGUAGE: Language = Language {
         inputs: &["pyproject.toml", "setup.", "uv.lock", "poetry.lock", "pdm.lock", "Pipfile"],
         local_package_signs: &["{ directory = ", "type = \"directory\"", "\"file:"],
     }),
+    version_command: Some(".venv/bin/python --version || python3 --version"),
     test_command,
     keep_going_flags: &[("-m pytest", "--continue-on-collection-errors")],
     allowed_commands: &[

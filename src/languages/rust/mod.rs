@@ -36,6 +36,7 @@ pub const LANGUAGE: Language = Language {
     }],
     package_file: Some("Cargo.toml"),
     build_folder: Some("target"),
+    version_command: Some("rustc --version"),
     test_command: |project| project.has("Cargo.toml").then(|| "cargo test".into()),
     without_fail_fast,
     only_tests,
