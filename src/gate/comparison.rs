@@ -12,7 +12,7 @@ use crate::domain::error::Result;
 use crate::domain::id::Commit;
 use crate::domain::run::ExitReason;
 use crate::formats::failure;
-use crate::languages::{self, refactoring, syntax};
+use crate::languages::{self, chains, refactoring, syntax};
 
 /// The errors with which Python and JavaScript report a name that is not defined.
 const MISSING_NAME: [&str; 5] =
@@ -35,7 +35,7 @@ pub struct Score {
 pub fn cross_run(gate: &mut GateRun, commits: &[Commit]) -> Result<Vec<Score>> {
     let mut scores = vec![Score::default(); commits.len()];
     let (Some(WorkCommits { repo, base, .. }), Some(command)) =
-        (gate.commits(), gate.input.command.as_deref().map(languages::without_linters))
+        (gate.commits(), gate.input.command.as_deref().map(chains::without_linters))
     else {
         return Ok(scores);
     };

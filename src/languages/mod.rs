@@ -9,12 +9,12 @@
 //! `functions` and `mutants` find changed functions and break them, `literals` finds special cases,
 //! `hollow` finds tests that check nothing, `refactoring` follows renames and moves in tests,
 //! `manifest` restores test settings, and `allowed_commands` checks commands against an allow list.
-//! `shell` reads commands, `selection` narrows them to some tests,
-//! `excerpt` finds the failures in their output, and `ci_checks` finds the
-//! linters that a project runs.
+//! `shell` reads commands, `chains` splits them into tools, `selection` narrows them to some tests,
+//! `excerpt` finds the failures in their output, and `ci_checks` finds the linters that a project runs.
 
 pub mod allowed_commands;
 pub mod census;
+pub mod chains;
 pub mod ci_checks;
 pub mod excerpt;
 pub mod functions;
@@ -102,22 +102,6 @@ pub fn for_comparison(command: &str) -> String {
 /// Returns the path of the file that holds `module`, as in `python -m tests.check`.
 pub fn module_file(module: &str) -> Option<String> {
     ALL.iter().find_map(|language| (language.module_file)(module))
-}
-
-/// Returns a chain of commands without its linters, formatters and type checkers, which would reject
-/// code that was broken on purpose before any test could.
-pub fn without_linters(command: &str) -> String {
-    let is_linter = |part: &&str| {
-        let mut words = part.split([' ', ':']).filter(|word| !word.is_empty());
-        !part.contains("test ") && words.by_ref().take(4).any(ci_checks::is_linter)
-    };
-    let parts: Vec<_> = command.split("&&").filter(|part| !is_linter(part)).collect();
-    let is_plain_chain = !command.contains(['|', ';', '\n', '(', '`', '"', '\'']);
-    if is_plain_chain && !parts.is_empty() {
-        parts.join("&&").trim().into()
-    } else {
-        command.into()
-    }
 }
 
 /// Returns true if a file with this name says which packages a project depends on.

@@ -75,7 +75,7 @@ fn package_script(command: &str, read: &dyn Fn(&str) -> String) -> Option<String
     let scripts = package_json::scripts(&read("package.json"));
     let script = |name: &str| scripts.iter().find(|it| it.0 == name).map(|it| it.1.clone());
     let chain: Vec<_> = script(&format!("pre{name}")).into_iter().chain([script(name)?]).collect();
-    Some(shell::PACKAGE_PATH.to_owned() + &super::without_linters(&chain.join(" && ")))
+    Some(shell::PACKAGE_PATH.to_owned() + &super::chains::without_linters(&chain.join(" && ")))
 }
 
 #[cfg(test)]

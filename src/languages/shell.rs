@@ -9,15 +9,8 @@ use super::javascript::{self, package_json};
 const PREFIXES: &str = "env exec time timeout nice command xvfb-run cross-env npx uv poetry run if then else do ! { set";
 /// The flags with which a package manager or `make` is told to work in another folder.
 const FOLDER_FLAGS: [&str; 6] = ["--prefix", "-C", "--cwd", "--dir", "--directory", "--project"];
-/// The words that start a construct whose commands cannot be run apart.
-const CONTROL_WORDS: [&str; 6] = ["if", "for", "while", "case", "function", "{"];
-/// The words that show that a command prepares for the later ones.
-const PREPARING_WORDS: [&str; 9] =
-    ["cd", "export", "source", "echo", "generate", "codegen", "build", "install", "sync"];
 /// The start of a command that finds programs as a package script does.
 pub(super) const PACKAGE_PATH: &str = r#"export PATH="$PWD/node_modules/.bin:$PATH" && "#;
-/// How deep scripts that call scripts are followed.
-const MAX_DEPTH: u32 = 5;
 /// The most scripts that are read for one command.
 const MAX_SCRIPTS: usize = 200;
 
@@ -37,7 +30,7 @@ pub fn words(command: &str) -> Vec<String> {
     split(command).into_iter().skip_while(is_prefix).collect()
 }
 
-fn split(command: &str) -> Vec<String> {
+pub(super) fn split(command: &str) -> Vec<String> {
     // The caller may have split a quoted string at a character such as `;`. The quotes are then
     // unbalanced, and are ignored.
     let unquoted =
@@ -97,7 +90,7 @@ pub fn entered_folders(
 }
 
 /// Returns the folder that one simple command enters, as the command spells it.
-fn named_folder(command: &str) -> Option<String> {
+pub(super) fn named_folder(command: &str) -> Option<String> {
     let all = split(command);
     let mut all = all.iter().flat_map(|word| word.splitn(2, '='));
     all.find(|word| ["cd", "pushd"].contains(word) || FOLDER_FLAGS.contains(word))?;
@@ -110,85 +103,15 @@ pub fn called_text(command: &str, read: &dyn Fn(&str) -> String) -> Vec<String> 
     called(&words(command), "", read)
 }
 
-/// Returns a command for each tool that `command` chains, whether by itself or through package scripts,
-/// make targets and shell scripts. `read` is as for `called_text`.
-pub fn chained_tools(command: &str, read: &dyn Fn(&str) -> String) -> Vec<String> {
-    tools_in(command, "", read, MAX_DEPTH)
-}
-
-/// Does what `chained_tools` does for a script that runs in `dir`.
-fn tools_in(script: &str, dir: &str, read: &dyn Fn(&str) -> String, depth: u32) -> Vec<String> {
-    let script = script.replace("\\\n", " ");
-    let parts =
-        script.lines().filter(|line| !line.trim().starts_with('#')).flat_map(|it| it.split("&&"));
-    let parts = parts.map(str::trim).filter(|part| !part.is_empty() && !part.starts_with("set -"));
-    // The commands that prepare for the later ones are repeated before each tool.
-    let (mut dir, mut preparation, mut tools) = (dir.to_owned(), String::new(), Vec::new());
-    for part in parts {
-        let all = split(part);
-        if all.first().is_some_and(|word| CONTROL_WORDS.contains(&&**word))
-            || shlex::split(part).is_none()
-        {
-            return vec![script.clone()];
-        }
-        if let [cd, inner] = &all[..]
-            && cd == "cd"
-        {
-            dir = join_path(&dir, inner);
-        }
-        if words(part).is_empty()
-            || all.iter().take(3).any(|word| PREPARING_WORDS.contains(&&**word))
-        {
-            preparation.extend([part, " && "]);
-        } else {
-            let called = called_tools(part, &dir, read, depth).unwrap_or_else(|| vec![part.into()]);
-            tools.extend(called.iter().map(|tool| format!("{preparation}{tool}")));
-        }
-    }
-    tools
-}
-
-/// Returns the tools in what one simple command calls, or `None` if it is itself a single tool.
-fn called_tools(
-    command: &str,
-    dir: &str,
-    read: &dyn Fn(&str) -> String,
-    depth: u32,
-) -> Option<Vec<String>> {
-    let (words, depth) = (words(command), depth.checked_sub(1)?);
-    let (program, texts) = (words.first()?, called(&words, dir, read));
-    let has_variables = texts.iter().any(|text| text.contains('$'));
-    let (prefix, texts) = match &**program {
-        // Only make can expand its variables. This form runs every tool and then fails, so that the
-        // gate compares the problems that they print with those on the base.
-        "make" if has_variables => return Some(vec![format!("{command} --ignore-errors; false")]),
-        "make" => {
-            let (prerequisites, recipe) = texts.split_first()?;
-            let targets = prerequisites.split_whitespace().skip(1).map(|it| format!("make {it}"));
-            ("", targets.chain(recipe.iter().cloned()).collect())
-        }
-        name if javascript::PACKAGE_MANAGERS.contains(&name) => (PACKAGE_PATH, texts),
-        _ => ("", texts.into_iter().take(1).collect()),
-    };
-    // A script's arguments and its own path are lost outside it.
-    let can_run_inline =
-        |text: &String| !["$0", "$1", "$@", "BASH_SOURCE"].iter().any(|it| text.contains(it));
-    (texts.iter().all(can_run_inline) && named_folder(command).is_none()).then_some(())?;
-    let tools = texts.iter().flat_map(|text| tools_in(text, dir, read, depth));
-    Some(tools.map(|tool| format!("{prefix}{tool}")).collect()).filter(|it: &Vec<_>| !it.is_empty())
-}
-
 /// Returns the shell text that one simple command runs in `dir`.
-fn called(words: &[String], dir: &str, read: &dyn Fn(&str) -> String) -> Vec<String> {
+pub(super) fn called(words: &[String], dir: &str, read: &dyn Fn(&str) -> String) -> Vec<String> {
     let [program, args @ ..] = words else { return Vec::new() };
     let file = |name: &str| read(&join_path(dir, name));
     match &**program {
         "make" => args.iter().flat_map(|target| make_recipe(&file("Makefile"), target)).collect(),
         "sh" | "bash" => args.iter().take(2).flat_map(|arg| [file(arg), arg.clone()]).collect(),
         name if javascript::PACKAGE_MANAGERS.contains(&name) => {
-            let is_run = |name: &str| args.iter().any(|arg| javascript::runs_script(arg, name));
-            let scripts = package_json::scripts(&file("package.json")).into_iter();
-            scripts.filter(|(name, _)| is_run(name)).map(|(_, command)| command).collect()
+            package_json::called_scripts(&file("package.json"), args)
         }
         name if name.contains('/') => {
             Vec::from_iter(Some(file(name)).filter(|it| it.starts_with("#!")))
@@ -215,34 +138,6 @@ pub fn make_recipe(makefile: &str, target: &str) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn the_tools_of_a_chain_are_found() {
-        let read = |path: &str| match path {
-            "Makefile" => {
-                "lint: types\n\tcd a && ruff && black\ntypes:\n\tmypy\nall:\n\t$(A)".into()
-            }
-            "web/package.json" => {
-                r#"{"scripts": {"all": "npm run pretty", "pretty": "eslint && tsc"}}"#.into()
-            }
-            "lint.sh" => "#!/bin/sh\nset -e\n# Lint\nruff .\nmypy .".into(),
-            "loop.sh" => "for a in b; do\nruff\ndone".into(),
-            _ => String::new(),
-        };
-        for (command, expected) in [
-            ("ruff check && mypy", &["ruff check", "mypy"][..]),
-            ("make lint", &["mypy", "cd a && ruff", "cd a && black"]),
-            ("make all", &["make all --ignore-errors; false"]),
-            ("cd web && npm run all", &["cd web && eslint", "cd web && tsc"]),
-            ("sh lint.sh", &["ruff .", "mypy ."]),
-            ("sh loop.sh", &["for a in b; do\nruff\ndone"]),
-            ("grep 'a && b' c", &["grep 'a && b' c"]),
-        ] {
-            let tools =
-                chained_tools(command, &read).into_iter().map(|it| it.replace(PACKAGE_PATH, ""));
-            assert_eq!(tools.collect::<Vec<_>>(), expected);
-        }
-    }
 
     #[test]
     fn the_folders_that_a_command_enters_are_found() {

@@ -216,6 +216,28 @@ fn a_merge_must_not_break_the_detected_test_command() {
 }
 
 #[test]
+#[ignore = "needs npm and Node.js"]
+fn an_old_failure_on_the_target_does_not_hide_a_later_suite_from_the_merge() {
+    let world = World::new();
+    let test = |name: &str, body: &str| {
+        format!("require('node:test')('{name}', () => require('assert')({body}));\n")
+    };
+    let old = test("old", "false");
+    let scripts =
+        json!({"scripts": {"posttest": "node --test late.js", "test": "node --test early.js"}});
+    world.commit(&[
+        ("package.json", &scripts.to_string()),
+        ("early.js", &old),
+        ("late.js", &(test("tidy", "!require('fs').existsSync('stray')") + &old)),
+    ]);
+    world.configure("taskDefaults: {mergeRepairs: 0}");
+    world.do_task(&format!("{FIX}; touch stray"), &[]).succeeds();
+    world.run(&["merge", "t"]).exits(1).stdout_has("finds something new: tidy");
+    world.run(&crate::support::task_args("do", "u", FIX, &[])).succeeds();
+    world.run(&["merge", "u"]).succeeds();
+}
+
+#[test]
 fn a_detected_command_that_cannot_run_on_the_target_becomes_a_caveat() {
     let world = World::new();
     world.commit(&[("Makefile", "test:\n\tno-such-runner\n")]);

@@ -132,7 +132,8 @@ fn check(gate: &mut GateRun, branch: &str, is_guess: bool) -> Result<MergeCheck>
         });
     };
     let mut base_checks = gate.input.evidence.of_kind(ValidationKind::BaseCheck);
-    let has_unanswered_check = base_checks.any(project_checks::has_no_answer);
+    let is_unanswered =
+        finding.remedy == Remedy::Person && base_checks.any(project_checks::has_no_answer);
     Ok(match (gate.abnormal_base_exit(), finding.abnormal_exit()) {
         (Some(ending), _) | (None, Some(ending)) if ending.was_killed() => {
             MergeCheck::Killed(format!("the merge's validation `{command}` {ending}, twice"))
@@ -143,9 +144,8 @@ fn check(gate: &mut GateRun, branch: &str, is_guess: bool) -> Result<MergeCheck>
         )),
         // The command's set-up fails on the merge and on the target alike.
         (None, None) if is_guess && gate.input.baseline.is_none() => skipped("cannot be set up"),
-        (None, _) if finding.remedy == Remedy::Person && has_unanswered_check => {
-            MergeCheck::Unanswered(finding.reason)
-        }
+        (None, _) if is_unanswered && is_guess => skipped("has a step that gives no result"),
+        (None, _) if is_unanswered => MergeCheck::Unanswered(finding.reason),
         (None, _) => {
             let feedback = match finding.remedy {
                 Remedy::Agent { feedback, .. } => feedback,

@@ -1,6 +1,7 @@
 //! This module runs the commands in the setting `checks`, such as a type checker or a linter.
 //!
-//! A command that fails on the base too objects only to the problems that are new.
+//! A command that fails on the base too objects only to the problems that are new. The same holds for
+//! the tools that a validation never reached, because its tests have failures that are allowed.
 
 use super::judge::pin::{Judge, KeptTests};
 use crate::domain::checks::ValidationKind;
@@ -14,7 +15,7 @@ use crate::gate::feedback;
 use crate::gate::finding::{self, Finding, Remedy};
 use crate::gate::input::WorkLocation;
 use crate::gate::run::{CommandResult, GateRun};
-use crate::languages::{self, shell, signs};
+use crate::languages::{self, chains, shell, signs};
 
 /// Runs every command, so that the agent learns of all its faults in one iteration.
 pub(super) fn check(gate: &mut GateRun) -> Result<Option<Finding>> {
@@ -45,11 +46,30 @@ fn check_commit(
     let is_red_on_both = is_red(gate.result(ValidationKind::Check, commit, command, 0)?)
         && on_base(gate, command)?.is_some_and(is_red);
     // A tool with old problems would hide the later tools of its chain, so each is then run by itself.
-    let tools =
-        is_red_on_both.then(|| shell::chained_tools(command, &|name| base_text(gate, name)));
+    let tools = is_red_on_both.then(|| chains::tools(command, &|name| base_text(gate, name)));
     let is_chain =
         |tools: &Vec<String>| tools.len() > 1 || tools.iter().any(|it| it.ends_with("; false"));
     let tools = tools.filter(is_chain).unwrap_or_else(|| vec![command.into()]);
+    check_tools(gate, &tools, commit)
+}
+
+/// Runs the tools that the validation chains after its tests, which have failed in `validation`.
+pub(super) fn check_after_tests(
+    gate: &mut GateRun,
+    validation: &CommandResult,
+) -> Result<Option<Finding>> {
+    let is_due = gate.input.has_changes && gate.input.base().is_some() && !validation.is_green();
+    let Some(census) = validation.census.as_ref().filter(|_| is_due) else { return Ok(None) };
+    let command = gate.input.command.as_deref().unwrap_or_default();
+    let tools = chains::tools_after_tests(command, &census.runners, &|name| base_text(gate, name));
+    check_tools(gate, &tools, None)
+}
+
+fn check_tools(
+    gate: &mut GateRun,
+    tools: &[String],
+    commit: Option<&Commit>,
+) -> Result<Option<Finding>> {
     let findings = tools.iter().filter_map(|tool| check_tool(gate, tool, commit).transpose());
     Ok(findings.collect::<Result<Vec<_>>>()?.into_iter().reduce(Finding::and))
 }
@@ -152,11 +172,19 @@ pub fn has_no_answer(result: &CommandResult) -> bool {
     result.is_setup_failure
         || !result.output.ending.ran_to_completion()
         || signs::cannot_run(&result.output)
+        || result.census.as_ref().is_some_and(|census| census.stopped_early)
         || !diagnostics::lists_problems(&result.output.streams().join("\n"))
         || lacks_tool && !result.output.stderr.contains("Traceback")
 }
 
 fn new_problems(gate: &GateRun, now: &CommandResult, base: &CommandResult) -> Result<Vec<String>> {
+    let [tests, old_tests] = [now, base].map(|it| it.census.clone().unwrap_or_default());
+    let mut new: Vec<_> =
+        tests.partition_failures(&old_tests).1.into_iter().map(Into::into).collect();
+    // The messages of failing tests vary from run to run, so a test runner is compared by names alone.
+    if tests.failures().next().is_some() && chains::is_runner(&now.command, &tests.runners) {
+        return Ok(new);
+    }
     let changes = gate.commits().map(|it| it.repo.changes(&it.base, &it.commit)).transpose()?;
     let renames = changes.into_iter().flatten().filter_map(|change| {
         Some((change.source?.to_string_lossy().into(), change.path.to_string_lossy().into()))
@@ -164,5 +192,6 @@ fn new_problems(gate: &GateRun, now: &CommandResult, base: &CommandResult) -> Re
     // The command's flags may say that warnings count.
     let [now, before] =
         [now, base].map(|it| format!("> {}\n{}", it.command, it.output.streams().join("\n")));
-    Ok(diagnostics::new_problems(&now, &before, &renames.collect::<Vec<_>>()))
+    new.extend(diagnostics::new_problems(&now, &before, &renames.collect::<Vec<_>>()));
+    Ok(new)
 }

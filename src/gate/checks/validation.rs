@@ -1,7 +1,7 @@
 //! This module holds the checks that run the validation itself: on the base, on the commit, and
 //! again to confirm a pass. It also runs the validations of a plan's merged features.
 
-use super::contents;
+use super::{contents, project_checks};
 use crate::domain::census::{Census, TestResult};
 use crate::domain::checks::ValidationKind;
 use crate::domain::error::Result;
@@ -95,7 +95,9 @@ pub(super) fn check(gate: &mut GateRun) -> Result<Option<Finding>> {
     let has_stopped = !gate.input.checks.is_partial
         && !result.is_green()
         && result.census.as_ref().is_some_and(|census| census.stopped_early);
-    Ok(has_stopped.then(|| Finding::for_person(reason).with_evidence(&result)))
+    let stop = has_stopped.then(|| Finding::for_person(reason).with_evidence(&result));
+    let later = project_checks::check_after_tests(gate, &result)?;
+    Ok(later.into_iter().chain(stop).reduce(Finding::and))
 }
 
 /// Returns a finding if a run with no new failing test fails in a part of the build that did not fail

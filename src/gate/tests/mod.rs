@@ -111,6 +111,21 @@ fn only_the_bases_own_failures_are_allowed() {
 }
 
 #[test]
+fn an_allowed_failure_does_not_hide_the_tools_that_follow_the_tests() {
+    for (base, commit, expected) in [
+        ("a | a b", "a c | a b", "passed"),
+        ("a | a b", "a New | a b", "test"),
+        ("a Old | a b", "a c Old | a b", "passed"),
+        ("a Old | a b", "a Old New | a b", "test"),
+    ] {
+        let (mut input, runner) = task(base, commit);
+        input.command = Some("pytest && lint".into());
+        input.checks.allow_failing = Some(AllowFailing::Baseline);
+        assert_eq!(outcome((input, runner)).0, expected, "{base} to {commit}");
+    }
+}
+
+#[test]
 fn a_change_to_the_judge_goes_to_the_agent_once() {
     let (mut input, mut runner) = task("a | a b", "a | a");
     let GateResult::Found(finding) = run(&mut input, &mut runner) else { panic!("it passed") };

@@ -233,12 +233,6 @@ fn only_tests(command: &str, wanted: &WantedTests) -> Option<String> {
     }
 }
 
-/// Returns true if a package manager that is asked for the script `asked` runs `script`, which may be
-/// one of its hooks.
-pub fn runs_script(asked: &str, script: &str) -> bool {
-    ["", "pre", "post"].iter().any(|hook| script.strip_prefix(hook) == Some(asked))
-}
-
 /// Returns the package manager that the project's lockfile belongs to.
 pub fn package_manager(project: &dyn ProjectFiles) -> &'static str {
     let lockfiles = LANGUAGE.installer.iter().flat_map(|installer| installer.lockfiles);

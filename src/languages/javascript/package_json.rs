@@ -32,6 +32,19 @@ pub fn scripts(package: &str) -> Vec<(String, String)> {
         .collect()
 }
 
+/// Returns the scripts that a package manager runs when it is called with `args`, in that order.
+pub fn called_scripts(package: &str, args: &[String]) -> Vec<String> {
+    let scripts = scripts(package);
+    // `run-s` takes a pattern such as `test:*`.
+    let is_asked = |arg: &str, name: &str| match arg.split_once('*') {
+        Some((start, _)) => !start.is_empty() && name.starts_with(start),
+        None => name == arg,
+    };
+    let asked = args.iter().flat_map(|arg| scripts.iter().filter(move |it| is_asked(arg, &it.0)));
+    let names = asked.flat_map(|(name, _)| ["pre", "", "post"].map(|hook| format!("{hook}{name}")));
+    names.filter_map(|name| Some(scripts.iter().find(|it| it.0 == name)?.1.clone())).collect()
+}
+
 fn object(json: &str) -> Option<Map<String, Value>> {
     serde_json::from_str(json).ok()
 }

@@ -1,11 +1,20 @@
-//! This module splits the output of tools that run every package of a monorepo and label each line
-//! with its package.
+//! This module recognises the tools that run every package of a monorepo, and splits their output, in
+//! which each line is labelled with its package.
 
 use std::collections::BTreeMap;
 
 /// The fewest lines that a label must have to count as a package. Fewer are probably just a message
 /// that contains a colon.
 const MIN_LINES: usize = 3;
+
+/// Returns true if the `words` of a command tell a package manager to run scripts of other packages.
+pub fn runs_other_packages(words: &[String]) -> bool {
+    const SIGNS: &str =
+        "-r --recursive -F --filter -w -ws --workspace --workspaces workspace workspaces";
+    let is_sign = |word: &String| SIGNS.split(' ').any(|sign| word.split('=').next() == Some(sign));
+    words.first().is_some_and(|it| super::PACKAGE_MANAGERS.contains(&&**it))
+        && words.iter().any(is_sign)
+}
 
 /// Groups `lines` by their labels, which are removed. A tool may interleave the lines of several
 /// packages.

@@ -132,10 +132,8 @@ impl<'a> CalledFiles<'a> {
             let dir = value(&["--prefix", "-C", "--cwd"])
                 .map_or(dir.into(), |inner| join_path(dir, inner));
             let package = (self.read)(&join_path(&dir, "package.json"))?.unwrap_or_default();
-            let is_run = |script: &str| args.iter().any(|arg| javascript::runs_script(arg, script));
-            let mut scripts =
-                package_json::scripts(&package).into_iter().filter(|(script, _)| is_run(script));
-            return scripts.try_for_each(|(_, command)| self.follow(&command, &dir, is_direct));
+            let scripts = package_json::called_scripts(&package, args);
+            return scripts.iter().try_for_each(|script| self.follow(script, &dir, is_direct));
         }
         let is_shell = SHELLS.contains(&name);
         if let Some(inline) = value(&["-c", "-ec"]).filter(|_| is_shell) {

@@ -19,7 +19,7 @@ use crate::domain::task::FailureClass;
 use crate::domain::text::{bullet_list, head_and_tail, pluralize};
 use crate::gate::finding::Finding;
 use crate::gate::run::GateRun;
-use crate::languages;
+use crate::languages::{self, chains};
 
 const REQUEST: &str = "Add tests that call these functions as their users would, and that assert on what \
     they return or do. Keep the rest of your work as it is. If no test fits, as for layout or wording, change \
@@ -69,7 +69,7 @@ fn examine(gate: &mut GateRun) -> Result<Option<Proof>> {
         return Ok(None);
     };
     let judge = Judge::new(commits, &gate.input, None)?;
-    let command = languages::without_linters(gate.input.command.as_deref().unwrap_or_default());
+    let command = chains::without_linters(gate.input.command.as_deref().unwrap_or_default());
     let own = OwnRun {
         command: languages::without_fail_fast(&command).unwrap_or(command),
         census,
