@@ -95,9 +95,16 @@ impl Context<'_> {
         self.enclosing_task()?.map_or(Ok(()), |_| self.require_person(action))
     }
 
+    /// Refuses a caller who may not change what a task asks for. Call this in place of
+    /// `require_may_instruct` if the gate reads the new text.
+    pub fn require_may_reword(&mut self, name: &str) -> Result<()> {
+        self.refuse_rewording_own_task(name)?;
+        self.require_may_instruct(name)
+    }
+
     /// Refuses an agent that would change what its own task asks for, since the gate judges the work by
     /// those words. That includes the task at which it makes an attempt, and the rest of its plan.
-    pub fn refuse_rewording_own_task(&mut self, name: &str) -> Result<()> {
+    fn refuse_rewording_own_task(&mut self, name: &str) -> Result<()> {
         let Some(own) = self.enclosing_task()? else { return Ok(()) };
         let is_own = self.workspace.read(|state| {
             let whole = |task: Rc<Task>| {

@@ -53,9 +53,10 @@ impl Verb for Edit {
             context.refuse_enclosed("change a task's validation, checks or project")?;
         }
         if edit.title.is_some() || edit.prompt.is_some() {
-            context.refuse_rewording_own_task(self.which.name()?)?;
+            context.require_may_reword(self.which.name()?)?;
+        } else {
+            context.require_may_instruct(self.which.name()?)?;
         }
-        context.require_may_instruct(self.which.name()?)?;
         edit.waiver = common::waiver(context, self.waive.as_deref())?;
         if edit.max_micro_usd.is_some() {
             context.require_person("change a task's budget")?;

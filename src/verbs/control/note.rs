@@ -96,8 +96,7 @@ impl NoteArgs {
             context.require_person("steer a task that needs approval")?;
         }
         if kind == NoteKind::Steer {
-            context.refuse_rewording_own_task(self.which.name()?)?;
-            context.require_may_instruct(self.which.name()?)?;
+            context.require_may_reword(self.which.name()?)?;
         }
         let key = self.key.as_ref().map(|key| &*key.0);
         let task = context.change(self.which.name()?, |decision, task| {

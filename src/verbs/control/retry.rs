@@ -62,8 +62,7 @@ impl Verb for Retry {
             )));
         }
         if self.message.is_some() {
-            context.refuse_rewording_own_task(self.which.name()?)?;
-            context.require_may_instruct(self.which.name()?)?;
+            context.require_may_reword(self.which.name()?)?;
         }
         let retried = Event::TaskRetried {
             message: self.message.take().filter(|it| !it.trim().is_empty()).map(Into::into),

@@ -197,8 +197,7 @@ impl PartArgs {
         features: &[&str],
     ) -> Result<ChangedTask> {
         let parent_name = parent.map_or_else(|| self.which.name(), Ok)?;
-        context.refuse_rewording_own_task(parent_name)?;
-        context.require_may_instruct(parent_name)?;
+        context.require_may_reword(parent_name)?;
         let task = context.transact(|decision| {
             let parent = self.which.part(decision, parent)?;
             let id = plans::add(decision, &parent.id, part.clone())?;

@@ -71,8 +71,7 @@ impl Verb for Plan {
         }
         let task = context.workspace.find(self.which.name()?)?;
         let awaits_consent = task.interview.as_ref().is_some_and(|it| it.awaits_consent);
-        context.refuse_rewording_own_task(task.id.as_str())?;
-        context.require_may_instruct(task.id.as_str())?;
+        context.require_may_reword(task.id.as_str())?;
         if let Some(plan) = self.supplied_plan(context)? {
             context.require_allowed_commands(
                 task.id.as_str(),
