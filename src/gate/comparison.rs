@@ -39,8 +39,7 @@ pub fn cross_run(gate: &mut GateRun, commits: &[Commit]) -> Result<Vec<Score>> {
     else {
         return Ok(scores);
     };
-    let (command, input) =
-        (languages::without_fail_fast(&command).unwrap_or(command), gate.input.clone());
+    let (command, input) = (languages::without_fail_fast(&command), gate.input.clone());
     let judge = |commit: &Commit| {
         let commits =
             WorkCommits { repo: repo.clone(), base: base.clone(), commit: commit.clone() };

@@ -33,8 +33,7 @@ pub fn tools_after_tests(
     let Some(first) = first.or_else(|| tools.iter().position(may_test)) else { return Vec::new() };
     // The tools before the tests have succeeded, and may have built what the later ones need.
     let earlier: String = tools[..first].iter().flat_map(|tool| ["(", tool, ") && "]).collect();
-    let later =
-        tools[first + 1..].iter().map(|it| super::without_fail_fast(it).unwrap_or(it.clone()));
+    let later = tools[first + 1..].iter().map(|it| super::without_fail_fast(it));
     later.map(|tool| format!("{earlier}{tool}")).collect()
 }
 

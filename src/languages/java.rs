@@ -21,7 +21,7 @@ pub const LANGUAGE: Language = Language {
     skip_markers: &["@Disabled", "@Ignore"],
     version_command: Some("java --version"),
     test_command,
-    without_fail_fast,
+    fail_fast_rewrite,
     linter_config: &["**/{checkstyle,spotbugs,pmd}*.xml"],
     starts_failure: |line| {
         let is_of_maven = line.ends_with("<<< FAILURE!") || line.ends_with("<<< ERROR!");
@@ -73,7 +73,7 @@ fn test_command(project: &dyn ProjectFiles) -> Option<String> {
 
 /// Adds the flag without which Maven or Gradle stops at its first failing module. Also drops Maven's
 /// flag for quiet output, which hides the modules that it skips.
-fn without_fail_fast(command: &str) -> Option<String> {
+fn fail_fast_rewrite(command: &str) -> Option<String> {
     let (program, arguments) = command.split_once(' ')?;
     let mut words: Vec<_> = arguments.split(' ').collect();
     let (flag, alternatives): (_, &[_]) = match program.rsplit('/').next()? {
@@ -155,7 +155,7 @@ fn test_name<'a>(node: Node, source: &'a str) -> Option<&'a str> {
 
 #[cfg(test)]
 mod tests {
-    use crate::languages::{census, without_fail_fast};
+    use crate::languages::{census, fail_fast_rewrite};
 
     #[test]
     fn a_build_is_told_to_go_on_unless_its_command_has_chosen() {
@@ -168,7 +168,7 @@ mod tests {
             ("mvn -ff test", None),
             ("make gradle", None),
         ] {
-            assert_eq!(without_fail_fast(command).as_deref(), expected, "{command}");
+            assert_eq!(fail_fast_rewrite(command).as_deref(), expected, "{command}");
         }
     }
 

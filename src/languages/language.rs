@@ -46,7 +46,7 @@ pub struct Language {
     /// Returns the project's usual test command, if the project is in this language.
     pub test_command: fn(&dyn ProjectFiles) -> Option<String>,
     /// Rewrites a command that would stop at its first failing target.
-    pub without_fail_fast: fn(&str) -> Option<String>,
+    pub fail_fast_rewrite: fn(&str) -> Option<String>,
     /// Rewrites a single call of a test runner to run only those of its tests that are wanted.
     pub only_tests: fn(&str, &WantedTests) -> Option<String>,
     /// Code that finds out whether it is being tested. Strings are written in double quotes.
@@ -97,7 +97,7 @@ impl Language {
         installer: None,
         version_command: None,
         test_command: |_| None,
-        without_fail_fast: |_| None,
+        fail_fast_rewrite: |_| None,
         only_tests: |_, _| None,
         runner_detection: &[],
         keep_going_flags: &[],

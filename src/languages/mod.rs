@@ -85,8 +85,13 @@ pub fn version_commands(project: &dyn ProjectFiles) -> Vec<&'static str> {
 
 /// Rewrites a command that stops at its first failure, so that every test runs. Returns `None` if
 /// the command needs no change, or already has a flag for this.
-pub fn without_fail_fast(command: &str) -> Option<String> {
-    ALL.iter().find_map(|language| (language.without_fail_fast)(command))
+pub fn fail_fast_rewrite(command: &str) -> Option<String> {
+    ALL.iter().find_map(|language| (language.fail_fast_rewrite)(command))
+}
+
+/// Returns `command` with its `fail_fast_rewrite` applied, if it has one.
+pub fn without_fail_fast(command: &str) -> String {
+    fail_fast_rewrite(command).unwrap_or_else(|| command.into())
 }
 
 /// Rewrites a usual test command to run every test that it can, so that two failing runs can be
@@ -95,7 +100,7 @@ pub fn for_comparison(command: &str) -> String {
     let mut flags = each(|language| language.keep_going_flags);
     match flags.find(|(ending, _)| command.ends_with(ending)) {
         Some((_, flag)) => format!("{command} {flag}"),
-        None => without_fail_fast(command).unwrap_or(command.into()),
+        None => without_fail_fast(command),
     }
 }
 

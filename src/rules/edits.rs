@@ -83,7 +83,7 @@ fn run_past_allowed_failures(task: &Task, edit: &mut Edit) {
     let is_cleared = edit.cleared.iter().flatten().any(|it| *it == ClearableField::Validate);
     let command = edit.validate.as_ref().or(task.spec.options.validate.as_ref());
     let command = command.filter(|_| is_allowed && !is_cleared).and_then(Text::inline);
-    if let Some(command) = command.and_then(languages::without_fail_fast) {
+    if let Some(command) = command.and_then(languages::fail_fast_rewrite) {
         edit.validate = Some(command.into());
     }
 }

@@ -452,7 +452,7 @@ impl<'a> Intake<'a> {
             return Err(clash.hint("leave out --no-baseline"));
         }
         if let Some(command) =
-            options.validate.as_ref().and_then(Text::inline).and_then(languages::without_fail_fast)
+            options.validate.as_ref().and_then(Text::inline).and_then(languages::fail_fast_rewrite)
         {
             self.notify_once(
                 cache,

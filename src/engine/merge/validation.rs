@@ -82,7 +82,7 @@ pub fn run(
     };
     let is_guess = configured.validate.is_none();
     let commands = match configured.validate {
-        Some(command) => vec![languages::without_fail_fast(&command).unwrap_or(command)],
+        Some(command) => vec![languages::without_fail_fast(&command)],
         None => detect_command::test_commands_at(project, onto)?
             .iter()
             .map(|it| languages::for_comparison(it))

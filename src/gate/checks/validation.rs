@@ -237,7 +237,7 @@ fn failed(input: &GateInput, result: &CommandResult, preamble: &str) -> Finding 
     let reason = failures.unwrap_or_else(|| feedback::reason(result.label(), command, output));
     let has_only_old_failures = |(now, before): (&Census, &Census)| {
         // With `allow_failing`, a command that stopped at its first failure is rewritten to go on.
-        let can_run_all = !now.stopped_early || languages::without_fail_fast(command).is_some();
+        let can_run_all = !now.stopped_early || languages::fail_fast_rewrite(command).is_some();
         let has_loaded_all = !now.unfinished && now.unloaded == 0;
         let is_old =
             now.has_only_failures_of(before) && now.newly_failed_targets(before).is_empty();

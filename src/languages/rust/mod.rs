@@ -38,7 +38,7 @@ pub const LANGUAGE: Language = Language {
     build_folder: Some("target"),
     version_command: Some("rustc --version"),
     test_command: |project| project.has("Cargo.toml").then(|| "cargo test".into()),
-    without_fail_fast,
+    fail_fast_rewrite,
     only_tests,
     allowed_commands: &[AllowedCommands {
         commands: "cargo test, cargo nextest run, cargo check, cargo build, cargo clippy, \
@@ -123,7 +123,7 @@ fn only_tests(command: &str, wanted: &WantedTests) -> Option<String> {
 }
 
 /// Adds `--no-fail-fast`, without which Cargo stops at its first failing target.
-fn without_fail_fast(command: &str) -> Option<String> {
+fn fail_fast_rewrite(command: &str) -> Option<String> {
     let runner = ["cargo test", "cargo nextest run"]
         .into_iter()
         .find(|it| format!("{command} ").starts_with(&format!("{it} ")))?;

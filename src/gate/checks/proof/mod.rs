@@ -71,7 +71,7 @@ fn examine(gate: &mut GateRun) -> Result<Option<Proof>> {
     let judge = Judge::new(commits, &gate.input, None)?;
     let command = chains::without_linters(gate.input.command.as_deref().unwrap_or_default());
     let own = OwnRun {
-        command: languages::without_fail_fast(&command).unwrap_or(command),
+        command: languages::without_fail_fast(&command),
         census,
         duration_ms: own.output.duration_ms.unwrap_or_default(),
     };
