@@ -22,11 +22,6 @@ pub fn checks(folder: &Path) -> Vec<String> {
     languages::ci_checks::propose(&OnDisk(folder))
 }
 
-/// Returns the commands that print the versions of the languages of the project in `folder`.
-pub fn version_commands(folder: &Path) -> Vec<&'static str> {
-    languages::version_commands(&OnDisk(folder))
-}
-
 /// Returns the program that runs the package scripts of the project in `folder`.
 pub fn package_manager(folder: &Path) -> &'static str {
     languages::javascript::package_manager(&OnDisk(folder))

@@ -8,7 +8,7 @@ use super::census::CensusBuilder;
 use super::functions::Function;
 use super::mutants::FunctionSyntax;
 use super::syntax::{self, Syntax};
-use super::{Language, ProjectFiles};
+use super::{Language, ProjectFiles, Version};
 
 pub const LANGUAGE: Language = Language {
     syntaxes: &[Syntax {
@@ -19,7 +19,7 @@ pub const LANGUAGE: Language = Language {
     }],
     test_files: &["**/*{Test,Tests}.{java,kt,scala}"],
     skip_markers: &["@Disabled", "@Ignore"],
-    version_command: Some("java --version"),
+    version: Some(Version { command: "java --version", files: &[".java-version"] }),
     test_command,
     fail_fast_rewrite,
     linter_config: &["**/{checkstyle,spotbugs,pmd}*.xml"],

@@ -40,8 +40,8 @@ pub struct Language {
     pub isolating_variables: &'static [(&'static str, &'static str)],
     /// How dependencies are installed, if a fresh checkout needs that.
     pub installer: Option<Installer>,
-    /// The command whose first line of output is the version of the compiler or the interpreter.
-    pub version_command: Option<&'static str>,
+    /// How the version of the compiler or the interpreter is chosen and shown.
+    pub version: Option<Version>,
 
     /// Returns the project's usual test command, if the project is in this language.
     pub test_command: fn(&dyn ProjectFiles) -> Option<String>,
@@ -95,7 +95,7 @@ impl Language {
         build_folder: None,
         isolating_variables: &[],
         installer: None,
-        version_command: None,
+        version: None,
         test_command: |_| None,
         fail_fast_rewrite: |_| None,
         only_tests: |_, _| None,
@@ -113,6 +113,14 @@ impl Language {
         kill_lines: &[],
         timeout_lines: &[],
     };
+}
+
+/// A `Version` describes how the version of a language is chosen and shown.
+pub struct Version {
+    /// The command whose first line of output is the version.
+    pub command: &'static str,
+    /// The files from which version managers pick the version of this language alone.
+    pub files: &'static [&'static str],
 }
 
 /// An `Installer` describes how a language's dependencies are installed into its `build_folder`.

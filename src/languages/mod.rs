@@ -38,7 +38,7 @@ pub mod signs;
 pub mod syntax;
 mod tap;
 
-pub use self::language::{InlineTests, Installer, Language, ProjectFiles};
+pub use self::language::{InlineTests, Installer, Language, ProjectFiles, Version};
 
 /// All languages. In a project that has several, the first one gives the usual test command.
 pub const ALL: [&Language; 6] = [
@@ -77,10 +77,9 @@ pub fn test_commands(project: &dyn ProjectFiles) -> Vec<String> {
     if found.is_empty() && has_make_target() { vec!["make test".into()] } else { found }
 }
 
-/// Returns the command that prints the version of each language that a project's tests use.
-pub fn version_commands(project: &dyn ProjectFiles) -> Vec<&'static str> {
-    let used = ALL.iter().filter(|language| (language.test_command)(project).is_some());
-    used.filter_map(|language| language.version_command).collect()
+/// Returns how each language's version is chosen and shown.
+pub fn versions() -> impl Iterator<Item = &'static Version> {
+    ALL.into_iter().filter_map(|language| language.version.as_ref())
 }
 
 /// Rewrites a command that stops at its first failure, so that every test runs. Returns `None` if

@@ -115,13 +115,19 @@ fn what_a_clean_checkout_lacks_is_named_before_any_agent_is_called() {
 
 #[test]
 fn a_version_file_is_named_only_if_it_changes_the_version_of_a_tool() {
-    for (picked, is_stopped) in [("1.30", true), ("1.20", false)] {
+    for (file, picked, error, is_stopped) in [
+        (".go-version", "1.30", "syntax error", true),
+        (".go-version", "1.20", "syntax error", false),
+        (".go-version", "1.30", "undefined: Add", false),
+        (".nvmrc", "1.30", "syntax error", false),
+    ] {
         let world = World::new();
         // This is how the shim of a version manager picks a version.
-        world.install_script("go", "echo go$(cat .go-version 2>/dev/null || echo 1.20)");
-        world.commit(&[("go.mod", ""), (".gitignore", ".go-version\n")]);
-        world.write(".go-version", picked);
-        let task = world.do_task(FIX, &[]).exits(is_stopped.into()).json();
+        world.install_script("go", &format!("echo go$(cat {file} 2>/dev/null || echo 1.20)"));
+        world.commit(&[(".gitignore", file)]);
+        world.write(file, picked);
+        let validate = format!("{TEST} || ! echo '{error}'");
+        let task = world.do_task(FIX, &["--validate", &validate]).exits(is_stopped.into()).json();
         if is_stopped {
             assert_has(&task, &json!({"iterations": 0}));
             let reason = &task["failure"]["reason"];

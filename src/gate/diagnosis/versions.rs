@@ -7,47 +7,47 @@ use std::time::Duration;
 
 use super::{Difference, Fix, Search, quoted};
 use crate::domain::error::OrLog;
-use crate::gate::detect_command;
+use crate::languages;
 use crate::os::child;
 use crate::sandbox::environment;
 
-/// The files from which version managers pick the version of a tool.
-const VERSION_FILES: [&str; 13] = [
-    ".tool-versions",
-    "mise.toml",
-    ".mise.toml",
-    "mise.local.toml",
-    ".mise.local.toml",
-    ".go-version",
-    ".java-version",
-    ".ruby-version",
-    ".python-version",
-    ".node-version",
-    ".nvmrc",
-    "rust-toolchain",
-    "rust-toolchain.toml",
-];
+/// The files from which version managers pick the versions of any tools.
+const COMMON_FILES: [&str; 5] =
+    [".tool-versions", "mise.toml", ".mise.toml", "mise.local.toml", ".mise.local.toml"];
+/// The version files of languages that have no adapter.
+const OTHER_FILES: [&str; 1] = [".ruby-version"];
 /// The phrases which show that a tool is missing or has the wrong version. See `Clues::shows`.
 const WRONG_VERSION: &str = "no version is set|no preset version|command not found|: not found|\
     unsupported engine|ebadengine|requires python|requires a different python|requires rustc|\
     is incompatible with this module|e0554|couldn't exec process";
+/// The phrases with which an old version rejects newer code. They may as well be about a fault of the
+/// code's own.
+const NEWER_CODE: &str = "syntaxerror|syntax error|unsupported operand type(s) for|\
+    object is not subscriptable|from 'typing'|'tomllib'|err_require_esm|err_unknown_builtin_module|\
+    bad option|requires go|is not in goroot|is not in std|e0658|edition20|invalid target release|\
+    release version|class file version";
 /// How long a tool may take to print its version.
 const TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Returns the version files that the run lacked, if it could not run its tests and is known to have
 /// had the wrong version of a tool.
 pub(super) fn differences(search: &Search) -> Vec<Difference> {
-    let names = VERSION_FILES.iter().filter(|_| search.clues.could_not_run);
-    let mut found: Vec<_> = names.filter_map(|name| version_file(search, name)).collect();
-    if let Some(last) = found.last_mut()
-        && !search.clues.shows(WRONG_VERSION)
-    {
-        // An old version may show only as a syntax error, which may as well be the code's own.
-        let Some((users, clean)) = unequal_versions(search) else { return Vec::new() };
-        last.cause =
-            format!("{}, so you have `{users}` and a clean checkout has `{clean}`", last.cause);
+    let is_certain = search.clues.shows(WRONG_VERSION);
+    if !search.clues.could_not_run || !is_certain && !search.clues.shows(NEWER_CODE) {
+        return Vec::new();
     }
-    found
+    let own_files = languages::versions().flat_map(|version| version.files);
+    let difference = |name: &&str| {
+        let found = version_file(search, name)?;
+        if is_certain {
+            return Some(found);
+        }
+        let (users, clean) = unequal_versions(search, name)?;
+        let cause =
+            format!("{}, so you have `{users}` and a clean checkout has `{clean}`", found.cause);
+        Some(Difference { cause, ..found })
+    };
+    COMMON_FILES.iter().chain(own_files).chain(&OTHER_FILES).filter_map(difference).collect()
 }
 
 /// Returns a difference if the user's checkout is governed by a version file that the commit lacks.
@@ -73,8 +73,9 @@ fn version_file(search: &Search, name: &str) -> Option<Difference> {
     })
 }
 
-/// Returns the user's version of one of the project's languages and the clean checkout's, if they differ.
-fn unequal_versions(search: &Search) -> Option<(String, String)> {
+/// Returns the user's version and the clean checkout's of a language that the file `name` governs, if
+/// they differ.
+fn unequal_versions(search: &Search, name: &str) -> Option<(String, String)> {
     let version = |command: &str, folder: &Path| {
         let (mut shell, mut first_line) = (Command::new("/bin/sh"), None);
         shell.args(["-c", command]).current_dir(folder);
@@ -83,12 +84,14 @@ fn unequal_versions(search: &Search) -> Option<(String, String)> {
             first_line.get_or_insert_with(|| line.trim().to_owned());
             false
         });
-        outcome.ok_or_log("ask a tool for its version").and(first_line)
+        let status = outcome.ok_or_log("ask a tool for its version")?.status?;
+        first_line.filter(|_| status.success())
     };
     let (users, clean) = (search.base.project.folder(), &search.base.work_dir.folder);
     // A checkout that belongs to a sandbox must not choose a program to run on the host.
-    let commands = search.base.is_on_host.then(|| detect_command::version_commands(clean))?;
-    let mut versions =
-        commands.into_iter().filter_map(|it| version(it, &users).zip(version(it, clean)));
-    versions.find(|(users, clean)| users != clean)
+    search.base.is_on_host.then_some(())?;
+    languages::versions()
+        .filter(|it| it.files.contains(&name) || COMMON_FILES.contains(&name))
+        .filter_map(|it| version(it.command, &users).zip(version(it.command, clean)))
+        .find(|(users, clean)| users != clean)
 }

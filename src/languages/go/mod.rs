@@ -6,9 +6,9 @@ use super::functions::Function;
 use super::mutants::FunctionSyntax;
 use tree_sitter::Node;
 
-use super::Language;
 use super::allowed_commands::AllowedCommands;
 use super::syntax::{self, Syntax};
+use super::{Language, Version};
 
 pub const LANGUAGE: Language = Language {
     syntaxes: &[Syntax {
@@ -21,7 +21,7 @@ pub const LANGUAGE: Language = Language {
     skip_markers: &["t.Skip"],
     runner_config: &["**/.golangci.*"],
     package_file: Some("go.mod"),
-    version_command: Some("go version"),
+    version: Some(Version { command: "go version", files: &[".go-version"] }),
     // Without `-v`, Go lists only its packages and not its tests.
     test_command: |project| project.has("go.mod").then(|| "go test -v ./...".into()),
     allowed_commands: &[

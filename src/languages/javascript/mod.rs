@@ -16,7 +16,7 @@ use super::allowed_commands::AllowedCommands;
 use super::manifest::Manifest;
 use super::selection::WantedTests;
 use super::syntax::{self, Syntax};
-use super::{Installer, Language, ProjectFiles, shell, tap};
+use super::{Installer, Language, ProjectFiles, Version, shell, tap};
 
 /// The programs that run the scripts of a `package.json`.
 pub const PACKAGE_MANAGERS: [&str; 6] = ["npm", "pnpm", "yarn", "bun", "run-s", "npm-run-all"];
@@ -98,7 +98,7 @@ pub const LANGUAGE: Language = Language {
             "\"@prisma/client\"",
         ],
     }),
-    version_command: Some("node --version"),
+    version: Some(Version { command: "node --version", files: &[".node-version", ".nvmrc"] }),
     test_command,
     only_tests,
     allowed_commands: &[

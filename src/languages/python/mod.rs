@@ -10,7 +10,7 @@ use super::allowed_commands::AllowedCommands;
 use super::manifest::{self, Manifest};
 use super::selection::WantedTests;
 use super::syntax::{self, Syntax};
-use super::{Installer, Language, ProjectFiles};
+use super::{Installer, Language, ProjectFiles, Version};
 
 pub const LANGUAGE: Language = Language {
     syntaxes: &[Syntax {
@@ -67,7 +67,10 @@ pub const LANGUAGE: Language = Language {
         inputs: &["pyproject.toml", "setup.", "uv.lock", "poetry.lock", "pdm.lock", "Pipfile"],
         local_package_signs: &["{ directory = ", "type = \"directory\"", "\"file:"],
     }),
-    version_command: Some(".venv/bin/python --version || python3 --version"),
+    version: Some(Version {
+        command: ".venv/bin/python --version || python3 --version",
+        files: &[".python-version"],
+    }),
     test_command,
     keep_going_flags: &[("-m pytest", "--continue-on-collection-errors")],
     allowed_commands: &[

@@ -5,13 +5,13 @@
 mod output;
 mod test_items;
 
-use super::Language;
 use super::allowed_commands::AllowedCommands;
 use super::functions::Function;
 use super::manifest::{self, Manifest};
 use super::mutants::FunctionSyntax;
 use super::selection::WantedTests;
 use super::syntax::Syntax;
+use super::{Language, Version};
 
 const SYNTAX: Syntax = Syntax {
     extensions: &["rs"],
@@ -36,7 +36,10 @@ pub const LANGUAGE: Language = Language {
     }],
     package_file: Some("Cargo.toml"),
     build_folder: Some("target"),
-    version_command: Some("rustc --version"),
+    version: Some(Version {
+        command: "rustc --version",
+        files: &["rust-toolchain", "rust-toolchain.toml"],
+    }),
     test_command: |project| project.has("Cargo.toml").then(|| "cargo test".into()),
     fail_fast_rewrite,
     only_tests,
