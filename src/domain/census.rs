@@ -1,6 +1,6 @@
 //! This module defines the census, which is what a test runner reports about the tests that it ran.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 
 use schemars::JsonSchema;
@@ -44,8 +44,9 @@ pub struct Census<L = Vec<String>> {
     /// The names of the files or packages that passed, if the runner does not list every test.
     pub files: Option<L>,
     /// The build tool's names for the parts of the build that failed, such as one module's tests.
-    /// Each failing test of a known part is listed too, as `part: test`.
     pub failed_targets: Option<L>,
+    /// The failing tests, each written as `test (in part)`, if the output shows their parts of the build.
+    pub located_failures: Option<L>,
 }
 
 /// A `TestResult` is how a validation ended and its test counts, without its output.
@@ -122,6 +123,7 @@ impl<L> Default for Census<L> {
             passes: None,
             files: None,
             failed_targets: None,
+            located_failures: None,
         }
     }
 }
@@ -137,13 +139,13 @@ impl<L> Census<L> {
         !self.stopped_early && !self.unfinished && self.unloaded == 0
     }
 
-    fn lists(&self) -> [&Option<L>; 4] {
-        [&self.failures, &self.passes, &self.files, &self.failed_targets]
+    fn lists(&self) -> [&Option<L>; 5] {
+        [&self.failures, &self.passes, &self.files, &self.failed_targets, &self.located_failures]
     }
 
     fn with_lists<M>(
         &self,
-        [failures, passes, files, failed_targets]: [Option<M>; 4],
+        [failures, passes, files, failed_targets, located_failures]: [Option<M>; 5],
     ) -> Census<M> {
         let Self {
             suites,
@@ -172,6 +174,7 @@ impl<L> Census<L> {
             passes,
             files,
             failed_targets,
+            located_failures,
         }
     }
 }
@@ -179,8 +182,8 @@ impl<L> Census<L> {
 impl StoredCensus {
     /// Returns the texts that may be moved to blobs.
     pub fn texts_mut(&mut self) -> impl Iterator<Item = &mut Text> {
-        let lists =
-            [&mut self.failures, &mut self.passes, &mut self.files, &mut self.failed_targets];
+        let Self { failures, passes, files, failed_targets, located_failures, .. } = self;
+        let lists = [failures, passes, files, failed_targets, located_failures];
         lists.into_iter().flatten().map(|list| &mut list.0)
     }
 }
@@ -189,8 +192,8 @@ impl Load for StoredCensus {
     type Loaded = Census;
 
     fn load(&self, read: ReadText) -> Result<Census> {
-        let [failures, passes, files, failed_targets] = self.lists().map(|list| list.load(read));
-        Ok(self.with_lists([failures?, passes?, files?, failed_targets?]))
+        let [failures, passes, files, targets, located] = self.lists().map(|list| list.load(read));
+        Ok(self.with_lists([failures?, passes?, files?, targets?, located?]))
     }
 }
 
@@ -268,12 +271,23 @@ impl Census {
     }
 
     /// Returns the parts of the build that failed in this run and not in `earlier`, if `earlier` names
-    /// any. They reveal a failure that is no test, or a test that has the name of one in another module.
+    /// any. They reveal a failure that is no test.
     pub fn newly_failed_targets(&self, earlier: &Self) -> Vec<&str> {
-        let Some(known) = &earlier.failed_targets else { return Vec::new() };
-        let targets = self.failed_targets.iter().flatten();
-        targets.filter(|it| !known.contains(it)).map(String::as_str).collect()
+        added_names(self.failed_targets.as_deref(), earlier.failed_targets.as_deref())
     }
+
+    /// Returns the located failures of this run that `earlier` did not have, if `earlier` locates any.
+    /// They reveal a test that has the name of a failing one in another module.
+    pub fn newly_located_failures(&self, earlier: &Self) -> Vec<&str> {
+        added_names(self.located_failures.as_deref(), earlier.located_failures.as_deref())
+    }
+}
+
+/// Returns the names that are in `now` and not in `earlier`, if both lists are known.
+fn added_names<'a>(now: Option<&'a [String]>, earlier: Option<&[String]>) -> Vec<&'a str> {
+    let Some((now, earlier)) = now.zip(earlier) else { return Vec::new() };
+    let known: HashSet<_> = earlier.iter().collect();
+    now.iter().filter(|name| !known.contains(name)).map(String::as_str).collect()
 }
 
 /// Returns a test's name without its module path, so that it still matches after a move.

@@ -4,6 +4,7 @@
 //! The result of each command is logged as evidence. A gate that resumes after a crash reads that
 //! evidence instead of running the command again.
 
+use std::fs;
 use std::rc::Rc;
 
 use super::commits::Commits;
@@ -16,6 +17,7 @@ use crate::domain::id::Commit;
 use crate::domain::proof::Proof;
 use crate::domain::run::{CallOutcome, ExitReason, Output};
 use crate::domain::task::Failure;
+use crate::languages::shell;
 use crate::projections::work::CappedCalls;
 use crate::store::Store;
 use crate::workspace::secrets;
@@ -260,13 +262,28 @@ impl<'a> GateRun<'a> {
     /// Returns the text of a file in the project's folder of the work's commit. It is empty if there
     /// is no such file, and for work in place.
     pub(super) fn project_file(&self, name: &str) -> String {
-        let (WorkLocation::Commits { project, commit, .. }, Some(repo)) =
+        self.commits().map(|commits| self.file_at(&commits.commit, name)).unwrap_or_default()
+    }
+
+    /// Does what `project_file` does for the base. For work in place, it reads the folder.
+    pub(super) fn base_file(&self, name: &str) -> String {
+        match &self.input.location {
+            WorkLocation::Commits { base, .. } => self.file_at(base, name),
+            WorkLocation::Folder(folder) => {
+                fs::read_to_string(folder.join(name)).unwrap_or_default()
+            }
+        }
+    }
+
+    fn file_at(&self, commit: &Commit, name: &str) -> String {
+        let (WorkLocation::Commits { project, .. }, Some(repo)) =
             (&self.input.location, &self.commits)
         else {
             return String::new();
         };
-        let path = project.subfolder.clone().unwrap_or_default().join(name);
-        let texts = repo.texts(&[format!("{commit}:{}", path.display())]);
+        let folder = project.subfolder.clone().unwrap_or_default();
+        let path = shell::join_path(&folder.to_string_lossy(), name);
+        let texts = repo.texts(&[format!("{commit}:{path}")]);
         texts.ok_or_log("read a file of the commit").unwrap_or_default().concat()
     }
 

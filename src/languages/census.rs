@@ -151,7 +151,10 @@ impl CensusBuilder {
     /// may have tests of the same names.
     pub(super) fn locate_failures(&mut self, target: &str, range: Range<usize>) {
         for name in &self.failures[range] {
-            self.census.failed_targets.get_or_insert_default().push(format!("{target}: {name}"));
+            self.census
+                .located_failures
+                .get_or_insert_default()
+                .push(format!("{name} (in {target})"));
         }
     }
 
@@ -231,8 +234,22 @@ mod tests {
         };
         for census in [cargo, junit] {
             let (before, now) = (census([&["x", "one"], &["y"]]), census([&["x"], &["y", "one"]]));
-            assert_eq!(now.newly_failed_targets(&before), ["b: one"]);
-            assert!(census([&["x"], &["y"]]).newly_failed_targets(&before).is_empty());
+            assert_eq!(now.newly_located_failures(&before), ["one (in b)"]);
+            assert!(census([&["x"], &["y"]]).newly_located_failures(&before).is_empty());
+        }
+    }
+
+    #[test]
+    fn a_cargo_target_without_a_summary_is_never_given_the_failures_of_another() {
+        let summary = "failures:\n    x\n\ntest result: FAILED. 1 failed\n\n";
+        let error = |target: &str| format!("error: test failed, to rerun pass `{target}`\n");
+        let fixed = read(&format!("{summary}{}", error("b"))).unwrap();
+        // A crash is reported with its cause. A panic in a target without the test harness is not.
+        for (cause, expected) in [("\nCaused by:\n", Some(vec!["x (in b)".to_owned()])), ("", None)]
+        {
+            let before = read(&format!("{summary}{}{cause}{}", error("a"), error("b"))).unwrap();
+            assert_eq!(before.located_failures, expected);
+            assert!(fixed.newly_located_failures(&before).is_empty());
         }
     }
 

@@ -9,7 +9,8 @@ use super::{ProjectFiles, shell};
 
 /// The programs and the names of scripts that check code without testing it.
 const LINTERS: &str = "lint fmt format typecheck type-check check-types typing types tsc clippy vet gofmt staticcheck \
-    golangci-lint ruff black flake8 pylint isort mypy pyright eslint prettier biome checkstyle spotless";
+    golangci-lint ruff black flake8 pylint isort mypy pyright eslint xo oxlint stylelint prettier biome \
+    checkstyle spotless";
 /// The programs that rewrite files unless a flag tells them only to check.
 const FORMATTERS: &str = "fmt format gofmt black isort prettier";
 /// The programs that start a linter which one of their arguments names.

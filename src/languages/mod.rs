@@ -9,7 +9,7 @@
 //! `functions` and `mutants` find changed functions and break them, `literals` finds special cases,
 //! `hollow` finds tests that check nothing, `refactoring` follows renames and moves in tests,
 //! `manifest` restores test settings, and `allowed_commands` checks commands against an allow list.
-//! `shell` reads commands, `chains` splits them into tools, `selection` narrows them to some tests,
+//! `shell` reads commands, `chains` finds their steps, `selection` narrows them to some tests,
 //! `excerpt` finds the failures in their output, and `ci_checks` finds the linters that a project runs.
 
 pub mod allowed_commands;

@@ -10,9 +10,9 @@ const PREFIXES: &str = "env exec time timeout nice command xvfb-run cross-env np
 /// The flags with which a package manager or `make` is told to work in another folder.
 const FOLDER_FLAGS: [&str; 6] = ["--prefix", "-C", "--cwd", "--dir", "--directory", "--project"];
 /// The start of a command that finds programs as a package script does.
-pub(super) const PACKAGE_PATH: &str = r#"export PATH="$PWD/node_modules/.bin:$PATH" && "#;
+pub const PACKAGE_PATH: &str = r#"export PATH="$PWD/node_modules/.bin:$PATH" && "#;
 /// The most scripts that are read for one command.
-const MAX_SCRIPTS: usize = 200;
+pub(super) const MAX_SCRIPTS: usize = 200;
 
 /// Returns a command that runs `command` in `folder`, and leaves the shell's own folder as it is.
 pub fn in_folder(folder: &str, command: String) -> String {

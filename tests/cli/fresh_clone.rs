@@ -217,24 +217,26 @@ fn a_merge_must_not_break_the_detected_test_command() {
 
 #[test]
 #[ignore = "needs npm and Node.js"]
-fn an_old_failure_on_the_target_does_not_hide_a_later_suite_from_the_merge() {
+fn a_step_that_old_failures_keep_from_running_is_named_and_never_run() {
     let world = World::new();
-    let test = |name: &str, body: &str| {
-        format!("require('node:test')('{name}', () => require('assert')({body}));\n")
-    };
-    let old = test("old", "false");
-    let scripts =
-        json!({"scripts": {"posttest": "node --test late.js", "test": "node --test early.js"}});
+    let release = "node release.js";
+    let scripts = json!({"scripts": {"posttest": release, "test": "node --test old.js"}});
     world.commit(&[
         ("package.json", &scripts.to_string()),
-        ("early.js", &old),
-        ("late.js", &(test("tidy", "!require('fs').existsSync('stray')") + &old)),
+        ("old.js", "require('node:test')('old', () => require('assert')(false));"),
+        ("release.js", "require('fs').writeFileSync(process.env.HOME + '/released', '');"),
     ]);
-    world.configure("taskDefaults: {mergeRepairs: 0}");
-    world.do_task(&format!("{FIX}; touch stray"), &[]).succeeds();
-    world.run(&["merge", "t"]).exits(1).stdout_has("finds something new: tidy");
-    world.run(&crate::support::task_args("do", "u", FIX, &[])).succeeds();
+    world.do_task(FIX, &[]).succeeds();
+    world.run(&["merge", "t"]).succeeds();
+    assert_contains(&world.json(&["show", "t"])["caveats"][0], release);
+
+    let flags = ["--validate", "npm test", "--allow-failing", "baseline"];
+    let waiting = world.run(&crate::support::task_args("do", "u", "touch more", &flags)).json();
+    assert_has(&waiting, &json!({"status": "review"}));
+    world.run(&["why", "u"]).stdout_has("may have kept `node release.js` from running");
+    world.run(&["approve", "u"]).succeeds();
     world.run(&["merge", "u"]).succeeds();
+    assert!(!std::path::Path::new(&world.home_path("released")).exists());
 }
 
 #[test]

@@ -119,21 +119,24 @@ fn check(gate: &mut GateRun, branch: &str, is_guess: bool) -> Result<MergeCheck>
         )),
     };
     let Some(finding) = gate::find_faults(gate)? else {
-        let is_red = gate
-            .input
-            .evidence
-            .of_kind(ValidationKind::Plain)
-            .any(|run| run.output.ending.is_failure());
-        let is_inconclusive = is_red && validation::is_inconclusive(gate)?;
-        return Ok(if is_inconclusive {
-            skipped("already fails before it has run all its tests")
-        } else {
-            MergeCheck::Passed { skipped: None }
+        let last = gate.input.evidence.of_kind(ValidationKind::Plain).last();
+        let Some(red) = last.filter(|run| run.output.ending.is_failure()).cloned() else {
+            return Ok(MergeCheck::Passed { skipped: None });
+        };
+        let has_stopped = red.census.as_ref().is_some_and(|census| census.stopped_early);
+        if has_stopped || validation::is_inconclusive(gate)? {
+            return Ok(skipped("already fails before it has run all its tests"));
+        }
+        let skipped = validation::step_after_tests(gate, &red).map(|step| {
+            format!(
+                "The merge was not checked by `{step}`, since the tests before it in `{command}` \
+                already fail on {branch}."
+            )
         });
+        return Ok(MergeCheck::Passed { skipped });
     };
     let mut base_checks = gate.input.evidence.of_kind(ValidationKind::BaseCheck);
-    let is_unanswered =
-        finding.remedy == Remedy::Person && base_checks.any(project_checks::has_no_answer);
+    let has_unanswered_check = base_checks.any(project_checks::has_no_answer);
     Ok(match (gate.abnormal_base_exit(), finding.abnormal_exit()) {
         (Some(ending), _) | (None, Some(ending)) if ending.was_killed() => {
             MergeCheck::Killed(format!("the merge's validation `{command}` {ending}, twice"))
@@ -144,8 +147,9 @@ fn check(gate: &mut GateRun, branch: &str, is_guess: bool) -> Result<MergeCheck>
         )),
         // The command's set-up fails on the merge and on the target alike.
         (None, None) if is_guess && gate.input.baseline.is_none() => skipped("cannot be set up"),
-        (None, _) if is_unanswered && is_guess => skipped("has a step that gives no result"),
-        (None, _) if is_unanswered => MergeCheck::Unanswered(finding.reason),
+        (None, _) if finding.remedy == Remedy::Person && has_unanswered_check => {
+            MergeCheck::Unanswered(finding.reason)
+        }
         (None, _) => {
             let feedback = match finding.remedy {
                 Remedy::Agent { feedback, .. } => feedback,

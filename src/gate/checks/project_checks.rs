@@ -1,11 +1,10 @@
 //! This module runs the commands in the setting `checks`, such as a type checker or a linter.
 //!
-//! A command that fails on the base too objects only to the problems that are new. The same holds for
-//! the tools that a validation never reached, because its tests have failures that are allowed.
+//! A command that fails on the base too objects only to the problems that are new.
 
 use super::judge::pin::{Judge, KeptTests};
 use crate::domain::checks::ValidationKind;
-use crate::domain::error::{OrLog, Result};
+use crate::domain::error::Result;
 use crate::domain::id::Commit;
 use crate::domain::limits;
 use crate::domain::task::FailureClass;
@@ -13,7 +12,6 @@ use crate::domain::text::{bullet_list, headline, one_line};
 use crate::formats::diagnostics;
 use crate::gate::feedback;
 use crate::gate::finding::{self, Finding, Remedy};
-use crate::gate::input::WorkLocation;
 use crate::gate::run::{CommandResult, GateRun};
 use crate::languages::{self, chains, shell, signs};
 
@@ -42,36 +40,46 @@ fn check_commit(
     command: &str,
     commit: Option<&Commit>,
 ) -> Result<Option<Finding>> {
+    if !is_red_on_both(gate, command, commit)? {
+        return check_tool(gate, command, commit);
+    }
+    // A tool with old problems would hide the later tools of its chain, so each is run by itself.
+    let tools = chains::split::tools(command, &|name| gate.base_file(name));
+    let findings = tools.iter().filter_map(|tool| check_part(gate, tool, commit).transpose());
+    Ok(findings.collect::<Result<Vec<_>>>()?.into_iter().reduce(Finding::and))
+}
+
+fn is_red_on_both(gate: &mut GateRun, command: &str, commit: Option<&Commit>) -> Result<bool> {
     let is_red = |result: CommandResult| result.output.ending.is_failure();
-    let is_red_on_both = is_red(gate.result(ValidationKind::Check, commit, command, 0)?)
-        && on_base(gate, command)?.is_some_and(is_red);
-    // A tool with old problems would hide the later tools of its chain, so each is then run by itself.
-    let tools = is_red_on_both.then(|| chains::tools(command, &|name| base_text(gate, name)));
-    let is_chain =
-        |tools: &Vec<String>| tools.len() > 1 || tools.iter().any(|it| it.ends_with("; false"));
-    let tools = tools.filter(is_chain).unwrap_or_else(|| vec![command.into()]);
-    check_tools(gate, &tools, commit)
+    Ok(is_red(gate.result(ValidationKind::Check, commit, command, 0)?)
+        && on_base(gate, command)?.is_some_and(is_red))
 }
 
-/// Runs the tools that the validation chains after its tests, which have failed in `validation`.
-pub(super) fn check_after_tests(
+/// Does what `check_commit` does, for a command that cannot be split any further.
+fn check_part(
     gate: &mut GateRun,
-    validation: &CommandResult,
-) -> Result<Option<Finding>> {
-    let is_due = gate.input.has_changes && gate.input.base().is_some() && !validation.is_green();
-    let Some(census) = validation.census.as_ref().filter(|_| is_due) else { return Ok(None) };
-    let command = gate.input.command.as_deref().unwrap_or_default();
-    let tools = chains::tools_after_tests(command, &census.runners, &|name| base_text(gate, name));
-    check_tools(gate, &tools, None)
-}
-
-fn check_tools(
-    gate: &mut GateRun,
-    tools: &[String],
+    command: &str,
     commit: Option<&Commit>,
 ) -> Result<Option<Finding>> {
-    let findings = tools.iter().filter_map(|tool| check_tool(gate, tool, commit).transpose());
-    Ok(findings.collect::<Result<Vec<_>>>()?.into_iter().reduce(Finding::and))
+    if !is_red_on_both(gate, command, commit)?
+        || !chains::may_skip_a_tool(command, &|name| gate.base_file(name))
+    {
+        return check_tool(gate, command, commit);
+    }
+    if let Some(going_on) = chains::split::ignoring_errors(command) {
+        return check_tool(gate, &going_on, commit);
+    }
+    let reason = format!(
+        "the check `{}` stops at an old problem, so its later tools may never have run; list each \
+        tool under `checks`",
+        name(command)
+    );
+    Ok(check_tool(gate, command, commit)?.or_else(|| Some(Finding::for_person(reason))))
+}
+
+/// Returns a command as a message shows it.
+fn name(command: &str) -> String {
+    headline(command.trim_start_matches(shell::PACKAGE_PATH), limits::ACTIVITY_CHARS)
 }
 
 /// Does what `check_commit` does, for a command that runs one tool.
@@ -84,7 +92,8 @@ fn check_tool(
     if result.is_green() {
         return Ok(None);
     }
-    let reason = feedback::reason("the check", &result.command, &result.output);
+    let shown = result.command.trim_start_matches(shell::PACKAGE_PATH);
+    let reason = feedback::reason("the check", shown, &result.output);
     let details = feedback::feedback("check", &result.command, &result.output);
     let finding = match on_base(gate, command)?.filter(|it| !it.is_green()) {
         Some(on_base) if has_no_answer(&on_base) => Finding::for_person(format!(
@@ -100,7 +109,7 @@ fn check_tool(
 }
 
 fn found_new(command: &str, new: &[String], details: &str) -> Finding {
-    let (name, first) = (headline(command, limits::ACTIVITY_CHARS), new.iter().take(2));
+    let (name, first) = (name(command), new.iter().take(2));
     let first = one_line(&first.cloned().collect::<Vec<_>>().join(" "), limits::TITLE_CHARS);
     let feedback = format!(
         "The check `{command}` failed before your work too. Fix only what is new:\n{}\n\n{details}",
@@ -116,22 +125,11 @@ fn on_base(gate: &mut GateRun, command: &str) -> Result<Option<CommandResult>> {
     base.map(|base| gate.result(ValidationKind::BaseCheck, Some(&base), command, 0)).transpose()
 }
 
-/// Returns the base's text of a file, whose path is relative to the project's folder.
-fn base_text(gate: &GateRun, name: &str) -> String {
-    let WorkLocation::Commits { project, base, .. } = &gate.input.location else {
-        return String::new();
-    };
-    let path =
-        shell::join_path(&project.subfolder.clone().unwrap_or_default().to_string_lossy(), name);
-    let texts = gate.commits().map(|commits| commits.repo.texts(&[format!("{base}:{path}")]));
-    texts.and_then(|it| it.ok_or_log("read a file of the base")).unwrap_or_default().concat()
-}
-
 /// Returns globs of the files that configure the project's linters and type checkers.
 fn linter_config(gate: &GateRun) -> Vec<String> {
     let mut globs: Vec<_> =
         languages::each(|it| it.linter_config).map(ToString::to_string).collect();
-    let tsconfig = base_text(gate, "tsconfig.json");
+    let tsconfig = gate.base_file("tsconfig.json");
     let extended = tsconfig.split_once("\"extends\"").and_then(|(_, rest)| rest.split('"').nth(1));
     globs.extend(extended.map(|path| shell::join_path("", path) + "*"));
     globs
@@ -149,7 +147,7 @@ fn check_pinned(gate: &mut GateRun, command: &str) -> Result<Option<Finding>> {
     let Some(found) = check_commit(gate, command, Some(commit))? else { return Ok(None) };
     let reason = format!(
         "the check `{}` passes only with the work's changes to its configuration\n{}",
-        headline(command, limits::ACTIVITY_CHARS),
+        name(command),
         bullet_list(&pinning.files)
     );
     let finding = match found.remedy {
@@ -178,13 +176,6 @@ pub fn has_no_answer(result: &CommandResult) -> bool {
 }
 
 fn new_problems(gate: &GateRun, now: &CommandResult, base: &CommandResult) -> Result<Vec<String>> {
-    let [tests, old_tests] = [now, base].map(|it| it.census.clone().unwrap_or_default());
-    let mut new: Vec<_> =
-        tests.partition_failures(&old_tests).1.into_iter().map(Into::into).collect();
-    // The messages of failing tests vary from run to run, so a test runner is compared by names alone.
-    if tests.failures().next().is_some() && chains::is_runner(&now.command, &tests.runners) {
-        return Ok(new);
-    }
     let changes = gate.commits().map(|it| it.repo.changes(&it.base, &it.commit)).transpose()?;
     let renames = changes.into_iter().flatten().filter_map(|change| {
         Some((change.source?.to_string_lossy().into(), change.path.to_string_lossy().into()))
@@ -192,6 +183,5 @@ fn new_problems(gate: &GateRun, now: &CommandResult, base: &CommandResult) -> Re
     // The command's flags may say that warnings count.
     let [now, before] =
         [now, base].map(|it| format!("> {}\n{}", it.command, it.output.streams().join("\n")));
-    new.extend(diagnostics::new_problems(&now, &before, &renames.collect::<Vec<_>>()));
-    Ok(new)
+    Ok(diagnostics::new_problems(&now, &before, &renames.collect::<Vec<_>>()))
 }

@@ -1,21 +1,21 @@
 //! This module holds the checks that run the validation itself: on the base, on the commit, and
 //! again to confirm a pass. It also runs the validations of a plan's merged features.
 
-use super::{contents, project_checks};
+use super::contents;
 use crate::domain::census::{Census, TestResult};
 use crate::domain::checks::ValidationKind;
 use crate::domain::error::Result;
 use crate::domain::limits;
 use crate::domain::run::Output;
 use crate::domain::task::{Failure, FailureClass};
-use crate::domain::text::{one_line, printable};
+use crate::domain::text::{headline, one_line, printable};
 use crate::formats::failure;
 use crate::gate::feedback;
 use crate::gate::finding::Finding;
-use crate::gate::input::GateInput;
+use crate::gate::input::{GateInput, GatePurpose};
 use crate::gate::run::{CommandResult, CommandRun, GateRun};
 use crate::languages::selection::{self, WantedTests};
-use crate::languages::{self, excerpt, signs};
+use crate::languages::{self, chains, excerpt, signs};
 
 const CANNOT_RUN_HINT: &str = "install what is missing and retry, or submit the task again with another \
     validation, or with --no-baseline if the task itself is meant to make this command work";
@@ -91,13 +91,50 @@ pub(super) fn check(gate: &mut GateRun) -> Result<Option<Finding>> {
     if let Some(finding) = newly_failed_targets(gate, &result)? {
         return Ok(Some(finding.with_evidence(&result)));
     }
-    let reason = "nothing new fails, but the runner stopped at an old failure, so other tests may never have run";
-    let has_stopped = !gate.input.checks.is_partial
-        && !result.is_green()
-        && result.census.as_ref().is_some_and(|census| census.stopped_early);
-    let stop = has_stopped.then(|| Finding::for_person(reason).with_evidence(&result));
-    let later = project_checks::check_after_tests(gate, &result)?;
-    Ok(later.into_iter().chain(stop).reduce(Finding::and))
+    if let Some(finding) = newly_failed_namesakes(gate, &result)? {
+        return Ok(Some(finding.with_evidence(&result)));
+    }
+    Ok(unreached_work(gate, &result).map(|it| Finding::for_person(it).with_evidence(&result)))
+}
+
+/// Returns the reason for a person to decide, if allowed failures have ended the validation early.
+fn unreached_work(gate: &GateRun, result: &CommandResult) -> Option<String> {
+    // At the merge of a waived task, a person has decided already.
+    let is_decided = gate.input.purpose == GatePurpose::ValidationOnly;
+    if is_decided || gate.input.checks.is_partial || result.is_green() {
+        return None;
+    }
+    if result.census.as_ref().is_some_and(|census| census.stopped_early) {
+        let reason = "nothing new fails, but the runner stopped at an old failure, so other tests may never have run";
+        return Some(reason.into());
+    }
+    let step = step_after_tests(gate, result)?;
+    Some(format!(
+        "nothing new fails, but the old failures may have kept `{step}` from running; validate with \
+        the tests alone, and list the later steps under `checks`"
+    ))
+}
+
+/// Returns the step of the validation that follows the tests which failed in `result`.
+///
+/// The gate never runs such a step by itself, since it may be one that must wait for passing tests,
+/// such as a release.
+pub fn step_after_tests(gate: &GateRun, result: &CommandResult) -> Option<String> {
+    let runners = result.census.as_ref().map_or(&[][..], |census| &census.runners);
+    let step = chains::step_after_tests(&result.command, runners, &|name| gate.base_file(name))?;
+    Some(headline(&step, limits::ACTIVITY_CHARS))
+}
+
+/// Returns a finding if a failing test only shares its name with one that failed on the base.
+fn newly_failed_namesakes(gate: &mut GateRun, result: &CommandResult) -> Result<Option<Finding>> {
+    let Some(now) = result.census.as_ref().filter(|_| !result.is_green()) else { return Ok(None) };
+    let before = gate.confirmed_base_failures()?.and_then(|base| base.census).unwrap_or_default();
+    let tests = one_line(&now.newly_located_failures(&before).join(", "), limits::ACTIVITY_CHARS);
+    Ok((!tests.is_empty()).then(|| {
+        let reason = format!("the validation has failures that the base did not have: {tests}");
+        let details = feedback::feedback(result.label(), &result.command, &result.output);
+        Finding::for_agent(FailureClass::Test, &reason, format!("Note that {reason}.\n\n{details}"))
+    }))
 }
 
 /// Returns a finding if a run with no new failing test fails in a part of the build that did not fail
@@ -239,8 +276,9 @@ fn failed(input: &GateInput, result: &CommandResult, preamble: &str) -> Finding 
         // With `allow_failing`, a command that stopped at its first failure is rewritten to go on.
         let can_run_all = !now.stopped_early || languages::fail_fast_rewrite(command).is_some();
         let has_loaded_all = !now.unfinished && now.unloaded == 0;
-        let is_old =
-            now.has_only_failures_of(before) && now.newly_failed_targets(before).is_empty();
+        let is_old = now.has_only_failures_of(before)
+            && now.newly_failed_targets(before).is_empty()
+            && now.newly_located_failures(before).is_empty();
         now.failed > 0 && can_run_all && has_loaded_all && is_old
     };
     let is_old = !may_fail && census.as_ref().zip(before).is_some_and(has_only_old_failures);

@@ -128,7 +128,7 @@ impl CommandRunner for FakeRunner {
         let (ending, stdout) = match forced_exit {
             Some((_, ending)) if ending.was_killed() && run.may_repeat => return Ok(None),
             Some((_, ending)) => (*ending, String::new()),
-            None if run.command == "lint" => lint(&self.repo.tree(run.commit.unwrap())),
+            None if run.command.starts_with("lint") => lint(&self.repo.tree(run.commit.unwrap())),
             None => pytest(&self.repo.tree(run.commit.unwrap()), run.command),
         };
         let census = census::read(&stdout);

@@ -111,17 +111,18 @@ fn only_the_bases_own_failures_are_allowed() {
 }
 
 #[test]
-fn an_allowed_failure_does_not_hide_the_tools_that_follow_the_tests() {
-    for (base, commit, expected) in [
-        ("a | a b", "a c | a b", "passed"),
-        ("a | a b", "a New | a b", "test"),
-        ("a Old | a b", "a c Old | a b", "passed"),
-        ("a Old | a b", "a Old New | a b", "test"),
+fn a_person_decides_if_an_allowed_failure_keeps_a_later_step_from_running() {
+    for (command, commit, expected) in [
+        ("pytest && deploy", "a c | a b", "person"),
+        ("pytest && deploy", "a b | a b", "proven"),
+        ("pytest && echo done", "a c | a b", "passed"),
     ] {
-        let (mut input, runner) = task(base, commit);
-        input.command = Some("pytest && lint".into());
+        let (mut input, runner) = task("a | a b", commit);
+        input.command = Some(command.into());
         input.checks.allow_failing = Some(AllowFailing::Baseline);
-        assert_eq!(outcome((input, runner)).0, expected, "{base} to {commit}");
+        let (word, runs) = outcome((input, runner));
+        assert_eq!(word, expected, "{command} on {commit}");
+        assert!(!runs.contains("check"), "{runs}");
     }
 }
 
@@ -223,6 +224,19 @@ fn a_projects_check_objects_only_to_what_is_new() {
         let (mut input, runner) = task(base, commit);
         input.checks.checks = Some(vec!["lint".into()]);
         assert_eq!(outcome((input, runner)), (expected.into(), runs.into()), "{base} to {commit}");
+    }
+}
+
+#[test]
+fn a_projects_check_that_stops_at_an_old_problem_and_cannot_be_split_never_passes() {
+    for (check, commit, expected) in [
+        ("lint && lint more", "a b Old | a", "passed"),
+        ("lint && [ -d more ] && lint more", "a b Old | a", "person"),
+        ("lint && [ -d more ] && lint more", "a New Old | a", "test"),
+    ] {
+        let (mut input, runner) = task("a Old | a", commit);
+        input.checks.checks = Some(vec![check.into()]);
+        assert_eq!(outcome((input, runner)).0, expected, "{check} on {commit}");
     }
 }
 

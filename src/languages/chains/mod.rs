@@ -1,51 +1,44 @@
-//! This module splits a chain of commands, such as `ruff check && pytest && mypy`, into its tools.
+//! This module reads a chain of commands, such as `ruff check && pytest && mypy`.
 //!
-//! A chain ends at its first failing tool. If that failure is an old one, the gate runs the later tools
-//! by themselves, since they may have new failures.
+//! A chain ends at its first failing step. If that failure is an old one, a new failure in a later step
+//! would go unseen. The functions here find such steps, and `split` makes a command for each.
 
-use super::shell::{self, PACKAGE_PATH};
-use super::{ci_checks, javascript};
+pub mod split;
 
-/// The words that start a construct whose commands cannot be run apart.
-const CONTROL_WORDS: [&str; 6] = ["if", "for", "while", "case", "function", "{"];
+use std::collections::HashSet;
+
+use super::{ci_checks, javascript, shell};
+
 /// The words that show that a command prepares for the later ones.
-const PREPARING_WORDS: [&str; 9] =
-    ["cd", "export", "source", "echo", "generate", "codegen", "build", "install", "sync"];
-/// How deep scripts that call scripts are followed.
-const MAX_DEPTH: u32 = 5;
+const PREPARING_WORDS: &str = "cd export source eval echo generate codegen build install sync";
+/// The programs and shell keywords that check nothing about the code.
+const HOUSEKEEPING: &str = "cd pushd popd export unset source . eval echo printf cat true exit trap \
+    rm rimraf mkdir cp mv touch sleep kill [ [[ for fi done esac }";
 
-/// Returns a command for each tool that `command` chains, whether by itself or through package scripts,
-/// make targets and shell scripts. `read` returns the text of a file in the command's folder.
-pub fn tools(command: &str, read: &dyn Fn(&str) -> String) -> Vec<String> {
-    tools_in(command, "", read, MAX_DEPTH)
-}
-
-/// Returns a command for each tool that `command` chains after its first test runner. `runners` names
-/// those that were seen in its output.
-pub fn tools_after_tests(
+/// Returns the first step of `command` that failing tests keep from running. `runners` names the test
+/// runners that were seen in its output, and `read` returns the text of a file in the command's folder.
+pub fn step_after_tests(
     command: &str,
     runners: &[String],
     read: &dyn Fn(&str) -> String,
-) -> Vec<String> {
-    let tools = tools(command, read);
-    let may_test = |tool: &String| !is_linter(last_call(tool)) && last_call(tool).contains("test");
-    let first = tools.iter().position(|tool| is_runner(tool, runners));
-    let Some(first) = first.or_else(|| tools.iter().position(may_test)) else { return Vec::new() };
-    // The tools before the tests have succeeded, and may have built what the later ones need.
-    let earlier: String = tools[..first].iter().flat_map(|tool| ["(", tool, ") && "]).collect();
-    let later = tools[first + 1..].iter().map(|it| super::without_fail_fast(it));
-    later.map(|tool| format!("{earlier}{tool}")).collect()
+) -> Option<String> {
+    let steps = steps(command, read);
+    let first = |is_wanted: &dyn Fn(&str) -> bool| {
+        steps.iter().position(|step| !is_linter(step) && !is_preparation(step) && is_wanted(step))
+    };
+    let calls = |step: &str, runner: &str| {
+        format!(" {} ", step.replace('/', " ")).contains(&format!(" {runner} "))
+    };
+    let tests = (runners.iter().filter_map(|runner| first(&|step| calls(step, runner))).max())
+        .or_else(|| first(&|step| step.to_lowercase().contains("test")))
+        .or_else(|| first(&|_| true))?;
+    steps.get(tests + 1).filter(|_| ends_chain(&steps[tests])).cloned()
 }
 
-/// Returns true if `tool` is a call of one of the test `runners`.
-pub fn is_runner(tool: &str, runners: &[String]) -> bool {
-    let words = format!(" {} ", last_call(tool).replace('/', " "));
-    !is_linter(last_call(tool)) && runners.iter().any(|it| words.contains(&format!(" {it} ")))
-}
-
-/// Returns a tool's command without the commands that prepare for it.
-fn last_call(tool: &str) -> &str {
-    tool.rsplit("&&").next().unwrap_or(tool)
+/// Returns true if one failing tool of `command` may keep another from running.
+pub fn may_skip_a_tool(command: &str, read: &dyn Fn(&str) -> String) -> bool {
+    let steps = steps(command, read);
+    steps.iter().filter(|step| !is_preparation(step)).rev().skip(1).any(|step| ends_chain(step))
 }
 
 /// Returns a chain of commands without its linters, formatters and type checkers, which would reject
@@ -67,9 +60,80 @@ fn is_linter(call: &str) -> bool {
     words.flat_map(|word| word.split(':')).take(4).any(ci_checks::is_linter)
 }
 
-/// Splits a script into its commands, and keeps a subshell or a quoted text in one piece. Returns
-/// `None` if the commands cannot be run apart.
-fn commands_of(script: &str) -> Option<Vec<String>> {
+/// Returns true if one simple command prepares for the later ones.
+fn is_preparation(call: &str) -> bool {
+    let all = shell::split(call);
+    let mut words = all.iter().take_while(|word| !word.ends_with("test")).take(3);
+    shell::words(call).first().is_none_or(|program| program == ".")
+        || words.any(|word| PREPARING_WORDS.split(' ').any(|it| it == word))
+}
+
+/// Returns false if `step` handles its own failure, as `mypy || status=1` does.
+fn ends_chain(step: &str) -> bool {
+    step.split_once("||").is_none_or(|(_, otherwise)| otherwise.contains("exit"))
+}
+
+/// Returns the simple commands that `command` runs, in order and without housekeeping. It follows
+/// package scripts, make targets and shell scripts, and takes every condition as met, so the steps are
+/// only to be read and never to be run.
+fn steps(command: &str, read: &dyn Fn(&str) -> String) -> Vec<String> {
+    let mut steps = Vec::new();
+    add_steps(command, "", read, &mut HashSet::new(), &mut steps);
+    steps
+}
+
+/// Adds the `steps` of a script that runs in `dir`, unless it has been `seen`.
+fn add_steps(
+    script: &str,
+    dir: &str,
+    read: &dyn Fn(&str) -> String,
+    seen: &mut HashSet<(String, String)>,
+    steps: &mut Vec<String>,
+) {
+    if seen.len() >= shell::MAX_SCRIPTS || !seen.insert((script.into(), dir.into())) {
+        return;
+    }
+    let mut dir = dir.to_owned();
+    for command in commands_of(&script.replace("$(MAKE)", "make")) {
+        let words = shell::words(&command);
+        let folder = shell::named_folder(&command).map(|inner| shell::join_path(&dir, &inner));
+        let folder = folder.unwrap_or_else(|| dir.clone());
+        let called = called_scripts(&words, &folder, read);
+        match (subshell(&command), &words[..]) {
+            (Some(inner), _) => add_steps(inner, &dir, read, seen, steps),
+            (None, [cd, ..]) if cd == "cd" => dir = folder,
+            // A target without prerequisites gives a call of `make` with no target.
+            (None, [make]) if make == "make" => {}
+            (None, [program, ..]) if !HOUSEKEEPING.split(' ').any(|it| it == program) => {
+                for text in &called {
+                    add_steps(text, &folder, read, seen, steps);
+                }
+                steps.extend(called.is_empty().then_some(command));
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Returns the shell texts that one simple command runs in `dir`.
+fn called_scripts(words: &[String], dir: &str, read: &dyn Fn(&str) -> String) -> Vec<String> {
+    let mut texts = shell::called(words, dir, read);
+    if javascript::workspaces::runs_other_packages(words) {
+        texts.clear();
+    } else if words.first().is_some_and(|program| program == "sh" || program == "bash") {
+        // The other texts are the shell's flags and the script's name.
+        texts.retain(|text| text.contains(char::is_whitespace));
+    }
+    texts
+}
+
+/// Returns the script inside a command that is in parentheses.
+fn subshell(command: &str) -> Option<&str> {
+    command.strip_prefix('(')?.strip_suffix(')')
+}
+
+/// Splits a script at line ends and at `&&`, except inside parentheses or quotes.
+fn commands_of(script: &str) -> Vec<String> {
     let script = script.replace("\\\n", " ");
     let (mut commands, mut open) = (Vec::new(), String::new());
     for line in script.lines().filter(|line| !line.trim().starts_with('#')) {
@@ -77,138 +141,91 @@ fn commands_of(script: &str) -> Option<Vec<String>> {
             open += part;
             let command = open.trim().trim_end_matches("&&").trim_end();
             let is_closed = command.matches('(').count() <= command.matches(')').count();
-            let Some(words) = shlex::split(command).filter(|_| is_closed) else { continue };
-            match words.first() {
-                Some(word) if CONTROL_WORDS.contains(&&**word) => return None,
-                Some(_) if !command.starts_with("set -") => commands.push(command.into()),
-                _ => {}
+            if is_closed && shlex::split(command).is_some() {
+                commands.push(command.to_owned());
+                open.clear();
             }
-            open.clear();
         }
     }
-    open.is_empty().then_some(commands)
-}
-
-/// Does what `tools` does for a script that runs in `dir`.
-fn tools_in(script: &str, dir: &str, read: &dyn Fn(&str) -> String, depth: u32) -> Vec<String> {
-    let Some(commands) = commands_of(script) else { return vec![script.into()] };
-    // The commands that prepare for the later ones are repeated before each tool.
-    let (mut dir, mut preparation, mut tools) = (dir.to_owned(), String::new(), Vec::new());
-    for (at, command) in commands.iter().enumerate() {
-        let all = shell::split(command);
-        if let [cd, inner] = &all[..]
-            && cd == "cd"
-        {
-            dir = shell::join_path(&dir, inner);
-        }
-        let is_preparation = !command.starts_with('(')
-            && (shell::words(command).is_empty()
-                || all.iter().take(3).any(|word| PREPARING_WORDS.contains(&&**word)));
-        if is_preparation && at + 1 < commands.len() {
-            preparation.extend([command, " && "]);
-        } else {
-            let called = called_tools(command, &dir, read, depth);
-            let called = called.unwrap_or_else(|| vec![command.clone()]);
-            tools.extend(called.iter().map(|tool| format!("{preparation}{tool}")));
-        }
-    }
-    tools
-}
-
-/// Returns the tools in what one command calls, or `None` if it is itself a single tool.
-fn called_tools(
-    command: &str,
-    dir: &str,
-    read: &dyn Fn(&str) -> String,
-    depth: u32,
-) -> Option<Vec<String>> {
-    let (words, depth) = (shell::words(command), depth.checked_sub(1)?);
-    if let Some(subshell) = command.strip_prefix('(').and_then(|it| it.strip_suffix(')')) {
-        return Some(tools_in(subshell, dir, read, depth));
-    }
-    let (program, texts) = (words.first()?, shell::called(&words, dir, read));
-    let has_variables = texts.iter().any(|text| text.contains('$'));
-    let (prefix, texts) = match &**program {
-        // Only make can expand its variables. This form runs every tool and then fails, so that the
-        // gate compares the problems that they print with those on the base.
-        "make" if has_variables => return Some(vec![format!("{command} --ignore-errors; false")]),
-        "make" => {
-            let (prerequisites, recipe) = texts.split_first()?;
-            let targets = prerequisites.split_whitespace().skip(1).map(|it| format!("make {it}"));
-            ("", targets.chain(recipe.iter().cloned()).collect())
-        }
-        _ if javascript::workspaces::runs_other_packages(&words) => return None,
-        name if javascript::PACKAGE_MANAGERS.contains(&name) => (PACKAGE_PATH, texts),
-        _ => ("", texts.into_iter().take(1).collect()),
-    };
-    // A script's arguments and its own path are lost outside it.
-    let can_run_inline =
-        |text: &String| !["$0", "$1", "$@", "BASH_SOURCE"].iter().any(|it| text.contains(it));
-    (texts.iter().all(can_run_inline) && shell::named_folder(command).is_none()).then_some(())?;
-    let tools = texts.iter().flat_map(|text| tools_in(text, dir, read, depth));
-    // A script that another one calls has set the path already.
-    let with_prefix = |tool: String| format!("{prefix}{}", tool.trim_start_matches(prefix));
-    Some(tools.map(with_prefix).collect()).filter(|it: &Vec<_>| !it.is_empty())
+    commands.push(open.trim().into());
+    commands.retain(|command| !command.is_empty() && !command.starts_with("set -"));
+    commands
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn read(path: &str) -> String {
+    pub(super) fn read(path: &str) -> String {
         let text = match path {
-            "Makefile" => "lint: types\n\tcd a && ruff && black\ntypes:\n\tmypy\nall:\n\t$(A)",
+            "Makefile" => {
+                "lint: types\n\tcd a && ruff && black\ntypes:\n\tmypy\nall:\n\t$(A)\n\
+                check: style unit types\nstyle:\n\tflake8 $(SRC)\nunit:\n\t$(PYTEST)"
+            }
             "package.json" => {
                 r#"{"scripts": {"posttest": "xo", "test": "run-s unit 'e2e:*'", "pretest": "tsc",
-                "unit": "jest", "e2e:a": "jest a", "e2e:b": "jest b", "all": "pnpm -r all && xo"}}"#
+                "unit": "jest", "e2e:a": "mocha a", "e2e:b": "mocha b", "all": "pnpm -r all && xo",
+                "both": "eslint && tsc", "again": "npm run again && npm run again"}}"#
             }
             "web/package.json" => {
                 r#"{"scripts": {"all": "npm run pretty", "pretty": "eslint && tsc"}}"#
             }
-            "lint.sh" => "#!/bin/sh\nset -e\n# Lint\nruff .\nmypy .",
+            "lint.sh" => "#!/bin/sh\nset -e\n# Lint\n. ./env\nruff .\nmypy .",
             "loop.sh" => "for a in b; do\nruff\ndone",
+            "ci.sh" => "set -e\nif [ -f a ]; then\npytest\nfi\nrm -r tmp\nmypy .",
+            "guard.sh" => "ruff .\ngrep -q a b && deploy",
+            "every.sh" => "pytest || status=1\nmypy || status=1\nexit $status",
             _ => "",
         };
         text.into()
     }
 
-    fn without_paths(tools: &[String]) -> Vec<String> {
-        tools.iter().map(|it| it.replace(PACKAGE_PATH, "")).collect()
-    }
-
     #[test]
-    fn the_tools_of_a_chain_are_found() {
-        for (command, expected) in [
-            ("ruff check && mypy", &["ruff check", "mypy"][..]),
-            ("make lint", &["mypy", "cd a && ruff", "cd a && black"]),
-            ("make all", &["make all --ignore-errors; false"]),
-            ("cd web && npm run all", &["cd web && eslint", "cd web && tsc"]),
-            ("npm test", &["tsc", "jest", "jest a", "jest b", "xo"]),
-            ("pnpm all", &["pnpm -r all", "xo"]),
-            ("sh lint.sh", &["ruff .", "mypy ."]),
-            ("sh loop.sh", &["for a in b; do\nruff\ndone"]),
-            ("grep 'a && b' c && mypy", &["grep 'a && b' c", "mypy"]),
-            ("(cd a && ruff && black) && mypy", &["cd a && ruff", "cd a && black", "mypy"]),
-            ("cargo clippy && cargo build", &["cargo clippy", "cargo build"]),
-            ("ruff && echo 'open", &["ruff && echo 'open"]),
+    fn the_step_after_the_tests_is_found() {
+        for (command, runners, expected) in [
+            ("pytest", "pytest", None),
+            ("ruff check tests && pytest", "pytest", None),
+            ("pytest && echo ok && rm -r tmp", "pytest", None),
+            ("python -c 'a && b' && pytest -k 'a && b'", "pytest", None),
+            ("cargo build && cargo test", "cargo test", None),
+            ("cargo test && cargo build", "cargo test", Some("cargo build")),
+            ("python -m pytest && mypy", "pytest", Some("mypy")),
+            ("pytest sync && mypy", "pytest", Some("mypy")),
+            (".venv/bin/pytest a && .venv/bin/pytest b", "pytest", Some(".venv/bin/pytest b")),
+            ("(cd a && pytest) && mypy", "pytest", Some("mypy")),
+            ("rm -r test/tmp && eslint test && node test/all.js", "TAP", None),
+            ("xo && ava && tsd", "", Some("tsd")),
+            ("jest && mocha", "jest,mocha", None),
+            ("npm test", "jest", Some("mocha a")),
+            ("STRICT=1 npm test", "jest,mocha", Some("mocha b")),
+            ("npm run unit -- a", "jest", None),
+            ("npm run again", "jest", None),
+            ("make check", "pytest", Some("mypy")),
+            ("make style unit", "pytest", None),
+            ("bash -e ci.sh", "pytest", Some("mypy .")),
+            ("sh -c 'pytest && mypy'", "pytest", Some("mypy")),
+            ("sh every.sh", "pytest", None),
         ] {
-            assert_eq!(without_paths(&tools(command, &read)), expected, "{command}");
+            let runners: Vec<_> = runners.split_terminator(',').map(String::from).collect();
+            assert_eq!(
+                step_after_tests(command, &runners, &read).as_deref(),
+                expected,
+                "{command}"
+            );
         }
     }
 
     #[test]
-    fn the_tools_after_the_tests_are_found() {
-        for (command, runner, expected) in [
-            ("pytest", "pytest", &[][..]),
-            ("ruff check tests && pytest", "pytest", &[]),
-            ("python -m pytest && mypy", "pytest", &["mypy"]),
-            (".venv/bin/pytest a && .venv/bin/pytest b", "pytest", &[".venv/bin/pytest b"]),
-            ("rm -r test/tmp && mocha && xo", "mocha", &["(rm -r test/tmp) && xo"]),
-            ("eslint test && node test/all.js && tsc", "TAP", &["(eslint test) && tsc"]),
-            ("npm test", "jest", &["(tsc) && jest a", "(tsc) && jest b", "(tsc) && xo"]),
+    fn only_a_chain_of_several_tools_may_skip_one() {
+        for (command, expected) in [
+            ("cd a && npm run build && eslint", false),
+            ("sh loop.sh", false),
+            ("sh every.sh", false),
+            ("sh ci.sh", true),
+            ("npm run both -- src", true),
+            ("make check", true),
         ] {
-            let tools = tools_after_tests(command, &[runner.into()], &read);
-            assert_eq!(without_paths(&tools), expected, "{command}");
+            assert_eq!(may_skip_a_tool(command, &read), expected, "{command}");
         }
     }
 }

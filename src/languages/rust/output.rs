@@ -54,23 +54,27 @@ pub fn libtest(lines: &[&str], count: &mut CensusBuilder) {
 }
 
 /// Records the targets that Cargo reports as failed. It names them on another stream than their failures,
-/// so the two are paired by their order, unless a target has crashed and so has no summary.
+/// so the two are paired by their order, unless a target without the test harness makes that ambiguous.
 fn add_failed_targets(
     lines: &[&str],
     failures_of_runs: Vec<Range<usize>>,
     count: &mut CensusBuilder,
 ) {
-    let errors = lines.iter().filter_map(|line| line.strip_prefix("error: "));
-    let targets: Vec<_> = (errors.filter_map(|it| it.split_once("test failed, to rerun pass ")))
-        .map(|(_, target)| target.trim_matches('`'))
-        .collect();
-    if targets.len() == failures_of_runs.len() {
-        for (target, failures) in targets.iter().zip(failures_of_runs) {
-            count.locate_failures(target, failures);
+    let mut with_summary = Vec::new();
+    for (at, line) in lines.iter().enumerate() {
+        let error = line.strip_prefix("error: ");
+        if let Some((_, target)) = error.and_then(|it| it.split_once("test failed, to rerun pass "))
+        {
+            let target = target.trim_matches('`');
+            count.add_failed_target(target);
+            let has_crashed = lines.get(at + 2) == Some(&"Caused by:");
+            with_summary.extend((!has_crashed).then_some(target));
         }
     }
-    for target in targets {
-        count.add_failed_target(target);
+    if with_summary.len() == failures_of_runs.len() {
+        for (target, failures) in with_summary.iter().zip(failures_of_runs) {
+            count.locate_failures(target, failures);
+        }
     }
 }
 
