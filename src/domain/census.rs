@@ -264,6 +264,11 @@ impl Census {
         })
     }
 
+    /// Returns whether this run has a new failure in a test that passed in `earlier`.
+    pub fn fails_what_passed_in(&self, earlier: &Self) -> bool {
+        self.partition_failures(earlier).1.iter().any(|test| earlier.shows_passing(test))
+    }
+
     /// Returns whether this run has named failures, and `earlier` had every one of them too.
     pub fn has_only_failures_of(&self, earlier: &Self) -> bool {
         let (old, new) = self.partition_failures(earlier);

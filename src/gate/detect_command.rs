@@ -22,6 +22,11 @@ pub fn checks(folder: &Path) -> Vec<String> {
     languages::ci_checks::propose(&OnDisk(folder))
 }
 
+/// Returns the version files of the languages in which the project in `folder` has no tests.
+pub fn version_files_of_other_languages(folder: &Path) -> Vec<&'static str> {
+    languages::version_files_of_other_languages(&OnDisk(folder))
+}
+
 /// Returns the program that runs the package scripts of the project in `folder`.
 pub fn package_manager(folder: &Path) -> &'static str {
     languages::javascript::package_manager(&OnDisk(folder))

@@ -240,6 +240,15 @@ mod tests {
     }
 
     #[test]
+    fn an_old_failure_is_not_taken_for_a_passing_test_of_the_same_name() {
+        let passing = "test x ... ok\ntest result: ok. 1 passed\n";
+        let failing = "failures:\n    x\n\ntest result: FAILED. 1 failed\n";
+        let before = read(&format!("{passing}{failing}")).unwrap();
+        assert!(!before.fails_what_passed_in(&before));
+        assert!(read(&failing.repeat(2)).unwrap().fails_what_passed_in(&before));
+    }
+
+    #[test]
     fn a_cargo_target_without_a_summary_is_never_given_the_failures_of_another() {
         let summary = "failures:\n    x\n\ntest result: FAILED. 1 failed\n\n";
         let error = |target: &str| format!("error: test failed, to rerun pass `{target}`\n");

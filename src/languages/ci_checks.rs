@@ -57,6 +57,17 @@ pub fn is_linter(word: &str) -> bool {
     is_listed(LINTERS, word)
 }
 
+/// Returns true if the `words` of a simple command start a linter, by themselves or through a launcher.
+pub fn calls_linter(words: &[String]) -> bool {
+    let [program, args @ ..] = words else { return false };
+    // A program may be named by its path, or by a variable of make such as `$(RUFF)`.
+    let program = program.rsplit('/').next().unwrap_or(program);
+    let program = program.trim_matches(['$', '(', ')']).to_lowercase();
+    let mut args = args.iter().take_while(|word| !is_listed(OTHER_VERBS, word));
+    is_linter(&program)
+        || is_listed(LAUNCHERS, &program) && args.any(|word| word.split(':').any(is_linter))
+}
+
 /// Adds the shell commands in one part of a CI file to `found`, each with the folder that it runs in.
 fn collect_commands(part: &Value, outer: &str, found: &mut Vec<(String, String)>) {
     let own = part["working-directory"]
@@ -102,11 +113,7 @@ fn is_check(folder: &str, command: &str, project: &dyn ProjectFiles) -> bool {
     let all = || text.split([' ', ':']);
     let formats = all().any(|word| is_listed(FORMATTERS, word));
     let only_checks = all().any(|word| word.contains("check") || ["--diff", "-c"].contains(&word));
-    let words = shell::words(command.rsplit("&&").next().unwrap_or(command));
-    let mut before_tool = words.iter().take_while(|word| !word.split(':').any(is_linter));
-    let is_launched = before_tool.clone().count() < words.len()
-        && before_tool.clone().next().is_none_or(|program| is_listed(LAUNCHERS, program))
-        && !before_tool.any(|word| is_listed(OTHER_VERBS, word));
+    let is_launched = calls_linter(&shell::words(command.rsplit("&&").next().unwrap_or(command)));
     // The CI's own variables would not be set, and a pipeline may hide a failure.
     let is_plain = ![folder, command].iter().any(|it| it.contains(['$', '#', '|', ';']));
     is_plain

@@ -9,7 +9,7 @@
 //! `functions` and `mutants` find changed functions and break them, `literals` finds special cases,
 //! `hollow` finds tests that check nothing, `refactoring` follows renames and moves in tests,
 //! `manifest` restores test settings, and `allowed_commands` checks commands against an allow list.
-//! `shell` reads commands, `chains` finds their steps, `selection` narrows them to some tests,
+//! `shell` and `makefile` read commands, `chains` finds their steps, `selection` narrows them to some tests,
 //! `excerpt` finds the failures in their output, and `ci_checks` finds the linters that a project runs.
 
 pub mod allowed_commands;
@@ -25,6 +25,7 @@ pub mod javascript;
 mod junit;
 mod language;
 pub mod literals;
+pub mod makefile;
 pub mod manifest;
 pub mod mutants;
 mod others;
@@ -75,6 +76,12 @@ pub fn test_commands(project: &dyn ProjectFiles) -> Vec<String> {
         ALL.iter().filter_map(|language| (language.test_command)(project)).collect();
     let has_make_target = || project.read("Makefile").lines().any(|line| line.starts_with("test:"));
     if found.is_empty() && has_make_target() { vec!["make test".into()] } else { found }
+}
+
+/// Returns the version files of the languages in which a project has no tests.
+pub fn version_files_of_other_languages(project: &dyn ProjectFiles) -> Vec<&'static str> {
+    let others = ALL.into_iter().filter(|language| (language.test_command)(project).is_none());
+    others.flat_map(|language| &language.version).flat_map(|it| it.files).copied().collect()
 }
 
 /// Returns how each language's version is chosen and shown.

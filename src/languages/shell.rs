@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 
 use super::javascript::{self, package_json};
+use super::makefile;
 
 /// Words that can come before the program's name in a command.
 const PREFIXES: &str = "env exec time timeout nice command xvfb-run cross-env npx uv poetry run if then else do ! { set";
@@ -11,6 +12,8 @@ const PREFIXES: &str = "env exec time timeout nice command xvfb-run cross-env np
 const FOLDER_FLAGS: [&str; 6] = ["--prefix", "-C", "--cwd", "--dir", "--directory", "--project"];
 /// The start of a command that finds programs as a package script does.
 pub const PACKAGE_PATH: &str = r#"export PATH="$PWD/node_modules/.bin:$PATH" && "#;
+/// The shell scripts that only download and start a build tool.
+const WRAPPERS: [&str; 2] = ["mvnw", "gradlew"];
 /// The most scripts that are read for one command.
 pub(super) const MAX_SCRIPTS: usize = 200;
 
@@ -108,31 +111,58 @@ pub(super) fn called(words: &[String], dir: &str, read: &dyn Fn(&str) -> String)
     let [program, args @ ..] = words else { return Vec::new() };
     let file = |name: &str| read(&join_path(dir, name));
     match &**program {
-        "make" => args.iter().flat_map(|target| make_recipe(&file("Makefile"), target)).collect(),
-        "sh" | "bash" => args.iter().take(2).flat_map(|arg| [file(arg), arg.clone()]).collect(),
+        "make" => {
+            let text = makefile::text(&file);
+            let named = args.iter().map(String::as_str).filter(|it| !it.contains('='));
+            let mut targets: Vec<_> = named.filter(|it| !it.starts_with('-')).collect();
+            targets.extend(makefile::default_target(&text).filter(|_| targets.is_empty()));
+            targets.iter().flat_map(|target| makefile::commands(&text, target)).collect()
+        }
+        "sh" | "bash" => {
+            let count =
+                args.iter().take_while(|it| it.starts_with('-') || is_option_name(it)).count();
+            let (flags, Some(operand)) = (args[..count].join(" "), args.get(count)) else {
+                return Vec::new();
+            };
+            let script = if has_flag(&flags, 'c') { operand.clone() } else { file(operand) };
+            let options = if has_exit_flag(&flags) { "set -e\n" } else { "" };
+            let is_read = !script.is_empty() && !is_wrapper(operand);
+            Vec::from_iter(is_read.then(|| format!("{options}{script}")))
+        }
         name if javascript::PACKAGE_MANAGERS.contains(&name) => {
             package_json::called_scripts(&file("package.json"), args)
         }
-        name if name.contains('/') => {
-            Vec::from_iter(Some(file(name)).filter(|it| it.starts_with("#!")))
+        name if name.contains('/') && !is_wrapper(name) => {
+            Vec::from_iter(Some(file(name)).filter(|text| is_shell_script(text)))
         }
         _ => Vec::new(),
     }
 }
 
-/// Returns the commands that make `target`: a call of `make` for its prerequisites, and then each
-/// line of its recipe.
-pub fn make_recipe(makefile: &str, target: &str) -> Vec<String> {
-    let makefile = makefile.replace("\\\n", " ");
-    let mut lines = makefile.lines();
-    let prerequisites = lines.find_map(|line| {
-        let (targets, rest) = line.split_once(':').filter(|it| !it.1.starts_with('='))?;
-        targets.split(' ').any(|name| name == target).then(|| rest.split('#').next())?
-    });
-    let Some(prerequisites) = prerequisites else { return Vec::new() };
-    let recipe = lines.map_while(|line| line.strip_prefix('\t'));
-    let recipe = recipe.map(|line| line.trim_start_matches(['@', '-', '+']).to_owned());
-    [format!("make {prerequisites}")].into_iter().chain(recipe).collect()
+fn is_wrapper(path: &str) -> bool {
+    WRAPPERS.iter().any(|name| path.ends_with(name))
+}
+
+fn is_shell_script(text: &str) -> bool {
+    let shebang = text.lines().next().and_then(|line| line.strip_prefix("#!")).unwrap_or_default();
+    shebang.split(['/', ' ']).any(|word| ["sh", "bash", "dash", "zsh"].contains(&word))
+}
+
+/// Returns true if `word` is a value of the shell's flag `-o`.
+fn is_option_name(word: &str) -> bool {
+    ["errexit", "nounset", "pipefail", "xtrace"].contains(&word)
+}
+
+/// Returns true if `flags` tell a shell to exit when a command fails.
+pub(super) fn has_exit_flag(flags: &str) -> bool {
+    has_flag(flags, 'e') || flags.contains("-o errexit")
+}
+
+/// Returns true if `letter` is among the short flags in `flags`.
+fn has_flag(flags: &str, letter: char) -> bool {
+    let mut short =
+        flags.split(' ').filter(|word| word.starts_with('-') && !word.starts_with("--"));
+    short.any(|word| word.contains(letter))
 }
 
 #[cfg(test)]

@@ -33,8 +33,9 @@ fn a_committed_check_holds_the_agent_to_what_is_new() {
 
 #[test]
 fn neither_an_earlier_tool_nor_a_rewrite_hides_a_new_problem() {
-    for check in ["! grep -Hn bad old.txt && ! grep -Hn bad n*.txt", "sed -i s/bad/good/ *.txt"] {
+    for check in ["lint old.txt && lint n*.txt", "sed -i s/bad/good/ *.txt"] {
         let world = World::new();
+        world.install_script("lint", r#"! grep -Hn bad "$@""#);
         world.commit(&[("old.txt", "bad\n"), ("none.txt", "")]);
         let flags = ["--iterations=1", "--checks", check];
         world.do_task(&format!("{FIX}; echo bad > new.txt"), &flags).exits(1).stdout_has("new.txt");
@@ -120,6 +121,7 @@ fn a_version_file_is_named_only_if_it_changes_the_version_of_a_tool() {
         (".go-version", "1.20", "syntax error", false),
         (".go-version", "1.30", "undefined: Add", false),
         (".nvmrc", "1.30", "syntax error", false),
+        (".nvmrc", "1.20", "tool: command not found", false),
     ] {
         let world = World::new();
         // This is how the shim of a version manager picks a version.

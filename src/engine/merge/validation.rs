@@ -127,10 +127,10 @@ fn check(gate: &mut GateRun, branch: &str, is_guess: bool) -> Result<MergeCheck>
         if has_stopped || validation::is_inconclusive(gate)? {
             return Ok(skipped("already fails before it has run all its tests"));
         }
-        let skipped = validation::step_after_tests(gate, &red).map(|step| {
+        let skipped = validation::steps_after_tests(gate, &red).map(|steps| {
             format!(
-                "The merge was not checked by `{step}`, since the tests before it in `{command}` \
-                already fail on {branch}."
+                "The merge was not checked by {steps}, since earlier tests in `{command}` already \
+                fail on {branch}."
             )
         });
         return Ok(MergeCheck::Passed { skipped });

@@ -66,12 +66,12 @@ fn check_part(
     {
         return check_tool(gate, command, commit);
     }
-    if let Some(going_on) = chains::split::ignoring_errors(command) {
+    if let Some(going_on) = chains::split::ignoring_errors(command, &|name| gate.base_file(name)) {
         return check_tool(gate, &going_on, commit);
     }
     let reason = format!(
-        "the check `{}` stops at an old problem, so its later tools may never have run; list each \
-        tool under `checks`",
+        "the check `{}` has old problems, which may have kept its later tools from running; list \
+        each tool under `checks`",
         name(command)
     );
     Ok(check_tool(gate, command, commit)?.or_else(|| Some(Finding::for_person(reason))))
@@ -79,7 +79,7 @@ fn check_part(
 
 /// Returns a command as a message shows it.
 fn name(command: &str) -> String {
-    headline(command.trim_start_matches(shell::PACKAGE_PATH), limits::ACTIVITY_CHARS)
+    headline(&command.replace(shell::PACKAGE_PATH, ""), limits::ACTIVITY_CHARS)
 }
 
 /// Does what `check_commit` does, for a command that runs one tool.
@@ -92,8 +92,8 @@ fn check_tool(
     if result.is_green() {
         return Ok(None);
     }
-    let shown = result.command.trim_start_matches(shell::PACKAGE_PATH);
-    let reason = feedback::reason("the check", shown, &result.output);
+    let shown = result.command.replace(shell::PACKAGE_PATH, "");
+    let reason = feedback::reason("the check", &shown, &result.output);
     let details = feedback::feedback("check", &result.command, &result.output);
     let finding = match on_base(gate, command)?.filter(|it| !it.is_green()) {
         Some(on_base) if has_no_answer(&on_base) => Finding::for_person(format!(

@@ -8,7 +8,7 @@ use crate::domain::error::Result;
 use crate::domain::limits;
 use crate::domain::run::Output;
 use crate::domain::task::{Failure, FailureClass};
-use crate::domain::text::{headline, one_line, printable};
+use crate::domain::text::{one_line, printable};
 use crate::formats::failure;
 use crate::gate::feedback;
 use crate::gate::finding::Finding;
@@ -88,75 +88,74 @@ pub(super) fn check(gate: &mut GateRun) -> Result<Option<Finding>> {
     if !is_acceptable(gate, &result)? {
         return Ok(Some(failed(&gate.input, &result, "")));
     }
-    if let Some(finding) = newly_failed_targets(gate, &result)? {
-        return Ok(Some(finding.with_evidence(&result)));
-    }
-    if let Some(finding) = newly_failed_namesakes(gate, &result)? {
-        return Ok(Some(finding.with_evidence(&result)));
-    }
-    Ok(unreached_work(gate, &result).map(|it| Finding::for_person(it).with_evidence(&result)))
+    let Some(now) = result.census.as_ref().filter(|_| !result.is_green()) else { return Ok(None) };
+    let before = gate.confirmed_base_failures()?.and_then(|base| base.census).unwrap_or_default();
+    let finding = newly_failed_targets(&result, now, &before)
+        .or_else(|| newly_failed_namesakes(&result, now, &before))
+        .or_else(|| unreached_work(gate, &result).map(Finding::for_person));
+    Ok(finding.map(|finding| finding.with_evidence(&result)))
 }
 
 /// Returns the reason for a person to decide, if allowed failures have ended the validation early.
 fn unreached_work(gate: &GateRun, result: &CommandResult) -> Option<String> {
-    // At the merge of a waived task, a person has decided already.
-    let is_decided = gate.input.purpose == GatePurpose::ValidationOnly;
-    if is_decided || gate.input.checks.is_partial || result.is_green() {
+    // A merge records a caveat instead, if its task was waived or the command is the project's.
+    if gate.input.purpose == GatePurpose::ValidationOnly || gate.input.checks.is_partial {
         return None;
     }
     if result.census.as_ref().is_some_and(|census| census.stopped_early) {
         let reason = "nothing new fails, but the runner stopped at an old failure, so other tests may never have run";
         return Some(reason.into());
     }
-    let step = step_after_tests(gate, result)?;
+    let steps = steps_after_tests(gate, result)?;
     Some(format!(
-        "nothing new fails, but the old failures may have kept `{step}` from running; validate with \
+        "nothing new fails, but the old failures may have kept {steps} from running; validate with \
         the tests alone, and list the later steps under `checks`"
     ))
 }
 
-/// Returns the step of the validation that follows the tests which failed in `result`.
+/// Returns a list of the validation's steps that follow the tests which failed in `result`, if any do.
 ///
 /// The gate never runs such a step by itself, since it may be one that must wait for passing tests,
 /// such as a release.
-pub fn step_after_tests(gate: &GateRun, result: &CommandResult) -> Option<String> {
-    let runners = result.census.as_ref().map_or(&[][..], |census| &census.runners);
-    let step = chains::step_after_tests(&result.command, runners, &|name| gate.base_file(name))?;
-    Some(headline(&step, limits::ACTIVITY_CHARS))
+pub fn steps_after_tests(gate: &GateRun, result: &CommandResult) -> Option<String> {
+    let census = result.census.clone().unwrap_or_default();
+    let steps = chains::steps_after_tests(&result.command, &census, &|name| gate.base_file(name));
+    (!steps.is_empty())
+        .then(|| format!("`{}`", one_line(&steps.join("`, `"), limits::REASON_BYTES)))
 }
 
 /// Returns a finding if a failing test only shares its name with one that failed on the base.
-fn newly_failed_namesakes(gate: &mut GateRun, result: &CommandResult) -> Result<Option<Finding>> {
-    let Some(now) = result.census.as_ref().filter(|_| !result.is_green()) else { return Ok(None) };
-    let before = gate.confirmed_base_failures()?.and_then(|base| base.census).unwrap_or_default();
-    let tests = one_line(&now.newly_located_failures(&before).join(", "), limits::ACTIVITY_CHARS);
-    Ok((!tests.is_empty()).then(|| {
+fn newly_failed_namesakes(
+    result: &CommandResult,
+    now: &Census,
+    before: &Census,
+) -> Option<Finding> {
+    let tests = one_line(&now.newly_located_failures(before).join(", "), limits::ACTIVITY_CHARS);
+    (!tests.is_empty()).then(|| {
         let reason = format!("the validation has failures that the base did not have: {tests}");
         let details = feedback::feedback(result.label(), &result.command, &result.output);
         Finding::for_agent(FailureClass::Test, &reason, format!("Note that {reason}.\n\n{details}"))
-    }))
+    })
 }
 
 /// Returns a finding if a run with no new failing test fails in a part of the build that did not fail
 /// on the base.
-fn newly_failed_targets(gate: &mut GateRun, result: &CommandResult) -> Result<Option<Finding>> {
-    let Some(now) = result.census.as_ref().filter(|_| !result.is_green()) else { return Ok(None) };
-    let before = gate.confirmed_base_failures()?.and_then(|base| base.census).unwrap_or_default();
-    let targets = now.newly_failed_targets(&before).join("`, `");
+fn newly_failed_targets(result: &CommandResult, now: &Census, before: &Census) -> Option<Finding> {
+    let targets = now.newly_failed_targets(before).join("`, `");
     if targets.is_empty() {
-        return Ok(None);
+        return None;
     }
     let targets = one_line(&targets, limits::ACTIVITY_CHARS);
     let reason = format!("the validation fails in `{targets}`, which did not fail on the base");
     let count = |census: &Census| census.failed_targets.iter().flatten().count();
     // If no more parts fail than before, the work may only have renamed one.
-    Ok(Some(if count(now) > count(&before) {
+    Some(if count(now) > count(before) {
         let details = feedback::feedback(result.label(), &result.command, &result.output);
         let feedback = format!("Note that {reason}.\n\n{details}");
         Finding::for_agent(failure_class(&result.output, Some(now)), reason, feedback)
     } else {
         Finding::for_person(reason)
-    }))
+    })
 }
 
 /// Runs the tests that failed in the previous iteration, and returns the result if one fails again.
@@ -231,7 +230,7 @@ pub(super) fn is_acceptable(gate: &mut GateRun, result: &CommandResult) -> Resul
         let before = base.and_then(|base| base.census).unwrap_or_default();
         let now = result.census.clone().unwrap_or_default();
         let has_lost_all = before.size() > 0 && now.size() == 0;
-        return Ok(!has_lost_all && !now.failures().any(|test| before.shows_passing(test)));
+        return Ok(!has_lost_all && !now.fails_what_passed_in(&before));
     }
     let base = base.filter(|base| base.ending == result.output.ending);
     let censuses = result.census.as_ref().zip(base.as_ref().and_then(|base| base.census.as_ref()));

@@ -8,7 +8,7 @@ use crate::domain::error::Result;
 use crate::gate::detect_command;
 use crate::git::generated;
 use crate::languages::javascript::package_json;
-use crate::languages::shell;
+use crate::languages::{makefile, shell};
 
 /// The names of the scripts and make targets that usually generate source code.
 const GENERATING: [&str; 5] = ["generate", "codegen", "gen", "proto", "protos"];
@@ -36,12 +36,12 @@ pub(super) fn find(search: &Search, entry: &Path) -> Result<Option<String>> {
     for folder in folders {
         let scripts = package_json::scripts(&search.read(folder.join("package.json")));
         let script = scripts.iter().find(|(script, command)| makes_it(script, command));
-        let makefile = search.read(folder.join("Makefile"));
+        let makefile = makefile::text(&|name| search.read(folder.join(name)));
         let own_target = entry.strip_prefix(folder).unwrap_or(entry);
         let mut targets = makefile.lines().filter_map(|line| Some(line.split_once(':')?.0));
         let target = targets.find(|target| {
             Path::new(target) == own_target
-                || makes_it(target, &shell::make_recipe(&makefile, target).join(" "))
+                || makes_it(target, &makefile::commands(&makefile, target).join(" "))
         });
         let place = search.in_settings(folder);
         let command = match (script, target) {

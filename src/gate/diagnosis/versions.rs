@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::{Difference, Fix, Search, quoted};
 use crate::domain::error::OrLog;
+use crate::gate::detect_command;
 use crate::languages;
 use crate::os::child;
 use crate::sandbox::environment;
@@ -37,9 +38,10 @@ pub(super) fn differences(search: &Search) -> Vec<Difference> {
         return Vec::new();
     }
     let own_files = languages::versions().flat_map(|version| version.files);
+    let unrelated = detect_command::version_files_of_other_languages(&search.base.work_dir.folder);
     let difference = |name: &&str| {
         let found = version_file(search, name)?;
-        if is_certain {
+        if is_certain && !unrelated.contains(name) {
             return Some(found);
         }
         let (users, clean) = unequal_versions(search, name)?;
@@ -76,6 +78,10 @@ fn version_file(search: &Search, name: &str) -> Option<Difference> {
 /// Returns the user's version and the clean checkout's of a language that the file `name` governs, if
 /// they differ.
 fn unequal_versions(search: &Search, name: &str) -> Option<(String, String)> {
+    // A checkout that belongs to a sandbox must not choose a program to run on the host.
+    if !search.base.is_on_host {
+        return None;
+    }
     let version = |command: &str, folder: &Path| {
         let (mut shell, mut first_line) = (Command::new("/bin/sh"), None);
         shell.args(["-c", command]).current_dir(folder);
@@ -88,8 +94,6 @@ fn unequal_versions(search: &Search, name: &str) -> Option<(String, String)> {
         first_line.filter(|_| status.success())
     };
     let (users, clean) = (search.base.project.folder(), &search.base.work_dir.folder);
-    // A checkout that belongs to a sandbox must not choose a program to run on the host.
-    search.base.is_on_host.then_some(())?;
     languages::versions()
         .filter(|it| it.files.contains(&name) || COMMON_FILES.contains(&name))
         .filter_map(|it| version(it.command, &users).zip(version(it.command, clean)))

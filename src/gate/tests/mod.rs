@@ -231,6 +231,7 @@ fn a_projects_check_objects_only_to_what_is_new() {
 fn a_projects_check_that_stops_at_an_old_problem_and_cannot_be_split_never_passes() {
     for (check, commit, expected) in [
         ("lint && lint more", "a b Old | a", "passed"),
+        ("lint && deploy", "a b Old | a", "person"),
         ("lint && [ -d more ] && lint more", "a b Old | a", "person"),
         ("lint && [ -d more ] && lint more", "a New Old | a", "test"),
     ] {

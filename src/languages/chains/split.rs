@@ -1,30 +1,46 @@
-//! This module splits a chain of commands into one command for each of its tools.
+//! This module splits a chain of linters into one command for each.
 //!
-//! These commands are run, so a script is split only if each tool then does what it does in the chain.
+//! These commands are run although an earlier one has failed. So a chain is split only if it holds nothing
+//! but known linters and what prepares for them, and each linter then does what it does in the chain.
 
-use super::{called_scripts, commands_of, is_preparation, subshell};
-use crate::languages::javascript;
+use super::IGNORE_ERRORS;
+use super::steps::{Chain, Kind, called_scripts, commands_of, subshell};
 use crate::languages::shell::{self, PACKAGE_PATH};
+use crate::languages::{javascript, makefile};
 
-/// The words that start a command which decides whether, or where, the later ones run.
-const CONTROL_WORDS: &str = "if for while case function { [ [[ test exit trap pushd";
-/// The texts with which a script reads its arguments or its own path, which are lost outside it.
-const OWN_VARIABLES: [&str; 6] = ["$0", "$1", "${1", "$@", "$*", "BASH_SOURCE"];
+/// The words that start a command which decides whether the later ones run.
+const CONTROL_WORDS: [&str; 4] = ["if", "while", "!", "{"];
+/// The texts with which a script reads variables that are lost outside it.
+const OWN_VARIABLES: [&str; 7] = ["$0", "$1", "${1", "$@", "$*", "BASH_SOURCE", "npm_"];
+/// The starts of the lines with which a makefile changes how every recipe runs.
+const MAKE_SETTINGS: [&str; 5] = ["export", "include", "-include", ".ONESHELL", ".EXPORT"];
 /// How deep scripts that call scripts are followed.
 const MAX_DEPTH: u32 = 5;
 
-/// Returns a command for each tool that `command` chains, whether by itself or through package scripts,
+/// Returns a command for each linter that `command` chains, whether by itself or through package scripts,
 /// make targets and shell scripts. `read` returns the text of a file in the command's folder.
 pub fn tools(command: &str, read: &dyn Fn(&str) -> String) -> Vec<String> {
-    let tools = tools_in(command, "", read, MAX_DEPTH).filter(|tools| tools.len() > 1);
-    tools.unwrap_or_else(|| vec![command.into()])
+    let tools = only_lints(command, read).then(|| tools_in(command, "", read, MAX_DEPTH)).flatten();
+    tools.filter(|tools| tools.len() > 1).unwrap_or_else(|| vec![command.into()])
 }
 
-/// Returns a form of a call of `make` that runs every tool. It then fails, so that the gate compares the
-/// problems that they print with those on the base.
-pub fn ignoring_errors(tool: &str) -> Option<String> {
-    let is_make = shell::words(commands_of(tool).last()?).first()? == "make";
-    is_make.then(|| format!("{tool} --ignore-errors; false"))
+/// Returns a form of a call of `make` that runs every linter, if it has one. That form then fails, so that
+/// the gate compares the problems that the linters print with those on the base.
+pub fn ignoring_errors(tool: &str, read: &dyn Fn(&str) -> String) -> Option<String> {
+    let last = commands_of(tool).pop()?.text;
+    let is_make = shell::words(&last).first()? == "make" && !last.contains(['|', '>', '#']);
+    let going_on = format!("{tool}{IGNORE_ERRORS}");
+    (is_make && only_lints(tool, read) && !super::may_skip_a_tool(&going_on, read))
+        .then(|| going_on + "; false")
+}
+
+/// Returns true if `command` does nothing but call linters, which must all pass, and prepare for them.
+fn only_lints(command: &str, read: &dyn Fn(&str) -> String) -> bool {
+    let steps = Chain::of(command, read).steps;
+    let mut after_start =
+        steps.iter().skip_while(|it| matches!(it.kind, Kind::Setting | Kind::Build));
+    after_start.all(|step| matches!(step.kind, Kind::Setting | Kind::Linter))
+        && !steps.iter().any(|step| step.command.contains("||"))
 }
 
 /// Does what `tools` does for a script that runs in `dir`. Returns `None` if it cannot be split.
@@ -34,31 +50,27 @@ fn tools_in(
     read: &dyn Fn(&str) -> String,
     depth: u32,
 ) -> Option<Vec<String>> {
-    let commands = commands_of(script);
-    let is_control = |command: &String| {
-        let words = shlex::split(command).unwrap_or_default();
-        words.first().is_none_or(|first| CONTROL_WORDS.split(' ').any(|word| word == first))
-    };
-    // In a script of several lines, `a && b` is a condition, since a failure of `a` does not end it.
-    let has_condition =
-        script.contains("||") || script.trim().contains('\n') && script.contains("&&");
-    if has_condition || commands.iter().any(is_control) {
-        return None;
-    }
     // The commands that prepare for the later ones are repeated before each tool.
     let (mut dir, mut preparation, mut tools) = (dir.to_owned(), String::new(), Vec::new());
-    for (at, command) in commands.iter().enumerate() {
-        if let [cd, inner] = &shell::split(command)[..]
+    for command in commands_of(script).into_iter().map(|command| command.text) {
+        let words = shlex::split(&command)?;
+        if CONTROL_WORDS.contains(&&**words.first()?) || command.contains("||") {
+            return None;
+        }
+        if let [cd, inner] = &words[..]
             && cd == "cd"
         {
             dir = shell::join_path(&dir, inner);
         }
-        if subshell(command).is_none() && is_preparation(command) && at + 1 < commands.len() {
-            preparation.extend([command, " && "]);
-        } else {
-            let called = called_tools(command, &dir, read, depth);
-            let called = called.unwrap_or_else(|| vec![command.clone()]);
-            tools.extend(called.iter().map(|tool| format!("{preparation}{tool}")));
+        if subshell(&command).is_none() && Kind::of(&command) == Kind::Setting {
+            preparation.extend([&command, " && "]);
+            continue;
+        }
+        let called = called_tools(&command, &dir, read, depth);
+        let called = called.unwrap_or_else(|| vec![command.clone()]);
+        tools.extend(called.iter().map(|tool| format!("{preparation}{tool}")));
+        if Kind::of(&command) == Kind::Build {
+            preparation.extend([&command, " && "]);
         }
     }
     Some(tools)
@@ -76,18 +88,14 @@ fn called_tools(
         return tools_in(inner, dir, read, depth);
     }
     let words = Some(shell::split(command)).filter(|words| is_bare_call(words))?;
-    let (program, mut texts) = (words.first()?, called_scripts(&words, dir, read));
-    if program == "make" {
-        let has_settings = |line: &str| ["export", "include"].iter().any(|it| line.starts_with(it));
-        // Only make can expand its variables and pass them on.
-        if texts.iter().any(|text| text.contains('$'))
-            || read(&shell::join_path(dir, "Makefile")).lines().any(has_settings)
-        {
-            return None;
-        }
-        texts = texts.iter().flat_map(|text| one_target_each(text)).collect();
-    }
-    if texts.iter().any(|text| OWN_VARIABLES.iter().any(|it| text.contains(it))) {
+    let (program, texts) = (words.first()?, called_scripts(&words, dir, read));
+    let has = |part: &str| texts.iter().any(|text| text.contains(part));
+    let has_settings = || {
+        let makefile = makefile::text(&|name| read(&shell::join_path(dir, name)));
+        makefile.lines().any(|line| MAKE_SETTINGS.iter().any(|it| line.starts_with(it)))
+    };
+    // Only make can expand its variables and pass them on.
+    if program == "make" && (has("$") || has_settings()) || OWN_VARIABLES.into_iter().any(has) {
         return None;
     }
     let prefix = if javascript::PACKAGE_MANAGERS.contains(&&**program) { PACKAGE_PATH } else { "" };
@@ -108,19 +116,6 @@ fn is_bare_call(words: &[String]) -> bool {
         && !args.iter().any(|it| it.starts_with('-') || it.contains('='))
 }
 
-/// Turns a call of `make` for several targets into one call for each, and leaves other texts as they are.
-fn one_target_each(text: &str) -> Vec<String> {
-    let words = shell::split(text);
-    match &words[..] {
-        [make, targets @ ..]
-            if make == "make" && is_bare_call(&words) && !text.contains(['&', ';']) =>
-        {
-            targets.iter().map(|target| format!("make {target}")).collect()
-        }
-        _ => vec![text.into()],
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::super::tests::read;
@@ -131,14 +126,13 @@ mod tests {
         for (command, expected) in [
             ("ruff check && mypy", &["ruff check", "mypy"][..]),
             ("make lint", &["mypy", "cd a && ruff", "cd a && black"]),
-            ("make check", &["make style", "make unit", "mypy"]),
+            ("make both", &["make style", "mypy"]),
             ("cd web && npm run all", &["cd web && eslint", "cd web && tsc"]),
-            ("npm test", &["tsc", "jest", "mocha a", "mocha b", "xo"]),
-            ("pnpm all", &["pnpm -r all", "xo"]),
-            ("sh lint.sh", &[". ./env && ruff .", ". ./env && mypy ."]),
-            ("grep 'a && b' c && mypy", &["grep 'a && b' c", "mypy"]),
+            ("npm run lint", &["xo", "eslint", "tsc"]),
+            ("sh lint.sh", &["set -e && . ./env && ruff .", "set -e && . ./env && mypy ."]),
+            ("ruff 'a && b' && .venv/bin/mypy", &["ruff 'a && b'", ".venv/bin/mypy"]),
             ("(cd a && ruff && black) && mypy", &["cd a && ruff", "cd a && black", "mypy"]),
-            ("cargo clippy && cargo build", &["cargo clippy", "cargo build"]),
+            ("uv sync && ruff && mypy", &["uv sync", "uv sync && ruff", "uv sync && mypy"]),
         ] {
             let tools = tools(command, &read).into_iter().map(|it| it.replace(PACKAGE_PATH, ""));
             assert_eq!(tools.collect::<Vec<_>>(), expected, "{command}");
@@ -156,11 +150,28 @@ mod tests {
             "STRICT=1 npm run both",
             "sh loop.sh",
             "sh guard.sh",
+            "sh help.sh",
+            "npm run own",
+            "make release",
+            "ruff && rm -r types",
+            "ruff && aws s3 sync . there && mypy",
             "ruff && [ -n \"$RELEASE\" ] && deploy",
             "ruff && mypy || true",
             "ruff && echo 'open",
         ] {
             assert_eq!(tools(command, &read), [command]);
+        }
+    }
+
+    #[test]
+    fn make_ignores_errors_only_if_that_runs_every_linter_and_nothing_else() {
+        for (command, expected) in [
+            ("make style", true),
+            ("make line", false),
+            ("make release", false),
+            ("make style | cat", false),
+        ] {
+            assert_eq!(ignoring_errors(command, &read).is_some(), expected, "{command}");
         }
     }
 }
