@@ -5,11 +5,11 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::javascript::{self, package_json};
-use super::{ProjectFiles, shell};
+use super::{ProjectFiles, makefile, shell};
 
 /// The programs and the names of scripts that check code without testing it.
 const LINTERS: &str = "lint fmt format typecheck type-check check-types typing types tsc clippy vet gofmt staticcheck \
-    golangci-lint ruff black flake8 pylint isort mypy pyright eslint xo oxlint stylelint prettier biome \
+    golangci-lint ruff black flake8 pyflakes ty pylint isort mypy pyright eslint xo oxlint stylelint prettier biome \
     checkstyle spotless";
 /// The programs that rewrite files unless a flag tells them only to check.
 const FORMATTERS: &str = "fmt format gofmt black isort prettier";
@@ -35,7 +35,8 @@ pub fn propose(project: &dyn ProjectFiles) -> Vec<String> {
     }
     found.retain(|(folder, command)| is_check(folder, command, project));
     if found.is_empty() {
-        let (manager, makefile) = (javascript::package_manager(project), project.read("Makefile"));
+        let (manager, makefile) =
+            (javascript::package_manager(project), makefile::text(&|name| project.read(name)));
         let scripts = package_json::scripts(&project.read("package.json")).into_iter();
         let targets = makefile.lines().filter_map(|line| Some(line.split_once(':')?.0));
         let targets = targets.filter(|name| !name.contains([' ', '\t']));
@@ -111,7 +112,8 @@ fn is_check(folder: &str, command: &str, project: &dyn ProjectFiles) -> bool {
     let read = |name: &str| project.read(&shell::join_path(folder, name));
     let text = format!("{command} {}", shell::called_text(command, &read).join(" "));
     let all = || text.split([' ', ':']);
-    let formats = all().any(|word| is_listed(FORMATTERS, word));
+    let formats =
+        all().filter_map(|word| word.rsplit('/').next()).any(|it| is_listed(FORMATTERS, it));
     let only_checks = all().any(|word| word.contains("check") || ["--diff", "-c"].contains(&word));
     let is_launched = calls_linter(&shell::words(command.rsplit("&&").next().unwrap_or(command)));
     // The CI's own variables would not be set, and a pipeline may hide a failure.
@@ -122,7 +124,8 @@ fn is_check(folder: &str, command: &str, project: &dyn ProjectFiles) -> bool {
         && (only_checks || !formats)
 }
 
-fn is_listed(list: &str, word: &str) -> bool {
+/// Returns true if `word` is one of the words in `list`.
+pub(super) fn is_listed(list: &str, word: &str) -> bool {
     list.split(' ').any(|listed| listed == word)
 }
 
@@ -177,7 +180,7 @@ mod tests {
             (
                 &[(
                     ".gitlab-ci.yml",
-                    "a: {script: ['if ! black --check .; then', ruff --version, mkdir lint, \
+                    "a: {script: ['if ! black --check .; then', ruff --version, mkdir lint, bin/black ., \
                     'eslint || true', mypy src test, pnpm --filter web lint]}",
                 )],
                 "mypy src test, pnpm --filter web lint",

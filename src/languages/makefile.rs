@@ -12,35 +12,58 @@ pub fn default_target(makefile: &str) -> Option<&str> {
     variable(makefile, ".DEFAULT_GOAL").or_else(|| targets.find(|name| !name.starts_with('.')))
 }
 
-/// Returns the commands that make `target`: a call of `make` for each prerequisite, and then each line of
-/// its recipe. A line whose failure make ignores ends in `|| true`.
+/// Returns true if the makefile takes further rules from other files.
+pub fn has_includes(makefile: &str) -> bool {
+    makefile.lines().any(|line| line.trim_start_matches(['-', 's']).starts_with("include "))
+}
+
+/// Returns the commands that make `target`: a call of `make` for each prerequisite in any of its rules,
+/// and then each line of its recipe.
+///
+/// A line whose failure make ignores ends in `|| true`. A conditional in the recipe gives the lines `if`,
+/// `else` and `fi` around all its branches.
 pub fn commands(makefile: &str, target: &str) -> Vec<String> {
+    let (mut prerequisites, mut recipe) = (Vec::new(), Vec::new());
     let mut lines = makefile.lines();
     let is_for_target = |(targets, _): &(&str, &str)| targets.split(' ').any(|name| name == target);
-    let Some((_, prerequisites)) = lines.find_map(|line| rule(line).filter(is_for_target)) else {
-        return Vec::new();
-    };
-    let prerequisites = prerequisites.split_whitespace().flat_map(|word| {
+    while let Some((_, rest)) = lines.find_map(|line| rule(line).filter(is_for_target)) {
+        let (names, inline) = rest.split_once(';').unwrap_or((rest, ""));
+        prerequisites.extend(names.split_whitespace().filter(|word| ![":", "|"].contains(word)));
+        recipe
+            .extend([inline.trim().into()].into_iter().chain(lines.clone().map_while(recipe_line)));
+        recipe.retain(|line| !line.is_empty());
+        // A conditional that starts after the recipe's last line is no part of it.
+        while recipe.pop_if(|line| line == "if").is_some() {}
+    }
+    let prerequisites = prerequisites.into_iter().flat_map(|word| {
         let name = word.strip_prefix("$(").and_then(|it| it.strip_suffix(')'));
         name.and_then(|name| variable(makefile, name)).unwrap_or(word).split_whitespace()
-    });
-    let is_in_recipe = |line: &&str| {
-        ["\t", "#", "ifeq", "ifneq", "ifdef", "ifndef", "else", "endif"]
-            .iter()
-            .any(|start| line.starts_with(start) || line.trim().is_empty())
-    };
-    let recipe = lines.take_while(is_in_recipe).filter_map(|line| line.strip_prefix('\t'));
-    let recipe = recipe.map(|line| {
-        let command = line.trim_start_matches(['@', '-', '+']);
-        let is_optional = line[..line.len() - command.len()].contains('-');
-        if is_optional { format!("{command} || true") } else { command.into() }
     });
     prerequisites.map(|name| format!("make {name}")).chain(recipe).collect()
 }
 
+/// Returns the command in a line that follows a rule, which may be empty, or `None` if the recipe has ended.
+fn recipe_line(line: &str) -> Option<String> {
+    let Some(line) = line.strip_prefix('\t') else {
+        return Some(match line.split([' ', '(', '#']).find(|word| !word.is_empty()) {
+            _ if line.trim_start().starts_with('#') => String::new(),
+            None => String::new(),
+            Some("ifeq" | "ifneq" | "ifdef" | "ifndef") => "if".into(),
+            Some("else") => "else".into(),
+            Some("endif") => "fi".into(),
+            Some(_) => return None,
+        });
+    };
+    let command = line.trim_start_matches(['@', '-', '+']);
+    let is_optional = line[..line.len() - command.len()].contains('-');
+    Some(if is_optional { format!("{command} || true") } else { command.into() })
+}
+
 /// Returns the targets and the prerequisites in a line that starts a rule.
 fn rule(line: &str) -> Option<(&str, &str)> {
-    line.split('#').next().filter(|it| !it.contains('=') && !it.starts_with('\t'))?.split_once(':')
+    let line = line.split('#').next().filter(|line| !line.starts_with('\t'))?;
+    let sets_variable = line.split(';').next()?.contains('=');
+    line.split_once(':').filter(|_| !sets_variable)
 }
 
 /// Returns the value that the makefile first gives to a variable.
@@ -59,8 +82,10 @@ mod tests {
     fn a_target_gives_its_prerequisites_and_its_whole_recipe() {
         let makefile = "URL = http://a\nSTEPS := b c\n.PHONY: a\na: X = 1\na: $(STEPS) d ## x=1\n\t@one\n\n\
             # More\nifdef CI\n\t-two\nendif\nb:\n\tthree";
-        let expected = ["make b", "make c", "make d", "one", "two || true"];
+        let expected = ["make b", "make c", "make d", "one", "if", "two || true", "fi"];
         assert_eq!(commands(makefile, "a"), expected);
+        let several = "a: ## Help\na: b\na:: c ; X=1 one\n\ttwo\nifdef CI\nY = 1\nendif";
+        assert_eq!(commands(several, "a"), ["make b", "make c", "X=1 one", "two"]);
         assert_eq!(default_target(makefile), Some("a"));
         assert_eq!(default_target(&format!("{makefile}\n.DEFAULT_GOAL := b")), Some("b"));
     }

@@ -112,9 +112,13 @@ pub(super) fn called(words: &[String], dir: &str, read: &dyn Fn(&str) -> String)
     let file = |name: &str| read(&join_path(dir, name));
     match &**program {
         "make" => {
-            let text = makefile::text(&file);
-            let named = args.iter().map(String::as_str).filter(|it| !it.contains('='));
-            let mut targets: Vec<_> = named.filter(|it| !it.starts_with('-')).collect();
+            let chosen = args.iter().skip_while(|it| *it != "-f").nth(1);
+            let text = makefile::text(&|name| file(chosen.map_or(name, String::as_str)));
+            let pairs = words.windows(2).filter(|pair| !["-f", "-C"].contains(&&*pair[0]));
+            let mut targets: Vec<_> = pairs.map(|pair| &*pair[1]).collect();
+            targets.retain(|it| {
+                !it.starts_with('-') && !it.contains('=') && it.parse::<u32>().is_err()
+            });
             targets.extend(makefile::default_target(&text).filter(|_| targets.is_empty()));
             targets.iter().flat_map(|target| makefile::commands(&text, target)).collect()
         }

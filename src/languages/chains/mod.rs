@@ -10,8 +10,6 @@ use self::steps::{Chain, Kind, Step};
 use super::ci_checks;
 use crate::domain::census::Census;
 
-/// The flag that makes `make` go on after a failing command.
-const IGNORE_ERRORS: &str = " --ignore-errors";
 /// The test runners that print a summary for each package, and not one for each call.
 const SUMMARIES_BY_PACKAGE: [&str; 2] = ["cargo test", "go test"];
 
@@ -64,7 +62,8 @@ pub fn without_linters(command: &str) -> String {
     }
 }
 
-/// Returns true if one simple command calls a linter, a formatter or a type checker.
+/// Returns true if one simple command may call a linter, a formatter or a type checker, through any
+/// launcher. Leaving out such a command is harmless, so this is laxer than `ci_checks::calls_linter`.
 fn is_linter(call: &str) -> bool {
     // The words after `cargo test` or `pytest` name tests.
     let words = call.split_whitespace().take_while(|word| !word.ends_with("test"));
@@ -80,7 +79,10 @@ mod tests {
             "Makefile" => {
                 "lint: types\n\tcd a && ruff && black\ntypes:\n\tmypy\nall:\n\t$(A)\n\
                 check: style unit types\nstyle:\n\tflake8 $(SRC)\n\t$(RUFF)\nunit:\n\t$(PYTEST)\n\
-                both: style types\nline:\n\truff && mypy $(SRC)\nrelease: style\n\tdeploy"
+                both: style types\nline:\n\truff && mypy $(SRC)\nrelease: style\n\tdeploy\n\
+                docs:\n\tmkdocs build\n\taws s3 sync a b\ntwice: style\ntwice: release\n\
+                fix:\nifdef FIX\n\truff --fix\nelse\n\truff\nendif\nsource: style\n\t. ./upload\n\
+                either:\nifdef CI\n\tpytest -q\nelse\n\tpytest\nendif\nall2: unit types"
             }
             "package.json" => {
                 r#"{"scripts": {"posttest": "xo", "test": "run-s unit 'e2e:*'", "pretest": "tsc",
@@ -97,6 +99,8 @@ mod tests {
             "guard.sh" => "set -e\nruff .\ngrep -q a b\ndeploy",
             "help.sh" => "set -e\ncat <<EOF\nruff --fix\nEOF\nruff .",
             "plain.sh" => "pytest\nstatus=$?\nfind . -delete\nexit $status",
+            "either.sh" => "set -e\nif [ -n \"$CI\" ]; then\npytest -q\nelse\npytest\nfi\nmypy",
+            "web/Makefile" => "include more.mk\nlint:\n\truff\n\tmypy",
             "manage.py" => "#!/usr/bin/env python\nimport os && import sys",
             "mvnw" => "#!/bin/sh\nset -e\nuname\nmvn",
             "every.sh" => "pytest || status=1\nmypy || status=1\nexit $status",
@@ -130,6 +134,11 @@ mod tests {
             ("npm run again", "jest", ""),
             ("make check", "pytest", "make types"),
             ("make style unit", "pytest", ""),
+            ("make -j 2 all2", "pytest", "make types"),
+            ("make -k all2", "pytest", ""),
+            ("make either", "pytest", ""),
+            ("sh either.sh", "pytest", "mypy"),
+            ("test -d tests && $RUN", "pytest", ""),
             ("bash ci.sh", "pytest", "mypy ."),
             ("bash -o pipefail -c 'pytest && mypy'", "pytest", "mypy"),
             ("sh every.sh", "pytest", ""),

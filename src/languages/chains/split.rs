@@ -3,7 +3,6 @@
 //! These commands are run although an earlier one has failed. So a chain is split only if it holds nothing
 //! but known linters and what prepares for them, and each linter then does what it does in the chain.
 
-use super::IGNORE_ERRORS;
 use super::steps::{Chain, Kind, called_scripts, commands_of, subshell};
 use crate::languages::shell::{self, PACKAGE_PATH};
 use crate::languages::{javascript, makefile};
@@ -13,7 +12,7 @@ const CONTROL_WORDS: [&str; 4] = ["if", "while", "!", "{"];
 /// The texts with which a script reads variables that are lost outside it.
 const OWN_VARIABLES: [&str; 7] = ["$0", "$1", "${1", "$@", "$*", "BASH_SOURCE", "npm_"];
 /// The starts of the lines with which a makefile changes how every recipe runs.
-const MAKE_SETTINGS: [&str; 5] = ["export", "include", "-include", ".ONESHELL", ".EXPORT"];
+const MAKE_SETTINGS: [&str; 3] = ["export", ".ONESHELL", ".EXPORT"];
 /// How deep scripts that call scripts are followed.
 const MAX_DEPTH: u32 = 5;
 
@@ -29,18 +28,21 @@ pub fn tools(command: &str, read: &dyn Fn(&str) -> String) -> Vec<String> {
 pub fn ignoring_errors(tool: &str, read: &dyn Fn(&str) -> String) -> Option<String> {
     let last = commands_of(tool).pop()?.text;
     let is_make = shell::words(&last).first()? == "make" && !last.contains(['|', '>', '#']);
-    let going_on = format!("{tool}{IGNORE_ERRORS}");
+    let going_on = format!("{tool} --ignore-errors");
     (is_make && only_lints(tool, read) && !super::may_skip_a_tool(&going_on, read))
         .then(|| going_on + "; false")
 }
 
 /// Returns true if `command` does nothing but call linters, which must all pass, and prepare for them.
 fn only_lints(command: &str, read: &dyn Fn(&str) -> String) -> bool {
-    let steps = Chain::of(command, read).steps;
-    let mut after_start =
-        steps.iter().skip_while(|it| matches!(it.kind, Kind::Setting | Kind::Build));
-    after_start.all(|step| matches!(step.kind, Kind::Setting | Kind::Linter))
-        && !steps.iter().any(|step| step.command.contains("||"))
+    let chain = Chain::of(command, read);
+    let mut after_start = chain
+        .steps
+        .iter()
+        .skip_while(|step| matches!(step.kind, Kind::Setting | Kind::Sourcing | Kind::Install));
+    chain.is_complete
+        && after_start.all(|step| matches!(step.kind, Kind::Setting | Kind::Linter))
+        && !chain.steps.iter().any(|step| step.command.contains("||"))
 }
 
 /// Does what `tools` does for a script that runs in `dir`. Returns `None` if it cannot be split.
@@ -62,14 +64,15 @@ fn tools_in(
         {
             dir = shell::join_path(&dir, inner);
         }
-        if subshell(&command).is_none() && Kind::of(&command) == Kind::Setting {
+        let kind = Kind::of(&command);
+        if subshell(&command).is_none() && matches!(kind, Kind::Setting | Kind::Sourcing) {
             preparation.extend([&command, " && "]);
             continue;
         }
         let called = called_tools(&command, &dir, read, depth);
         let called = called.unwrap_or_else(|| vec![command.clone()]);
         tools.extend(called.iter().map(|tool| format!("{preparation}{tool}")));
-        if Kind::of(&command) == Kind::Build {
+        if kind == Kind::Install {
             preparation.extend([&command, " && "]);
         }
     }
@@ -153,6 +156,9 @@ mod tests {
             "sh help.sh",
             "npm run own",
             "make release",
+            "make docs",
+            "make fix",
+            "cd web && make lint",
             "ruff && rm -r types",
             "ruff && aws s3 sync . there && mypy",
             "ruff && [ -n \"$RELEASE\" ] && deploy",
@@ -169,6 +175,9 @@ mod tests {
             ("make style", true),
             ("make line", false),
             ("make release", false),
+            ("make twice", false),
+            ("make source", false),
+            ("cd web && make lint", false),
             ("make style | cat", false),
         ] {
             assert_eq!(ignoring_errors(command, &read).is_some(), expected, "{command}");

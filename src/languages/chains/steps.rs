@@ -1,18 +1,16 @@
 //! This module lists the simple commands that a command runs, through package scripts, make targets and
-//! shell scripts. It takes every condition as met, so its steps are only to be read and never to be run.
+//! shell scripts. It lists the steps of every branch, since it evaluates no condition.
 
-use std::collections::HashSet;
 use std::ops::Range;
 
-use crate::languages::{ci_checks, javascript, shell};
+use crate::languages::ci_checks::{self, is_listed};
+use crate::languages::{javascript, makefile, shell};
 
-/// The words that show that a command builds or installs something.
-const BUILDING_WORDS: &str = "generate codegen build install sync";
-/// The shell commands that print, or change the state of the shell itself.
-const SETTINGS: &str = "cd export source . eval echo";
+/// The programs that install a project's dependencies.
+const INSTALLERS: &str = "npm pnpm yarn bun uv poetry pdm pip";
 /// The programs and shell keywords that check nothing about the code.
 const HOUSEKEEPING: &str = "unset pushd popd printf cat true exit trap rm rimraf mkdir cp mv touch kill \
-    sleep which type [ [[ for fi done esac";
+    sleep which type test [ [[ for fi done esac";
 /// The longest script that is read.
 const MAX_SCRIPT_BYTES: usize = 32 << 10;
 
@@ -29,8 +27,10 @@ pub(super) struct Step {
 pub(super) enum Kind {
     /// The step calls a linter, a formatter or a type checker.
     Linter,
-    /// The step builds or installs something, which can fail because of the code.
-    Build,
+    /// The step installs the project's dependencies.
+    Install,
+    /// The step runs a file or a text in the shell itself, usually to set variables.
+    Sourcing,
     /// The step prints, or changes the shell's own folder or variables.
     Setting,
     /// The step checks nothing about the code, but may have an effect.
@@ -40,49 +40,66 @@ pub(super) enum Kind {
 
 impl Kind {
     pub fn of(command: &str) -> Self {
-        let is_listed = |list: &str, word: &str| list.split(' ').any(|listed| listed == word);
-        let (all, words) = (shell::split(command), shell::words(command));
-        // The words after `cargo test` or `pytest` name tests.
-        let mut first = all.iter().take_while(|word| !word.ends_with("test")).take(3);
+        let words = shell::words(command);
+        let installs = match &shell::split(command)[..] {
+            [program, verb, ..] => {
+                is_listed(INSTALLERS, program) && is_listed("ci install sync", verb)
+            }
+            _ => false,
+        };
         match words.first() {
             _ if command.starts_with("set -") => Self::Setting,
             _ if command.starts_with("command -v") => Self::Housekeeping,
+            _ if installs => Self::Install,
             None => Self::Setting,
-            Some(program) if is_listed(SETTINGS, program) => Self::Setting,
+            Some(program) if is_listed("cd export echo", program) => Self::Setting,
+            Some(program) if is_listed("source . eval", program) => Self::Sourcing,
             Some(program) if is_listed(HOUSEKEEPING, program) => Self::Housekeeping,
             _ if ci_checks::calls_linter(&words) => Self::Linter,
-            _ if first.any(|word| is_listed(BUILDING_WORDS, word)) => Self::Build,
             _ => Self::Other,
         }
     }
 
     /// Returns true if a step of this kind can find a fault in the code.
     pub fn can_find_faults(self) -> bool {
-        matches!(self, Self::Linter | Self::Build | Self::Other)
+        matches!(self, Self::Linter | Self::Install | Self::Other)
     }
 }
 
 /// A `Chain` holds the steps of a command in order, and which of them a failure keeps from running.
 pub(super) struct Chain {
     pub steps: Vec<Step>,
+    /// False if the command may have steps that could not be read.
+    pub is_complete: bool,
     /// Each pair says that a failure among the first steps keeps the second from running.
     stops: Vec<(Range<usize>, Range<usize>)>,
+    /// Each pair holds a branch of a condition and the branches after it, which do not run with it.
+    branches: Vec<(Range<usize>, Range<usize>)>,
 }
 
 impl Chain {
     /// Reads `command`. `read` returns the text of a file in the command's folder.
     pub fn of(command: &str, read: &dyn Fn(&str) -> String) -> Self {
-        let chain = Self { steps: Vec::new(), stops: Vec::new() };
-        let ignores_make_errors = command.ends_with(super::IGNORE_ERRORS);
-        let mut reader = Reader { chain, read, seen: HashSet::new(), ignores_make_errors };
+        let chain =
+            Self { steps: Vec::new(), is_complete: true, stops: Vec::new(), branches: Vec::new() };
+        let (make_flags, conditions) = (Vec::new(), Vec::new());
+        let mut reader = Reader { chain, read, scripts: 0, make_flags, conditions };
         reader.add_script(command, "");
         reader.chain
     }
 
     /// Returns the steps that could find a fault, and that do not run if the step at `failed` fails.
     pub fn skipped_after(&self, failed: usize) -> impl Iterator<Item = &Step> {
-        let stops: Vec<_> = self.stops.iter().filter(|stop| stop.0.contains(&failed)).collect();
-        let is_skipped = move |at: &usize| stops.iter().any(|stop| stop.1.contains(at));
+        let [stops, branches] = [&self.stops, &self.branches].map(|pairs| {
+            pairs
+                .iter()
+                .filter(|pair| pair.0.contains(&failed))
+                .map(|pair| &pair.1)
+                .collect::<Vec<_>>()
+        });
+        let is_skipped = move |at: &usize| {
+            stops.iter().any(|it| it.contains(at)) && !branches.iter().any(|it| it.contains(at))
+        };
         let skipped = (0..self.steps.len()).filter(is_skipped).map(|at| &self.steps[at]);
         skipped.filter(|step| step.kind.can_find_faults())
     }
@@ -91,14 +108,19 @@ impl Chain {
 struct Reader<'a> {
     chain: Chain,
     read: &'a dyn Fn(&str) -> String,
-    /// The scripts that have been read, each with its folder.
-    seen: HashSet<(String, String)>,
-    ignores_make_errors: bool,
+    /// The number of scripts that have been read.
+    scripts: usize,
+    /// The flags of the calls of make that are being read.
+    make_flags: Vec<String>,
+    /// For each open condition, the step at which each of its branches starts.
+    conditions: Vec<Vec<usize>>,
 }
 
 impl Reader<'_> {
     fn add_script(&mut self, script: &str, dir: &str) {
-        if self.seen.len() >= shell::MAX_SCRIPTS || !self.seen.insert((script.into(), dir.into())) {
+        self.scripts += 1;
+        if self.scripts > shell::MAX_SCRIPTS {
+            self.chain.is_complete = false;
             return;
         }
         let shebang = script.lines().next().filter(|line| line.starts_with("#!"));
@@ -106,6 +128,7 @@ impl Reader<'_> {
         let (mut dir, mut stopping) = (dir.to_owned(), Vec::new());
         for Command { text, has_and } in commands_of(&script.replace("$(MAKE)", "make")) {
             let start = self.chain.steps.len();
+            self.note_branch(&text);
             self.add_command(&text, &mut dir);
             if text.starts_with("set ") {
                 exits_on_error =
@@ -119,6 +142,47 @@ impl Reader<'_> {
         self.add_stops(stopping);
     }
 
+    /// Records that `command` starts or ends a branch of a condition, if it does.
+    fn note_branch(&mut self, command: &str) {
+        let at = self.chain.steps.len();
+        match (command.split(' ').next(), self.conditions.last_mut()) {
+            (Some("if"), _) => self.conditions.push(vec![at + 1]),
+            (Some("else" | "elif"), Some(starts)) => starts.push(at),
+            (Some("fi"), _) => {
+                let starts = self.conditions.pop().unwrap_or_default();
+                self.chain.branches.extend(starts.windows(2).map(|it| (it[0]..it[1], it[1]..at)));
+            }
+            _ => {}
+        }
+    }
+
+    /// Adds the steps of the `scripts` that one call of make runs in `dir`.
+    fn add_make(&mut self, words: &[String], scripts: &[String], dir: &str) {
+        let text = makefile::text(&|name| (self.read)(&shell::join_path(dir, name)));
+        self.chain.is_complete &= !makefile::has_includes(&text);
+        let outer_flags = self.make_flags.len();
+        self.make_flags.extend(words.iter().filter(|word| word.starts_with('-')).cloned());
+        let has_flag = |flags: &str| self.make_flags.iter().any(|flag| is_listed(flags, flag));
+        let has_no_recipe = scripts.iter().all(|script| script.starts_with("make "));
+        let goes_on =
+            has_flag("-i --ignore-errors") || has_flag("-k --keep-going") && has_no_recipe;
+        let ranges = self.add_scripts(scripts, dir);
+        self.make_flags.truncate(outer_flags);
+        if !goes_on {
+            self.add_stops(ranges);
+        }
+    }
+
+    /// Adds the steps of each script, and returns their positions.
+    fn add_scripts(&mut self, scripts: &[String], dir: &str) -> Vec<Range<usize>> {
+        let add = |script: &String| {
+            let start = self.chain.steps.len();
+            self.add_script(script, dir);
+            start..self.chain.steps.len()
+        };
+        scripts.iter().map(add).collect()
+    }
+
     /// Adds the steps of one command, and changes `dir` if the command does.
     fn add_command(&mut self, command: &str, dir: &mut String) {
         if let Some(inner) = subshell(command) {
@@ -128,15 +192,12 @@ impl Reader<'_> {
         let folder = shell::named_folder(command).map(|inner| shell::join_path(dir, &inner));
         let folder = folder.unwrap_or_else(|| dir.clone());
         let scripts = called_scripts(&words, &folder, self.read);
-        let (start, mut stopping) = (self.chain.steps.len(), Vec::new());
-        for script in &scripts {
-            let start = self.chain.steps.len();
-            self.add_script(script, &folder);
-            stopping.push(start..self.chain.steps.len());
-        }
-        let program = words.first().map_or("", String::as_str);
-        if !(self.ignores_make_errors && program == "make") {
-            self.add_stops(stopping);
+        let (start, program) = (self.chain.steps.len(), words.first().map_or("", String::as_str));
+        if program == "make" {
+            self.add_make(&words, &scripts, &folder);
+        } else {
+            let ranges = self.add_scripts(&scripts, &folder);
+            self.add_stops(ranges);
         }
         let steps = &mut self.chain.steps;
         if scripts.is_empty() {
