@@ -4,6 +4,8 @@
 //! The result of each command is logged as evidence. A gate that resumes after a crash reads that
 //! evidence instead of running the command again.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::fs;
 use std::rc::Rc;
 
@@ -178,6 +180,8 @@ pub struct GateRun<'a> {
     commits: Option<Rc<dyn Commits>>,
     /// False once this pass has tried to validate the base.
     may_try_base: bool,
+    /// The texts that have been read from git, by `commit:path`. A makefile is asked for once for each target.
+    files: RefCell<HashMap<String, String>>,
 }
 
 /// A `WorkCommits` is the work's commit and its base, with the repository that has them.
@@ -193,7 +197,7 @@ impl<'a> GateRun<'a> {
         runner: &'a mut dyn CommandRunner,
         commits: Option<Rc<dyn Commits>>,
     ) -> Self {
-        Self { input, runner, commits, may_try_base: true }
+        Self { input, runner, commits, may_try_base: true, files: RefCell::default() }
     }
 
     /// Returns the commits to compare, or `None` for work in place.
@@ -283,8 +287,11 @@ impl<'a> GateRun<'a> {
         };
         let folder = project.subfolder.clone().unwrap_or_default();
         let path = shell::join_path(&folder.to_string_lossy(), name);
-        let texts = repo.texts(&[format!("{commit}:{path}")]);
-        texts.ok_or_log("read a file of the commit").unwrap_or_default().concat()
+        let read = |object: &String| {
+            let texts = repo.texts(std::slice::from_ref(object));
+            texts.ok_or_log("read a file of the commit").unwrap_or_default().concat()
+        };
+        self.files.borrow_mut().entry(format!("{commit}:{path}")).or_insert_with_key(read).clone()
     }
 
     /// Returns the result of the validation on the base, running it first if it is needed and not
