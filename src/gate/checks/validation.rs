@@ -133,9 +133,15 @@ fn newly_failed_namesakes(
     let tests = one_line(&now.newly_located_failures(before).join(", "), limits::ACTIVITY_CHARS);
     (!tests.is_empty()).then(|| {
         let reason = format!("the validation has failures that the base did not have: {tests}");
-        let details = feedback::feedback(result.label(), &result.command, &result.output);
-        Finding::for_agent(FailureClass::Test, &reason, format!("Note that {reason}.\n\n{details}"))
+        with_output(FailureClass::Test, reason, result)
     })
+}
+
+/// Returns a finding whose feedback puts `reason` before the output of `result`.
+fn with_output(class: FailureClass, reason: String, result: &CommandResult) -> Finding {
+    let details = feedback::feedback(result.label(), &result.command, &result.output);
+    let feedback = format!("Note that {reason}.\n\n{details}");
+    Finding::for_agent(class, reason, feedback)
 }
 
 /// Returns a finding if a run with no new failing test fails in a part of the build that did not fail
@@ -150,9 +156,7 @@ fn newly_failed_targets(result: &CommandResult, now: &Census, before: &Census) -
     let count = |census: &Census| census.failed_targets.iter().flatten().count();
     // If no more parts fail than before, the work may only have renamed one.
     Some(if count(now) > count(before) {
-        let details = feedback::feedback(result.label(), &result.command, &result.output);
-        let feedback = format!("Note that {reason}.\n\n{details}");
-        Finding::for_agent(failure_class(&result.output, Some(now)), reason, feedback)
+        with_output(failure_class(&result.output, Some(now)), reason, result)
     } else {
         Finding::for_person(reason)
     })
