@@ -38,8 +38,7 @@ pub fn propose(project: &dyn ProjectFiles) -> Vec<String> {
         let (manager, makefile) =
             (javascript::package_manager(project), makefile::text(&|name| project.read(name)));
         let scripts = package_json::scripts(&project.read("package.json")).into_iter();
-        let targets = makefile.lines().filter_map(|line| Some(line.split_once(':')?.0));
-        let targets = targets.filter(|name| !name.contains([' ', '\t']));
+        let targets = makefile::targets(&makefile).filter(|name| !name.contains([' ', '\t']));
         let commands = scripts.map(|(name, _)| format!("{manager} run {name}"));
         let commands = commands.chain(targets.map(|name| format!("make {name}")));
         found.extend(commands.filter(|it| is_check("", it, project)).map(|it| (String::new(), it)));

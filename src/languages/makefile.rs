@@ -1,20 +1,29 @@
 //! This module reads a makefile, well enough to tell which commands make a target.
 
+/// The names under which make looks for a makefile, in that order.
+pub const NAMES: [&str; 3] = ["GNUmakefile", "makefile", "Makefile"];
+
 /// Returns the text of the makefile that make would choose. `read` returns the text of a file.
 pub fn text(read: &dyn Fn(&str) -> String) -> String {
-    let mut texts = ["GNUmakefile", "makefile", "Makefile"].into_iter().map(read);
+    let mut texts = NAMES.into_iter().map(read);
     texts.find(|text| !text.is_empty()).unwrap_or_default().replace("\\\n", " ")
+}
+
+/// Returns the text before the colon of each rule, which may name several targets.
+pub fn targets(makefile: &str) -> impl Iterator<Item = &str> {
+    makefile.lines().filter_map(rule).map(|(targets, _)| targets)
 }
 
 /// Returns the target that make chooses if it is given none.
 pub fn default_target(makefile: &str) -> Option<&str> {
-    let mut targets = makefile.lines().filter_map(rule).filter_map(|it| it.0.split(' ').next());
-    variable(makefile, ".DEFAULT_GOAL").or_else(|| targets.find(|name| !name.starts_with('.')))
+    let mut first = targets(makefile).filter_map(|names| names.split(' ').next());
+    variable(makefile, ".DEFAULT_GOAL").or_else(|| first.find(|name| !name.starts_with('.')))
 }
 
-/// Returns true if the makefile takes further rules from other files.
-pub fn has_includes(makefile: &str) -> bool {
-    makefile.lines().any(|line| line.trim_start_matches(['-', 's']).starts_with("include "))
+/// Returns the files from which the makefile takes further rules.
+pub fn includes(makefile: &str) -> impl Iterator<Item = &str> {
+    let lines = makefile.lines().map(|line| line.trim_start_matches(['-', 's']));
+    lines.filter_map(|line| line.strip_prefix("include ")).flat_map(str::split_whitespace)
 }
 
 /// Returns the commands that make `target`: a call of `make` for each prerequisite in any of its rules,

@@ -12,8 +12,6 @@ const PREFIXES: &str = "env exec time timeout nice command xvfb-run cross-env np
 const FOLDER_FLAGS: [&str; 6] = ["--prefix", "-C", "--cwd", "--dir", "--directory", "--project"];
 /// The start of a command that finds programs as a package script does.
 pub const PACKAGE_PATH: &str = r#"export PATH="$PWD/node_modules/.bin:$PATH" && "#;
-/// The shell scripts that only download and start a build tool.
-const WRAPPERS: [&str; 2] = ["mvnw", "gradlew"];
 /// The most scripts that are read for one command.
 pub(super) const MAX_SCRIPTS: usize = 200;
 
@@ -112,8 +110,7 @@ pub(super) fn called(words: &[String], dir: &str, read: &dyn Fn(&str) -> String)
     let file = |name: &str| read(&join_path(dir, name));
     match &**program {
         "make" => {
-            let chosen = args.iter().skip_while(|it| *it != "-f").nth(1);
-            let text = makefile::text(&|name| file(chosen.map_or(name, String::as_str)));
+            let text = chosen_makefile(words, dir, read);
             let pairs = words.windows(2).filter(|pair| !["-f", "-C"].contains(&&*pair[0]));
             let mut targets: Vec<_> = pairs.map(|pair| &*pair[1]).collect();
             targets.retain(|it| {
@@ -130,26 +127,26 @@ pub(super) fn called(words: &[String], dir: &str, read: &dyn Fn(&str) -> String)
             };
             let script = if has_flag(&flags, 'c') { operand.clone() } else { file(operand) };
             let options = if has_exit_flag(&flags) { "set -e\n" } else { "" };
-            let is_read = !script.is_empty() && !is_wrapper(operand);
-            Vec::from_iter(is_read.then(|| format!("{options}{script}")))
+            Vec::from_iter((!script.is_empty()).then(|| format!("{options}{script}")))
         }
         name if javascript::PACKAGE_MANAGERS.contains(&name) => {
             package_json::called_scripts(&file("package.json"), args)
         }
-        name if name.contains('/') && !is_wrapper(name) => {
-            Vec::from_iter(Some(file(name)).filter(|text| is_shell_script(text)))
+        name if name.contains('/') => {
+            Vec::from_iter(Some(file(name)).filter(|text| text.starts_with("#!")))
         }
         _ => Vec::new(),
     }
 }
 
-fn is_wrapper(path: &str) -> bool {
-    WRAPPERS.iter().any(|name| path.ends_with(name))
-}
-
-fn is_shell_script(text: &str) -> bool {
-    let shebang = text.lines().next().and_then(|line| line.strip_prefix("#!")).unwrap_or_default();
-    shebang.split(['/', ' ']).any(|word| ["sh", "bash", "dash", "zsh"].contains(&word))
+/// Returns the text of the makefile that a call of make with these `words` reads in `dir`.
+pub(super) fn chosen_makefile(
+    words: &[String],
+    dir: &str,
+    read: &dyn Fn(&str) -> String,
+) -> String {
+    let chosen = words.iter().skip_while(|it| *it != "-f").nth(1);
+    makefile::text(&|name| read(&join_path(dir, chosen.map_or(name, String::as_str))))
 }
 
 /// Returns true if `word` is a value of the shell's flag `-o`.
@@ -183,6 +180,7 @@ mod tests {
                 "docs:\n\tcd docs\ntest: unit\n\t@cd web; jest\nunit:\n\tcd api; make test".into()
             }
             "ci.sh" => "#!/bin/sh\ncd api\n./ci.sh".into(),
+            "ci.js" => "#!/usr/bin/env node\nexecSync('cd web && jest')".into(),
             _ => String::new(),
         };
         for (command, expected) in [
@@ -194,6 +192,7 @@ mod tests {
             ("npm test", "web"),
             ("make test", "api web"),
             ("./ci.sh", "api"),
+            ("./ci.js", "web"),
             ("sh ci.sh; cd /tmp", "api"),
         ] {
             let found = Vec::from_iter(entered_folders(command, "", &read));

@@ -38,8 +38,7 @@ pub(super) fn find(search: &Search, entry: &Path) -> Result<Option<String>> {
         let script = scripts.iter().find(|(script, command)| makes_it(script, command));
         let makefile = makefile::text(&|name| search.read(folder.join(name)));
         let own_target = entry.strip_prefix(folder).unwrap_or(entry);
-        let mut targets = makefile.lines().filter_map(|line| Some(line.split_once(':')?.0));
-        let target = targets.find(|target| {
+        let target = makefile::targets(&makefile).find(|target| {
             Path::new(target) == own_target
                 || makes_it(target, &makefile::commands(&makefile, target).join(" "))
         });

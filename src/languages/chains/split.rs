@@ -4,8 +4,8 @@
 //! but known linters and what prepares for them, and each linter then does what it does in the chain.
 
 use super::steps::{Chain, Kind, called_scripts, commands_of, subshell};
+use crate::languages::javascript;
 use crate::languages::shell::{self, PACKAGE_PATH};
-use crate::languages::{javascript, makefile};
 
 /// The words that start a command which decides whether the later ones run.
 const CONTROL_WORDS: [&str; 4] = ["if", "while", "!", "{"];
@@ -94,7 +94,7 @@ fn called_tools(
     let (program, texts) = (words.first()?, called_scripts(&words, dir, read));
     let has = |part: &str| texts.iter().any(|text| text.contains(part));
     let has_settings = || {
-        let makefile = makefile::text(&|name| read(&shell::join_path(dir, name)));
+        let makefile = shell::chosen_makefile(&words, dir, read);
         makefile.lines().any(|line| MAKE_SETTINGS.iter().any(|it| line.starts_with(it)))
     };
     // Only make can expand its variables and pass them on.
@@ -178,6 +178,7 @@ mod tests {
             ("make twice", false),
             ("make source", false),
             ("cd web && make lint", false),
+            ("make -f web/Makefile lint", false),
             ("make style | cat", false),
         ] {
             assert_eq!(ignoring_errors(command, &read).is_some(), expected, "{command}");

@@ -11,6 +11,8 @@ const INSTALLERS: &str = "npm pnpm yarn bun uv poetry pdm pip";
 /// The programs and shell keywords that check nothing about the code.
 const HOUSEKEEPING: &str = "unset pushd popd printf cat true exit trap rm rimraf mkdir cp mv touch kill \
     sleep which type test [ [[ for fi done esac";
+/// The shell scripts that only download and start a build tool.
+const WRAPPERS: &str = "mvnw gradlew";
 /// The longest script that is read.
 const MAX_SCRIPT_BYTES: usize = 32 << 10;
 
@@ -158,8 +160,8 @@ impl Reader<'_> {
 
     /// Adds the steps of the `scripts` that one call of make runs in `dir`.
     fn add_make(&mut self, words: &[String], scripts: &[String], dir: &str) {
-        let text = makefile::text(&|name| (self.read)(&shell::join_path(dir, name)));
-        self.chain.is_complete &= !makefile::has_includes(&text);
+        let text = shell::chosen_makefile(words, dir, self.read);
+        self.chain.is_complete &= makefile::includes(&text).next().is_none();
         let outer_flags = self.make_flags.len();
         self.make_flags.extend(words.iter().filter(|word| word.starts_with('-')).cloned());
         let has_flag = |flags: &str| self.make_flags.iter().any(|flag| is_listed(flags, flag));
@@ -230,9 +232,18 @@ pub(super) fn called_scripts(
     read: &dyn Fn(&str) -> String,
 ) -> Vec<String> {
     let scripts = shell::called(words, dir, read);
+    let mut names =
+        words.iter().filter(|it| !it.contains(' ')).filter_map(|it| it.rsplit('/').next());
     let is_one_tool = javascript::workspaces::runs_other_packages(words)
-        || scripts.iter().any(|script| script.len() > MAX_SCRIPT_BYTES);
+        || names.any(|name| is_listed(WRAPPERS, name))
+        || scripts.iter().any(|it| it.len() > MAX_SCRIPT_BYTES || is_in_another_language(it));
     if is_one_tool { Vec::new() } else { scripts }
+}
+
+/// Returns true if the first line of `script` names an interpreter that is no shell.
+fn is_in_another_language(script: &str) -> bool {
+    let shebang = script.lines().next().and_then(|line| line.strip_prefix("#!"));
+    shebang.is_some_and(|it| !it.split(['/', ' ']).any(|word| is_listed("sh bash dash zsh", word)))
 }
 
 /// Returns the script inside a command that is in parentheses.

@@ -12,10 +12,10 @@ use std::collections::BTreeSet;
 use crate::domain::error::Result;
 use crate::languages::javascript::{self, package_json};
 use crate::languages::shell::{join_path, words};
-use crate::languages::{self};
+use crate::languages::{self, makefile};
 
 const MAKEFILES: [(&str, &[&str]); 4] = [
-    ("make", &["GNUmakefile", "makefile", "Makefile"]),
+    ("make", &makefile::NAMES),
     ("just", &["justfile", "Justfile", ".justfile"]),
     ("task", &["Taskfile.yml", "Taskfile.yaml"]),
     ("rake", &["Rakefile"]),
@@ -200,10 +200,7 @@ impl<'a> CalledFiles<'a> {
             // All the names are added, because a new makefile under another name could take
             // precedence.
             self.files.extend(paths.clone());
-            let includes = text
-                .lines()
-                .filter_map(|line| line.trim_start_matches('-').strip_prefix("include "));
-            for include in includes.flat_map(str::split_whitespace) {
+            for include in makefile::includes(&text) {
                 self.follow_makefile(&[include], dir)?;
             }
             text.lines().try_for_each(|line| {
